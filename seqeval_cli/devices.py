@@ -1,0 +1,88 @@
+"""Where the arithmetic runs: compiled CPU kernels, NumPy alone, or an NVIDIA GPU through CuPy."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqeval_cli.errors import Trouble
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str = "cpu"  # "cpu", "numpy" or "cuda"
+    index: int = 0  # which GPU
+
+    def __str__(self) -> str:
+        return f"cuda:{self.index}" if self.kind == "cuda" else self.kind
+
+    @property
+    def arrays(self) -> Any:
+        """The array module: NumPy or CuPy."""
+        if self.kind != "cuda":
+            return np
+        import cupy
+
+        return cupy
+
+    @property
+    def batch_bytes(self) -> int:
+        """How much input makes a batch. It never depends on the threads, so that sums repeat exactly."""
+        return 4 << 20
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the calling thread's device, and report its running out of memory as trouble."""
+        if self.kind != "cuda":
+            yield
+            return
+        cupy = self.arrays
+        try:
+            with cupy.cuda.Device(self.index):
+                yield
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise Trouble(f"{self} is out of memory.", "Free the GPU, or use --device cpu.") from error
+
+
+def open_device(name: str) -> Device:
+    """The device of that name, once it is known to be there."""
+    match = re.fullmatch(r"(cpu|numpy)|cuda(?::(\d{1,4}))?", name.strip().lower())
+    if not match:
+        raise Trouble(f"There is no device {name!r}.", "--device takes cpu, numpy, cuda or cuda:N.")
+    if match[1]:
+        return Device(match[1])
+    device = Device("cuda", int(match[2] or 0))
+    _require_gpu(device)
+    return device
+
+
+def _require_gpu(device: Device) -> None:
+    try:
+        import cupy
+    except ImportError as error:
+        raise Trouble(
+            f"--device {device} needs CuPy: install the extra cuda12 or cuda13, to suit the driver."
+        ) from error
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise Trouble(
+            f"--device {device} finds no usable NVIDIA driver: check nvidia-smi, or use --device cpu."
+        ) from error
+    if device.index >= count:
+        raise Trouble(f"There is no {device}: the GPUs here are cuda:0 to cuda:{count - 1}.")
+
+
+def namespace(array: Any) -> Any:
+    """The module that `array` belongs to, so that one piece of array code serves NumPy and CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    return np.asarray(array if namespace(array) is np else array.get())

@@ -1,0 +1,62 @@
+"""The package's one error type and one warning type."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class Trouble(ValueError):
+    """Something that the user can put right: what was found, and as `hint` what to do.
+
+    The maths knows no files. It names the input by `role` ("gold", "pred", "emissions") and gives `sequence`
+    and `token` within its batch; the job that called it turns those into a file and a place.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        hint: str = "",
+        *,
+        role: str | None = None,
+        sequence: int | None = None,
+        token: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message, self.hint = message, hint
+        self.role, self.sequence, self.token = role, sequence, token
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".rstrip()
+
+
+class Notice(UserWarning):
+    """The input has a likely reading, which was taken, and another that the user may have meant."""
+
+
+def _as_warning(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=3)
+
+
+_listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_as_warning)
+
+
+def warn(message: str) -> None:
+    _listener.get()(message)
+
+
+@contextmanager
+def listening(listener: Callable[[str], None]) -> Iterator[None]:
+    """Send warnings to `listener`, each text once. Unlike `warnings.catch_warnings`, this is safe among threads."""
+    heard: set[str] = set()
+
+    def once(message: str) -> None:
+        if message not in heard:
+            heard.add(message)
+            listener(message)
+
+    token = _listener.set(once)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -1,0 +1,1 @@
+"""Sources, a module per format, and writers that leave a whole file or none."""

@@ -1,0 +1,76 @@
+"""Where bytes live: the local disk, or a file system that pyarrow opens by URI."""
+
+import functools
+import io
+import os
+import re
+from dataclasses import dataclass
+from typing import IO, Any, cast
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+
+
+def is_remote(path: str) -> bool:
+    return re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
+
+
+@functools.cache
+def _file_system(scheme: str, authority: str, query: str) -> tuple[Any, str]:
+    """One connection for all the files of a bucket."""
+    import pyarrow.fs
+
+    system, root = pyarrow.fs.FileSystem.from_uri(f"{scheme}://{authority}/{query}")
+    return system, root.rstrip("/")
+
+
+def split_query(uri: str) -> tuple[str, str]:
+    """A URI, and apart from it its `?key=value` options."""
+    match = re.search(r"\?[a-z_]+=.*", uri) if is_remote(uri) else None
+    return (uri[: match.start()], match[0]) if match else (uri, "")
+
+
+def remote(uri: str) -> tuple[Any, str]:
+    """The pyarrow file system of a URI, and the path within it."""
+    bare, query = split_query(uri)
+    scheme, rest = bare.split("://", 1)
+    authority, _, path = rest.partition("/")
+    system, root = _file_system(scheme, authority, query)
+    return system, f"{root}/{path}".rstrip("/")
+
+
+def shown(path: str) -> str:
+    """A path as messages and results give it: without a URI's credentials."""
+    return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
+
+
+@dataclass(frozen=True)
+class File:
+    """One file that can be opened many times and can seek. (A pipe has been copied to disk by now.)"""
+
+    path: str  # to open
+    label: str  # as the user knows it: for messages, and for the extension
+
+    @property
+    def compression(self) -> str | None:
+        return COMPRESSIONS.get(os.path.splitext(self.label)[1].lower())
+
+    @property
+    def extension(self) -> str:
+        """In lower case, with its dot, looking past `.gz` and `.zst`."""
+        name = os.path.splitext(self.label)[0] if self.compression else self.label
+        return os.path.splitext(name)[1].lower()
+
+    def open(self) -> IO[bytes]:
+        """The raw bytes as a Python file. Local files need no pyarrow."""
+        if is_remote(self.path):
+            return cast(IO[bytes], io.BufferedReader(self.open_arrow()))
+        return open(self.path, "rb")
+
+    def open_arrow(self) -> Any:
+        """The raw bytes as a pyarrow file, which its readers use without the GIL."""
+        if is_remote(self.path):
+            system, path = remote(self.path)
+            return system.open_input_file(path)
+        import pyarrow
+
+        return pyarrow.OSFile(os.fsencode(self.path))

@@ -1,0 +1,52 @@
+"""The one data type: the values of all tokens end to end, and the offsets that cut them into sequences."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqeval_cli.errors import Trouble
+
+Array: TypeAlias = NDArray[Any]  # NumPy's, or CuPy's where a function says so
+Indices: TypeAlias = NDArray[np.int64]
+
+MISSING = -(2**31)  # a null among integers: an error, unless its position is removed
+MAX_TAGS = 10_000  # distinct tags in one input; more is a column of words, not of tags
+
+
+def offsets_of(lengths: Array) -> Indices:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def trouble_at(offsets: Indices, position: int, role: str, message: str, hint: str = "") -> Trouble:
+    """An error at a position among all tokens, placed by its sequence and token."""
+    sequence = int(np.searchsorted(offsets, position, side="right")) - 1
+    return Trouble(message, hint, role=role, sequence=sequence, token=position - int(offsets[sequence]))
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Paddle's LoD tensor and Arrow's list array at once. Sequences may be empty."""
+
+    values: Array  # [tokens] or [tokens, ...]
+    offsets: Indices  # [sequences + 1], from 0 to tokens
+    names: tuple[str, ...] | None = None  # of tags, by id
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def tokens(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+    def between(self, start: int, stop: int) -> "Sequences":
+        """Sequences `start` up to `stop`, sharing these values."""
+        offsets = self.offsets[start : stop + 1]
+        return replace(self, values=self.values[offsets[0] : offsets[-1]], offsets=offsets - offsets[0])

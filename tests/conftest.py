@@ -1,0 +1,71 @@
+import functools
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from seqeval_cli.devices import open_device
+from seqeval_cli.errors import Trouble
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("fuzz", deadline=None, max_examples=20_000, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@functools.cache
+def device_or_reason(name):
+    try:
+        return open_device(name)
+    except Trouble as trouble:
+        return str(trouble)
+
+
+@pytest.fixture(scope="session", params=["cpu", "numpy", "cuda"])
+def device(request):
+    found = device_or_reason(request.param)
+    if isinstance(found, str):
+        pytest.skip(found)
+    return found
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return Path(__file__).parent.parent / "sample_data"
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.status in (0, 1), self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def error(self):
+        """The message of a run that was refused, on one line."""
+        assert (self.status, self.stdout) == (2, "")
+        assert "Traceback" not in self.stderr and "bug" not in self.stderr.split(), self.stderr
+        return " ".join(self.stderr.split())
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in this process, in an empty folder: `cli("chunk-eval a.conll --json").json`."""
+    from seqeval_cli.cli import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        status = run(shlex.split(line))
+        return Run(status, *capsys.readouterr())
+
+    return call
