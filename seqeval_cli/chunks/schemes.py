@@ -1,0 +1,161 @@
+"""What each tag means: its type, where it puts a boundary, and what its scheme demands of its neighbours."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import MAX_TAGS, Array
+
+UNTYPED = "_"
+_RESERVED = re.compile(r"<.*>|\[.*\]|@@.*@@")  # <pad>, [CLS], @@PADDING@@
+
+
+@dataclass(frozen=True)
+class Scheme:
+    prefixes: str
+    cannot_open: str = ""  # prefixes that only continue a chunk
+    cannot_close: str = ""  # prefixes after which the chunk must go on
+    only_after_its_type: str = ""  # IOB1's B, which parts two chunks of one type
+    only_before_its_type: str = ""  # IOE1's E, likewise
+
+
+SCHEMES = {
+    "IOB2": Scheme("BI", cannot_open="I"),
+    "IOB1": Scheme("BI", only_after_its_type="B"),
+    "IOE2": Scheme("IE", cannot_close="I"),
+    "IOE1": Scheme("IE", only_before_its_type="E"),
+    "IOBES": Scheme("BIES", cannot_open="IE", cannot_close="BI"),
+    "BILOU": Scheme("BILU", cannot_open="IL", cannot_close="BI"),
+    "BMES": Scheme("BMES", cannot_open="ME", cannot_close="BM"),
+    "IO": Scheme("I"),
+    "plain": Scheme(""),
+    "token": Scheme(""),
+}
+_ANY_SCHEME = Scheme("BIESMLU")
+_SPELLINGS = {name.upper(): name for name in SCHEMES} | {"IOB": "IOB2", "BIO": "IOB2", "IOE": "IOE2", "BIOES": "IOBES"}
+
+
+def scheme_name(spelling: str) -> str:
+    """The name in SCHEMES of a scheme written in any case, or by another of its names."""
+    if spelling.upper() not in _SPELLINGS:
+        raise Trouble(f"There is no scheme {spelling!r}.", f"--scheme takes {', '.join(SCHEMES)}.")
+    return _SPELLINGS[spelling.upper()]
+
+
+def paddle_names(scheme: str | None, num_chunk_types: int) -> tuple[str, ...]:
+    """Names for Paddle's ids: type × positions + position, and then O."""
+    name = scheme_name(scheme) if scheme else None
+    if name not in ("IOB2", "IOE2", "IOBES", "plain"):
+        raise Trouble("--num-chunk-types needs --scheme IOB, IOE, IOBES or plain, the schemes that Paddle numbers.")
+    prefixes = [f"{prefix}-" for prefix in SCHEMES[name].prefixes] or [""]
+    most = (MAX_TAGS - 1) // len(prefixes)
+    if not 1 <= num_chunk_types <= most:
+        raise Trouble(f"--num-chunk-types is {num_chunk_types}.", f"With {name} it must be from 1 to {most:,}.")
+    return (*(f"{prefix}{number}" for number in range(num_chunk_types) for prefix in prefixes), "O")
+
+
+@dataclass(frozen=True, eq=False)
+class TagTable:
+    """Arrays with an entry per tag id. Each rule between two tags compares one entry of each, so nothing is K × K."""
+
+    names: tuple[str, ...]
+    scheme: str | None
+    types: tuple[str, ...]  # sorted
+    type_of: NDArray[np.int16]  # index into `types`; -1 for O, and for a tag that cannot be read
+    leaves_open: NDArray[np.int16]  # the type whose chunk may go on after this tag, else -1
+    continues: NDArray[np.int16]  # the type whose chunk this tag may continue, else -2
+    cannot_open: NDArray[np.bool_]
+    cannot_close: NDArray[np.bool_]
+    only_after_its_type: NDArray[np.bool_]
+    only_before_its_type: NDArray[np.bool_]
+    unreadable: dict[int, tuple[str, str]]  # id to message and hint: an error only where a token has that tag
+
+    def joins(self, previous: Array, current: Array) -> NDArray[np.bool_]:
+        """The lenient reading: whether neighbours with these tags are in one chunk. The ids broadcast."""
+        return np.asarray(self.leaves_open[previous] == self.continues[current])
+
+    def allowed(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
+        """The starts [K], steps [from, to] and ends [K] of well-formed sequences. None has a tag such as <pad>."""
+        if self.scheme is None:
+            raise Trouble("--constrain needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
+        usable = np.ones(len(self.names), bool)
+        for tag, problem in self.unreadable.items():
+            if not _RESERVED.fullmatch(self.names[tag]):
+                raise Trouble(*problem)
+            usable[tag] = False
+        joined = self.leaves_open[:, None] == self.continues
+        same_type = self.type_of[:, None] == self.type_of
+        steps = joined | ~(self.cannot_close[:, None] | self.cannot_open)
+        steps &= same_type | ~(self.only_before_its_type[:, None] | self.only_after_its_type)
+        steps &= usable[:, None] & usable
+        starts = usable & ~(self.cannot_open | self.only_after_its_type)
+        return starts, steps, usable & ~(self.cannot_close | self.only_before_its_type)
+
+
+@lru_cache(maxsize=64)
+def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) -> TagTable:
+    """Read every name. Without a scheme, the prefixes of all schemes are understood."""
+    scheme = scheme_name(scheme) if scheme else None
+    rules = SCHEMES[scheme] if scheme else _ANY_SCHEME
+    prefixes, type_names, unreadable = ["O"] * len(names), {}, {}
+    for tag, name in enumerate(names):
+        if name.upper() == "O":
+            continue
+        prefix, type_name = split_tag(name, suffix) if rules.prefixes else ("S" if scheme == "token" else "I", name)
+        if name and prefix in tuple(rules.prefixes or "IS"):
+            prefixes[tag], type_names[tag] = prefix, type_name
+        else:
+            unreadable[tag] = _problem(name, scheme, suffix)
+    types = tuple(sorted(set(type_names.values())))
+    index = {name: number for number, name in enumerate(types)}
+    type_of = np.array([index[type_names[tag]] if tag in type_names else -1 for tag in range(len(names))], np.int16)
+
+    def has(letters: str) -> NDArray[np.bool_]:
+        return np.array([prefix in letters for prefix in prefixes], bool)
+
+    return TagTable(
+        names,
+        scheme,
+        types,
+        type_of,
+        leaves_open=np.where(has("BIM"), type_of, np.int16(-1)),
+        continues=np.where(has("IMEL"), type_of, np.int16(-2)),
+        cannot_open=has(rules.cannot_open),
+        cannot_close=has(rules.cannot_close),
+        only_after_its_type=has(rules.only_after_its_type),
+        only_before_its_type=has(rules.only_before_its_type),
+        unreadable=unreadable,
+    )
+
+
+def split_tag(name: str, suffix: bool = False) -> tuple[str, str]:
+    """The would-be prefix, in upper case, and the type."""
+    prefix, _, type_name = name.rpartition("-")[::-1] if suffix else name.partition("-")
+    return prefix.upper(), type_name or UNTYPED
+
+
+def _problem(name: str, scheme: str | None, suffix: bool) -> tuple[str, str]:
+    known = tuple(_ANY_SCHEME.prefixes)
+    shown = repr(name if len(name) <= 60 else f"{name[:60]}…")
+    if not name:
+        return "The tag is empty.", "A token outside every chunk has the tag O."
+    if scheme and split_tag(name, suffix)[0] in known:
+        return (
+            f"The tag {shown} is outside the scheme {scheme}, which has {', '.join(SCHEMES[scheme].prefixes)} and O.",
+            "Give the --scheme that the tags are written in.",
+        )
+    message = f"The tag {shown} has no {'suffix such as -B' if suffix else 'prefix such as B-'}."
+    if split_tag(name, not suffix)[0] in known:
+        return message, "It has a prefix: leave out --suffix." if suffix else "For tags written PER-B, add --suffix."
+    if name == "0":
+        return message, "Is this zero meant as the letter O? If the tags are ids, give --tags or --num-chunk-types."
+    if name.isdecimal():
+        return message, "If the tags are ids, give --tags, or --num-chunk-types for Paddle's numbering."
+    return message, (
+        "Is this the right column? For tags without prefixes, use --scheme plain (a run of one type is a chunk) "
+        "or --scheme token (each token is one)."
+    )

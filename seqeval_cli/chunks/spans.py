@@ -1,0 +1,92 @@
+"""The chunks that a batch of tags spells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.devices import namespace, to_host
+from seqeval_cli.sequences import Array, Sequences, trouble_at
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """In order and disjoint. Positions count all tokens of the batch."""
+
+    starts: Array
+    ends: Array  # exclusive
+    types: Array  # indices into TagTable.types
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, which: Array) -> "Chunks":
+        return Chunks(self.starts[which], self.ends[which], self.types[which])
+
+    def on_host(self) -> "Chunks":
+        return Chunks(to_host(self.starts), to_host(self.ends), to_host(self.types))
+
+    def sequences(self, offsets: Array) -> Array:
+        """The sequence that each chunk is in."""
+        xp = namespace(self.starts)
+        chunks_before = xp.searchsorted(self.starts, xp.asarray(offsets))
+        return xp.cumsum(xp.bincount(chunks_before[1:], minlength=len(self) + 1)[: len(self)])
+
+
+def require_readable(tags: Sequences, table: TagTable, role: str) -> None:
+    """Refuse the first token whose tag is outside the scheme. A name that no token has does no harm."""
+    if not table.unreadable:
+        return
+    xp = namespace(tags.values)
+    unreadable = np.zeros(len(table.names), bool)
+    unreadable[list(table.unreadable)] = True
+    found = xp.asarray(unreadable).take(tags.values)
+    if found.any():
+        position = int(found.argmax())
+        raise trouble_at(tags.offsets, position, role, *table.unreadable[int(tags.values[position])])
+
+
+def _edges(tags: Sequences) -> Array:
+    """For each gap between tokens, and both ends: whether a sequence begins or ends there."""
+    xp = namespace(tags.values)
+    edges = xp.zeros(tags.tokens + 1, bool)
+    edges[xp.asarray(tags.offsets)] = True
+    return edges
+
+
+def lenient_chunks(tags: Sequences, table: TagTable, role: str = "pred") -> Chunks:
+    """Every token but O is in a chunk, which goes on while neighbouring tags of one sequence join."""
+    require_readable(tags, table, role)
+    xp = namespace(tags.values)
+    type_of = xp.asarray(table.type_of)
+    inside = xp.flatnonzero((type_of >= 0).take(tags.values))  # most tokens are O, and need no second look
+    ids = tags.values.take(inside)
+    boundary = xp.ones(len(inside) + 1, bool)
+    boundary[1:-1] = (
+        (xp.asarray(table.leaves_open).take(ids[:-1]) != xp.asarray(table.continues).take(ids[1:]))
+        | (inside[1:] - inside[:-1] != 1)
+        | _edges(tags).take(inside[1:])
+    )
+    cuts = xp.flatnonzero(boundary)
+    return Chunks(inside.take(cuts[:-1]), inside.take(cuts[1:] - 1) + 1, type_of.take(ids.take(cuts[:-1])))
+
+
+def well_formed(chunks: Chunks, tags: Sequences, table: TagTable) -> Array:
+    """Which of the lenient chunks have the tags that the scheme would write for them.
+
+    The tags within a lenient chunk can only be I, so its first and last tag decide.
+    """
+    xp = namespace(tags.values)
+    first, last = tags.values.take(chunks.starts), tags.values.take(chunks.ends - 1)
+    touching = xp.zeros(len(chunks) + 1, bool)  # whether chunk i follows one of its type, with no gap
+    touching[1:-1] = (
+        (chunks.ends[:-1] == chunks.starts[1:])
+        & (chunks.types[:-1] == chunks.types[1:])
+        & ~_edges(tags).take(chunks.starts[1:])
+    )
+    return ~(
+        xp.asarray(table.cannot_open).take(first)
+        | xp.asarray(table.cannot_close).take(last)
+        | (xp.asarray(table.only_after_its_type).take(first) & ~touching[:-1])
+        | (xp.asarray(table.only_before_its_type).take(last) & ~touching[1:])
+    )
