@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.chunks.tallies import owners
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.sequences import Array, Sequences, trouble_at
 
@@ -21,16 +22,16 @@ class Chunks:
         return len(self.starts)
 
     def __getitem__(self, which: Array) -> "Chunks":
-        return Chunks(self.starts[which], self.ends[which], self.types[which])
+        """Those that a mask keeps, or those at some indices."""
+        which = which.nonzero()[0] if which.dtype == bool else which
+        return Chunks(self.starts.take(which), self.ends.take(which), self.types.take(which))
 
     def on_host(self) -> "Chunks":
         return Chunks(to_host(self.starts), to_host(self.ends), to_host(self.types))
 
     def sequences(self, offsets: Array) -> Array:
         """The sequence that each chunk is in."""
-        xp = namespace(self.starts)
-        chunks_before = xp.searchsorted(self.starts, xp.asarray(offsets))
-        return xp.cumsum(xp.bincount(chunks_before[1:], minlength=len(self) + 1)[: len(self)])
+        return owners(offsets, self.starts)
 
 
 def require_readable(tags: Sequences, table: TagTable, role: str) -> None:
@@ -49,7 +50,7 @@ def require_readable(tags: Sequences, table: TagTable, role: str) -> None:
 def _edges(tags: Sequences) -> Array:
     """For each gap between tokens, and both ends: whether a sequence begins or ends there."""
     xp = namespace(tags.values)
-    edges = xp.zeros(tags.tokens + 1, bool)
+    edges: Array = xp.zeros(tags.tokens + 1, bool)
     edges[xp.asarray(tags.offsets)] = True
     return edges
 
@@ -84,9 +85,10 @@ def well_formed(chunks: Chunks, tags: Sequences, table: TagTable) -> Array:
         & (chunks.types[:-1] == chunks.types[1:])
         & ~_edges(tags).take(chunks.starts[1:])
     )
-    return ~(
+    broken: Array = (
         xp.asarray(table.cannot_open).take(first)
         | xp.asarray(table.cannot_close).take(last)
         | (xp.asarray(table.only_after_its_type).take(first) & ~touching[:-1])
         | (xp.asarray(table.only_before_its_type).take(last) & ~touching[1:])
     )
+    return ~broken

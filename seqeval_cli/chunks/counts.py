@@ -1,0 +1,108 @@
+"""A batch's counts. They are keyed by name and they add, so batches, threads and shards are one sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from seqeval_cli.chunks.matching import credits
+from seqeval_cli.chunks.rules import Reading
+from seqeval_cli.chunks.spans import Chunks
+from seqeval_cli.chunks.tallies import added, owners, tally
+from seqeval_cli.devices import namespace, to_host
+from seqeval_cli.sequences import Array
+
+
+@dataclass(frozen=True)
+class Counts:
+    sequences: int = 0
+    tokens: int = 0
+    right_tags: int = 0
+    gold: dict[str, int] = field(default_factory=dict)  # chunks by type
+    pred: dict[str, int] = field(default_factory=dict)
+    halves: dict[str, int] = field(default_factory=dict)  # of credit: a right chunk earns two
+    dropped_gold: int = 0
+    dropped_pred: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.sequences + other.sequences,
+            self.tokens + other.tokens,
+            self.right_tags + other.right_tags,
+            added(self.gold, other.gold),
+            added(self.pred, other.pred),
+            added(self.halves, other.halves),
+            self.dropped_gold + other.dropped_gold,
+            self.dropped_pred + other.dropped_pred,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """A batch's gold and predicted chunks, and the credit earned."""
+
+    gold: Reading
+    pred: Reading
+    credited: Chunks
+    worth: int  # of each credited chunk, in halves
+
+    @classmethod
+    def of(cls, gold: Reading, pred: Reading, match: str) -> "Matched":
+        return cls(gold, pred, credits(gold.chunks, pred.chunks, match), 1 if match == "partial" else 2)
+
+    def counts(self) -> Counts:
+        tags, types = self.gold.tags, self.gold.types
+
+        def by_type(chunks: Chunks, worth: int = 1) -> dict[str, int]:
+            return {types[number]: worth * count for number, count in tally(chunks.types, len(types)).items()}
+
+        return Counts(
+            len(tags),
+            tags.tokens,
+            int(namespace(tags.values).count_nonzero(tags.values == self.pred.tags.values)),
+            by_type(self.gold.chunks),
+            by_type(self.pred.chunks),
+            by_type(self.credited, self.worth),
+            len(self.gold.dropped),
+            len(self.pred.dropped),
+        )
+
+    def counts_by_group(self, group_of: Array, groups: Sequence[str]) -> dict[str, Counts]:
+        """`group_of` gives each sequence's index into `groups`."""
+        tags, types = self.gold.tags, self.gold.types
+        xp = namespace(tags.values)
+        sequences = np.bincount(group_of, minlength=len(groups))
+        tokens = np.bincount(group_of, tags.lengths, len(groups)).astype(np.int64)
+        group_of, offsets = xp.asarray(group_of, xp.int64), xp.asarray(tags.offsets)
+
+        def by_group(positions: Array) -> Array:
+            return np.bincount(to_host(group_of.take(owners(offsets, positions))), minlength=len(groups))
+
+        def by_type(chunks: Chunks, worth: int = 1) -> list[dict[str, int]]:
+            found: list[dict[str, int]] = [{} for _ in groups]
+            keys = group_of.take(chunks.sequences(offsets)) * len(types) + chunks.types
+            for key, count in tally(keys, len(groups) * len(types)).items():
+                found[key // len(types)][types[key % len(types)]] = worth * count
+            return found
+
+        counts = map(
+            Counts,
+            sequences.tolist(),
+            tokens.tolist(),
+            (tokens - by_group(xp.flatnonzero(tags.values != self.pred.tags.values))).tolist(),
+            by_type(self.gold.chunks),
+            by_type(self.pred.chunks),
+            by_type(self.credited, self.worth),
+            by_group(self.gold.dropped.starts).tolist(),
+            by_group(self.pred.dropped.starts).tolist(),
+        )
+        return {name: found for name, found in zip(groups, counts, strict=True) if found.sequences}
+
+    def fractions(self) -> list[Array]:
+        """Each sequence's share of F1's numerator, 2 × correct, and of its denominator, gold + pred. On the host."""
+        offsets = namespace(self.credited.starts).asarray(self.gold.tags.offsets)
+
+        def in_each(chunks: Chunks) -> Array:
+            return np.diff(to_host(chunks.starts.searchsorted(offsets)))
+
+        return [self.worth * in_each(self.credited), in_each(self.gold.chunks) + in_each(self.pred.chunks)]
