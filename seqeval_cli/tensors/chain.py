@@ -1,0 +1,122 @@
+"""The cheapest order in which to multiply a chain of matrices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import Array
+from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
+
+
+class Product(NamedTuple):
+    """Operands `start` up to `split`, times operands `split` up to `stop`."""
+
+    start: int
+    split: int
+    stop: int
+
+    @property
+    def left(self) -> tuple[int, int]:
+        return self.start, self.split
+
+    @property
+    def right(self) -> tuple[int, int]:
+        return self.split, self.stop
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.stop
+
+
+@dataclass(frozen=True)
+class ChainPlan:
+    sizes: tuple[int, ...]  # operand i is sizes[i] by sizes[i + 1], with 1 for the axis that a 1-D end lacks
+    shape: Shape  # of the result
+    products: tuple[Product, ...]  # each after the two that it uses
+
+    def cost(self, product: Product) -> int:
+        return math.prod(self.sizes[edge] for edge in product)
+
+    @property
+    def multiplications(self) -> int:
+        return sum(map(self.cost, self.products))
+
+    @property
+    def naive_multiplications(self) -> int:
+        return sum(self.cost(Product(0, split, split + 1)) for split in range(1, len(self.sizes) - 1))
+
+    def orders(self) -> list[str]:
+        """Each product in parentheses; the last is the whole chain, such as "((0 1) 2)"."""
+        texts = {(index, index + 1): str(index) for index in range(len(self.sizes) - 1)}
+        for product in self.products:
+            texts[product.span] = f"({texts[product.left]} {texts[product.right]})"
+        return [texts[product.span] for product in self.products]
+
+    def peak(self, derivatives: int = 0) -> int:
+        """The most elements held at once besides the operands, with that many orders of gradient."""
+        elements = {product.span: self.sizes[product.start] * self.sizes[product.stop] for product in self.products}
+        if derivatives:  # every partial product is kept, with its gradient; the second order doubles both
+            operands = sum(rows * columns for rows, columns in zip(self.sizes, self.sizes[1:], strict=False))
+            return derivatives * (2 * sum(elements.values()) + operands)
+        held = peak = 0
+        for product in self.products:
+            held += elements[product.span]
+            peak = max(peak, held)
+            held -= elements.get(product.left, 0) + elements.get(product.right, 0)
+        return peak
+
+
+def plan_chain(operands: Sequence[Operand]) -> ChainPlan:
+    sizes = _sizes(operands)
+    splits = _cheapest_splits(sizes)
+    products, spans = [], [(0, len(operands))]
+    while spans:
+        start, stop = spans.pop()
+        if stop - start > 1:
+            products.append(Product(start, start + int(splits[stop - start, start]), stop))
+            spans += [products[-1].left, products[-1].right]
+    return ChainPlan(sizes, operands[0].shape[:-1] + operands[-1].shape[1:], tuple(reversed(products)))
+
+
+def _sizes(operands: Sequence[Operand]) -> tuple[int, ...]:
+    require_few_operands(len(operands))
+    if len(operands) < 2:
+        raise Trouble(f"A chain needs at least two operands, but is given {len(operands)}.")
+    for index, operand in enumerate(operands):
+        if len(operand.shape) not in ((1, 2) if index in (0, len(operands) - 1) else (2,)):
+            raise Trouble(
+                f"The shape of {operand.name} is {list(operand.shape)}, which is no matrix.",
+                "Operands are 2-D, and only the first and the last may be 1-D. For stacks, use einsum.",
+            )
+        before = operands[index - 1]
+        if index and before.shape[-1] != operand.shape[0]:
+            raise Trouble(
+                f"There are {before.shape[-1]} columns in {before.name}, but {operand.shape[0]} rows in "
+                f"{operand.name}: the shapes are {list(before.shape)} and {list(operand.shape)}.",
+                "Check their order. To transpose one, use einsum.",
+            )
+    rows, columns = math.prod(operands[0].shape[:-1]), math.prod(operands[-1].shape[1:])
+    return rows, *(operand.shape[0] for operand in operands[1:]), columns
+
+
+def _cheapest_splits(sizes: tuple[int, ...]) -> Array:
+    """[length, start]: how many of those operands go to the left. Ties go to the fewest, as in NumPy."""
+    count = len(sizes) - 1
+    dtype = np.int64 if count * math.prod(sorted(sizes)[-3:]) < 2**63 else object
+    edges = np.array(sizes, dtype)
+    # cost[i, j] = min over k of cost[i, k] + cost[k, j] + size[i] × size[k] × size[j].
+    # It is kept by [length, start] and by [length, stop], so that each length is one operation on slices.
+    by_start, by_stop = np.zeros((2, count + 1, count + 1), dtype)
+    splits = np.zeros((count + 1, count + 1), np.int64)
+    for length in range(2, count + 1):
+        starts = count - length + 1
+        costs = sliding_window_view(edges, starts)[1:length] * (edges[:starts] * edges[length:])
+        costs += by_start[1:length, :starts] + by_stop[length - 1 : 0 : -1, length:]
+        splits[length, :starts] = costs.argmin(axis=0) + 1
+        by_start[length, :starts] = by_stop[length, length:] = costs.min(axis=0)
+    return splits

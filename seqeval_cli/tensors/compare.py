@@ -1,0 +1,184 @@
+"""Comparing a tensor with a reference, block by block."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import Trouble
+from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.sequences import Indices
+from seqeval_cli.tensors.arithmetic import is_number
+from seqeval_cli.tensors.differences import Tolerance
+from seqeval_cli.tensors.operands import Shape, Tensor
+from seqeval_cli.tensors.padding import Lengths, Mask
+from seqeval_cli.tensors.pairing import blocks, pair_axes
+from seqeval_cli.tensors.tally import Tally, tally_block
+from seqeval_cli.tensors.views import Ragged
+
+BLOCK = 1 << 20  # elements read at once
+
+Mapper = Callable[[Callable[[Any], Tally], Iterable[Any]], Iterable[Tally]]
+
+
+@dataclass(frozen=True)
+class Rules:
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    axis: int = -1
+    broadcast: str = "y"
+    squeeze: bool = False
+
+    def __post_init__(self) -> None:
+        if self.axis < -1:
+            raise Trouble(f"--axis is {self.axis}.", "Give the axis of X at which Y's begin, or -1 for the last ones.")
+        if self.broadcast not in ("y", "both", "none"):
+            raise Trouble(f"There is no broadcast {self.broadcast!r}.", "--broadcast takes y, both or none.")
+
+
+@dataclass(frozen=True)
+class Comparison(Record):
+    """The verdict on two tensors, or on two collections of them. Where a `reason` stopped it, the figures are None."""
+
+    equal: bool
+    size: int | None = field(default=None, metadata=NULLABLE)
+    mismatches: int | None = field(default=None, metadata=NULLABLE)
+    max_abs_diff: float | int | None = field(default=None, metadata=NULLABLE)  # tolerated differences count too
+    max_rel_diff: float | None = field(default=None, metadata=NULLABLE)
+    worst: list[int] | None = field(default=None, metadata=NULLABLE)
+    broadcast: bool = False
+    reason: str | None = None
+    tensors: "dict[str, Comparison] | None" = None
+    shape: Shape | None = field(default=None, metadata=HIDDEN)
+    tally: Tally = field(default_factory=Tally, metadata=HIDDEN, repr=False)
+    offsets: Indices | None = field(default=None, metadata=HIDDEN, repr=False, compare=False)  # that cut axis 0
+
+    def __bool__(self) -> bool:
+        """So that `assert compare(x, y)` cannot pass merely because a result has keys."""
+        return self.equal
+
+    def acceptable(self, allow: int) -> bool:
+        return self.reason is None and (self.mismatches or 0) <= allow
+
+
+def compare_tensors(x: Tensor, y: Tensor, rules: Rules, device: Device, mapper: Mapper = map) -> Comparison:
+    """`mapper` may spread the blocks over threads. The reading stays on this one, and in order."""
+    pairing = pair_axes(x.shape, y.shape, rules.axis, rules.broadcast, rules.squeeze)
+    if isinstance(pairing, str):
+        return Comparison(False, reason=pairing)
+    work = functools.partial(tally_block, tolerance=rules.tolerance, device=device)
+    tally = Tally()
+    for part in mapper(work, blocks(x, y, pairing, BLOCK)):
+        tally.add(part)
+    zero = 0 if x.dtype.kind in "biu" and y.dtype.kind in "biu" else 0.0
+    reason = None
+    if tally.mismatches and is_number(x.dtype) != is_number(y.dtype):
+        reason = f"{'X' if is_number(x.dtype) else 'Y'} holds numbers, and the other does not"
+    return Comparison(
+        equal=not tally.mismatches,
+        size=math.prod(pairing.shape),
+        mismatches=tally.mismatches,
+        max_abs_diff=tally.largest or zero,
+        max_rel_diff=tally.relative,
+        worst=list(tally.worst.place) if tally.worst else None,
+        broadcast=pairing.broadcast,
+        reason=reason,
+        shape=pairing.shape,
+        tally=tally,
+    )
+
+
+@dataclass
+class Comparer:
+    """Compares tensors that may have sequences and padding, alone or name by name."""
+
+    rules: Rules
+    device: Device
+    padding: Sequence[Lengths | Mask] = ()
+    mapper: Mapper = map
+    _unused: list[Lengths | Mask] = field(init=False)
+
+    def __call__(self, x: Ragged | Mapping[str, Ragged], y: Ragged | Mapping[str, Ragged]) -> Comparison:
+        self._unused = list(self.padding)
+        if isinstance(x, Ragged) and isinstance(y, Ragged):
+            found = self._pair(x, y)
+            what = f"neither X, {list(x.tensor.shape)}, nor Y, {list(y.tensor.shape)}"
+        elif isinstance(x, Mapping) and isinstance(y, Mapping):
+            found, what = self._by_name(x, y), "no tensor that both have"
+        else:
+            raise Trouble("One side is a single tensor, and the other holds several.", "Name one of them.")
+        if self._unused:
+            raise Trouble(f"{self._unused[0]} fits {what}.", "Is it from the same run?")
+        return found
+
+    def _pair(self, x: Ragged, y: Ragged) -> Comparison:
+        unpadded = False
+        for padding in self.padding:
+            flat_x, flat_y = padding.remove(x, _rank(y)), padding.remove(y, _rank(x))
+            if flat_x or flat_y:
+                self._unused = [other for other in self._unused if other is not padding]
+                if not flat_x:
+                    return Comparison(False, reason=f"X is {list(x.tensor.shape)}, which does not fit {padding}")
+                x, y, unpadded = flat_x, flat_y or y, True  # a Y without tokens may yet be broadcast
+        if reason := _structural_difference(x, y):
+            return Comparison(False, reason=reason)
+        sides = (x.tensor, y.tensor) if unpadded else (_facing(x, y), _facing(y, x))
+        found = compare_tensors(*sides, self.rules, self.device, self.mapper)
+        cut = sides[0] is x.tensor and found.shape is not None and found.shape[:1] == x.tensor.shape[:1]
+        return replace(found, offsets=x.offsets) if cut and all(depth == 0 for depth, _ in x.inner) else found
+
+    def _by_name(self, x: Mapping[str, Ragged], y: Mapping[str, Ragged]) -> Comparison:
+        """Totals over the names, in the reference's order. `worst` is the index within the tensor that has it."""
+        tensors = {
+            name: self._pair(x[name], y[name])
+            if name in x and name in y
+            else Comparison(False, reason=f"missing from {'Y' if name in x else 'X'}")
+            for name in dict.fromkeys([*y, *x])
+        }
+        compared = [found for found in tensors.values() if found.size is not None]
+        worst = max(compared, key=lambda found: found.tally.largest, default=Comparison(True))
+        reasons = [f"{name}: {found.reason}" for name, found in tensors.items() if found.reason]
+        return Comparison(
+            equal=all(tensors.values()),
+            size=sum(found.size or 0 for found in compared),
+            mismatches=sum(found.tally.mismatches for found in compared),
+            max_abs_diff=worst.max_abs_diff,
+            max_rel_diff=max((found.tally.relative for found in compared), default=None),
+            worst=worst.worst,
+            broadcast=any(found.broadcast for found in compared),
+            reason=(reasons[0] + (f" (and {len(reasons) - 1} more)" if reasons[1:] else "")) if reasons else None,
+            tensors=tensors,
+        )
+
+
+def _rank(side: Ragged) -> int:
+    """As a padded tensor, if it knows its sequences."""
+    return len(side.tensor.shape) + (side.offsets is not None)
+
+
+def _facing(side: Ragged, other: Ragged) -> Tensor:
+    """Lists of one length are the rows of a matrix, unless the other side holds their tokens flat."""
+    shape, opposite = side.tensor.shape, other.tensor.shape
+    if other.offsets is not None:
+        return side.stacked() if len(shape) == len(opposite) == 1 else side.tensor
+    stacked = side.stacked()
+    flat = opposite[:1] == shape[:1] or 1 < len(shape) >= len(opposite)
+    return side.tensor if flat and opposite != stacked.shape else stacked
+
+
+def _structural_difference(x: Ragged, y: Ragged) -> str | None:
+    if x.offsets is not None and y.offsets is not None:
+        if len(x.offsets) != len(y.offsets):
+            return f"X has {len(x.offsets) - 1} sequences, and Y has {len(y.offsets) - 1}"
+        if (x.offsets != y.offsets).any():
+            first = int((x.offsets != y.offsets).argmax()) - 1
+            one, other = (side.offsets[first + 1] - side.offsets[first] for side in (x, y))  # type: ignore[index]
+            return f"sequence {first} has {one} tokens in X, and {other} in Y"
+    if len(x.inner) != len(y.inner) or not all(
+        one[0] == other[0] and np.array_equal(one[1], other[1]) for one, other in zip(x.inner, y.inner, strict=True)
+    ):
+        return "their lists are null in different places, or nested in different lengths"
+    return None

@@ -1,0 +1,106 @@
+"""Running an einsum plan on NumPy or CuPy arrays: each pair is one batched matrix product."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqeval_cli.devices import namespace
+from seqeval_cli.sequences import Array
+from seqeval_cli.tensors.einsum_plan import EinsumPlan
+
+
+class Labelled(NamedTuple):
+    array: Array
+    labels: str  # one for each axis
+
+    def size(self, labels: str) -> int:
+        return math.prod(self.array.shape[self.labels.index(label)] for label in labels)
+
+    def transposed(self, labels: str) -> Array:
+        return self.array.transpose([self.labels.index(label) for label in labels])
+
+    def memory_order(self) -> str:
+        """The labels from the slowest axis to the fastest: in this order, axes merge without a copy."""
+        return "".join(sorted(self.labels, key=lambda label: -self.array.strides[self.labels.index(label)]))
+
+
+def contract(plan: EinsumPlan, operands: Sequence[Array]) -> Array:
+    """The result, in C order. The operands have one dtype, and the shapes that the plan was made for."""
+    xp = namespace(operands[0])
+    if any(operand.size == 0 for operand in operands):
+        zeros: Array = xp.zeros(plan.shape, operands[0].dtype)
+        return zeros
+    live = {
+        number: _diagonal(Labelled(operand.squeeze(), term))
+        for number, (operand, term) in enumerate(zip(operands, plan.terms, strict=True))
+    }
+    for number, step in enumerate(plan.steps, len(operands)):
+        if len(step.operands) == 1:
+            live[number] = _sum_to(live.pop(0), step.output)
+        else:
+            live[number] = _product(live.pop(step.operands[0]), live.pop(step.operands[1]), step.output)
+    result: Array = xp.ascontiguousarray(live[number].transposed(step.output)).reshape(plan.shape)
+    return result
+
+
+def _diagonal(tensor: Labelled) -> Labelled:
+    array, labels = tensor
+    for label in tensor.labels:
+        if labels.count(label) > 1:
+            array = array.diagonal(0, labels.index(label), labels.rindex(label))  # which becomes the last axis
+            before, _, after = labels.rpartition(label)
+            labels = before.replace(label, "", 1) + after + label
+    return Labelled(array, labels)
+
+
+def _sum_to(tensor: Labelled, wanted: str) -> Labelled:
+    array, labels = tensor
+    axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
+    if not axes:
+        return tensor
+    # Along a slow axis NumPy adds one by one, and a float32 sum of ones would stop growing at 2**24.
+    wide = np.promote_types(array.dtype, np.float64) if array.dtype.kind in "fc" else array.dtype
+    total = namespace(array).asarray(array.sum(axes, wide), array.dtype)
+    return Labelled(total, "".join(label for label in labels if label in wanted))
+
+
+def _product(left: Labelled, right: Labelled, output: str) -> Labelled:
+    """The contraction of two tensors, whose labels are those of `output` in whatever order comes cheapest."""
+    left, right = _sum_to(left, right.labels + output), _sum_to(right, left.labels + output)
+    larger = max(left, right, key=lambda tensor: tensor.array.size)
+    inner = "".join(label for label in larger.memory_order() if label not in output)
+    if not inner:
+        product = _spread(left, output) * _spread(right, output)
+        return Labelled(namespace(left.array).asarray(product), output)
+
+    batch = "".join(label for label in output if label in left.labels and label in right.labels)
+    if next((label not in left.labels for label in output if label not in batch), False):
+        left, right = right, left  # the rows then come first in the output too
+    rows, columns = (
+        "".join(label for label in side.memory_order() if label not in batch + inner) for side in (left, right)
+    )
+    product = _matrices(left, batch, rows, inner) @ _matrices(right, batch, inner, columns)
+    shape = [*map(left.size, batch + rows), *map(right.size, columns)]
+    return Labelled(product.reshape(shape), batch + rows + columns)
+
+
+def _spread(tensor: Labelled, output: str) -> Array:
+    """A view that broadcasts over the axes of `output`."""
+    array = tensor.transposed("".join(label for label in output if label in tensor.labels))
+    return array.reshape([tensor.size(label) if label in tensor.labels else 1 for label in output])
+
+
+def _matrices(tensor: Labelled, batch: str, rows: str, columns: str) -> Array:
+    """[*batch, rows, columns], in a layout that BLAS takes: a view where there is one."""
+    shape = [*map(tensor.size, batch), tensor.size(rows), tensor.size(columns)]
+    order = tensor.memory_order()
+    if rows and order[-1] in rows and rows + columns not in order:
+        # Keeping the fastest axis last makes a copy needless or cheap, and BLAS transposes for free.
+        array = tensor.transposed(batch + columns + rows).reshape([*shape[:-2], shape[-1], shape[-2]]).swapaxes(-1, -2)
+    else:
+        array = tensor.transposed(batch + rows + columns).reshape(shape)
+    if array.itemsize not in array.strides[-2:] or min(array.strides[-2:]) <= 0:
+        array = namespace(array).ascontiguousarray(array)
+    return array
