@@ -1,0 +1,178 @@
+"""Opening .npy, .npz and .safetensors files from their headers alone."""
+
+import functools
+import io
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import find_name, holds_arrays, pickle_refusal, reading
+from seqeval_cli.files.pieces import Kind
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.stored_array import StoredArray
+
+__all__ = ["StoredArray", "find_array", "open_array", "open_arrays"]
+
+_HEADER_FAILURES = (SyntaxError, TokenError, TypeError, IndexError, RecursionError)  # NumPy parses it as Python
+_MAX_SAFETENSORS_HEADER = 100_000_000  # the format's own limit
+_SAFETENSORS_TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+class _Archive(Mapping[str, StoredArray]):
+    """Opens each array when it is asked for, so that one that we refuse does not bar the others."""
+
+    def __init__(self, openers: dict[str, Callable[[], StoredArray]]) -> None:
+        self._openers = openers
+
+    def __getitem__(self, name: str) -> StoredArray:
+        return self._openers[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._openers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._openers)
+
+    def __len__(self) -> int:
+        return len(self._openers)
+
+
+def open_arrays(file: File) -> Mapping[str, StoredArray]:
+    """The arrays of an .npz or .safetensors file, by name."""
+    return _Archive(_npz_members(file) if file.extension == ".npz" else _safetensors_members(file))
+
+
+def open_array(file: File, name: str | None, kind: Kind | None = None) -> StoredArray:
+    """The array called `name`; without one, the file's only array, or the one with a usual name for `kind`."""
+    if not holds_arrays(file):
+        raise Trouble(f"{file.label} is not an array file.", "Give a .npy, .npz or .safetensors file.")
+    if file.extension == ".npy":
+        if name is not None:
+            raise Trouble(f"{file.label} holds one array, which has no name.", f"Leave out ':{name}'.")
+        return _open_npy(file)
+    arrays = open_arrays(file)
+    if name is None and len(arrays) == 1:
+        return next(iter(arrays.values()))
+    return arrays[str(find_name(file.label, list(arrays), name, kind, "array"))]
+
+
+def find_array(file: File, kind: Kind) -> StoredArray | None:
+    """The array with a usual name for `kind`, if this is an archive that has one."""
+    if file.extension == ".npy":
+        return None
+    arrays = open_arrays(file)
+    name = find_name(file.label, list(arrays), None, kind, "array", required=False)
+    return None if name is None else arrays[name]
+
+
+@contextmanager
+def _opened_at(file: File, start: int, whole: bool) -> Iterator[IO[bytes]]:
+    with reading(file, "an array"), file.open() as stream:
+        stream.seek(start)
+        yield stream
+
+
+def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held: int) -> None:
+    claimed = math.prod(shape) * dtype.itemsize
+    possible = len(shape) <= 64 and math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
+    if min(shape, default=0) < 0 or not possible:
+        raise Trouble(f"{label}: its header gives the impossible shape {list(shape[:64])}.", "Write the file again.")
+    if claimed != held:
+        raise Trouble(
+            f"{label}: its header claims {dtype.name} {list(shape)}, which is {claimed:,} bytes, but it holds {held:,}.",
+            "Was it cut off? Write or copy it again." if held < claimed else "Save one array to a file, once.",
+        )
+
+
+def _npy_header(stream: IO[bytes], size: int, label: str, load: str) -> tuple[tuple[int, ...], np.dtype[Any], bool]:
+    """`load` is the Python that would load the array, should it be a pickle."""
+    version = np.lib.format.read_magic(stream)  # type: ignore[no-untyped-call, unused-ignore]
+    read_header: Any = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    start = io.BytesIO(stream.read(1 << 14))  # more than NumPy accepts, whatever length the header claims
+    shape, fortran_order, dtype = read_header(start)
+    stream.seek(np.lib.format.MAGIC_LEN + start.tell())
+    if dtype.hasobject:
+        raise pickle_refusal(
+            label,
+            f"import numpy; rows = {load}; "
+            "numpy.savez('converted.npz', values=numpy.concatenate(list(rows)), lengths=[len(row) for row in rows])",
+        )
+    if dtype.kind not in "biufcU" or not dtype.itemsize:
+        hint = "NumPy's files cannot name bfloat16: use .safetensors." if dtype.str[1:] == "V2" else ""
+        raise Trouble(f"{label} holds {dtype}, which is neither numbers nor text.", hint or "Convert it with astype.")
+    _check_claim(label, shape, dtype, size - stream.tell())
+    return tuple(map(int, shape)), dtype, fortran_order
+
+
+def _open_npy(file: File) -> StoredArray:
+    with reading(file, "a NumPy array", *_HEADER_FAILURES), file.open() as stream:
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        header = _npy_header(stream, size, file.label, f"numpy.load({file.label!r}, allow_pickle=True)")
+        return StoredArray(file.label, *header, functools.partial(_opened_at, file, stream.tell()))
+
+
+def _npz_members(file: File) -> dict[str, Callable[[], StoredArray]]:
+    from seqeval_cli.files.zip_members import ZipMember, zip_members
+
+    def open_member(name: str, member: ZipMember) -> StoredArray:
+        label = f"{file.label}:{name}"
+        with reading(file, "a NumPy archive", *_HEADER_FAILURES), member.opened(0, True) as stream:
+            header = _npy_header(stream, member.size, label, f"numpy.load({file.label!r}, allow_pickle=True)[{name!r}]")
+            return StoredArray(label, *header, functools.partial(member.opened, stream.tell()))
+
+    members = {name.removesuffix(".npy"): member for name, member in zip_members(file).items()}
+    return {name: functools.partial(open_member, name, member) for name, member in members.items()}
+
+
+def _safetensors_members(file: File) -> dict[str, Callable[[], StoredArray]]:
+    # The format's own reader maps the whole file, which stays resident as it is read, and it opens only local paths.
+    import msgspec
+
+    class Entry(msgspec.Struct):
+        dtype: str
+        shape: tuple[int, ...]
+        data_offsets: tuple[int, int]
+
+    with reading(file, "safetensors", msgspec.MsgspecError, RecursionError), file.open() as stream:
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        data = 8 + int.from_bytes(stream.read(8), "little")
+        if data > min(size, _MAX_SAFETENSORS_HEADER):
+            raise ValueError(f"its header claims {data:,} bytes, and the file has {size:,}")
+        header = msgspec.json.decode(stream.read(data - 8), type=dict[str, Any])
+        header.pop("__metadata__", None)
+        entries = msgspec.convert(header, dict[str, Entry])
+        end = 0
+        for start, stop in sorted(entry.data_offsets for entry in entries.values()):
+            if start != end or stop < start:
+                raise ValueError("its arrays overlap or leave gaps")
+            end = stop
+        if data + end != size:
+            raise ValueError(f"its header claims {data + end:,} bytes, and the file has {size:,}")
+
+    def open_member(name: str, entry: Entry) -> StoredArray:
+        label, (start, stop) = f"{file.label}:{name}", entry.data_offsets
+        if entry.dtype not in _SAFETENSORS_TYPES:
+            raise Trouble(f"{label} holds {entry.dtype!r}, which cannot be read.", "Save it as float32.")
+        if entry.dtype.startswith(("BF", "F8")):
+            import ml_dtypes  # noqa: F401 (teaches NumPy their names)
+        dtype = np.dtype(_SAFETENSORS_TYPES[entry.dtype])
+        _check_claim(label, entry.shape, dtype, stop - start)
+        return StoredArray(label, entry.shape, dtype, False, functools.partial(_opened_at, file, data + start))
+
+    return {name: functools.partial(open_member, name, entry) for name, entry in entries.items()}
