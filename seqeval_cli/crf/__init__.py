@@ -1,0 +1,1 @@
+"""Linear-chain conditional random fields: likelihoods, gradients, best paths and their confidence."""

@@ -1,0 +1,116 @@
+"""The best paths, and how sure the model is of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.chunks.spans import lenient_chunks
+from seqeval_cli.crf.kernels import solve
+from seqeval_cli.crf.kernels.batch import Batch, path_limit
+from seqeval_cli.crf.model import Model
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import Array, Sequences, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class LikelyChunks:
+    """The chunks of each sequence's best path, in order."""
+
+    sequence: Array
+    start: Array  # within its sequence
+    end: Array  # exclusive
+    type: Array  # index into TagTable.types
+    probability: Array  # of all paths whose lenient reading has this chunk
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """An entry per path: by sequence, then best first."""
+
+    paths: Sequences
+    score: Array
+    sequence: Array
+    rank: Array
+    probability: Array | None = None
+    entropy: Array | None = None  # of all the sequence's paths, in nats
+    confidence: Array | None = None  # aligned with paths.values
+    marginals: Array | None = None  # [tokens, K]
+    chunks: LikelyChunks | None = None
+
+
+def decode(
+    model: Model,
+    emissions: Sequences,
+    device: Device,
+    *,
+    top_k: int | None = None,
+    confidence: bool = False,
+    marginals: bool = False,
+    chunks: TagTable | None = None,
+) -> Decoded:
+    """Equal scores go to the lowest last tag, then the lowest tag at each step back."""
+    if top_k is not None and top_k < 1:
+        raise Trouble(f"--top-k is {top_k}.", "It must be at least 1.")
+    if chunks is not None and len(chunks.names) != model.tag_count:
+        raise Trouble(f"There are {len(chunks.names)} tag names, but the emissions have {model.tag_count} tags.")
+    batch = Batch.of(model, emissions)
+    count, (tokens, tag_count) = len(emissions), batch.emissions.shape
+    ranks = path_limit(top_k, tag_count, int(batch.lengths.max(initial=0))) if top_k else 1
+    batch.ranks, batch.tags = ranks, np.empty(tokens * ranks, np.int32)
+    batch.path_scores, batch.path_losses = np.zeros((2, count, ranks))
+    batch.path_losses[:, 1:] = np.inf  # an empty sequence has one path, and no kernel sees it
+    if confidence or marginals or chunks is not None:
+        batch.log_likelihood, batch.log_partition = np.zeros((2, count))
+    if marginals:
+        batch.marginals = np.empty_like(batch.emissions)
+    if confidence:
+        batch.entropy, batch.confidence = np.zeros(count), np.empty(tokens * ranks, batch.emissions.dtype)
+    if chunks is not None:
+        batch.chunk_table, batch.chunk_probability = chunks, np.zeros(tokens)
+    solve(batch, device)
+
+    found = batch.path_losses < np.inf
+    if not found[:, 0].all():
+        raise Trouble(
+            "No path is legal: every one has a score of -inf.",
+            "Check the -inf among the emissions and transitions, and that --constrain has the right --scheme.",
+            role="emissions",
+            sequence=int(found[:, 0].argmin()),
+        )
+    if ranks == 1:
+        sequence, rank, offsets = np.arange(count), np.zeros(count, np.int64), batch.offsets
+    else:
+        sequence, rank = np.nonzero(found)
+        offsets = offsets_of(batch.lengths[sequence])
+    probability = None
+    if confidence and batch.log_likelihood is not None:
+        probability = np.exp(batch.log_likelihood[:, None] - batch.path_losses)[found]
+    return Decoded(
+        Sequences(_of_paths(batch.tags, found, batch), offsets, emissions.names),
+        batch.path_scores[found],
+        sequence,
+        rank,
+        probability,
+        entropy=None if batch.entropy is None else batch.entropy[sequence],
+        confidence=None if batch.confidence is None else _of_paths(batch.confidence, found, batch),
+        marginals=batch.marginals,
+        chunks=None if chunks is None else _likely_chunks(batch, chunks),
+    )
+
+
+def _of_paths(values: Array, wanted: Array, batch: Batch) -> Array:
+    """Per-token values, less those of the [sequence, rank] pairs that are not `wanted`."""
+    return values if wanted.all() else values[np.repeat(wanted.ravel(), np.repeat(batch.lengths, batch.ranks))]
+
+
+def _likely_chunks(batch: Batch, table: TagTable) -> LikelyChunks:
+    assert batch.chunk_probability is not None
+    best = np.broadcast_to(np.arange(batch.ranks) == 0, (len(batch.lengths), batch.ranks))
+    spans = lenient_chunks(Sequences(_of_paths(batch.tags, best, batch), batch.offsets), table, "emissions")
+    sequence = spans.sequences(batch.offsets)
+    first = batch.offsets[sequence]
+    return LikelyChunks(
+        sequence, spans.starts - first, spans.ends - first, spans.types, batch.chunk_probability[spans.starts]
+    )

@@ -1,0 +1,48 @@
+"""The NumPy kernels: the readable reference, and what runs where nothing was compiled.
+
+Each step of a recursion works on all the sequences still running, as an array [K, sequences].
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqeval_cli.crf.kernels.batch import Batch, Stage
+from seqeval_cli.crf.kernels.reference.exact import ExactLattice, ExactTrellis
+from seqeval_cli.crf.kernels.reference.paths import write_paths
+from seqeval_cli.crf.kernels.reference.posterior import write_posterior
+from seqeval_cli.crf.kernels.reference.scaled import ScaledLattice
+from seqeval_cli.crf.kernels.reference.timeline import Timeline
+from seqeval_cli.crf.kernels.reference.viterbi import ViterbiTrellis
+from seqeval_cli.crf.kernels.tables import tables_of
+from seqeval_cli.sequences import Indices
+
+if TYPE_CHECKING:
+    from seqeval_cli.crf.kernels import Run
+
+_STEP_ELEMENTS = 1 << 19  # the most that one step's temporaries should hold, to stay in the cache
+
+
+@contextmanager
+def kernels(batch: Batch) -> Iterator["Run"]:
+    with np.errstate(all="ignore"):  # what overflows or is not a number ends up in doubt
+        yield partial(_run, batch)
+
+
+def _run(batch: Batch, stage: Stage, exact: bool, order: Indices) -> Indices:
+    tag_count = batch.model.tag_count
+    tables = tables_of(batch.model, batch.emissions.dtype, tag_count)
+    per_tag = len(tables.transitions) if exact or stage == "paths" else 1
+    together = max(_STEP_ELEMENTS // (tag_count * max(per_tag, batch.ranks)), 1)
+    doubtful = []
+    for first in range(0, len(order), together):
+        timeline = Timeline(batch, order[first : first + together])
+        if stage == "paths":
+            in_doubt = write_paths((ExactTrellis if exact else ViterbiTrellis)(timeline, tables), timeline)
+        else:
+            in_doubt = write_posterior((ExactLattice if exact else ScaledLattice)(timeline, tables), timeline)
+        doubtful.append(timeline.sequences[in_doubt])
+    return np.concatenate(doubtful)

@@ -1,0 +1,88 @@
+"""A model's scores in the forms that the kernels read, made once for each type and row width."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from seqeval_cli.crf.model import Model
+from seqeval_cli.sequences import Array
+
+
+class Tables:
+    """Rows are padded to `width` with tags that cannot occur. A softmax has one row in place of each K × K matrix."""
+
+    def __init__(self, model: Model, dtype: np.dtype[np.floating], width: int) -> None:
+        self.dtype, self.width = dtype, width
+        self.start, self.end = model.start, model.end
+        self.uniform = model.transitions is None
+        self.transitions = np.zeros((1, model.tag_count)) if model.transitions is None else model.transitions
+        highest = (float(scores.max()) for scores in (self.start, self.end, self.transitions))
+        self.start_shift, self.end_shift, self.step_shift = (top if top > -np.inf else 0.0 for top in highest)
+        single = dtype == np.float32
+        # Mass under this may be wrong in its last digits, because terms of its sum underflowed.
+        self.floor = model.tag_count * (1e-30 if single else 1e-290)
+        # A score beyond this rounds away the differences that Viterbi compares.
+        self.moderate = 2.0**12 if single else 2.0**24
+        self.has_huge_score = max(self.start_shift, self.end_shift, self.step_shift) >= self.moderate
+
+    @cached_property
+    def edge_scores(self) -> Array:
+        """The start and the end."""
+        return self._padded(np.stack([self.start, self.end]), -np.inf)
+
+    @cached_property
+    def scores_from(self) -> Array:
+        return self._padded(self.transitions, -np.inf)
+
+    @cached_property
+    def scores_into(self) -> Array:
+        return self._transposed(self.transitions, -np.inf)
+
+    @cached_property
+    def edge_factors(self) -> Array:
+        """The start's and the end's factors, their surprises, and the sum of the factors into each tag."""
+        with np.errstate(over="ignore"):
+            relative = np.stack([self.start - self.start_shift, self.end - self.end_shift])
+        into = np.exp(self._relative_steps).sum(axis=0) * (len(self.start) if self.uniform else 1)
+        return self._padded(np.vstack([np.exp(relative), surprises(relative), into]), 0)
+
+    @cached_property
+    def factors_from(self) -> Array:
+        """exp(score), scaled so that the largest is 1."""
+        return self._padded(np.exp(self._relative_steps), 0)
+
+    @cached_property
+    def factors_into(self) -> Array:
+        return self._transposed(np.exp(self._relative_steps), 0)
+
+    @cached_property
+    def surprises_into(self) -> Array:
+        """factor × −log(factor), for the entropy."""
+        return self._transposed(np.exp(self._relative_steps) * surprises(self._relative_steps), 0)
+
+    @property
+    def _relative_steps(self) -> Array:
+        with np.errstate(over="ignore"):
+            return self.transitions - self.step_shift
+
+    def _transposed(self, matrix: Array, fill: float) -> Array:
+        return self._padded(matrix if self.uniform else matrix.T, fill)
+
+    def _padded(self, rows: Array, fill: float) -> Array:
+        size = len(rows) * self.width * self.dtype.itemsize
+        memory = np.empty(size + 64, np.uint8)  # rows that start on a cache line load faster
+        padded = memory[-memory.ctypes.data % 64 :][:size].view(self.dtype).reshape(len(rows), self.width)
+        padded[:] = fill
+        with np.errstate(over="ignore"):
+            padded[:, : rows.shape[1]] = rows
+        return padded
+
+
+def surprises(relative: Array) -> Array:
+    """−score, capped where its factor is 0 anyway, so that their product is no NaN."""
+    return np.asarray(np.minimum(-relative, 1000))
+
+
+@lru_cache(maxsize=4)
+def tables_of(model: Model, dtype: np.dtype[np.floating], width: int) -> Tables:
+    return Tables(model, dtype, width)

@@ -1,0 +1,125 @@
+"""A CRF's weights, from each of the layouts that frameworks save them in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import MAX_TAGS, Array
+
+LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
+FLAIR_START, FLAIR_STOP = "<START>", "<STOP>"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Scores in float64, where -inf forbids. The arrays must not change: kernels keep tables made from them."""
+
+    start: Array  # [K]
+    end: Array  # [K]
+    transitions: Array | None  # [from, to]; None for a plain softmax, which then costs no K × K
+
+    @property
+    def tag_count(self) -> int:
+        return len(self.start)
+
+
+def build_model(
+    matrix: Array | None,
+    tag_count: int,
+    *,
+    start: Array | None = None,
+    end: Array | None = None,
+    layout: str = "from-to",
+    names: tuple[str, ...] | None = None,
+) -> Model:
+    """The model for emissions of `tag_count` columns. `matrix` is [K+2, K], square in `layout`, or None."""
+    if layout not in LAYOUTS:
+        raise Trouble(f"There is no layout {layout!r}.", f"--layout takes {', '.join(LAYOUTS)}.")
+    if not 1 <= tag_count <= MAX_TAGS:
+        raise Trouble(
+            f"The emissions have {tag_count:,} columns.",
+            f"They need a column per tag, from 1 to {MAX_TAGS:,}.",
+            role="emissions",
+        )
+    edges = _edge(start, "start", tag_count), _edge(end, "end", tag_count)
+    if matrix is None:
+        if layout != "from-to":
+            raise Trouble(f"--layout {layout} describes a matrix, and there is none.", "Leave out --layout.")
+        return Model(*edges, None)
+
+    matrix = _scores(matrix, "transitions")
+    if matrix.shape == (tag_count + 2, tag_count):
+        if layout != "from-to":
+            raise Trouble(
+                f"The transitions are {list(matrix.shape)}, and --layout {layout} is for a square matrix.",
+                "Leave out --layout: a [K+2, K] matrix is start, end, then [from, to].",
+                role="transitions",
+            )
+        model = Model(matrix[0], matrix[1], matrix[2:])
+    elif matrix.shape != (tag_count, tag_count):
+        raise Trouble(
+            f"The transitions are {list(matrix.shape)}, but the emissions have {tag_count} tags.",
+            f"Give the same model's transitions, [{tag_count + 2}, {tag_count}] or [{tag_count}, {tag_count}].",
+            role="transitions",
+        )
+    elif layout == "paddle-viterbi":
+        model = _from_paddle_viterbi(matrix)
+    elif layout == "flair":
+        model = _from_flair(matrix, names or ())
+    else:
+        return Model(*edges, matrix if layout == "from-to" else matrix.T.copy())
+
+    if start is not None or end is not None:
+        raise Trouble(
+            "These transitions hold start and end scores already.",
+            "--start and --end go with a square matrix in the layout from-to or to-from.",
+            role="transitions",
+        )
+    return model
+
+
+def _from_paddle_viterbi(matrix: Array) -> Model:
+    if len(matrix) < 2:
+        raise Trouble("--layout paddle-viterbi needs a row for the start and one for the end.", role="transitions")
+    return Model(matrix[-1], matrix[-2], matrix)
+
+
+def _from_flair(matrix: Array, names: tuple[str, ...]) -> Model:
+    if len(names) != len(matrix) or FLAIR_START not in names or FLAIR_STOP not in names:
+        raise Trouble(
+            f"--layout flair needs {len(matrix)} tag names, with {FLAIR_START} and {FLAIR_STOP} among them.",
+            "Give the tagger's whole label dictionary as --tags.",
+        )
+    markers = [names.index(FLAIR_START), names.index(FLAIR_STOP)]
+    start, end, transitions = matrix[:, markers[0]].copy(), matrix[markers[1]].copy(), matrix.T.copy()
+    start[markers] = end[markers] = transitions[markers] = transitions[:, markers] = -np.inf
+    return Model(start, end, transitions)
+
+
+def _edge(values: Array | None, role: str, tag_count: int) -> Array:
+    if values is None:
+        return np.zeros(tag_count)
+    scores = _scores(values, role)
+    if scores.shape not in ((tag_count,), (1, tag_count), (tag_count, 1)):
+        raise Trouble(
+            f"The {role} scores are {list(scores.shape)}, but the emissions have {tag_count} tags.",
+            "Give one score per tag.",
+            role=role,
+        )
+    return scores.ravel()
+
+
+def _scores(values: Array, role: str) -> Array:
+    values = np.asarray(values)
+    if values.dtype.kind == "b" or not np.can_cast(values.dtype, np.float64, "same_kind"):
+        raise Trouble(f"The {role} scores are of type {values.dtype}.", "They must be real numbers.", role=role)
+    scores = np.array(values, np.float64, order="C")
+    if not (scores < np.inf).all():
+        index = np.argwhere(~np.atleast_1d(scores < np.inf))[0]
+        raise Trouble(
+            f"The {role} score at {index.tolist()} is {np.atleast_1d(scores)[tuple(index)]}.",
+            "Scores must be finite, or -inf to forbid. Did training diverge?",
+            role=role,
+        )
+    return scores

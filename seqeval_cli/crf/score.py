@@ -1,0 +1,75 @@
+"""How likely the gold tags are, and the gradients of their loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqeval_cli.crf.kernels import solve
+from seqeval_cli.crf.kernels.batch import Batch, require_known_tags
+from seqeval_cli.crf.model import Model
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import Array, Sequences
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    log_likelihood: Array  # [sequences]; -inf where gold is impossible
+    log_partition: Array  # [sequences]; -inf where no path exists
+    marginals: Array | None  # [tokens, K]; zeros where no path exists
+    grad_emissions: Array | None  # [tokens, K]
+    grad_transitions: Array | None  # [K + 2, K]: start, end, then [from, to]
+
+
+def score(
+    model: Model,
+    emissions: Sequences,
+    gold: Array,
+    device: Device,
+    *,
+    weights: Array | None = None,
+    marginals: bool = False,
+    grad_emissions: bool = False,
+    grad_transitions: bool = False,
+) -> Scores:
+    """The gradients are those of Σ weight × nll, to which impossible sequences add nothing."""
+    batch = Batch.of(model, emissions)
+    batch.tags = _gold_ids(gold, batch)
+    batch.weights = None if weights is None else _weights(weights, len(emissions))
+    batch.log_likelihood, batch.log_partition = np.zeros((2, len(emissions)))
+    if marginals:
+        batch.marginals = np.empty_like(batch.emissions)
+    if grad_emissions:
+        batch.grad_emissions = np.empty_like(batch.emissions)
+    if grad_transitions:
+        batch.grad_transitions = np.zeros((model.tag_count + 2, model.tag_count))
+    solve(batch, device)
+    return Scores(
+        batch.log_likelihood, batch.log_partition, batch.marginals, batch.grad_emissions, batch.grad_transitions
+    )
+
+
+def _gold_ids(gold: Array, batch: Batch) -> Array:
+    if gold.shape != (len(batch.emissions),) or (gold.size and gold.dtype.kind not in "iu"):
+        raise Trouble(
+            f"Gold is {gold.dtype} {list(gold.shape)}, for {len(batch.emissions):,} tokens.",
+            "It needs an integer id per token.",
+            role="gold",
+        )
+    if not np.can_cast(gold.dtype, np.int32):  # the kernels check ids, but narrowing could wrap one into range
+        require_known_tags(gold, batch)
+    return np.require(gold, np.int32, ("C", "A"))
+
+
+def _weights(weights: Array, sequences: int) -> Array:
+    weights = np.require(weights, np.float64, ("C", "A"))
+    if weights.shape != (sequences,):
+        raise Trouble(
+            f"The weights are {list(weights.shape)}, for {sequences:,} sequences.",
+            "Give one per sequence.",
+            role="weights",
+        )
+    if not np.isfinite(weights).all():
+        first = int(np.isfinite(weights).argmin())
+        raise Trouble(f"The weight is {weights[first]}.", "Weights must be finite.", role="weights", sequence=first)
+    return weights
