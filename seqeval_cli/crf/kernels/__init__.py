@@ -1,12 +1,13 @@
 """Running a batch on a device's kernels: the fast ones first, then the exact ones for the sequences left in doubt."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
-from seqeval_cli.crf.kernels import reference
 from seqeval_cli.crf.kernels.batch import Batch, Stage, path_limit, require_known_tags, require_scores
+from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
 from seqeval_cli.devices import Device
+from seqeval_cli.errors import warn
 from seqeval_cli.sequences import Indices
 
 # Runs a stage, fast or exact, on some sequences, longest first, and returns those that it cannot vouch for.
@@ -29,10 +30,22 @@ def solve(batch: Batch, device: Device) -> None:
 
 
 def _kernels(batch: Batch, device: Device) -> AbstractContextManager[Run]:
+    if device.kind == "cpu" and instruction_sets():
+        return nullcontext(SimdLauncher(batch, instruction_sets()[0]).run)
+    from seqeval_cli.crf.kernels import reference
+
     return reference.kernels(batch)
 
 
 def kernel_name(device: Device) -> str:
+    if device.kind != "cpu":
+        return device.kind
+    if instruction_sets():
+        return instruction_sets()[0].name
+    warn(
+        "The CRF kernels were not compiled, so this runs on NumPy, several times slower. "
+        "Install again with a C++ compiler, or pass --device numpy to accept it."
+    )
     return "numpy"
 
 

@@ -7,15 +7,20 @@ import numpy as np
 from seqeval_cli.crf.model import Model
 from seqeval_cli.sequences import Array
 
+# As in native/exact.h. Large parts are counted in units, so that no sum of them overflows.
+_LARGEST_SMALL, UNIT = 2.0**20, 2.0**40
+
 
 class Tables:
     """Rows are padded to `width` with tags that cannot occur. A softmax has one row in place of each K × K matrix."""
 
     def __init__(self, model: Model, dtype: np.dtype[np.floating], width: int) -> None:
         self.dtype, self.width = dtype, width
-        self.start, self.end = model.start, model.end
         self.uniform = model.transitions is None
-        self.transitions = np.zeros((1, model.tag_count)) if model.transitions is None else model.transitions
+        steps = np.zeros((1, model.tag_count)) if model.transitions is None else model.transitions
+        self.start, self.end, self.transitions = (
+            np.ascontiguousarray(scores, np.float64) for scores in (model.start, model.end, steps)
+        )
         highest = (float(scores.max()) for scores in (self.start, self.end, self.transitions))
         self.start_shift, self.end_shift, self.step_shift = (top if top > -np.inf else 0.0 for top in highest)
         single = dtype == np.float32
@@ -60,6 +65,11 @@ class Tables:
         """factor × −log(factor), for the entropy."""
         return self._transposed(np.exp(self._relative_steps) * surprises(self._relative_steps), 0)
 
+    @cached_property
+    def split_from(self) -> Array:
+        """For each tag, a row of large parts and a row of small parts."""
+        return self._padded(np.stack(split(self.scores_from), axis=1).reshape(-1, self.width), 0)
+
     @property
     def _relative_steps(self) -> Array:
         with np.errstate(over="ignore"):
@@ -69,13 +79,24 @@ class Tables:
         return self._padded(matrix if self.uniform else matrix.T, fill)
 
     def _padded(self, rows: Array, fill: float) -> Array:
-        size = len(rows) * self.width * self.dtype.itemsize
-        memory = np.empty(size + 64, np.uint8)  # rows that start on a cache line load faster
-        padded = memory[-memory.ctypes.data % 64 :][:size].view(self.dtype).reshape(len(rows), self.width)
+        padded = aligned_bytes(len(rows) * self.width * self.dtype.itemsize).view(self.dtype).reshape(-1, self.width)
         padded[:] = fill
         with np.errstate(over="ignore"):
             padded[:, : rows.shape[1]] = rows
         return padded
+
+
+def aligned_bytes(size: int) -> Array:
+    """Memory that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size]
+
+
+def split(scores: Array) -> tuple[Array, Array]:
+    """The large part, in UNITs, and the small part. One of them is 0."""
+    scores = scores.astype(np.float64)
+    large = np.abs(scores) > _LARGEST_SMALL
+    return np.where(large, scores / UNIT, 0), np.where(large, 0, scores)
 
 
 def surprises(relative: Array) -> Array:

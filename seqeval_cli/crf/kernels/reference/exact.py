@@ -7,17 +7,8 @@ surviving paths share then cancel, and do not round away what tells those paths 
 import numpy as np
 
 from seqeval_cli.crf.kernels.reference.timeline import Timeline
-from seqeval_cli.crf.kernels.tables import Tables
+from seqeval_cli.crf.kernels.tables import UNIT, Tables, split
 from seqeval_cli.sequences import Array
-
-# As in exact.h. Large parts are counted in units, so that no sum of them overflows.
-_LARGEST_SMALL, _UNIT = 2.0**20, 2.0**40
-
-
-def _split(scores: Array) -> tuple[Array, Array]:
-    scores = scores.astype(np.float64)
-    large = np.abs(scores) > _LARGEST_SMALL
-    return np.where(large, scores / _UNIT, 0), np.where(large, 0, scores)
 
 
 def _top(large: Array) -> Array:
@@ -28,7 +19,7 @@ def _top(large: Array) -> Array:
 
 def _relative(large: Array, small: Array) -> tuple[Array, Array, Array]:
     """The best along the first axis, in two parts, and every score less that best."""
-    relative = (large - _top(large)) * _UNIT + small
+    relative = (large - _top(large)) * UNIT + small
     best = _top(relative)
     return large.max(axis=0), best, relative - best
 
@@ -38,16 +29,14 @@ class _Forward:
 
     def __init__(self, timeline: Timeline, tables: Tables, *, summing: bool) -> None:
         self.timeline, self.tables = timeline, tables
-        self._transitions = _split(
-            tables.transitions[:, :1, None] if tables.uniform else tables.transitions[:, :, None]
-        )
-        self._end = _split(tables.end[:, None])
-        self._large, self._small = _split(timeline.emissions)
+        self._transitions = split(tables.transitions[:, :1, None] if tables.uniform else tables.transitions[:, :, None])
+        self._end = split(tables.end[:, None])
+        self._large, self._small = split(timeline.emissions)
         self._peaks = _top(self._large)
         self._large -= self._peaks
         self._centres = np.empty((2, len(timeline.step)))
 
-        incoming = _split(tables.start[:, None])
+        incoming = split(tables.start[:, None])
         for step in range(timeline.steps):
             here = timeline.at(step)
             if step:
@@ -61,7 +50,7 @@ class _Forward:
 
         self._final = self._total(*self._ways_out(timeline.last), summing)
         large = timeline.totals(self._peaks + self._centres[0]) + self._final[0]
-        self.total = large * _UNIT + (timeline.totals(self._centres[1]) + self._final[1])
+        self.total = large * UNIT + (timeline.totals(self._centres[1]) + self._final[1])
         self.possible = self._final[0] > -np.inf
 
     def _ways_into(self, step: int) -> tuple[Array, Array, Array]:
@@ -89,10 +78,10 @@ class ExactLattice(_Forward):
 
     def log_likelihood(self, tags: Array) -> Array:
         timeline = self.timeline
-        emitted, entering, ending = map(_split, timeline.terms(tags, self.tables))
+        emitted, entering, ending = map(split, timeline.terms(tags, self.tables))
         large = timeline.totals(entering[0] + (emitted[0] - self._peaks) - self._centres[0]) + ending[0]
         small = timeline.totals(entering[1] + emitted[1] - self._centres[1]) + ending[1]
-        return np.where(self.possible, (large - self._final[0]) * _UNIT + (small - self._final[1]), -np.inf)
+        return np.where(self.possible, (large - self._final[0]) * UNIT + (small - self._final[1]), -np.inf)
 
     def step_back(self, step: int, mass: Array, pairs: Array | None = None) -> Array:
         joint = _shares(self._ways_into(step)[2]) * mass
@@ -127,16 +116,16 @@ class ExactTrellis(_Forward):
         scores = np.empty((tables.width, *following.shape))
         scores[:, :going_on] = 0 if tables.uniform else tables.transitions[:, following[:going_on]]
         scores[:, going_on:] = tables.end[:, None, None]
-        large, small = _split(scores)
+        large, small = split(scores)
         relative = _relative(self._large[:, here, None] + large, self._small[:, here, None] + small)[2]
         return np.asarray(0 - relative.transpose(1, 2, 0))
 
     def scores(self, paths: Array, losses: Array) -> tuple[Array, Array]:
         timeline, scores = self.timeline, np.empty_like(losses)
         for rank, tags in enumerate(paths.T):
-            parts = zip(*map(_split, timeline.terms(tags, self.tables)), strict=True)
+            parts = zip(*map(split, timeline.terms(tags, self.tables)), strict=True)
             large, small = (timeline.totals(emitted + entering) + ending for emitted, entering, ending in parts)
-            scores[:, rank] = large * _UNIT + small
+            scores[:, rank] = large * UNIT + small
         return scores, np.zeros(len(losses), bool)
 
 

@@ -1,0 +1,105 @@
+// Vector primitives on padded rows of tags.
+#pragma once
+
+#include "team.h"
+
+// Tags j up to j + L::size of one token's emissions, with -inf for padding.
+template <class L> ALWAYS_INLINE auto load_emissions(const Job& job, const typename L::Real* token, int j) {
+    using Real = typename L::Real;
+    if (j + L::size < L::width(job)) return L::load(token + j);
+    const Real* end = static_cast<const Real*>(job.emissions) + job.tokens * job.tag_count;
+    return L::load_first(L::tag_count(job) - j, token + j, end, Real(-infinity()));
+}
+
+// exp(x) for x ≤ 0, to the last digit or two; exactly 0 where it would be subnormal, and NaN for NaN.
+template <class L> ALWAYS_INLINE auto exponential(typename L::Vector x) {
+    using Real = typename L::Real;
+    using Vector = typename L::Vector;
+    using F = Format<Real>;
+    constexpr Real log2_high = 0.693145751953125, log2_low = 1.42860682030941723212e-6, per_log2 = 1.4426950408889634;
+    constexpr Real rounder = 1.5 * (1LL << F::fraction_bits) + F::bias;  // leaves the biased exponent in the low bits
+    x = L::at_least(-F::bias * log2_high, x);
+    Vector exponent = x * per_log2 + rounder, whole = exponent - rounder;
+    Vector rest = x - whole * log2_high - whole * log2_low;
+    constexpr int degree = sizeof(Real) == 4 ? 6 : 12;
+    double coefficient = 1.0 / (degree == 6 ? 720 : 479001600);  // Taylor's, from 1 / degree!
+    Vector sum = L::all(Real(coefficient));
+    UNROLL for (int power = degree; power > 0; --power) sum = sum * rest + Real(coefficient *= power);
+    return sum * bits_as<Vector>(bits_as<typename L::Bits>(exponent) << F::fraction_bits);
+}
+
+// The two semirings.
+struct SumProduct {
+    template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return a * b; }
+    template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return a + b; }
+};
+struct MaxPlus {
+    template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return a + b; }
+    template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return L::max(a, b); }
+};
+
+// A product whose left factor is read number by number, and whose right factor is read in vectors.
+template <class Real> struct Factors {
+    const Real* left;
+    Size left_row, left_step;  // strides
+    const Real* right;
+    Size right_step;
+    int depth;
+};
+
+// The block of the product that fits in registers, from column j on.
+template <class L, class Ring, int rows, int vectors, class Sink>
+ALWAYS_INLINE void multiply_block(Factors<typename L::Real> f, int j, Sink sink) {
+    typename L::Vector sums[rows][vectors];
+    f.right += j;
+    UNROLL for (int r = 0; r < rows; ++r)
+        UNROLL for (int v = 0; v < vectors; ++v)
+            sums[r][v] = Ring::template times<L>(L::all(f.left[r * f.left_row]), L::load(f.right + v * L::size));
+    UNROLL_DEPTH for (int i = 1; i < f.depth; ++i) {
+        f.left += f.left_step, f.right += f.right_step;
+        typename L::Vector right[vectors];
+        UNROLL for (int v = 0; v < vectors; ++v) right[v] = L::load(f.right + v * L::size);
+        UNROLL for (int r = 0; r < rows; ++r) {
+            auto left = L::all(f.left[r * f.left_row]);
+            UNROLL for (int v = 0; v < vectors; ++v)
+                sums[r][v] = Ring::template plus<L>(sums[r][v], Ring::template times<L>(left, right[v]));
+        }
+    }
+    UNROLL for (int r = 0; r < rows; ++r)
+        UNROLL for (int v = 0; v < vectors; ++v) sink(r, j + v * L::size, sums[r][v]);
+}
+
+// Gives sink(row, j, vector) every vector of the product. Each is summed in the same order, whatever the blocks.
+template <class L, class Ring, int rows, int vectors = L::block_vectors(rows), class Sink>
+ALWAYS_INLINE void multiply(const Factors<typename L::Real>& factors, int width, Sink sink, int j = 0) {
+    for (; j + vectors * L::size <= width; j += vectors * L::size)
+        multiply_block<L, Ring, rows, vectors>(factors, j, sink);
+    if constexpr (vectors > 1) multiply<L, Ring, rows, (vectors + 1) / 2>(factors, width, sink, j);
+}
+
+// out[r, j] = ⊕ᵢ in[r, i] ⊗ matrix[i, j], for at least the first `live` rows.
+template <class L, class Ring>
+ALWAYS_INLINE void advance(const Job& job, const typename L::Real* in, const void* matrix, typename L::Real* out, int live) {
+    using Real = typename L::Real;
+    const int width = L::width(job);
+    Factors<Real> factors{in, width, 1, static_cast<const Real*>(matrix), width, L::tag_count(job)};
+    auto store = [=](int r, int j, typename L::Vector sum) { L::store(out + r * width + j, sum); };
+    L::sync();
+    if (live == 1) multiply<L, Ring, 1>(factors, width, store);
+    else multiply<L, Ring, L::rows>(factors, width, store);
+    L::sync();
+}
+
+template <class L> ALWAYS_INLINE void fill_row(const Job& job, typename L::Real* row, typename L::Real value) {
+    for (int j = 0; j < L::width(job); j += L::size) L::store(row + j, L::all(value));
+}
+
+template <class L> ALWAYS_INLINE void copy_row(const Job& job, typename L::Real* to, const typename L::Real* from) {
+    for (int j = 0; j < L::width(job); j += L::size) L::store(to + j, L::load(from + j));
+}
+
+template <class L> ALWAYS_INLINE auto dot(const Job& job, const typename L::Real* a, const typename L::Real* b) {
+    auto sum = L::all(0);
+    for (int j = 0; j < L::width(job); j += L::size) sum += L::load(a + j) * L::load(b + j);
+    return L::sum_of(sum);
+}

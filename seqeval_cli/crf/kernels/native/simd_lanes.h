@@ -1,0 +1,120 @@
+// Lanes of the widest vector that this file is compiled for, by GCC's and Clang's vector extensions.
+#pragma once
+
+#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_DEPTH _Pragma("GCC unroll 2")
+
+#include "team.h"
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kRegisters = 16;
+#else
+constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+
+template <class T, int count> struct VectorOf {
+    typedef T Type __attribute__((vector_size(count * sizeof(T))));
+};
+
+// `vectors` is the number of them in a row, or 0 to read it from the job. Short rows gain much from knowing it.
+template <class Real_, int vectors> struct SimdLanes {
+    using Real = Real_;
+    static constexpr int size = kVectorBytes / sizeof(Real), threads = 1, rows = 4;
+    static constexpr unsigned all_lanes = (1u << size) - 1;
+    using Vector = typename VectorOf<Real, size>::Type;
+    using Mask = decltype(Vector{} < Vector{});
+    using Bits = typename VectorOf<typename Format<Real>::Unsigned, size>::Type;
+
+    static constexpr int block_vectors(int block_rows) {
+        const int most = block_rows == 1 ? 8 : kRegisters == 32 ? 4 : 3;
+        return vectors && vectors < most ? vectors : most;
+    }
+    static ALWAYS_INLINE int tag_count(const Job& job) { return int(job.tag_count); }
+    static ALWAYS_INLINE int width(const Job& job) { return vectors ? vectors * size : int(job.width); }
+    static ALWAYS_INLINE int rank() { return 0; }
+    static ALWAYS_INLINE void sync() {}
+    static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
+
+    static ALWAYS_INLINE Vector all(Real value) { return value - Vector{}; }
+    static ALWAYS_INLINE Vector load(const Real* from) { return *reinterpret_cast<const Unaligned*>(from); }
+    static ALWAYS_INLINE void store(Real* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
+
+    // The first `count` numbers, then `fill`. Memory may be read up to `end`.
+    static ALWAYS_INLINE Vector load_first(int count, const Real* from, const Real* end, Real fill) {
+        if (__builtin_expect(end - from < size, 0)) return load_slowly(count, from, fill);
+        return numbers(Lanes()) < count ? load(from) : all(fill);
+    }
+
+    static ALWAYS_INLINE void add_to(double* sums, Vector value, double weight) {
+        Real numbers[size];
+        store(numbers, value);
+        for (int lane = 0; lane < size; ++lane) sums[lane] += weight * numbers[lane];
+    }
+
+    // b where either is NaN. GCC does not find the one instruction by itself.
+    static ALWAYS_INLINE Vector max(Vector a, Vector b) {
+#if defined(__AVX512F__)
+        if constexpr (single) return _mm512_max_ps(a, b); else return _mm512_max_pd(a, b);
+#elif defined(__AVX2__)
+        if constexpr (single) return _mm256_max_ps(a, b); else return _mm256_max_pd(a, b);
+#elif defined(__SSE2__)
+        if constexpr (single) return _mm_max_ps(a, b); else return _mm_max_pd(a, b);
+#else
+        return a > b ? a : b;
+#endif
+    }
+
+    static ALWAYS_INLINE Vector at_least(Real bound, Vector value) { return max(all(bound), value); }  // keeps NaN
+
+    // A bit for each lane.
+    static ALWAYS_INLINE unsigned lanes_where(Mask mask) {
+#if defined(__AVX512F__)
+        if constexpr (single) return _mm512_movepi32_mask(__m512i(mask)); else return _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+        if constexpr (single) return _mm256_movemask_ps(Vector(mask)); else return _mm256_movemask_pd(Vector(mask));
+#elif defined(__SSE2__)
+        if constexpr (single) return _mm_movemask_ps(Vector(mask)); else return _mm_movemask_pd(Vector(mask));
+#else
+        unsigned bits = 0;
+        for (int lane = 0; lane < size; ++lane) bits |= unsigned(mask[lane] & 1) << lane;
+        return bits;
+#endif
+    }
+
+    static ALWAYS_INLINE Real max_of(Vector value) { return fold<size / 2>(value, max)[0]; }
+    static ALWAYS_INLINE Real sum_of(Vector value) { return fold<size / 2>(value, add)[0]; }
+
+    static Vector log(Vector value) {
+        for (int lane = 0; lane < size; ++lane) value[lane] = ::log(value[lane]);
+        return value;
+    }
+
+private:
+    typedef Real Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(Real))));
+    using Lanes = std::make_integer_sequence<int, size>;
+    static constexpr bool single = sizeof(Real) == 4;
+
+    static ALWAYS_INLINE Vector add(Vector a, Vector b) { return a + b; }
+    template <int... lane> static ALWAYS_INLINE Mask numbers(std::integer_sequence<int, lane...>) { return Mask{lane...}; }
+
+    template <int distance, int... lane> static ALWAYS_INLINE Vector swapped(Vector value, std::integer_sequence<int, lane...>) {
+#ifdef __clang__
+        return __builtin_shufflevector(value, value, (lane ^ distance)...);
+#else
+        return __builtin_shuffle(value, Mask{(lane ^ distance)...});
+#endif
+    }
+
+    template <int distance, class Combine> static ALWAYS_INLINE Vector fold(Vector value, Combine combine) {
+        if constexpr (distance == 0) return value;
+        else return fold<distance / 2>(combine(value, swapped<distance>(value, Lanes())), combine);
+    }
+
+    static ALWAYS_INLINE Vector load_slowly(int count, const Real* from, Real fill) {
+        Real numbers[size];
+        for (int lane = 0; lane < size; ++lane) numbers[lane] = lane < count ? from[lane] : fill;
+        return load(numbers);
+    }
+};
