@@ -49,15 +49,18 @@ class Device:
             raise Trouble(f"{self} is out of memory.", "Free the GPU, or use --device cpu.") from error
 
 
-def open_device(name: str) -> Device:
-    """The device of that name, once it is known to be there."""
+def parse_device(name: str) -> Device:
     match = re.fullmatch(r"(cpu|numpy)|cuda(?::(\d{1,4}))?", name.strip().lower())
     if not match:
         raise Trouble(f"There is no device {name!r}.", "--device takes cpu, numpy, cuda or cuda:N.")
-    if match[1]:
-        return Device(match[1])
-    device = Device("cuda", int(match[2] or 0))
-    _require_gpu(device)
+    return Device(match[1]) if match[1] else Device("cuda", int(match[2] or 0))
+
+
+def open_device(name: str) -> Device:
+    """The device of that name, once it is known to be there."""
+    device = parse_device(name)
+    if device.kind == "cuda":
+        _require_gpu(device)
     return device
 
 

@@ -21,13 +21,27 @@ class Trouble(ValueError):
         role: str | None = None,
         sequence: int | None = None,
         token: int | None = None,
+        file: str | None = None,
+        line: int | None = None,
     ) -> None:
         super().__init__(message)
         self.message, self.hint = message, hint
         self.role, self.sequence, self.token = role, sequence, token
+        self.file, self.line = file, line
+        self.row: int | None = None  # the sequence's number within its own shard
+
+    @property
+    def finding(self) -> str:
+        """The message, led by its place."""
+        own = "" if self.row in (None, self.sequence) else f" ({self.row} in this file)"
+        sequence = None if self.sequence is None else f"{self.sequence}{own}"
+        numbers = {"line": self.line, "sequence": sequence, "token": self.token}
+        place = [self.file] if self.file else []
+        place += [f"{word} {number}" for word, number in numbers.items() if number is not None]
+        return f"{', '.join(place)}: {self.message}" if place else self.message
 
     def __str__(self) -> str:
-        return f"{self.message} {self.hint}".rstrip()
+        return f"{self.finding} {self.hint}".rstrip()
 
 
 class Notice(UserWarning):

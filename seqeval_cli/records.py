@@ -1,6 +1,8 @@
 """The base of every result."""
 
 import dataclasses
+import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,3 +26,20 @@ class Record(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types. A number that is not finite becomes None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def json_line(result: Mapping[str, Any]) -> str:
+    return json.dumps(plain(result), allow_nan=False) + "\n"

@@ -21,6 +21,11 @@ def offsets_of(lengths: Array) -> Indices:
     return offsets
 
 
+def runs(starts: Indices, offsets: Indices) -> Indices:
+    """Consecutive positions from each of `starts`, as many as the matching sequence of `offsets` has, end to end."""
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
+
+
 def trouble_at(offsets: Indices, position: int, role: str, message: str, hint: str = "") -> Trouble:
     """An error at a position among all tokens, placed by its sequence and token."""
     sequence = int(np.searchsorted(offsets, position, side="right")) - 1
@@ -45,6 +50,12 @@ class Sequences:
     @property
     def lengths(self) -> Indices:
         return np.diff(self.offsets)
+
+    def take(self, indices: Indices) -> "Sequences":
+        """These sequences, in this order."""
+        lengths = self.lengths[indices]
+        offsets = offsets_of(lengths)
+        return replace(self, values=self.values[runs(self.offsets[indices], offsets)], offsets=offsets)
 
     def between(self, start: int, stop: int) -> "Sequences":
         """Sequences `start` up to `stop`, sharing these values."""

@@ -38,6 +38,15 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
+class Counted:
+    """One prediction of one batch."""
+
+    counts: Counts
+    seen: frozenset[str]  # the types of both sides' chunks, counted or not
+    fractions: list[Array]  # as Matched.fractions, where they were asked for
+
+
+@dataclass(frozen=True, eq=False)
 class Matched:
     """A batch's gold and predicted chunks, and the credit earned."""
 
@@ -49,6 +58,9 @@ class Matched:
     @classmethod
     def of(cls, gold: Reading, pred: Reading, match: str) -> "Matched":
         return cls(gold, pred, credits(gold.chunks, pred.chunks, match), 1 if match == "partial" else 2)
+
+    def counted(self, by_sequence: bool) -> Counted:
+        return Counted(self.counts(), self.gold.seen | self.pred.seen, self.fractions() if by_sequence else [])
 
     def counts(self) -> Counts:
         tags, types = self.gold.tags, self.gold.types

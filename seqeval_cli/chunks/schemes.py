@@ -99,6 +99,8 @@ class TagTable:
 @lru_cache(maxsize=64)
 def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) -> TagTable:
     """Read every name. Without a scheme, the prefixes of all schemes are understood."""
+    if len(names) > MAX_TAGS:
+        raise Trouble(f"There are {len(names):,} tags, and at most {MAX_TAGS:,} can be read as chunks.")
     scheme = scheme_name(scheme) if scheme else None
     rules = SCHEMES[scheme] if scheme else _ANY_SCHEME
     prefixes, type_names, unreadable = ["O"] * len(names), {}, {}

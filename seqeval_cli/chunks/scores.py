@@ -82,7 +82,7 @@ def figures(counts: Counts, listed: Iterable[str] = (), strict: bool = False) ->
         sequences=counts.sequences,
         tokens=counts.tokens,
         accuracy=float(_ratio(counts.right_tags, counts.tokens)),
-        **Scores.of(*(sum(side.values()) for side in sides)),
+        **vars(Scores.of(*(sum(side.values()) for side in sides))),
         macro=_average(ratios, [1] * len(rows)),
         weighted=_average(ratios, [gold for gold, _, _ in rows.values()]),
         types={name: Scores.of(*row) for name, row in rows.items()},

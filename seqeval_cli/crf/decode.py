@@ -33,11 +33,15 @@ class Decoded:
     score: Array
     sequence: Array
     rank: Array
-    probability: Array | None = None
+    log_probability: Array | None = None
     entropy: Array | None = None  # of all the sequence's paths, in nats
     confidence: Array | None = None  # aligned with paths.values
     marginals: Array | None = None  # [tokens, K]
     chunks: LikelyChunks | None = None
+
+    @property
+    def probability(self) -> Array | None:
+        return None if self.log_probability is None else np.exp(self.log_probability)
 
 
 def decode(
@@ -84,15 +88,15 @@ def decode(
     else:
         sequence, rank = np.nonzero(found)
         offsets = offsets_of(batch.lengths[sequence])
-    probability = None
+    log_probability = None
     if confidence and batch.log_likelihood is not None:
-        probability = np.exp(batch.log_likelihood[:, None] - batch.path_losses)[found]
+        log_probability = (batch.log_likelihood[:, None] - batch.path_losses)[found]
     return Decoded(
         Sequences(_of_paths(batch.tags, found, batch), offsets, emissions.names),
         batch.path_scores[found],
         sequence,
         rank,
-        probability,
+        log_probability,
         entropy=None if batch.entropy is None else batch.entropy[sequence],
         confidence=None if batch.confidence is None else _of_paths(batch.confidence, found, batch),
         marginals=batch.marginals,

@@ -1,5 +1,6 @@
 """Where bytes live: the local disk, or a file system that pyarrow opens by URI."""
 
+import contextlib
 import functools
 import io
 import os
@@ -41,6 +42,29 @@ def remote(uri: str) -> tuple[Any, str]:
 def shown(path: str) -> str:
     """A path as messages and results give it: without a URI's credentials."""
     return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
+
+
+def joined(folder: str, relative: str) -> str:
+    bare, query = split_query(folder)
+    return f"{bare.rstrip('/')}/{relative}{query}" if bare else relative
+
+
+def make_folder(path: str) -> None:
+    if not is_remote(path):
+        os.makedirs(path, exist_ok=True)
+        return
+    system, inner = remote(path)
+    if system.type_name not in ("s3", "gcs"):  # where folders are only prefixes
+        system.create_dir(inner)
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        if is_remote(path):
+            system, inner = remote(path)
+            system.delete_file(inner)
+        else:
+            os.remove(path)
 
 
 @dataclass(frozen=True)

@@ -47,13 +47,13 @@ def _at_least_single(dtype: DType) -> DType:
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype.newbyteorder("=")
 
 
-def _working_type(dtype: DType) -> DType:
+def working_type(dtype: DType) -> DType:
     return np.dtype(np.int64) if dtype.kind in "iu" else _at_least_single(dtype)
 
 
 def bytes_needed(operands: Sequence[Operand], elements: int, dtype: DType) -> int:
     """The memory that `evaluate` takes, where the work holds `elements` at once besides the operands."""
-    working = _working_type(dtype)
+    working = working_type(dtype)
     sizes = [int(np.prod(operand.shape, dtype=object)) for operand in operands]
     unconverted = sum(
         size * operand.dtype.itemsize for size, operand in zip(sizes, operands, strict=True) if operand.dtype != working
@@ -64,7 +64,7 @@ def bytes_needed(operands: Sequence[Operand], elements: int, dtype: DType) -> in
 
 def converted(array: Array, dtype: DType, name: str) -> Array:
     """A host array in the type in which a result of `dtype` is computed. Floats may round, but no value is lost."""
-    return _cast(array, _working_type(dtype), name)
+    return _cast(array, working_type(dtype), name)
 
 
 def _cast(array: Array, dtype: DType, name: str) -> Array:

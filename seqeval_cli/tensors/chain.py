@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Array
+from seqeval_cli.tensors.einsum_plan import Contraction
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
 
 
@@ -56,6 +57,22 @@ class ChainPlan:
         for product in self.products:
             texts[product.span] = f"({texts[product.left]} {texts[product.right]})"
         return [texts[product.span] for product in self.products]
+
+    def contractions(self) -> list[Contraction]:
+        """The products as einsum's steps. The first operand keeps its rows even if there is but one."""
+
+        def labels(start: int, stop: int) -> str:
+            return "".join(chr(0x4E00 + edge) for edge in (start, stop) if self.sizes[edge] != 1 or not edge)
+
+        numbers = {(index, index + 1): index for index in range(len(self.sizes) - 1)}
+        steps = []
+        for product in self.products:
+            numbers[product.span] = len(numbers)
+            operands = numbers[product.left], numbers[product.right]
+            inputs = labels(*product.left), labels(*product.right)
+            flops = 2 * self.cost(product)
+            steps.append(Contraction(numbers[product.span], operands, inputs, labels(*product.span), flops))
+        return steps
 
     def peak(self, derivatives: int = 0) -> int:
         """The most elements held at once besides the operands, with that many orders of gradient."""

@@ -1,6 +1,7 @@
 """How far apart two runs of elements are, and which pairs are too far. NumPy and CuPy run the same code."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,10 +72,10 @@ def measure(x: Array, y: Array, tolerance: Tolerance, device: Device) -> Differe
     mismatched = gaps > bounds
     if excess is not None:
         mismatched |= (gaps == bounds) & (excess > 0)
+    if tolerance.ulps is not None and (grid := _narrower(x.dtype, y.dtype)):
+        mismatched &= ~_within_steps(x, y, grid, tolerance.ulps, xp)
     if not finite:
         mismatched = xp.where(xp.isinf(gaps), ratios > tolerance.rtol, mismatched)
-    if tolerance.ulps is not None and (grid := _narrower(x.dtype, y.dtype)):
-        mismatched &= ~_within_steps(wide_x, wide_y, grid, tolerance.ulps)
     return Differences(gaps, worst, largest, relative, mismatched)
 
 
@@ -116,32 +117,24 @@ def _narrower(x: DType, y: DType) -> Any:
     """The `finfo` of the float type with the coarser steps; None unless both are floats."""
     if not all(is_float(dtype) or dtype.kind == "c" for dtype in (x, y)):
         return None
-    from ml_dtypes import finfo
-
+    # ml_dtypes is slow to import, and whoever made an array of one of its types has done so.
+    finfo = sys.modules.get("ml_dtypes", np).finfo
     grid = min((finfo(dtype.newbyteorder("=")) for dtype in (x, y)), key=lambda info: info.nmant)
     if grid.nmant > 52:
         raise Trouble(f"--ulps cannot count steps of {x}.", "Use --rtol.")
     return grid
 
 
-def _within_steps(x: Array, y: Array, grid: Any, limit: int) -> Array:
-    """Where both are finite on the grid, and at most `limit` steps apart there."""
+def _within_steps(x: Array, y: Array, grid: Any, limit: int, xp: Any) -> Array:
+    """Where both are finite once rounded to the grid, and at most `limit` steps apart there."""
     if x.dtype.kind == "c" or y.dtype.kind == "c":
-        return _within_steps(x.real, y.real, grid, limit) & _within_steps(x.imag, y.imag, grid, limit)
-    xp = namespace(x)
-    from_x, from_y = _steps_from_zero(x, grid), _steps_from_zero(y, grid)
-    last = int(_steps_from_zero(np.array([float(grid.max)]), grid)[0])
+        return _within_steps(x.real, y.real, grid, limit, xp) & _within_steps(x.imag, y.imag, grid, limit, xp)
+    # Without its sign, a float's bits count its steps from zero.
+    unsigned = np.dtype(f"u{grid.dtype.itemsize}")
+    x_bits, y_bits = (xp.asarray(side.astype(grid.dtype, copy=False).view(unsigned)) for side in (x, y))
+    sign, last = unsigned.type(1 << (grid.bits - 1)), np.array(grid.max, grid.dtype).view(unsigned)[()]
+    from_x, from_y = x_bits & ~sign, y_bits & ~sign
     larger, smaller = xp.maximum(from_x, from_y), xp.minimum(from_x, from_y)
-    apart = xp.where((x < 0) == (y < 0), larger - smaller, larger + smaller)
-    within: Array = (apart <= np.uint64(min(limit, 2**64 - 1))) & (larger <= last) & xp.isfinite(x) & xp.isfinite(y)
+    apart = xp.where((x_bits ^ y_bits) < sign, larger - smaller, larger + smaller)
+    within: Array = (apart <= unsigned.type(min(limit, np.iinfo(unsigned).max))) & (larger <= last)
     return within
-
-
-def _steps_from_zero(values: Array, grid: Any) -> Array:
-    """The rank of each magnitude among the grid's floats, rounded to the nearest, as uint64."""
-    xp = namespace(values)
-    magnitudes = abs(values).astype(np.float64, copy=False)
-    exponents = xp.frexp(xp.maximum(magnitudes, 2.0 ** int(grid.minexp)))[1] - 1  # subnormals share the lowest
-    within_binade = xp.rint(xp.ldexp(magnitudes, int(grid.nmant) - exponents)).astype(np.uint64)
-    ranks: Array = ((exponents - int(grid.minexp)).astype(np.uint64) << np.uint64(grid.nmant)) + within_binade
-    return ranks

@@ -1,14 +1,14 @@
 """Running an einsum plan on NumPy or CuPy arrays: each pair is one batched matrix product."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from seqeval_cli.devices import namespace
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.einsum_plan import EinsumPlan
+from seqeval_cli.tensors.einsum_plan import Contraction, EinsumPlan
 
 
 class Labelled(NamedTuple):
@@ -28,21 +28,25 @@ class Labelled(NamedTuple):
 
 def contract(plan: EinsumPlan, operands: Sequence[Array]) -> Array:
     """The result, in C order. The operands have one dtype, and the shapes that the plan was made for."""
-    xp = namespace(operands[0])
     if any(operand.size == 0 for operand in operands):
-        zeros: Array = xp.zeros(plan.shape, operands[0].dtype)
+        zeros: Array = namespace(operands[0]).zeros(plan.shape, operands[0].dtype)
         return zeros
-    live = {
-        number: _diagonal(Labelled(operand.squeeze(), term))
-        for number, (operand, term) in enumerate(zip(operands, plan.terms, strict=True))
-    }
-    for number, step in enumerate(plan.steps, len(operands)):
-        if len(step.operands) == 1:
-            live[number] = _sum_to(live.pop(0), step.output)
-        else:
-            live[number] = _product(live.pop(step.operands[0]), live.pop(step.operands[1]), step.output)
-    result: Array = xp.ascontiguousarray(live[number].transposed(step.output)).reshape(plan.shape)
-    return result
+    squeezed = {number: operand.squeeze() for number, operand in enumerate(operands)}
+    return run_steps(plan.steps, squeezed)[plan.steps[-1].number].reshape(plan.shape)
+
+
+def run_steps(steps: Sequence[Contraction], operands: Mapping[int, Array]) -> dict[int, Array]:
+    """The results that no step uses, by number, each in C order with the axes of its step's output."""
+    live: dict[int, Labelled] = {}
+    for step in steps:
+        sides = [
+            live.pop(number) if number in live else _diagonal(Labelled(operands[number], labels))
+            for number, labels in zip(step.operands, step.inputs, strict=True)
+        ]
+        live[step.number] = _product(sides[0], sides[1], step.output) if sides[1:] else _sum_to(sides[0], step.output)
+        del sides
+    ordered = {step.number: live[step.number].transposed(step.output) for step in steps if step.number in live}
+    return {number: namespace(array).asarray(array, order="C") for number, array in ordered.items()}
 
 
 def _diagonal(tensor: Labelled) -> Labelled:

@@ -13,6 +13,7 @@ from seqeval_cli.tensors.operands import Shape
 class Contraction:
     """One step. The operands are numbered from 0, and each step's result takes the next number."""
 
+    number: int
     operands: tuple[int, ...]  # two; or one, where the equation has no more
     inputs: tuple[str, ...]  # their labels, without size-1 axes
     output: str
@@ -65,7 +66,7 @@ def _only(term: str, wanted: Iterable[str]) -> str:
 
 def _steps(terms: Sequence[str], output: str, sizes: dict[str, int]) -> tuple[Contraction, ...]:
     if len(terms) == 1:
-        return (Contraction((0,), tuple(terms), output, _loop_flops(terms, output, sizes)),)
+        return (Contraction(1, (0,), tuple(terms), output, _loop_flops(terms, output, sizes)),)
     uses = Counter(label for term in (*terms, output) for label in set(term))
     live = list(enumerate(terms))
     steps: list[Contraction] = []
@@ -79,8 +80,9 @@ def _steps(terms: Sequence[str], output: str, sizes: dict[str, int]) -> tuple[Co
         # A label that neither the other side nor the result has is summed before the product.
         reduced = [_only(left, right + result), _only(right, left + result)]
         flops = sum(_loop_flops([term], kept, sizes) for term, kept in zip((left, right), reduced, strict=True))
-        live.append((len(terms) + len(steps), result))
-        steps.append(Contraction((first, second), (left, right), result, flops + _loop_flops(reduced, result, sizes)))
+        flops += _loop_flops(reduced, result, sizes)
+        steps.append(Contraction(len(terms) + len(steps), (first, second), (left, right), result, flops))
+        live.append((steps[-1].number, result))
     return tuple(steps)
 
 
@@ -96,12 +98,12 @@ def _pairs(terms: Sequence[str], output: str, sizes: dict[str, int]) -> list[tup
 def _peak(steps: Sequence[Contraction], sizes: dict[str, int]) -> int:
     held: dict[int, int] = {}
     peak = 0
-    for number, step in enumerate(steps, len(steps) + 1):
+    for step in steps:
         result = _size(step.output, sizes)
         # A matrix product reads a matrix where it lies, but may need a reordered copy of anything larger.
         copies = sum(_size(term, sizes) for term in step.inputs if len(term) > 2 and len(step.inputs) == 2)
         peak = max(peak, sum(held.values()) + copies + result)
-        held = {key: size for key, size in held.items() if key not in step.operands} | {number: result}
+        held = {key: size for key, size in held.items() if key not in step.operands} | {step.number: result}
     last = steps[-1]
     peak = max(peak, result * (1 + (len(last.output) > 2)))  # its axes may have to be put in order
     return result if 0 in sizes.values() else peak

@@ -16,7 +16,7 @@ from seqeval_cli.tensors.operands import Box, Shape
 
 LISTED = 8  # mismatches that are kept, to be shown
 EDGES = (*(float(f"1e{power}") for power in range(-20, 21)), math.inf)  # bin n is EDGES[n - 1] up to EDGES[n]
-CACHED = 1 << 15  # elements whose float64 temporaries stay in a core's cache
+CACHED = 1 << 16  # elements whose float64 temporaries stay in a core's cache
 
 
 class Pair(NamedTuple):

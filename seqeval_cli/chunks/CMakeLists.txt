@@ -1,0 +1,3 @@
+nanobind_add_module(_counter NOMINSIZE counter.cpp)
+target_compile_options(_counter PRIVATE -O3)
+install(TARGETS _counter LIBRARY DESTINATION seqeval_cli/chunks)

@@ -1,0 +1,1 @@
+"""CoNLL columns: a token a line, a blank line between sequences."""

@@ -1,0 +1,104 @@
+"""Finding the fields of many lines at once, as positions in their bytes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.files.columns import from_numpy, to_numpy
+from seqeval_cli.sequences import Array, Indices
+
+_TAB, _NEWLINE, _SPACE = b"\t\n "
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    block: bytes
+    starts: Indices  # of each field
+    ends: Indices
+    firsts: Indices  # each line's first field
+    counts: Indices  # of each line's fields; 0 if it is blank
+    heads: Indices  # where each line starts
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def text(self, line: int) -> str:
+        start = int(self.heads[line])
+        return self.block[start : self.block.index(b"\n", start)].decode()
+
+    def fields(self, line: int) -> list[str]:
+        own = slice(self.firsts[line], self.firsts[line] + self.counts[line])
+        spans = zip(self.starts[own].tolist(), self.ends[own].tolist(), strict=True)
+        return [self.block[start:end].decode().strip(" ") for start, end in spans]
+
+    def starting_with(self, prefix: bytes, among: Indices | None = None) -> Indices:
+        """The lines whose first field does."""
+        data = np.frombuffer(self.block, np.uint8)
+        if among is None and prefix[:1] not in self.block:
+            return np.zeros(0, np.int64)
+        lines = np.flatnonzero(self.counts) if among is None else among
+        at = self.starts[self.firsts[lines]]
+        for offset, byte in enumerate(prefix):  # the line feed ends a match before the block does
+            matching = np.flatnonzero(data[at + offset] == byte)
+            lines, at = lines[matching], at[matching]
+        return lines
+
+    def strings(self, fields: Indices) -> Any:
+        """These fields, in rising order, as Arrow strings."""
+        return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
+
+    def codes(self, fields: Indices) -> tuple[Array, Any]:
+        """These fields as indices into an Arrow array of the different ones."""
+        every_other = pa.py_buffer(b"\x55" * (len(fields) // 4 + 1))
+        encoded = self._with_gaps(fields, every_other).dictionary_encode()
+        indices = pa.Array.from_buffers(pa.int32(), len(encoded), [None, encoded.buffers()[1]])
+        return to_numpy(indices)[::2], encoded.dictionary
+
+    def _with_gaps(self, fields: Indices, valid: Any) -> Any:
+        """Strings over the block itself, with no copy: each field, then what lies before the next."""
+        offsets = np.full(2 * len(fields) + 1, len(self.block), np.int32)
+        offsets[:-1:2], offsets[1::2] = self.starts[fields], self.ends[fields]
+        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(self.block)]
+        return pa.Array.from_buffers(pa.string(), 2 * len(fields), buffers)
+
+
+def split_lines(block: bytes) -> Lines:
+    """Fields split at tabs, or at runs of spaces in a line without tabs; trailing white space is dropped."""
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data <= _SPACE)
+    kinds = data[ends]
+    newline, tab, space = kinds == _NEWLINE, kinds == _TAB, kinds == _SPACE
+    if not (separator := newline | tab | space).all():  # other control characters are text, unless they trail
+        if b"\f" in block or b"\v" in block:
+            stripped = b"\n".join(line.rstrip() for line in block.split(b"\n"))
+            if len(stripped) < len(block):
+                return split_lines(stripped)
+        ends, newline, tab, space = ends[separator], newline[separator], tab[separator], space[separator]
+
+    # A stretch is what lies between two separators. In a tidy block, the stretches are the fields.
+    starts = np.empty_like(ends)
+    starts[0] = 0
+    np.add(ends[:-1], 1, out=starts[1:])
+    empty = starts == ends
+    lasts = np.flatnonzero(newline)
+    counts = np.diff(lasts, prepend=-1)
+    firsts = lasts - counts + 1
+    heads = starts[firsts]
+    blank = empty[lasts] & (counts == 1)
+    if np.count_nonzero(empty) == np.count_nonzero(blank) and not (tab.any() and space.any()):
+        counts[blank] = 0
+        return Lines(block, starts, ends, firsts, counts, heads)
+
+    filled = np.cumsum(~empty, dtype=np.int32)
+    trailing = filled == np.repeat(filled[lasts], counts)  # no text follows this separator on its line
+    splitting_tab = tab & ~trailing
+    tabbed = np.repeat(np.logical_or.reduceat(splitting_tab, firsts), counts) if tab.any() else tab
+    closes = splitting_tab | (~empty & (trailing | ~tabbed))
+    opens = ~empty & ~tabbed
+    opens[1:] |= splitting_tab[:-1]
+    opens[firsts] |= tabbed[firsts]
+    closed = np.cumsum(closes, dtype=np.int32)[lasts].astype(np.int64)
+    counts = np.diff(closed, prepend=0)
+    return Lines(block, starts[opens], ends[closes], closed - counts, counts, heads)

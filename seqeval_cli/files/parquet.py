@@ -1,0 +1,79 @@
+"""Parquet files."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqeval_cli.files.formats import reading
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.table import Table, evened, skipping
+
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
+
+
+class ParquetTable(Table):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        with self._reading():
+            self._source = file.open_arrow()
+            self._small = self._source.size() <= 1 << 16  # no more than is read to find the footer
+            if self._small:
+                with self._source as source:
+                    self._source = pa.BufferReader(source.read_buffer())
+            self._reader = self._open()
+            self._footer = self._reader.metadata
+            self._schema = self._reader.schema_arrow
+            self._leaves = [path[0] for path in self._reader.column_paths]  # the column of each
+            self.rows = self._footer.num_rows
+            self.metadata = (self._schema.metadata or {}).get(b"huggingface")
+
+    @property
+    def schema(self) -> Any:
+        return self._schema
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        with self._reading():
+            yield from evened(self._row_groups(columns, tags, skip), self.options.batch_bytes)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self.file, "Parquet", pa.ArrowException)
+
+    def _open(self, **options: Any) -> Any:
+        reader = pq.ParquetReader()
+        # Without these, whole row groups are fetched at once.
+        reader.open(self._source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True, **options)
+        return reader
+
+    def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[Any]:
+        leaves = [leaf for column in columns for leaf, owner in enumerate(self._leaves) if owner == column]
+        described = {leaf: self._footer.schema.column(leaf).physical_type for leaf in leaves}
+        coded = [leaf for leaf in leaves if self._leaves[leaf] in tags and described[leaf] == "BYTE_ARRAY"]
+        reader = self._open(metadata=self._footer, read_dictionary=coded) if coded else self._reader
+        for index in range(self._footer.num_row_groups):
+            group = self._footer.row_group(index)
+            if skip < group.num_rows:
+                size = 1
+                for leaf, physical_type in described.items():
+                    chunk = group.column(leaf)
+                    size += max(chunk.total_uncompressed_size, chunk.num_values * _WIDTHS.get(physical_type, 8))
+                rows = max(1, min(group.num_rows, group.num_rows * self.options.batch_bytes // size))
+                threads = size > 1 << 18 and len(leaves) > 1 and pa.cpu_count() > 1
+                batches = reader.iter_batches(rows, [index], leaves, threads)
+                yield from skipping(_checked(batches, group.num_rows), skip)
+            skip = max(0, skip - group.num_rows)
+
+
+def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
+    """A damaged page can end a row group early, without a word from pyarrow."""
+    found = 0
+    for batch in batches:
+        found += len(batch)
+        yield batch
+    if found != rows:
+        raise ValueError(f"a row group has {found:,} rows, where the footer says {rows:,}")

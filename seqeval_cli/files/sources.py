@@ -1,0 +1,121 @@
+"""From `PATH[:NAME]` to the files that it means."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
+from seqeval_cli.files.storage import File, is_remote, remote, shown, split_query
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    label: str  # the PATH, for messages
+    shards: tuple[Shard, ...] = ()
+    name: str | None = None
+    folder: str | None = None  # where the shards of a folder or a glob lie
+    pattern: str = "**"  # which files below that folder are taken
+    values: Any = None  # in place of files, a Python caller's array or `Sequences`
+
+    def __str__(self) -> str:
+        return self.label if self.name is None else f"{self.label}:{self.name}"
+
+    @property
+    def file(self) -> File:
+        """For an input that cannot be sharded, such as a weight matrix."""
+        if len(self.shards) != 1:
+            raise Trouble(f"holds {len(self.shards)} files, where one is needed.", "Name the file.", file=self.label)
+        return self.shards[0].file
+
+
+class Finder(ExitStack):
+    """Finds the sources of one run. Pipes are copied to disk, until it closes, so that they can be read twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._found: dict[str, Source | None] = {}
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source in self._found.values() if source]
+
+    def find(self, text: str) -> Source:
+        readings = _readings(text)
+        for path, name in readings:
+            if path not in self._found:
+                self._found[path] = self._look_up(path)
+            if source := self._found[path]:
+                return replace(source, name=name)
+        path = shown(readings[min(1, len(readings) - 1)][0])
+        if WILDCARD.search(path):
+            raise Trouble("no file matches this pattern.", file=path)
+        raise Trouble("no such file or folder.", file=path or '""')
+
+    def _look_up(self, path: str) -> Source | None:
+        kind, size = _kind(path)
+        if kind == "pipe":
+            copy = self._copy(path)
+            label = "stdin" if path == "-" else path
+            return Source(path, (Shard(File(copy, label), os.path.basename(label), os.path.getsize(copy)),))
+        label = shown(path)
+        if kind == "file":
+            file = File(path if is_remote(path) else os.path.realpath(path), label)
+            return Source(label, (Shard(file, os.path.basename(label), size),))
+        if kind == "folder":
+            if not (sizes := list_folder(path)):
+                raise Trouble("this folder holds no shards.", "Names that start with . or _ are skipped.", file=label)
+            return Source(label, shards_of(path, sizes), folder=path)
+        if WILDCARD.search(split_query(path)[0]):
+            folder, pattern = split_glob(path)
+            if sizes := list_glob(folder, pattern):
+                return Source(label, shards_of(folder, sizes), folder=folder, pattern=pattern)
+        return None
+
+    def _copy(self, path: str) -> str:
+        import tempfile
+
+        with ExitStack() as stack:
+            pipe = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            descriptor, copy = tempfile.mkstemp(prefix="seqeval-cli-")
+            self.callback(os.remove, copy)
+            shutil.copyfileobj(pipe, stack.enter_context(open(descriptor, "wb")), 1 << 20)
+        return copy
+
+
+def _readings(text: str) -> list[tuple[str, str | None]]:
+    """The ways to cut `text` into PATH and NAME, longest path first: either may hold a colon."""
+    bare, query = split_query(text)
+    if query and (named := re.fullmatch(r"(.*):(?![0-9]+$)([^:=&/]+)", query)):  # not the port of an endpoint
+        return [(bare + named[1], named[2])]
+    start = bare.find("/", bare.index("://") + 3) if is_remote(text) else 0
+    colons = [index for index in range(len(bare) - 2, max(start, 0), -1) if bare[index] == ":"][:8]
+    return [(text, None), *((bare[:index] + query, bare[index + 1 :]) for index in colons)]
+
+
+def _kind(path: str) -> tuple[str | None, int]:
+    if path == "-":
+        return "pipe", 0
+    if is_remote(path):
+        import pyarrow
+
+        try:
+            system, inner = remote(path)
+            found = system.get_file_info(inner)
+        except (OSError, pyarrow.ArrowException) as error:
+            reason = str(error).replace(path, shown(path))
+            raise Trouble(f"cannot be reached: {reason}", file=shown(path)) from error
+        return {"File": "file", "Directory": "folder"}.get(found.type.name), found.size or 0
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None, 0
+    kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFIFO: "pipe", stat.S_IFSOCK: "pipe"}
+    if stat.S_IFMT(status.st_mode) not in kinds:
+        raise Trouble("is a device, not a file or a pipe.", file=path)
+    return kinds[stat.S_IFMT(status.st_mode)], status.st_size

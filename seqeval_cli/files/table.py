@@ -1,0 +1,77 @@
+"""What each format of table provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+
+
+class Table(ABC):
+    """A file of rows, of which only the header has been read."""
+
+    rows: int | None = None  # None where only reading would tell
+    metadata: bytes | None = None  # Hugging Face's description of the columns
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.options = file, options
+
+    @property
+    @abstractmethod
+    def schema(self) -> Any: ...
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
+
+    def type_of(self, column: str, as_tags: bool = False) -> Any:
+        """A column's type, at least as far as its nesting goes."""
+        return self.schema.field(column).type
+
+    @abstractmethod
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        """These columns, in this order, from row `skip`, as record batches of about `batch_bytes`, none empty.
+
+        Strings among `tags` may come as dictionaries. A format without types leaves `tags` and `text` as strings.
+        """
+
+
+def skipping(batches: Iterable[Any], rows: int) -> Iterator[Any]:
+    for batch in batches:
+        if rows < len(batch):
+            yield batch.slice(rows) if rows else batch
+        rows = max(0, rows - len(batch))
+
+
+def joined(batches: Sequence[Any]) -> Any:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def evened(batches: Iterable[Any], size: int) -> Iterator[Any]:
+    """Join small batches and cut large ones, so that the cost of a batch does not depend on the file's writer."""
+    small: list[Any] = []
+    held = 0
+    for batch in batches:
+        if not len(batch):
+            continue
+        own = batch.get_total_buffer_size()
+        if own > size // 4:
+            own = batch.nbytes  # dearer, but not misled by buffers that are shared
+        if small and (own > size // 4 or held + own > size):
+            yield joined(small)
+            small, held = [], 0
+        if own <= size // 4:
+            small.append(batch)
+            held += own
+        elif own <= 2 * size:
+            yield batch
+        else:
+            step = max(1, len(batch) * size // own)
+            yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+    if small:
+        yield joined(small)

@@ -1,0 +1,109 @@
+"""A table's columns as tensors: one pass learns their shapes, and later ones give up their rows in order."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.nesting import Leaf, dtype_of, leaves, to_numpy
+from seqeval_cli.sequences import Array, offsets_of
+from seqeval_cli.tensors.operands import Box, Shape
+from seqeval_cli.tensors.views import Ragged, joined
+
+_KEPT_BYTES = 32 << 20  # a table up to this size is read but once
+
+Batches = Callable[[str | None], Iterable[Any]]  # record batches of the column of that name, or of all
+
+
+@dataclass
+class _Survey:
+    column: str
+    rows: int = 0
+    values: int = 0
+    nulls: int = 0
+    levels: list[list[Array]] = field(default_factory=list)
+    dtypes: set[np.dtype[Any]] = field(default_factory=set)
+
+    def add(self, leaf: Leaf, rows: int) -> None:
+        self.rows += rows
+        self.values += len(leaf.values)
+        self.nulls += leaf.values.null_count
+        if not pa.types.is_null(leaf.values.type) and len(leaf.values):
+            self.dtypes.add(dtype_of(leaf.values.type))
+        self.levels += [[] for _ in leaf.levels[len(self.levels) :]]
+        for level, lengths in zip(self.levels, leaf.levels, strict=False):
+            if len(lengths):  # the vectors of a billion tokens have one length, which takes no memory
+                level.append(lengths if np.ptp(lengths) else np.broadcast_to(int(lengths[0]), len(lengths)))
+
+    def ragged(self, label: str, rows: int, parts: Callable[[], Iterator[Any]]) -> Ragged:
+        counts = [sum(map(len, level)) for level in self.levels] + [self.values]
+        held = [rows] + [sum(int(np.maximum(part, 0).sum()) for part in level) for level in self.levels]
+        if counts != held or len({dtype.kind == "O" for dtype in self.dtypes}) > 1:
+            raise Trouble("does not hold the same kind of value in every row.", "Do its shards agree?", file=label)
+        sizes = [{int(edge) for part in level for edge in (part.min(), part.max())} or {0} for level in self.levels]
+        uneven = [depth for depth, found in enumerate(sizes) if -1 in found or (depth and len(found) > 1)]
+        merged = max([*uneven, 0]) + 1 if self.levels else 0  # levels whose items all lie along axis 0
+        shape = (counts[merged], *(min(found) for found in sizes[merged:]))
+        dtype = np.result_type(*self.dtypes) if self.dtypes else np.dtype(np.float64)
+        lengths = [np.concatenate([np.zeros(0, np.int64), *level]) for level in self.levels[:merged]]
+        offsets = offsets_of(np.maximum(lengths[0], 0)) if lengths else None
+        inner = tuple((depth, level) for depth, level in enumerate(lengths) if depth or depth in uneven)
+        return Ragged(Column(shape, dtype, self.nulls, parts), offsets, inner)
+
+
+class Column:
+    """Reads forwards, holding only the rows last asked for. To go back it starts again."""
+
+    def __init__(self, shape: Shape, dtype: np.dtype[Any], nulls: int, parts: Callable[[], Iterator[Any]]) -> None:
+        self.shape, self.dtype, self.nulls, self._parts = shape, dtype, nulls, parts
+        self._unread: Iterator[Any] | None = None
+        self._held: Array = np.zeros(0, dtype)
+        self._start = 0  # of the values held
+
+    def __getitem__(self, box: Box | slice) -> Array:
+        rows, *rest = box if isinstance(box, tuple) else (box,)
+        width = math.prod(self.shape[1:])
+        start, stop = rows.start * width, rows.stop * width
+        if self._unread is None or start < self._start:
+            self._unread, self._held, self._start = self._parts(), np.zeros(0, self.dtype), 0
+        end = self._start + len(self._held)
+        if end < stop:
+            parts = [self._held[start - self._start :]]
+            while end < stop:
+                if (part := next(self._unread, None)) is None:
+                    raise Trouble("A table changed while it was being read.")
+                parts.append(to_numpy(part[max(0, start - end) :], self.dtype))
+                end += len(part)
+            self._held, self._start = joined(parts), start
+        values = self._held[start - self._start : stop - self._start]
+        return values.reshape(rows.stop - rows.start, *self.shape[1:])[(slice(None), *rest)]
+
+
+def table_tensors(label: str, batches: Batches, name: str | None = None) -> dict[str, Ragged]:
+    """Every column by name, or just the one; a struct is a tensor for each of its fields."""
+    surveys: dict[str, _Survey] = {}
+    kept: list[dict[str, Any]] = []
+    rows = size = 0
+    for batch in batches(name):
+        found = [(column, leaf) for column in batch.schema.names for leaf in leaves(column, batch[column])]
+        if len({leaf.name for _, leaf in found}) < len(found):
+            raise Trouble("has two columns of one name.", "Give each a name of its own.", file=label)
+        for column, leaf in found:
+            surveys.setdefault(leaf.name, _Survey(column)).add(leaf, len(batch))
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        kept = [*kept, {leaf.name: leaf.values for _, leaf in found}] if size <= _KEPT_BYTES else []
+
+    def parts_of(path: str, column: str) -> Callable[[], Iterator[Any]]:
+        if size <= _KEPT_BYTES:
+            return lambda: (part[path] for part in kept if path in part)
+        return lambda: (
+            leaf.values for batch in batches(column) for leaf in leaves(column, batch[0]) if leaf.name == path
+        )
+
+    return {
+        path: survey.ragged(f"{label}:{path}", rows, parts_of(path, survey.column)) for path, survey in surveys.items()
+    }

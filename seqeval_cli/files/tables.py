@@ -1,0 +1,76 @@
+"""Any table or CoNLL file, as pieces of whole sequences."""
+
+from collections.abc import Iterator, Sequence
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import TABLES, is_conll
+from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.table import Table
+
+__all__ = ["Table", "count_sequences", "open_table", "read_pieces"]
+
+
+def open_table(file: File, options: ReadOptions) -> Table:
+    """Each format is imported when it is met, since most runs are short."""
+    if is_conll(file):
+        from seqeval_cli.files.conll.table import ConllTable
+
+        return ConllTable(file, options)
+    match file.extension:
+        case ".parquet":
+            from seqeval_cli.files.parquet import ParquetTable
+
+            return ParquetTable(file, options)
+        case ".arrow" | ".feather":
+            from seqeval_cli.files.feather import ArrowTable
+
+            return ArrowTable(file, options)
+        case ".json" | ".jsonl":
+            from seqeval_cli.files.json_table import JsonTable
+
+            return JsonTable(file, options)
+        case ".csv":
+            from seqeval_cli.files.csv_table import CsvTable
+
+            return CsvTable(file, options)
+    raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
+
+
+def read_pieces(
+    file: File,
+    wanted: Sequence[Wanted],
+    options: ReadOptions,
+    carry: bool = False,
+    skip: int = 0,
+    more: Sequence[File] = (),
+) -> Iterator[Piece]:
+    """The file's sequences from number `skip`. With --group-by, the rows of `more` tables follow as its own."""
+    try:
+        if is_conll(file):
+            from seqeval_cli.files.conll.reader import conll_pieces
+
+            pieces = conll_pieces(file, wanted, options, carry)
+        else:
+            from seqeval_cli.files.roles import table_pieces
+
+            tables = (open_table(each, options) for each in (file, *more))
+            pieces = table_pieces(tables, wanted, carry, skip)
+        for piece in pieces:
+            if piece.first + piece.count > skip:
+                yield piece.between(max(0, skip - piece.first), piece.count)
+    except Trouble as trouble:
+        if trouble.file is None and file.label not in trouble.message:
+            trouble.file = file.label
+        raise
+
+
+def count_sequences(file: File, options: ReadOptions) -> int:
+    if is_conll(file):
+        return sum(piece.count for piece in read_pieces(file, [Wanted("tag", Kind.TEXT, "-1")], options))
+    from seqeval_cli.files.roles import group_keys
+
+    table = open_table(file, options)
+    if group_keys(table, required=False):
+        return sum(piece.count for piece in read_pieces(file, [], options))
+    return sum(map(len, table.batches(table.columns[:1]))) if table.rows is None else table.rows

@@ -1,0 +1,40 @@
+"""A .npy file that grows along its first axis."""
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.writers.rows import Rows, Writer
+from seqeval_cli.files.writers.staging import Staged
+from seqeval_cli.sequences import Array
+
+
+class NpyWriter(Writer):
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+        self._template: Array = np.empty(0)
+        self._length = 0
+
+    def write(self, rows: Rows) -> None:
+        array = np.ascontiguousarray(rows.array())
+        if not self._length:
+            self._template = array[:0].copy()
+            self._write_header()
+        elif len(array) and (array.shape[1:], array.dtype) != (self._template.shape[1:], self._template.dtype):
+            found, before = (f"{one.dtype} {list(one.shape[1:])}" for one in (array, self._template))
+            message = f"rows of {found} cannot follow rows of {before} in one array."
+            raise Trouble(message, "The shards differ: write a table or a folder.", file=self.staged.target.label)
+        self.staged.write(array.reshape(-1).view(np.uint8).data)
+        self._length += len(array)
+
+    def close(self) -> None:
+        self._write_header()
+
+    def _write_header(self) -> None:
+        # NumPy pads the header so that its size does not depend on the first axis.
+        header = np.lib.format.header_data_from_array_1_0(self._template)
+        header["shape"] = (self._length, *self._template.shape[1:])
+        with self.staged.blamed():
+            self.staged.file.seek(0)
+            np.lib.format.write_array_header_1_0(self.staged.file, header)

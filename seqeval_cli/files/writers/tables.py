@@ -1,0 +1,142 @@
+"""Parquet, Arrow, JSON and CSV, a batch of rows at a time."""
+
+import contextlib
+from typing import Any
+
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.writers.arrow import to_table
+from seqeval_cli.files.writers.rows import Rows, Writer
+from seqeval_cli.files.writers.staging import Staged
+from seqeval_cli.files.writers.text import write_text
+
+
+class TableWriter(Writer):
+    """Holds every batch to the first one's columns."""
+
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+        self.schema: Any = None
+
+    def write(self, rows: Rows) -> None:
+        table = to_table(rows)
+        with self.staged.blamed():
+            if self.schema is None:
+                self.schema = table.schema
+                self.begin()
+            self.append(self._conformed(table))
+
+    def _conformed(self, table: Any) -> Any:
+        def refused(reason: str) -> Trouble:
+            hint = "Write an output per shard instead, with FOLDER/."
+            return Trouble(f"the shards cannot share one table: {reason}.", hint, file=self.staged.target.label)
+
+        if uneven := set(table.column_names) ^ set(self.schema.names):
+            raise refused(f"only some have the column {min(uneven)!r}")
+        if table.schema.metadata != self.schema.metadata:
+            raise refused("their ClassLabel names differ")
+        try:
+            return table if table.schema == self.schema else table.select(self.schema.names).cast(self.schema)
+        except pa.ArrowException as error:
+            raise refused(f"their column types differ ({error})") from error
+
+    def begin(self) -> None:
+        """Called once the schema is known."""
+
+    def append(self, table: Any) -> None:
+        raise NotImplementedError
+
+
+class ArrowWriter(TableWriter):
+    _writer: Any = None
+
+    def begin(self) -> None:
+        self._writer = pa.ipc.new_file(self.staged.file, self.schema)
+
+    def append(self, table: Any) -> None:
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            with self.staged.blamed():
+                self._writer.close()
+            self._writer = None
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(Trouble):  # or pyarrow would try when it is collected, and print why it could not
+            self.close()
+
+
+class ParquetWriter(ArrowWriter):
+    def begin(self) -> None:
+        import pyarrow.parquet as pq
+
+        # Floats neither repeat nor compress, and trying makes them twice as slow to read.
+        leaves = dict(leaf for field in self.schema for leaf in _leaves(field.name, field.type))
+        others = [path for path, kind in leaves.items() if not pa.types.is_floating(kind)]
+        compression = {path: "snappy" if path in others else "none" for path in leaves}
+        self._writer = pq.ParquetWriter(self.staged.file, self.schema, use_dictionary=others, compression=compression)
+
+
+def _leaves(path: str, kind: Any) -> list[tuple[str, Any]]:
+    if pa.types.is_list(kind):
+        return _leaves(f"{path}.list.element", kind.value_type)
+    if pa.types.is_struct(kind):
+        return [leaf for field in kind for leaf in _leaves(f"{path}.{field.name}", field.type)]
+    return [(path, kind)]
+
+
+def _json_encoder() -> Any:
+    import msgspec
+
+    return msgspec.json.Encoder(enc_hook=str)
+
+
+class JsonLinesWriter(TableWriter):
+    def append(self, table: Any) -> None:
+        write_text(self.staged, _json_encoder().encode_lines(table.to_pylist()))
+
+
+class JsonWriter(TableWriter):
+    _opened = False
+
+    def append(self, table: Any) -> None:
+        if len(table):
+            lines = _json_encoder().encode_lines(table.to_pylist())[:-1].replace(b"\n", b",\n")
+            write_text(self.staged, (b",\n" if self._opened else b"[\n") + lines)
+            self._opened = True
+
+    def close(self) -> None:
+        write_text(self.staged, b"\n]\n" if self._opened else b"[]\n")
+
+
+class CsvWriter(TableWriter):
+    """A cell cannot hold a list, so lists are written as JSON."""
+
+    _opened = False
+
+    def append(self, table: Any) -> None:
+        import pyarrow.csv
+
+        encode = _json_encoder().encode
+        for index, field in enumerate(table.schema):
+            if pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
+                cells = pa.array(map(encode, table.column(index).to_pylist()), pa.string())
+                table = table.set_column(index, field.name, cells)
+        buffer = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table, buffer, pyarrow.csv.WriteOptions(include_header=not self._opened))
+        write_text(self.staged, buffer.getvalue())
+        self._opened = True
+
+
+WRITERS: dict[str, type[TableWriter]] = {
+    ".parquet": ParquetWriter,
+    ".arrow": ArrowWriter,
+    ".feather": ArrowWriter,
+    ".jsonl": JsonLinesWriter,
+    ".json": JsonWriter,
+    ".csv": CsvWriter,
+}

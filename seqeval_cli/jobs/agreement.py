@@ -1,0 +1,65 @@
+"""Signs that inputs do not belong together: other ids, or other text."""
+
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.pieces import Piece
+from seqeval_cli.jobs.fragments import Fragment, first_of
+from seqeval_cli.jobs.plan import Plan
+
+
+def text_of(fragment: Fragment, piece: Piece) -> Any:
+    """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags)."""
+    from seqeval_cli.files.writers.arrow import in_usual_type
+
+    text = fragment.selection_in(piece).applied_to(in_usual_type(piece.fields["text"]))
+    offsets = text.offsets.to_numpy()
+    return text if np.array_equal(offsets - offsets[0], fragment.offsets) else None
+
+
+class Agreement:
+    def __init__(self, plan: Plan) -> None:
+        self._fields = plan.fields
+        self._warned = False
+
+    def check(self, fragment: Fragment) -> None:
+        for role, name in self._fields.items():
+            if not fragment.holding(role):
+                raise Trouble(f"--{role} names the column {name!r}, which no input has.")
+        pieces = fragment.holding("id")
+        for piece in pieces[1:]:
+            ours, theirs = pieces[0].fields["id"], piece.fields["id"]
+            if (sequence := _first_difference(ours, theirs)) is not None:
+                message = f"its id is {ours[sequence].as_py()!r}, but {theirs[sequence].as_py()!r} in {piece.label}."
+                role = next(iter(pieces[0].tokens))
+                raise Trouble(message, "Sort the inputs into the same order.", role=role, sequence=sequence)
+        if not self._warned and len(pieces := fragment.holding("text")) > 1:
+            self._check_text(fragment, pieces)
+
+    def _check_text(self, fragment: Fragment, pieces: list[Piece]) -> None:
+        texts = [(piece, text.flatten()) for piece in pieces if (text := text_of(fragment, piece)) is not None]
+        for piece, theirs in texts[1:]:
+            own, ours = texts[0]
+            if (position := _first_difference(ours, theirs)) is not None:
+                sequence = int(np.searchsorted(fragment.offsets, position, side="right")) - 1
+                warn(
+                    f"The token text differs, first in sequence {fragment.first + sequence}, "
+                    f"token {position - fragment.offsets[sequence]}: {ours[position].as_py()!r} in {own.label}, "
+                    f"{theirs[position].as_py()!r} in {piece.label}. Are they in the same order?"
+                )
+                self._warned = True
+                return
+
+
+def _first_difference(ours: Any, theirs: Any) -> int | None:
+    if ours.equals(theirs):
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    ours, theirs = ours.cast(pa.large_string()), theirs.cast(pa.large_string())  # 7 and "7" are one id
+    differs = pc.coalesce(pc.not_equal(ours, theirs), pc.xor(ours.is_null(), theirs.is_null()))
+    wrong = differs.to_numpy(zero_copy_only=False)
+    return first_of(wrong) if wrong.any() else None

@@ -1,0 +1,181 @@
+"""Any source as a stream of pieces: tables, padded arrays, and the lengths that cut flat ones."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.arrays import open_array
+from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Source
+from seqeval_cli.files.storage import File
+from seqeval_cli.jobs.settings import require_memory
+from seqeval_cli.sequences import Array, Indices, Sequences
+
+LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
+
+
+class Form(Enum):
+    TABLE = auto()  # anything that knows its sequences
+    PADDED = auto()
+    FLAT = auto()  # takes its sequences from another feed
+    VECTOR = auto()  # an array of one value per sequence
+    WHOLE = auto()  # the length of each file of a flat array, for want of anything else to cut it
+
+
+@dataclass(frozen=True)
+class Feed:
+    source: Source
+    form: Form
+    wanted: tuple[Wanted, ...]  # of an array, just one
+    options: ReadOptions = field(default_factory=ReadOptions)
+    carry: bool = False
+    carry_partitions: bool = True
+    max_memory: int | None = None
+
+    @property
+    def role(self) -> str:
+        return self.wanted[0].role
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        label = self.source.label
+        return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
+
+    def array(self, shard: Shard) -> Any:
+        """An array that can be sliced: a stored one, or a Python caller's."""
+        if self.source.values is not None:
+            return self.source.values
+        array = open_array(shard.file, self.source.name, self.wanted[0].kind)
+        if not array.shape:
+            raise Trouble("holds a single number, not an array.", file=shard.file.label)
+        return array
+
+    def count(self, shard: Shard) -> int:
+        """The sequences in a shard."""
+        if self.form is not Form.TABLE:
+            return 1 if self.form is Form.WHOLE else max(0, int(self._rows(shard).shape[0]) - (self.role == "lod"))
+        if self.source.values is not None:
+            return len(self.source.values)
+        from seqeval_cli.files.tables import count_sequences
+
+        return count_sequences(shard.file, self.options) - (self.role == "lod")
+
+    def pieces(self, shard: Shard, skip: int = 0) -> Iterator[Piece]:
+        if self.form is Form.TABLE:
+            pieces = self._table_pieces(shard, skip)
+        elif self.form is Form.WHOLE:
+            pieces = iter(
+                [Piece(shard.file.label, 0, 1, {}, fields={"lengths": np.array(self.array(shard).shape[:1])})]
+            )
+        else:
+            pieces = self._array_pieces(shard, skip)
+        return _lengths_from_offsets(pieces) if self.role == "lod" else pieces
+
+    def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
+        column, spelled = Sequences(values, offsets), frozenset[str]()
+        if values.dtype.kind == "U":
+            names, codes = np.unique(values, return_inverse=True)
+            column, spelled = Sequences(codes, offsets, tuple(names.tolist())), frozenset([self.role])
+        return Piece(label, first, len(column), {self.role: column}, spelled)
+
+    def read(self, array: Any, start: int, stop: int) -> Array:
+        require_memory((stop - start) * row_bytes(array), self.max_memory, f"Reading a sequence of {self.source}")
+        return np.asarray(array[start:stop])
+
+    def _rows(self, shard: Shard) -> Any:
+        array = self.array(shard)
+        if self.form is Form.PADDED:
+            if len(array.shape) < 2:
+                raise Trouble(f"has shape {list(array.shape)}, where other shards are padded.", file=shard.file.label)
+        elif len(array.shape) != 1:
+            if sorted(array.shape)[:-1] != [1]:  # Paddle keeps these as a column, or as one row
+                message = f"has shape {list(array.shape)}, but --{self.role} takes a vector."
+                raise Trouble(message, file=shard.file.label)
+            return self.read(array, 0, array.shape[0]).reshape(-1)
+        return array
+
+    def _array_pieces(self, shard: Shard, skip: int) -> Iterator[Piece]:
+        array, label = self._rows(shard), shard.file.label
+        step = max(1, self.options.batch_bytes // max(8, row_bytes(array)))
+        for start in range(skip, array.shape[0], step):
+            rows = self.read(array, start, min(start + step, array.shape[0]))
+            if self.form is Form.VECTOR:
+                yield Piece(label, start, len(rows), {}, fields={self.role: rows})
+            else:
+                values = rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
+                yield self.piece_of(label, start, values, np.arange(len(rows) + 1) * rows.shape[1])
+
+    def _table_pieces(self, shard: Shard, skip: int) -> Iterator[Piece]:
+        if self.source.values is not None:
+            return self._held_pieces(self.source.values)
+        from seqeval_cli.files.tables import read_pieces
+
+        if not shard.partitions:
+            return read_pieces(shard.file, self.wanted, self.options, self.carry, skip=skip)
+        keys = {key.lower(): value for key, value in shard.partitions}
+        named = [one for one in self.wanted if one.kind is Kind.FIELD and one.name]
+        constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
+        stored = [one for one in self.wanted if one.role not in constants]
+        pieces = read_pieces(shard.file, stored, self.options, self.carry, skip=skip)
+        return (self._with_partitions(piece, shard, constants) for piece in pieces)
+
+    def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
+        spelled = frozenset([self.role] if column.names is not None else [])
+        whole = Piece(self.source.label, 0, len(column), {self.role: column}, spelled)
+        start, tokens = 0, self.options.batch_bytes // max(1, row_bytes(column.values))
+        while start < len(column):
+            stop = start + fitting(column.offsets[start:], tokens)
+            yield whole.between(start, stop)
+            start = stop
+
+    def _with_partitions(self, piece: Piece, shard: Shard, constants: dict[str, Any]) -> Piece:
+        import pyarrow as pa
+
+        fields = piece.fields | {role: pa.repeat(value, piece.count) for role, value in constants.items()}
+        carried = piece.carried
+        if carried is not None and self.carry_partitions:
+            for key, value in shard.partitions:
+                if key not in carried.schema.names:
+                    carried = carried.append_column(key, pa.repeat(value, piece.count))
+        return replace(piece, fields=fields, carried=carried)
+
+
+def row_bytes(array: Any) -> int:
+    return int(math.prod(array.shape[1:]) * array.dtype.itemsize)
+
+
+def fitting(offsets: Indices, tokens: int) -> int:
+    """How many of these sequences fit in so many tokens, and at least one."""
+    return max(1, int(np.searchsorted(offsets, offsets[0] + tokens, side="right")) - 1)
+
+
+def whole_numbers(piece: Piece, role: str) -> Indices:
+    """Lengths or offsets, checked."""
+    found = np.asarray(piece.fields[role])
+    if found.dtype.kind not in "iu":
+        raise Trouble(f"--{role} must hold integers without nulls, not {found.dtype}.", file=piece.label)
+    if len(wrong := np.flatnonzero((found < 0) | (found > LONGEST))):
+        raise Trouble(f"entry {piece.first + wrong[0]} of --{role} is {found[wrong[0]]}.", file=piece.label)
+    return found.astype(np.int64, copy=False)
+
+
+def _lengths_from_offsets(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    hint = "Offsets start at 0 and never fall, as in [0, 3, 5]; for lengths, use --lengths."
+    last: Indices | None = None
+    for piece in pieces:
+        offsets, first = whole_numbers(piece, "lod"), piece.first
+        if last is not None:
+            offsets, first = np.concatenate([last, offsets]), first - 1
+        elif first == 0 and offsets[0] != 0:
+            raise Trouble(f"the offsets start at {offsets[0]}.", hint, file=piece.label)
+        lengths, last = np.diff(offsets), offsets[-1:]
+        if len(wrong := np.flatnonzero(lengths < 0)):
+            message = f"the offsets fall from {offsets[wrong[0]]} to {offsets[wrong[0] + 1]}."
+            raise Trouble(message, hint, file=piece.label, sequence=first + int(wrong[0]))
+        yield Piece(piece.label, first, len(lengths), {}, fields={"lengths": lengths})

@@ -1,0 +1,64 @@
+"""An output for each shard, below a folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.shards import Shard, list_folder
+from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remote, remove, shown
+from seqeval_cli.files.writers import format_of
+from seqeval_cli.files.writers.staging import PARTIAL, Staged, stage_below
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    label: str
+    formats: tuple[str, ...]  # that its rows can take; none, for each shard's result as JSON
+
+    @classmethod
+    def at(cls, path: str, formats: tuple[str, ...]) -> "Folder":
+        return cls(path if is_remote(path) else os.path.abspath(path), shown(path), formats)
+
+    def name_for(self, shard: Shard) -> str:
+        file = File(shard.relative, shard.relative)
+        if format_of(file.extension) in self.formats:
+            return shard.relative
+        stem = os.path.splitext(shard.relative)[0] if file.compression else shard.relative
+        return os.path.splitext(stem)[0] + (".parquet" if self.formats else ".json")
+
+    def path_for(self, shard: Shard) -> str:
+        return joined(self.path, self.name_for(shard))
+
+    def stage(self, shard: Shard) -> Staged:
+        return stage_below(self.path, self.name_for(shard), self.label)
+
+    def prepare(self, shards: Sequence[Shard]) -> None:
+        """Make the folder, and see that it can be written and will hold this job's outputs alone."""
+        owners: dict[str, Shard] = {}
+        for shard in shards:
+            if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
+                message = f"{other.relative} and {shard.relative} would both be written to {self.name_for(shard)}."
+                raise Trouble(message, "Rename one of them.", file=self.label)
+        make_folder(self.path)
+        with Staged(joined(self.path, "_"), self.label):
+            pass
+        if strays := sorted(list_folder(self.path).keys() - owners.keys()):
+            hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
+            raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+
+    def sweep(self) -> None:
+        """Remove what an interrupted run, or a lost worker, left half written."""
+        if is_remote(self.path):
+            import pyarrow.fs
+
+            system, root = remote(self.path)
+            found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True, allow_not_found=True))
+            paths = [joined(self.path, entry.path[len(root) + 1 :]) for entry in found]
+        else:
+            paths = [os.path.join(folder, name) for folder, _, names in os.walk(self.path) for name in names]
+        for path in paths:
+            name = os.path.basename(shown(path))
+            if name.startswith(".seqeval-cli-") and name.endswith(PARTIAL):
+                remove(path)

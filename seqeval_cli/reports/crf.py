@@ -1,0 +1,88 @@
+"""The tables of crf-score and crf-decode."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from seqeval_cli.jobs.suspects import Suspect
+from seqeval_cli.records import plain
+from seqeval_cli.reports.sections import Cell, Section, Styled, number
+
+if TYPE_CHECKING:
+    from seqeval_cli.jobs.crf_decode import DecodeResult
+    from seqeval_cli.jobs.crf_score import ScoreResult
+
+
+def score_sections(result: "ScoreResult") -> list[Section]:
+    figures = {
+        "sequences": result.sequences,
+        "tokens": result.tokens,
+        "log-likelihood": result.log_likelihood,
+        "nll per token": result.nll_per_token,
+    }
+    if result.impossible:
+        figures["impossible sequences"] = result.impossible
+    note = "The model forbids the gold tags of the impossible sequences; --worst lists them first."
+    return [
+        *_row_sections(result.rows),
+        _figures(figures, result.kernel, note if result.impossible else ""),
+        *_suspect_sections("Least likely gold", result.suspects, result.worst),
+    ]
+
+
+def decode_sections(result: "DecodeResult") -> list[Section]:
+    figures = {"sequences": result.sequences, "tokens": result.tokens, "score": result.score}
+    return [
+        *_row_sections(result.rows),
+        _figures(figures, result.kernel, ""),
+        *_suspect_sections("Least sure best paths", result.suspects, result.worst),
+    ]
+
+
+def _figures(figures: Mapping[str, float], kernel: str, note: str) -> Section:
+    return Section(rows=[*((name, number(value)) for name, value in figures.items()), ("kernel", kernel)], note=note)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_value, value))
+    if isinstance(value, float):
+        return number(value)
+    return json.dumps(plain(value)) if isinstance(value, dict) or value is None else str(value)
+
+
+def _row_sections(rows: Sequence[Mapping[str, Any]] | None) -> list[Section]:
+    if not rows:
+        return []
+    headers = list(dict.fromkeys(name for row in rows for name in row))
+    align = "".join("r" if isinstance(rows[0].get(name), int | float) else "l" for name in headers)
+    return [Section("", headers, [[_value(row.get(name)) for name in headers] for row in rows], align=align)]
+
+
+def _suspect_sections(
+    title: str, suspects: Sequence[Suspect], worst: Sequence[Mapping[str, Any]] | None
+) -> list[Section]:
+    if not worst:
+        return []
+    rows = [[*map(_value, entry.values()), _marked(suspect)] for entry, suspect in zip(worst, suspects, strict=True)]
+    with_gold = any(suspect.gold for suspect in suspects)
+    note = "word/TAG is the best path" + (
+        ", and [word/GOLD>BEST] marks where gold differs from it." if with_gold else "."
+    )
+    return [Section(title, [*worst[0], "text"], rows, align="r" * len(worst[0]) + "l", note=note + " O is left out.")]
+
+
+def _marked(suspect: Suspect) -> Cell:
+    def word(text: str, gold: str, pred: str) -> Styled:
+        lead = f"{text}/" if text else ""
+        if gold != pred:
+            return Styled(f"[{lead}{gold}>{pred}]", "bad")
+        return Styled(text if text and pred == "O" else lead + pred, "plain")
+
+    pred = suspect.pred or ["?"] * len(suspect.gold)
+    words = map(word, suspect.text or [""] * len(pred), suspect.gold or pred, pred)
+    runs = [Styled(" ".join(one.text for one in run), style) for style, run in groupby(words, lambda one: one.style)]
+    if suspect.length > len(pred):
+        runs.append(Styled(f"... {suspect.length - len(pred):,} more", "dim"))
+    return [span for run in runs for span in (run, Styled(" ", "plain"))][:-1]

@@ -1,0 +1,37 @@
+"""Sections as GitHub's Markdown, for job summaries and pull requests."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from seqeval_cli.reports.sections import Cell, Section, Styled, inert, spans
+
+# Markup, and what GitHub would turn into a link, a mention, an emoji or a formula.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=](?=\s|[-=]|$)")
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", html.escape(inert(text), quote=False))
+
+
+def render(sections: Iterable[Section]) -> str:
+    blocks = []
+    for section in sections:
+        if section.title:
+            blocks.append(f"### {escape(section.title)}")
+        if rows := [*section.rows, *section.totals]:
+            columns = range(len(rows[0]))
+            rule = "| " + " | ".join(":--" if section.is_left(column) else "--:" for column in columns) + " |"
+            blocks.append("\n".join([_row(section.headers or [""] * len(columns)), rule, *map(_row, rows)]))
+        if section.note:
+            blocks.append(escape(section.note))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _row(cells: Sequence[Cell]) -> str:
+    return "| " + " | ".join("".join(map(_span, spans(cell))) for cell in cells) + " |"
+
+
+def _span(span: Styled) -> str:
+    text = "-" if span.text == "-" else escape(span.text)
+    return f"**{text.strip()}**" if span.style in ("bold", "bad") and text.strip() else text

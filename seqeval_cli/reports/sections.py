@@ -1,0 +1,58 @@
+"""What a report is made of, before it is drawn for a terminal or as Markdown."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+# Control characters, and those that reorder text: in a token or a file name they must show, not act.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Styled:
+    text: str
+    style: Literal["plain", "bold", "dim", "good", "bad"]
+
+
+Cell: TypeAlias = str | Styled | Sequence[Styled]  # always text, never markup
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str = ""
+    headers: Sequence[str] = ()  # none, for a list of names and values
+    rows: Sequence[Sequence[Cell]] = ()
+    totals: Sequence[Sequence[Cell]] = ()  # rows below a rule
+    align: str = "l"  # "l" or "r" for each column; further columns are "r"
+    note: str = ""
+
+    def is_left(self, column: int) -> bool:
+        return self.align[column : column + 1] == "l"
+
+
+def spans(cell: Cell) -> list[Styled]:
+    parts: Iterable[Styled] = (
+        [Styled(cell, "plain")] if isinstance(cell, str) else [cell] if isinstance(cell, Styled) else cell
+    )
+    return [Styled(inert(part.text), part.style) for part in parts]
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    """Integers whole, and floats to so many significant digits, or two decimals if that is more."""
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if math.isfinite(value) and 10 ** (digits - 2) <= abs(value) < 1e15:
+        return f"{value:,.2f}"
+    return f"{value + 0.0:,.{digits}g}"
