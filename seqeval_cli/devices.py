@@ -5,12 +5,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqeval_cli.errors import Trouble
+
+_CPU_BATCH_BYTES = 4 << 20
+_GPU_BATCH_BYTES = 32 << 20  # enough to fill a large GPU; more would only cost host memory
+# As CuPy's pool, the runtime, the driver and cuBLAS each put it.
+_OUT_OF_GPU_MEMORY = re.compile("OutOfMemoryError|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Device:
     @property
     def batch_bytes(self) -> int:
         """How much input makes a batch. It never depends on the threads, so that sums repeat exactly."""
-        return 4 << 20
+        return _gpu_batch_bytes(self) if self.kind == "cuda" else _CPU_BATCH_BYTES
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -41,12 +47,13 @@ class Device:
         if self.kind != "cuda":
             yield
             return
-        cupy = self.arrays
         try:
-            with cupy.cuda.Device(self.index):
+            with self.arrays.cuda.Device(self.index):
                 yield
-        except cupy.cuda.memory.OutOfMemoryError as error:
-            raise Trouble(f"{self} is out of memory.", "Free the GPU, or use --device cpu.") from error
+        except (MemoryError, RuntimeError) as error:
+            if not _OUT_OF_GPU_MEMORY.search(f"{type(error).__name__} {error}"):
+                raise
+            raise Trouble(f"{self} is out of memory: free the GPU, lower --max-memory, or use --device cpu.") from error
 
 
 def parse_device(name: str) -> Device:
@@ -75,10 +82,27 @@ def _require_gpu(device: Device) -> None:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise Trouble(
-            f"--device {device} finds no usable NVIDIA driver: check nvidia-smi, or use --device cpu."
+            f"--device {device} finds no GPU, or no NVIDIA driver that suits this CuPy: check nvidia-smi, or use --device cpu."
         ) from error
     if device.index >= count:
-        raise Trouble(f"There is no {device}: the GPUs here are cuda:0 to cuda:{count - 1}.")
+        there = "the only GPU here is cuda:0" if count == 1 else f"the GPUs here are cuda:0 to cuda:{count - 1}"
+        raise Trouble(f"There is no {device}: {there}.")
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (OSError, RuntimeError) as error:
+        raise Trouble(f"--device {device} finds CuPy but not NVRTC: install the extra cuda12 or cuda13.") from error
+
+
+@cache
+def _gpu_batch_bytes(device: Device) -> int:
+    """Three batches are under way at once, each in up to 20 times its size. A power of two, so that runs repeat."""
+    try:
+        _require_gpu(device)
+    except Trouble:  # a Dask client needs no GPU of its own
+        return _GPU_BATCH_BYTES
+    with device.active():
+        free = int(device.arrays.cuda.runtime.memGetInfo()[0])
+    return min(_GPU_BATCH_BYTES, 1 << max(free.bit_length() - 7, 16))
 
 
 def namespace(array: Any) -> Any:

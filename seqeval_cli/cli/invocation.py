@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from seqeval_cli import __version__
+from seqeval_cli.cli.failures import say
 from seqeval_cli.cli.options import Common, Cutting, Labelling, Sharding
 from seqeval_cli.devices import open_device, parse_device
 from seqeval_cli.errors import Trouble
@@ -26,6 +27,7 @@ from seqeval_cli.reports.gates import Verdict, gate_section, judge, parse_gates
 from seqeval_cli.reports.sections import Section
 
 Result = Mapping[str, Any]
+_FORMATS = ("table", "json", "markdown")
 
 
 def is_folder(path: str) -> bool:
@@ -40,7 +42,7 @@ class Invocation(ExitStack):
     ) -> None:
         super().__init__()
         self.command = command
-        self.format = _format(common, ("table", "json", "markdown", *more_formats))
+        self.format = _format(common, (*_FORMATS, *more_formats))
         self.inputs: dict[str, Any] = {}  # the JSON's `inputs`
         self._gates = parse_gates(common.floors or (), common.ceilings or ())
         self._bar = None
@@ -142,7 +144,7 @@ class Invocation(ExitStack):
                     for result, own, gates in zip(results, inputs or [self.inputs], verdicts, strict=True)
                 ]
                 return "".join(map(json_line, lines + ([self._line(summary, self.inputs)] if summary else [])))
-            if text and format not in ("table", "markdown"):
+            if text and format not in _FORMATS:
                 return text()
             if format == "markdown":
                 from seqeval_cli.reports.markdown import render
@@ -161,8 +163,8 @@ class Invocation(ExitStack):
             staged.commit()
         _print(shown)
         failed = [verdict for own in verdicts for verdict in own if not verdict.passed]
-        if failed and self.format not in ("table", "markdown", "json"):
-            sys.stderr.write(rendered("markdown").rpartition("### ")[2])
+        for verdict in failed if self.format not in _FORMATS else ():  # a borrowed layout has no place for them
+            say("gate", f"{verdict.key} {verdict.demand}: {verdict.outcome}")
         return int(differs or bool(failed))
 
     def _line(self, result: Result, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held:
         raise Trouble(f"{label}: its header gives the impossible shape {list(shape[:64])}.", "Write the file again.")
     if claimed != held:
         raise Trouble(
-            f"{label}: its header claims {dtype.name} {list(shape)}, which is {claimed:,} bytes, but it holds {held:,}.",
+            f"{label}: its header claims {dtype.name} {list(shape)}, or {claimed:,} bytes, but it holds {held:,}.",
             "Was it cut off? Write or copy it again." if held < claimed else "Save one array to a file, once.",
         )
 

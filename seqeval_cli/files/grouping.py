@@ -88,7 +88,7 @@ class _Seen:
         return int(np.argmax(repeated)) if repeated.any() else None
 
 
-def _beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[Any, Indices]]:
+def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[Any, Indices]]:
     """Each batch with its empty keys filled from above, and the rows at which a key changes."""
     last: dict[str, Any] = {}
     seen, count = _Seen(), 0
@@ -122,7 +122,7 @@ def _beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[A
 def grouped(batches: Iterable[Any], keys: Sequence[str], single: Collection[str], size: int) -> Iterator[Any]:
     """A row per sequence: one value of each key and of the `single` columns, and a list of each other column."""
     count = 0
-    for batch, offsets in whole_sequences(_beginnings(batches, keys), size):
+    for batch, offsets in whole_sequences(beginnings(batches, keys), size):
         columns = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if name in keys:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.columns import as_lists, class_labels, is_text, nesting, plain, to_sequences, unnest
 from seqeval_cli.files.formats import find_name
 from seqeval_cli.files.grouping import grouped
@@ -74,7 +74,7 @@ def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
     label, columns = table.file.label, table.columns
     found = {one: find_name(label, columns, one.name, one.kind, required=one.required) for one in wanted}
     roles = {one: column for one, column in found.items() if column is not None}
-    shapes = {one: nesting(table.type_of(column, one.kind in _TAGS)) for one, column in roles.items()}
+    shapes = {one: nesting(table.type_of(column, one.kind in (*_TAGS, Kind.TEXT))) for one, column in roles.items()}
 
     # --group-by is given once for all inputs, and some of them may have a row per sequence.
     per_token = [one for one in roles if one.kind not in (Kind.FIELD, Kind.TEXT)]
@@ -97,7 +97,11 @@ def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
         raise Trouble(f"column {roles[one]!r} holds {kind}, not {_EXPECTED[one.kind]} for each sequence.", hint)
 
     consumed = [column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"]
-    carried = [column for column in columns if column not in consumed] if carry else None
+    carried = (
+        [column for column in columns if column and column not in {*consumed, *table.unreadable}] if carry else None
+    )
+    for column in sorted(table.unreadable) if carry else ():
+        warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
     for column in carried or ():
         find_name(label, columns, column, None)  # refuses a name that is there twice
     return _Choice(table, roles, keys, carried)

@@ -21,6 +21,7 @@ class Shard:
     relative: str  # its path below the folder, with forward slashes
     size: int
     partitions: tuple[tuple[str, str | int | None], ...] = ()  # from key=value folders
+    more: tuple[File, ...] = ()  # later shards into which its last sequence runs
 
 
 def is_hidden(relative: str) -> bool:

@@ -15,6 +15,7 @@ class Table(ABC):
 
     rows: int | None = None  # None where only reading would tell
     metadata: bytes | None = None  # Hugging Face's description of the columns
+    unreadable: frozenset[str] = frozenset()  # columns that no one type can hold
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         self.file, self.options = file, options

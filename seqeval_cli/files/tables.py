@@ -65,12 +65,13 @@ def read_pieces(
         raise
 
 
-def count_sequences(file: File, options: ReadOptions) -> int:
+def count_sequences(file: File, options: ReadOptions, more: Sequence[File] = ()) -> int:
     if is_conll(file):
         return sum(piece.count for piece in read_pieces(file, [Wanted("tag", Kind.TEXT, "-1")], options))
     from seqeval_cli.files.roles import group_keys
 
     table = open_table(file, options)
-    if group_keys(table, required=False):
-        return sum(piece.count for piece in read_pieces(file, [], options))
-    return sum(map(len, table.batches(table.columns[:1]))) if table.rows is None else table.rows
+    if more or group_keys(table, required=False):
+        return sum(piece.count for piece in read_pieces(file, [], options, more=more))
+    first = table.columns[:1]
+    return sum(map(len, table.batches(first, text=first))) if table.rows is None else table.rows

@@ -1,6 +1,6 @@
 """What a job computes on: aligned sequences, gathered into a size that is worth a kernel's while."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,8 +48,16 @@ class Batch:
         words = self.text.flatten().take(runs(starts, offsets)).cast(pa.string()).fill_null("")
         return pc.binary_join(pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), words), " ")
 
+    def with_id(self, columns: dict[str, Any], name: str | None, sequences: Indices) -> dict[str, Any]:
+        """A listing's columns, led by the --id of each row's sequence."""
+        return {id_key(name, columns): self.fields["id"].take(sequences), **columns} if name else columns
+
     def per_token(self, name: str, values: Array) -> Rows:
         return self.rows({name: Sequences(values, self.offsets)}, name)
+
+
+def id_key(name: str, taken: Container[str]) -> str:
+    return "id" if name in taken else name
 
 
 def grouped(fragments: Iterable[Fragment], plan: Plan) -> Iterator[list[Fragment]]:

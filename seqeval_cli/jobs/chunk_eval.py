@@ -69,6 +69,7 @@ class ChunkEval(Job[ChunkTotal]):
     id: str | None = None
     errors: bool = False  # make the rows of the output "errors"
     examples: bool = False
+    source: str | None = None  # named in those rows, where several predictions share them
 
     @property
     def numbers_rows(self) -> bool:
@@ -100,7 +101,7 @@ class ChunkEval(Job[ChunkTotal]):
                 mistakes = Mistakes.of(matched.gold, matched.pred)
                 examples = examples_of(mistakes, batch) if self.examples else Examples()
                 total = replace(total, mistakes=mistakes.counts(), examples=examples)
-                rows = {"errors": mistake_rows(mistakes, batch, self.id)} if self.errors else {}
+                rows = {"errors": mistake_rows(mistakes, batch, self.id, self.source)} if self.errors else {}
         else:
             sides = [self._count(gold, tags("pred"), "pred", device)]
         if self.baseline:

@@ -73,7 +73,7 @@ def confusion_matrix(counts: MistakeCounts, types: Sequence[str]) -> dict[str, d
     return matrix
 
 
-def summary(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
+def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
     """The mean and sample deviation of each score, over several predictions."""
 
     def spreads(parts: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> dict[str, Spread]:

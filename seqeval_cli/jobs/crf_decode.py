@@ -118,9 +118,7 @@ class DecodeJob(Job[DecodeTotal]):
             "text": batch.phrases(first + chunks.start, first + chunks.end),
             "probability": chunks.probability,
         }
-        if self.id_column:
-            columns = {self.id_column: batch.fields["id"].take(chunks.sequence)} | columns
-        return Rows(columns)
+        return Rows(batch.with_id(columns, self.id_column, chunks.sequence))
 
     def _suspects(self, batch: Batch, decoded: Decoded) -> list[Suspect]:
         assert decoded.log_probability is not None

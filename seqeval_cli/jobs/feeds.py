@@ -64,7 +64,7 @@ class Feed:
             return len(self.source.values)
         from seqeval_cli.files.tables import count_sequences
 
-        return count_sequences(shard.file, self.options) - (self.role == "lod")
+        return count_sequences(shard.file, within_partition(self.options, shard), shard.more) - (self.role == "lod")
 
     def pieces(self, shard: Shard, skip: int = 0) -> Iterator[Piece]:
         if self.form is Form.TABLE:
@@ -117,12 +117,12 @@ class Feed:
         from seqeval_cli.files.tables import read_pieces
 
         if not shard.partitions:
-            return read_pieces(shard.file, self.wanted, self.options, self.carry, skip=skip)
+            return read_pieces(shard.file, self.wanted, self.options, self.carry, skip, shard.more)
         keys = {key.lower(): value for key, value in shard.partitions}
         named = [one for one in self.wanted if one.kind is Kind.FIELD and one.name]
         constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
         stored = [one for one in self.wanted if one.role not in constants]
-        pieces = read_pieces(shard.file, stored, self.options, self.carry, skip=skip)
+        pieces = read_pieces(shard.file, stored, within_partition(self.options, shard), self.carry, skip, shard.more)
         return (self._with_partitions(piece, shard, constants) for piece in pieces)
 
     def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
@@ -144,6 +144,12 @@ class Feed:
                 if key not in carried.schema.names:
                     carried = carried.append_column(key, pa.repeat(value, piece.count))
         return replace(piece, fields=fields, carried=carried)
+
+
+def within_partition(options: ReadOptions, shard: Shard) -> ReadOptions:
+    """No sequence crosses into another key=value folder, so those keys need no grouping."""
+    keys = {key.lower() for key, _ in shard.partitions}
+    return replace(options, group_by=tuple(key for key in options.group_by if key.lower() not in keys))
 
 
 def row_bytes(array: Any) -> int:

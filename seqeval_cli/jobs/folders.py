@@ -38,6 +38,9 @@ class Folder:
         """Make the folder, and see that it can be written and will hold this job's outputs alone."""
         owners: dict[str, Shard] = {}
         for shard in shards:
+            if shard.more:
+                message = "a sequence runs on from one shard into the next, so they cannot each have an output."
+                raise Trouble(message, "Write one file.", file=shard.file.label)
             if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
                 message = f"{other.relative} and {shard.relative} would both be written to {self.name_for(shard)}."
                 raise Trouble(message, "Rename one of them.", file=self.label)

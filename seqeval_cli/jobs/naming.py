@@ -83,9 +83,11 @@ def _is_id(name: str) -> bool:
 
 
 def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str) -> Sequences:
-    """Text formats spell ids as strings. They are ids where names were given and they are not among them."""
+    """Text formats spell ids as strings. They are ids where names were given and none of those is another id."""
     names = column.names or ()
-    if given is None or not any(map(_is_id, names)) or any(map(_is_id, given)):
+    if given is None or not any(map(_is_id, names)):
+        return column
+    if any(_is_id(name) and name != str(index) for index, name in enumerate(given)):
         return column
     table = np.array([int(name) if _is_id(name) else -1 for name in names])
     if not np.array([_is_id(name) for name in names])[column.values].all():

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.arrays import find_array
-from seqeval_cli.files.formats import holds_arrays, is_conll
+from seqeval_cli.files.formats import TABLES, holds_arrays, is_conll
 from seqeval_cli.files.pieces import Kind, Wanted
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.cursors import pieces_from
@@ -56,7 +56,7 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
         replace(feed, options=options, max_memory=settings.max_memory)
         for feed in _merged([*map(_token_feed, columns + masks), *_sequence_feeds(inputs)])
     ]
-    feeds = _with_single_steps(feeds)
+    feeds = [_unstraddled(feed) for feed in _with_single_steps(feeds)]
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     tables = [feed for feed in feeds if _is_table(feed.source) and feed.wanted[0].kind in PER_TOKEN]
     tables = [feed for feed in tables if feed.role != "mask"]
@@ -98,6 +98,14 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
 
 def _is_table(source: Source) -> bool:
     return source.values is None and not holds_arrays(source.shards[0].file)
+
+
+def _unstraddled(feed: Feed) -> Feed:
+    if not feed.options.group_by or len(feed.shards) == 1 or feed.shards[0].file.extension not in TABLES:
+        return feed
+    from seqeval_cli.jobs.straddling import with_whole_sequences
+
+    return with_whole_sequences(feed)
 
 
 def _may_be_there(column: Input) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.jobs.batches import Batch
+from seqeval_cli.jobs.batches import Batch, id_key
 from seqeval_cli.records import plain
 from seqeval_cli.sequences import Array, Indices, Sequences
 
@@ -76,8 +76,5 @@ class Suspects:
     def listed(self, id_column: str | None) -> Sequence[dict[str, Any]] | None:
         if not self.limit:
             return None
-        return [
-            {"sequence": one.sequence, **({id_column: one.id} if id_column else {}), **one.figures}
-            | {"sequence": one.sequence}
-            for one in self.kept
-        ]
+        key = id_column and id_key(id_column, ("sequence", "nll", "nll_per_token", "probability"))
+        return [{"sequence": one.sequence, **({key: one.id} if key else {}), **one.figures} for one in self.kept]

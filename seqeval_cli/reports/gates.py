@@ -25,6 +25,15 @@ class Verdict(Record):
     passed: bool
     is_floor: bool = field(metadata=HIDDEN)
 
+    @property
+    def demand(self) -> str:
+        return f"{'>=' if self.is_floor else '<='} {self.bound:.15g}"
+
+    @property
+    def outcome(self) -> str:
+        margin = "no value" if self.value is None else f"by {number(abs(self.value - self.bound), 3)}"
+        return f"{'passed' if self.passed else 'FAILED'}, {margin}"
+
 
 def parse_gates(floors: Iterable[str], ceilings: Iterable[str]) -> list[Gate]:
     return [_parse(text, True) for text in floors] + [_parse(text, False) for text in ceilings]
@@ -91,10 +100,8 @@ def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str]) -
     rows = []
     for label, own in zip(labels, verdicts, strict=True):
         for verdict in own:
-            margin = "no value" if verdict.value is None else f"by {number(abs(verdict.value - verdict.bound), 3)}"
-            outcome = Styled(f"passed, {margin}", "good") if verdict.passed else Styled(f"FAILED, {margin}", "bad")
-            bound = f"{'>=' if verdict.is_floor else '<='} {verdict.bound:.15g}"
-            rows.append([label, verdict.key, number(verdict.value), bound, outcome])
+            outcome = Styled(verdict.outcome, "good" if verdict.passed else "bad")
+            rows.append([label, verdict.key, number(verdict.value), verdict.demand, outcome])
     skip = int(len(labels) == 1)
     headers = ["result", "gate", "value", "bound", "verdict"]
     return Section("Gates", headers[skip:], [row[skip:] for row in rows], align="llrrl"[skip:])

@@ -1,17 +1,11 @@
 """Running a batch on a device's kernels: the fast ones first, then the exact ones for the sequences left in doubt."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeAlias
 
-from seqeval_cli.crf.kernels.batch import Batch, Stage, path_limit, require_known_tags, require_scores
+from seqeval_cli.crf.kernels.batch import Batch, Run, path_limit, require_known_tags, require_scores
 from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import warn
-from seqeval_cli.sequences import Indices
-
-# Runs a stage, fast or exact, on some sequences, longest first, and returns those that it cannot vouch for.
-Run: TypeAlias = Callable[[Stage, bool, Indices], Indices]
 
 
 def solve(batch: Batch, device: Device) -> None:
@@ -30,6 +24,10 @@ def solve(batch: Batch, device: Device) -> None:
 
 
 def _kernels(batch: Batch, device: Device) -> AbstractContextManager[Run]:
+    if device.kind == "cuda":
+        from seqeval_cli.crf.kernels import cuda
+
+        return cuda.kernels(batch, device)
     if device.kind == "cpu" and instruction_sets():
         return nullcontext(SimdLauncher(batch, instruction_sets()[0]).run)
     from seqeval_cli.crf.kernels import reference

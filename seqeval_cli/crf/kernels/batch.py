@@ -1,5 +1,6 @@
 """What every kernel is given: the inputs, and an array to fill for each result that is wanted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -12,6 +13,8 @@ from seqeval_cli.sequences import Array, Indices, Sequences, trouble_at
 
 # "paths" finds the best paths; "posterior" runs forward, and backward if anything needs it.
 Stage: TypeAlias = Literal["paths", "posterior"]
+# Runs a stage, fast or exact, on some sequences, longest first, and returns those that it cannot vouch for.
+Run: TypeAlias = Callable[[Stage, bool, Indices], Indices]
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 // The lanes come first: they define the macros that the recursions use.
 #include "kernels.h"
 
-constexpr int kBlockThreads = 128;  // as in cuda.py
+constexpr int kBlockThreads = 128;  // as in grid.py
 
 template <Kernel kernel, class Input, int team_size, int tags>
 __global__ void __launch_bounds__(kBlockThreads) run_teams(const Job job, Size teams) {

@@ -6,11 +6,10 @@ Each step of a recursion works on all the sequences still running, as an array [
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqeval_cli.crf.kernels.batch import Batch, Stage
+from seqeval_cli.crf.kernels.batch import Batch, Run, Stage
 from seqeval_cli.crf.kernels.reference.exact import ExactLattice, ExactTrellis
 from seqeval_cli.crf.kernels.reference.paths import write_paths
 from seqeval_cli.crf.kernels.reference.posterior import write_posterior
@@ -20,14 +19,11 @@ from seqeval_cli.crf.kernels.reference.viterbi import ViterbiTrellis
 from seqeval_cli.crf.kernels.tables import tables_of
 from seqeval_cli.sequences import Indices
 
-if TYPE_CHECKING:
-    from seqeval_cli.crf.kernels import Run
-
 _STEP_ELEMENTS = 1 << 19  # the most that one step's temporaries should hold, to stay in the cache
 
 
 @contextmanager
-def kernels(batch: Batch) -> Iterator["Run"]:
+def kernels(batch: Batch) -> Iterator[Run]:
     with np.errstate(all="ignore"):  # what overflows or is not a number ends up in doubt
         yield partial(_run, batch)
 

@@ -1,0 +1,57 @@
+"""pytorch-crf and Paddle on a tagger's output. Each function pads beforehand, and returns the work to be timed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.taggers import Tagged, padded_batches
+
+
+def _pytorch(data: Tagged, batch_size: int, device: str) -> tuple[Any, list[tuple[Any, ...]]]:
+    import torch
+    from torchcrf import CRF
+
+    crf, matrix = CRF(data.model.tag_count), torch.from_numpy(data.matrix)
+    crf.start_transitions.data, crf.end_transitions.data, crf.transitions.data = matrix[0], matrix[1], matrix[2:]
+    batches = []
+    for emissions, gold, lengths in padded_batches(data, batch_size):
+        time_major = emissions.swapaxes(0, 1), gold.T, np.arange(lengths[0])[:, None] < lengths
+        batches.append(tuple(torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in time_major))
+    return crf.to(device), batches
+
+
+def pytorch_forward(data: Tagged, batch_size: int, device: str = "cpu") -> Callable[[], float]:
+    """The work returns the log-likelihood."""
+    import torch
+
+    crf, batches = _pytorch(data, batch_size, device)
+    return torch.inference_mode()(lambda: float(sum(crf(*batch).double() for batch in batches)))
+
+
+def pytorch_backward(data: Tagged, batch_size: int, device: str = "cpu") -> Callable[[], Any]:
+    """The work finds the gradients by emissions and transitions, and returns the latter."""
+    crf, batches = _pytorch(data, batch_size, device)
+
+    def work() -> Any:
+        crf.zero_grad()
+        for emissions, gold, mask in batches:
+            (-crf(emissions.detach().requires_grad_(), gold, mask)).backward()
+        return crf.transitions.grad.cpu().numpy()
+
+    return work
+
+
+def pytorch_decode(data: Tagged, batch_size: int, device: str = "cpu") -> Callable[[], Any]:
+    import torch
+
+    crf, batches = _pytorch(data, batch_size, device)
+    return torch.inference_mode()(lambda: [crf.decode(emissions, mask) for emissions, _, mask in batches])
+
+
+def paddle_decode(data: Tagged, batch_size: int) -> Callable[[], Any]:
+    import paddle
+
+    matrix = paddle.to_tensor(data.matrix)
+    batches = [(paddle.to_tensor(rows), paddle.to_tensor(sizes)) for rows, _, sizes in padded_batches(data, batch_size)]
+    return lambda: [paddle._C_ops.crf_decoding(emissions, matrix, None, lengths) for emissions, lengths in batches]

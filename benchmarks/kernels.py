@@ -1,0 +1,143 @@
+"""The CRF kernels on one core, beside pytorch-crf and Paddle: `python -m benchmarks.kernels`.
+
+Ours are timed through `score` and `decode`, checks and allocation included, on batches of the size that commands use.
+The peers get their input sorted and padded for free, at the best of several batch sizes.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.crf_peers import paddle_decode, pytorch_backward, pytorch_forward
+from benchmarks.harness import Row, best_time, print_table
+from benchmarks.taggers import TAG_COUNTS, Tagged, sentence_lengths, tag_names, tagged
+from seqeval_cli.chunks.schemes import tag_table
+from seqeval_cli.crf.constraints import constrain
+from seqeval_cli.crf.decode import decode
+from seqeval_cli.crf.score import score
+from seqeval_cli.devices import Device
+
+CPU = Device("cpu")
+Peer = Callable[[Tagged, int], Callable[[], Any]]
+
+
+def viterbi(data: Tagged, **options: Any) -> Any:
+    return decode(data.model, data.emissions, CPU, **options)
+
+
+def forward(data: Tagged, **options: Any) -> Any:
+    return score(data.model, data.emissions, data.gold, CPU, **options)
+
+
+backward = partial(forward, grad_emissions=True, grad_transitions=True)
+
+
+def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
+    """The best of as many runs as fit in `patience` seconds."""
+    first = best_time(work, 1, time.process_time)
+    repeats = int(patience / max(first, 1e-4))
+    return min(first, best_time(work, repeats, time.process_time)) if repeats else first
+
+
+def peer_rate(peer: Peer, data: Tagged, batch_sizes: tuple[int, ...]) -> float:
+    return data.tokens / min(seconds(peer(data, size)) for size in batch_sizes)
+
+
+def one_batch(tag_count: int, dtype: str = "float32") -> Tagged:
+    return tagged(tag_count, sentence_lengths(CPU.batch_bytes // tag_count // np.dtype(dtype).itemsize), dtype)
+
+
+def shown(rate: float) -> str:
+    return f"{rate / 1e6:.3g} M tokens/s"
+
+
+def against_peers() -> Iterator[Row]:
+    square, large = np.random.default_rng(0).random((1536, 1536), np.float32), np.ones(1 << 26, np.float32)
+    peak_flops = 2 * len(square) ** 3 / seconds(lambda: square @ square)
+    peak_bytes = large.nbytes / seconds(large.max)
+    del large
+    yield Row(
+        "The core's peaks: a matrix product, a scan of memory",
+        f"{peak_flops / 1e9:.0f} GFLOP/s",
+        f"{peak_bytes / 1e9:.1f} GB/s",
+        peak_flops / peak_bytes,
+        unit=" FLOP/B",
+    )
+    races = (
+        ("Viterbi", viterbi, 1, "Paddle", paddle_decode, 8),
+        ("Forward", forward, 1, "pytorch-crf", pytorch_forward, 30),
+        ("Forward and backward", backward, 3, "pytorch-crf", pytorch_backward, 20),
+    )
+    for name, ours, products, peer_name, peer, target in races:
+        for tag_count in TAG_COUNTS:
+            data = one_batch(tag_count)
+            rate = data.tokens / seconds(partial(ours, data))
+            theirs = peer_rate(peer, data, {9: (256, 1024, 4096), 37: (64, 256, 1024), 133: (8, 32, 128)}[tag_count])
+            arithmetic, memory = rate * products * 2 * tag_count**2 / peak_flops, rate * 4 * tag_count / peak_bytes
+            shares = f"{arithmetic:.0%} of peak arithmetic, {memory:.0%} of memory rate"
+            case = f"{name}, K = {tag_count}"
+            yield Row(case, shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, target, note=shares)
+
+
+def decoding_options() -> Iterator[Row]:
+    for tag_count in TAG_COUNTS[:2]:
+        data, names = one_batch(tag_count), tag_names(tag_count)
+        legal = Tagged(data.matrix, constrain(data.model, names, "IOB2"), data.emissions, data.gold)
+        sure = partial(viterbi, data, confidence=True, chunks=tag_table(names, "IOB2"))
+        cases = (
+            ("Constrained decoding", partial(viterbi, legal), viterbi, 1.2),
+            ("Constrained scoring", partial(forward, legal), forward, 1.5),
+            ("Confidence and chunks", sure, viterbi, 5),
+            *((f"Top {paths}", partial(viterbi, data, top_k=paths), viterbi, 2 * paths) for paths in (2, 5, 20)),
+        )
+        for name, work, plain, target in cases:
+            taken, usual = seconds(work), seconds(partial(plain, data))
+            ours, peer = shown(data.tokens / taken), f"our plain run {shown(data.tokens / usual)}"
+            yield Row(f"{name}, K = {tag_count}: time", ours, peer, taken / usual, target, at_most=True)
+
+
+def cliffs() -> Iterator[Row]:
+    """pytorch-crf takes a Python step per token of a long sequence, so it is given a shorter one."""
+    million = 10**6
+    skewed = np.minimum(np.random.default_rng(0).zipf(1.7, 5000), 10_000)
+    cases = (
+        ("One sequence of a million tokens", tagged(9, np.array([million])), tagged(9, np.array([10_000])), (1,)),
+        ("A million sequences of one token", tagged(9, np.ones(million, np.int64)), None, (4096, 65536)),
+        ("Lengths from 1 to 10,000", tagged(9, skewed), None, (16, 64)),
+        ("K = 1,000", one_batch(1000), None, (1, 4)),
+        ("float64, K = 37", one_batch(37, "float64"), None, (64, 256)),
+    )
+    for case, data, shorter, sizes in cases:
+        races = (
+            ("Viterbi", viterbi, "Paddle", paddle_decode, data),
+            ("forward", forward, "pytorch-crf", pytorch_forward, shorter or data),
+        )
+        for name, ours, peer_name, peer, given in races:
+            rate, theirs = data.tokens / seconds(partial(ours, data)), peer_rate(peer, given, sizes)
+            yield Row(f"{case}: {name}", shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, 1)
+
+    short, long = (tagged(9, np.array([tokens])) for tokens in (million, 4 * million))
+    for name, ours in (("Viterbi", viterbi), ("forward and backward", backward)):
+        rate, usual = (data.tokens / seconds(partial(ours, data), 1.5) for data in (long, short))
+        case = f"One sequence of 4 million tokens, {name}: time per token"
+        yield Row(case, shown(rate), f"ours on 1 million {shown(usual)}", usual / rate, 1.25, at_most=True)
+
+
+def rows() -> Iterator[Row]:
+    import paddle
+    import torch
+
+    torch.set_num_threads(1)
+    paddle.base.core.set_num_threads(1)
+    with threadpool_limits(1):
+        yield from against_peers()
+        yield from decoding_options()
+        yield from cliffs()
+
+
+if __name__ == "__main__":
+    print_table(rows())

@@ -1,0 +1,168 @@
+"""CSV files. Every cell is read as text, so that the token NA and the id 007 stay what they are."""
+
+import csv
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.csv_cells import converted, holds_lists, type_of_cells
+from seqeval_cli.files.formats import USUAL_KINDS
+from seqeval_cli.files.json_table import widened
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.table import Table, skipping
+from seqeval_cli.files.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
+
+_SEPARATORS = ",;\t|"
+_QUOTING = 'A cell that holds a quote or a separator goes in quotes, and its own are doubled: "a ""b""".'
+
+
+class CsvTable(Table):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        self._types: dict[str, Any] = {}
+        with open_text(file, options.encoding) as stream:
+            start = stream.read(MAX_LINE)
+        refuse_binary(file, start)
+        self._header_line, self._separator, self._names = _find_header(start.split("\n", 20)[:20], options.group_by)
+
+    @property
+    def columns(self) -> list[str]:
+        return self._names
+
+    @property
+    def schema(self) -> Any:
+        self._survey(self._names)
+        return pa.schema([(name, self._types[name]) for name in self._names])
+
+    def type_of(self, column: str, as_tags: bool = False) -> Any:
+        if as_tags and (self._sample is None or not holds_lists(self._cells(self._sample, column))):
+            return pa.string()
+        self._survey([column])
+        return self._types[column]
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        self._survey([column for column in columns if column not in {*tags, *text}])
+        types = {column: self.type_of(column, column in {*tags, *text}) for column in columns}
+
+        def typed(block: Any, column: str) -> Any:
+            with self._blaming(column):
+                values = converted(self._cells(block, column), types[column])
+            return (
+                pc.utf8_trim_whitespace(values) if column in {*tags, *text} and values.type == pa.string() else values
+            )
+
+        batches = (pa.record_batch([typed(block, name) for name in columns], list(columns)) for block in self._blocks())
+        return skipping(batches, skip)
+
+    @functools.cached_property
+    def _sample(self) -> Any:
+        return next(self._blocks(), None)
+
+    def _cells(self, block: Any, column: str) -> Any:
+        return block[self._names.index(column)]
+
+    @contextmanager
+    def _blaming(self, column: str) -> Iterator[None]:
+        try:
+            yield
+        except Trouble as trouble:
+            raise Trouble(f"column {column!r} {trouble.message}", trouble.hint, file=self.file.label) from trouble
+
+    def _survey(self, columns: Sequence[str]) -> None:
+        """One odd cell anywhere makes a column text, so the others are read to the end."""
+        unsettled = {column: pa.null() for column in columns if column not in self._types}
+        for block in self._blocks() if unsettled else ():
+            for column, kind in unsettled.items():
+                with self._blaming(column):
+                    found = kind if kind == pa.string() else widened(kind, type_of_cells(self._cells(block, column)))
+                unsettled[column] = pa.string() if found is None else found
+            if all(kind == pa.string() for kind in unsettled.values()):
+                break
+        self._types |= unsettled
+
+    def _blocks(self) -> Iterator[Any]:
+        with open_text(self.file, self.options.encoding) as stream:
+            for _ in range(self._header_line):
+                stream.readline(MAX_LINE)
+            line = self._header_line + 1
+            while self._names and (parts := [stream.read(self.options.batch_bytes)])[0]:
+                size, quotes = len(parts[0]), parts[0].count('"')
+                while parts[-1] and (quotes % 2 or not parts[-1].endswith("\n")):
+                    parts.append(stream.readline(MAX_LINE))
+                    size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
+                    if size > MAX_RECORD:
+                        message = f"a row from here on has over {MAX_RECORD:,} characters."
+                        raise Trouble(message, _QUOTING, file=self.file.label, line=line)
+                text = "".join(parts)
+                if len(block := self._parse(text, line)):
+                    yield block
+                line += text.count("\n")
+
+    def _parse(self, text: str, line: int) -> Any:
+        def refused(row: str, message: str) -> Trouble:
+            before = ("\n" + text + "\n").find(f"\n{row}\n")
+            at = line + text.count("\n", 0, before if before >= 0 else max(0, text.find(row)))
+            return Trouble(message, _QUOTING, file=self.file.label, line=at)
+
+        ragged = []
+
+        def on_ragged(row: Any) -> str:
+            ragged.append(row)
+            return "error" if row.text.strip(_SEPARATORS + " ") else "skip"
+
+        names = list(map(str, range(len(self._names))))
+        encoded = text.encode() + b"\n"
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(encoded),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(encoded) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(self._separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise
+            row = ragged[-1]
+            message = f"{row.text[:80]!r} has {row.actual_columns} cells, but the header has {row.expected_columns}."
+            raise refused(row.text, message) from error
+        columns = [column.combine_chunks() for column in table.columns]
+        for cells in columns if self.options.group_by and '"' in text else ():
+            # Between two unescaped quote tokens, whole rows would become one token.
+            swallowing = pc.match_substring_regex(cells, f"^[{self._separator}].*\n|\n.*[{self._separator}]$")
+            if len(found := cells.filter(swallowing)):
+                raise refused(found[0].as_py()[:40], "a lone quote opens a cell that runs over the next rows.")
+        filled = functools.reduce(pc.or_, (cells.is_valid() for cells in columns))  # a spreadsheet's blank rows
+        return pa.record_batch(columns, names).filter(filled)
+
+
+def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Its line from 1, its separator and its names. A title may stand above one that has a name that we know."""
+    known = {*USUAL_KINDS, *(key.lower() for key in keys)}
+    rows = []
+    for number, line in enumerate(lines, 1):
+        separator = max(_SEPARATORS, key="".join(line.split('"')[::2]).count)
+        names = [
+            name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+        ]
+        if any(names):
+            rows.append((number, separator, names))
+
+    def is_known(names: list[str]) -> int:
+        return len(known.intersection(name.lower() for name in names))
+
+    below_titles = itertools.dropwhile(lambda row: not is_known(row[2]), rows)
+    return next(
+        (row for row in itertools.islice(below_titles, 1) if is_known(row[2]) > 1), rows[0] if rows else (0, ",", [])
+    )
