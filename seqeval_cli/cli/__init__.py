@@ -43,11 +43,19 @@ def _dispatch(arguments: list[str]) -> int:
     return int(outcome or 0)
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas wherever it is installed, which takes longer than a small run."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("seqeval-cli runs without pandas", name=name)
+
+
 def main() -> NoReturn:
     arguments = sys.argv[1:]
-    # pyarrow imports pandas wherever it is installed, which takes longer than a small run.
     if not any(word.startswith("--scheduler") for word in arguments):
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _WithoutPandas)
     if not set(arguments[:1]) & set(_MATRIX_COMMANDS):
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # batches have the threads, and BLAS's idle ones would spin
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # as an exception, so that partial files are removed
