@@ -126,7 +126,9 @@ class CsvTable(Table):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(encoded),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(encoded) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(self._separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
                 ),

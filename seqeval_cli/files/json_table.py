@@ -19,7 +19,11 @@ from seqeval_cli.files.table import Table, skipping
 def parse(text: bytes, schema: Any = None) -> Any:
     """Objects as a table: with a schema, only its columns."""
     reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-    parsing = pyarrow.json.ParseOptions(schema, True, "infer" if schema is None else "ignore")
+    parsing = pyarrow.json.ParseOptions(
+        explicit_schema=schema,
+        newlines_in_values=True,
+        unexpected_field_behavior="infer" if schema is None else "ignore",
+    )
     return pyarrow.json.read_json(pa.BufferReader(text), reading, parsing)
 
 
