@@ -33,24 +33,25 @@ Tags = Annotated[
     ),
 ]
 Suffix = Annotated[bool, option(INPUT, "--suffix", help="Tags are written PER-B.")]
+Lod = Annotated[str | None, option(INPUT, "--lod", metavar="SOURCE", help="Offsets that cut flat arrays.")]
+Lengths = Annotated[str | None, option(INPUT, "--lengths", metavar="SOURCE", help="Each sequence's length.")]
+Mask = Annotated[str | None, option(INPUT, "--mask", metavar="SOURCE", help="0 at positions to remove.")]
+GroupBy = Annotated[
+    list[str] | None,
+    option(INPUT, "--group-by", metavar="COLUMN", help="The key of a table with a row per token. Repeatable."),
+]
+Encoding = Annotated[str, option(INPUT, "--encoding", metavar="NAME", help="Of text files. Default: UTF-8.")]
 
 
 @dataclass(frozen=True)
 class Cutting:
     """How files are read and cut into sequences."""
 
-    lod: Annotated[str | None, option(INPUT, "--lod", metavar="SOURCE", help="Offsets that cut flat arrays.")] = None
-    lengths: Annotated[
-        str | None, option(INPUT, "--lengths", metavar="SOURCE", help="Each sequence's length, flat or padded.")
-    ] = None
-    mask: Annotated[str | None, option(INPUT, "--mask", metavar="SOURCE", help="0 at positions to remove.")] = None
-    group_by: Annotated[
-        list[str] | None,
-        option(INPUT, "--group-by", metavar="COLUMN", help="The key of a table with a row per token. Repeatable."),
-    ] = None
-    encoding: Annotated[str, option(INPUT, "--encoding", metavar="NAME", help="Of text files. Default: UTF-8.")] = (
-        "utf-8"
-    )
+    lod: Lod = None
+    lengths: Lengths = None
+    mask: Mask = None
+    group_by: GroupBy = None
+    encoding: Encoding = "utf-8"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.columns import as_lists, class_labels, is_text, nesting, plain, to_sequences, unnest
 from seqeval_cli.files.formats import find_name
 from seqeval_cli.files.grouping import grouped
+from seqeval_cli.files.nesting import first_null
 from seqeval_cli.files.pieces import Kind, Piece, Wanted
 from seqeval_cli.files.table import Table
 from seqeval_cli.sequences import MISSING, Sequences, trouble_at
@@ -144,6 +145,8 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
         tokens, fields, spelled = {}, {}, set()
         for one, name in choice.roles.items():
             try:
+                if one.kind is Kind.NUMBERS and one.role != "mask" and (row := first_null(batch[name])) is not None:
+                    raise Trouble("has a null.", "Fill it or drop its row.", sequence=row)
                 if one.kind is Kind.FIELD:
                     fields[one.role] = plain(batch[name])
                 elif one.kind is Kind.TEXT:

@@ -64,14 +64,16 @@ class Comparison(Record):
         return self.reason is None and (self.mismatches or 0) <= allow
 
 
-def compare_tensors(x: Tensor, y: Tensor, rules: Rules, device: Device, mapper: Mapper = map) -> Comparison:
+def compare_tensors(
+    x: Tensor, y: Tensor, rules: Rules, device: Device, mapper: Mapper = map, block: int | None = None
+) -> Comparison:
     """`mapper` may spread the blocks over threads. The reading stays on this one, and in order."""
     pairing = pair_axes(x.shape, y.shape, rules.axis, rules.broadcast, rules.squeeze)
     if isinstance(pairing, str):
         return Comparison(False, reason=pairing)
     work = functools.partial(tally_block, tolerance=rules.tolerance, device=device)
     tally = Tally()
-    for part in mapper(work, blocks(x, y, pairing, BLOCK)):
+    for part in mapper(work, blocks(x, y, pairing, block or BLOCK)):
         tally.add(part)
     zero = 0 if x.dtype.kind in "biu" and y.dtype.kind in "biu" else 0.0
     reason = None
@@ -99,6 +101,7 @@ class Comparer:
     device: Device
     padding: Sequence[Lengths | Mask] = ()
     mapper: Mapper = map
+    block: int = BLOCK
     _unused: list[Lengths | Mask] = field(init=False)
 
     def __call__(self, x: Ragged | Mapping[str, Ragged], y: Ragged | Mapping[str, Ragged]) -> Comparison:
@@ -126,7 +129,7 @@ class Comparer:
         if reason := _structural_difference(x, y):
             return Comparison(False, reason=reason)
         sides = (x.tensor, y.tensor) if unpadded else (_facing(x, y), _facing(y, x))
-        found = compare_tensors(*sides, self.rules, self.device, self.mapper)
+        found = compare_tensors(*sides, self.rules, self.device, self.mapper, self.block)
         cut = sides[0] is x.tensor and found.shape is not None and found.shape[:1] == x.tensor.shape[:1]
         return replace(found, offsets=x.offsets) if cut and all(depth == 0 for depth, _ in x.inner) else found
 

@@ -3,10 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seqeval_cli.tensors.equation import Equation
 from seqeval_cli.tensors.operands import Shape
+
+# Positions in a list from which each pair is taken, and to whose end its product is added.
+Pairs = Sequence[tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Contraction:
 class EinsumPlan:
     equation: Equation
     terms: tuple[str, ...]  # each operand's labels, without size-1 axes
+    pairs: Pairs
     steps: tuple[Contraction, ...]
     naive_flops: int  # of one loop over all labels
     peak: int  # the most elements held at once, besides the operands
@@ -44,9 +48,19 @@ def plan_einsum(equation: Equation, shapes: Sequence[Shape]) -> EinsumPlan:
         for term, shape in zip(equation.inputs, shapes, strict=True)
     )
     output = "".join(label for label in equation.output if equation.sizes[label] != 1)
-    steps = _steps(terms, output, equation.sizes)
+    return _costed(equation, terms, output, _pairs(terms, output, equation.sizes))
+
+
+def resized(plan: EinsumPlan, label: str, size: int) -> EinsumPlan:
+    """The same steps, had `label` another size."""
+    equation = replace(plan.equation, sizes=plan.equation.sizes | {label: size})
+    return _costed(equation, plan.terms, plan.steps[-1].output, plan.pairs)
+
+
+def _costed(equation: Equation, terms: tuple[str, ...], output: str, pairs: Pairs) -> EinsumPlan:
+    steps = _steps(terms, output, equation.sizes, pairs)
     naive_flops = _loop_flops(terms, output, equation.sizes)
-    return EinsumPlan(equation, terms, steps, naive_flops, _peak(steps, equation.sizes))
+    return EinsumPlan(equation, terms, pairs, steps, naive_flops, _peak(steps, equation.sizes))
 
 
 def _size(labels: Iterable[str], sizes: dict[str, int]) -> int:
@@ -64,15 +78,13 @@ def _only(term: str, wanted: Iterable[str]) -> str:
     return "".join(label for label in dict.fromkeys(term) if label in wanted)
 
 
-def _steps(terms: Sequence[str], output: str, sizes: dict[str, int]) -> tuple[Contraction, ...]:
+def _steps(terms: Sequence[str], output: str, sizes: dict[str, int], pairs: Pairs) -> tuple[Contraction, ...]:
     if len(terms) == 1:
         return (Contraction(1, (0,), tuple(terms), output, _loop_flops(terms, output, sizes)),)
     uses = Counter(label for term in (*terms, output) for label in set(term))
     live = list(enumerate(terms))
     steps: list[Contraction] = []
-    for positions in _pairs(
-        [_only(term, (label for label in term if uses[label] > 1)) for term in terms], output, sizes
-    ):
+    for positions in pairs:
         (first, left), (second, right) = sorted(live.pop(position) for position in sorted(positions, reverse=True))
         uses.subtract([*set(left), *set(right)])
         result = _only(left + right, +uses) if live else output
@@ -86,13 +98,14 @@ def _steps(terms: Sequence[str], output: str, sizes: dict[str, int]) -> tuple[Co
     return tuple(steps)
 
 
-def _pairs(terms: Sequence[str], output: str, sizes: dict[str, int]) -> list[tuple[int, ...]]:
-    """Positions in a list from which each pair is taken, and to whose end its product is added."""
-    if len(terms) == 2 or 0 in sizes.values():
+def _pairs(terms: Sequence[str], output: str, sizes: dict[str, int]) -> Pairs:
+    if len(terms) <= 2 or 0 in sizes.values():
         return [(0, 1)] * (len(terms) - 1)
     from opt_einsum import paths
 
-    return list(paths.auto([frozenset(term) for term in terms], frozenset(output), sizes))
+    uses = Counter(label for term in (*terms, output) for label in set(term))
+    shared = [frozenset(label for label in term if uses[label] > 1) for term in terms]
+    return list(paths.auto(shared, frozenset(output), sizes))
 
 
 def _peak(steps: Sequence[Contraction], sizes: dict[str, int]) -> int:

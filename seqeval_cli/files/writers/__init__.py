@@ -6,12 +6,13 @@ from seqeval_cli.files.writers.staging import Staged
 
 TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")
 ARRAY_OR_TABLE = (".npy", *TABLES)
+ARCHIVES = (".npz", ".safetensors")
 CONLL = "CoNLL"  # any extension that means nothing else
-_UNWRITTEN = (".npz", ".safetensors", ".pt", ".pth", ".pkl", ".pdparams", ".md", ".html", ".xlsx")
+_UNWRITTEN = (".pt", ".pth", ".pkl", ".pdparams", ".md", ".html", ".xlsx")
 
 
 def format_of(extension: str) -> str:
-    return extension if extension in ARRAY_OR_TABLE + _UNWRITTEN else CONLL
+    return extension if extension in ARRAY_OR_TABLE + ARCHIVES + _UNWRITTEN else CONLL
 
 
 def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
@@ -25,6 +26,10 @@ def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
         from seqeval_cli.files.writers.npy import NpyWriter
 
         return NpyWriter(staged)
+    if chosen in ARCHIVES:
+        from seqeval_cli.files.writers.archives import ArchiveWriter
+
+        return ArchiveWriter(staged)
     if chosen == CONLL:
         from seqeval_cli.files.writers.conll import ConllWriter
 

@@ -45,6 +45,11 @@ def in_usual_type(array: Any) -> Any:
     return array if array.type == kind else array.cast(kind)
 
 
+def usual_table(batch: Any, names: list[str]) -> Any:
+    columns = {name: in_usual_type(batch[name]) for name in names}
+    return pa.table(columns, metadata=merged_metadata(dict.fromkeys(names, batch.schema)))
+
+
 def to_table(rows: Rows) -> Any:
     results = {name: to_arrow(column) for name, column in rows.columns.items()}
     if rows.carried is None:

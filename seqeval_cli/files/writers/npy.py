@@ -15,9 +15,12 @@ class NpyWriter(Writer):
         self.staged = staged
         self._template: Array = np.empty(0)
         self._length = 0
+        self._single = False  # one number, with no axis
 
     def write(self, rows: Rows) -> None:
-        array = np.ascontiguousarray(rows.array())
+        array = np.asarray(rows.array(), order="C")
+        self._single = not array.ndim
+        array = np.atleast_1d(array)
         if not self._length:
             self._template = array[:0].copy()
             self._write_header()
@@ -34,7 +37,7 @@ class NpyWriter(Writer):
     def _write_header(self) -> None:
         # NumPy pads the header so that its size does not depend on the first axis.
         header = np.lib.format.header_data_from_array_1_0(self._template)
-        header["shape"] = (self._length, *self._template.shape[1:])
+        header["shape"] = () if self._single else (self._length, *self._template.shape[1:])
         with self.staged.blamed():
             self.staged.file.seek(0)
             np.lib.format.write_array_header_1_0(self.staged.file, header)

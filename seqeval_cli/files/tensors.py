@@ -1,0 +1,84 @@
+"""Any source as tensors that are read a box at a time."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.arrays import open_array, open_arrays
+from seqeval_cli.files.formats import holds_arrays, listed
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.sources import Source
+from seqeval_cli.sequences import Array, Sequences, offsets_of
+from seqeval_cli.tensors.operands import Box, Tensor
+from seqeval_cli.tensors.views import Ragged, joined
+
+
+def is_table(source: Source) -> bool:
+    return source.values is None and not holds_arrays(source.shards[0].file)
+
+
+def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, Ragged]:
+    """The one tensor that the source names, or else all that it holds, by name."""
+    if isinstance(source.values, Sequences):
+        return Ragged(source.values.values, source.values.offsets)
+    if source.values is not None:
+        return source.values if isinstance(source.values, Ragged | Mapping) else Ragged(source.values)
+    if is_table(source):
+        from seqeval_cli.files.table_columns import column_batches
+        from seqeval_cli.files.table_tensors import table_tensors
+
+        found = table_tensors(source.label, lambda name: column_batches(source, options, name), source.name)
+        if source.name is not None and len(found) == 1:
+            return next(iter(found.values()))
+    elif source.name is not None or source.shards[0].file.extension == ".npy":
+        return _end_to_end(source, [open_array(shard.file, source.name) for shard in source.shards])
+    else:
+        parts: dict[str, list[Tensor]] = {}
+        for shard in source.shards:  # a checkpoint's shards have different names; a data set's, the same
+            if shard.file.extension == ".npy":
+                raise Trouble("is one array, among archives of named ones.", file=shard.file.label)
+            for name, array in open_arrays(shard.file).items():
+                parts.setdefault(name, []).append(array)
+        found = {name: _end_to_end(source, arrays) for name, arrays in parts.items()}
+    if not found:
+        raise Trouble("holds nothing.", "Did the step that writes it finish?", file=str(source))
+    return found
+
+
+def only_one(found: Ragged | Mapping[str, Ragged], source: Source) -> Ragged:
+    if isinstance(found, Ragged):
+        return found
+    if len(found) == 1:
+        return next(iter(found.values()))
+    hint = f"Name one, as in {source.label}:NAME." if source.values is None else ""
+    raise Trouble(f"holds {listed(list(found))}, where one tensor is needed.", hint, file=str(source))
+
+
+def read_tensor(source: Source, options: ReadOptions) -> Ragged:
+    return only_one(read_tensors(source, options), source)
+
+
+def _end_to_end(source: Source, arrays: Sequence[Tensor]) -> Ragged:
+    if len(arrays) == 1:
+        return Ragged(arrays[0])
+    for array in arrays:
+        if not array.shape or (array.shape[1:], array.dtype) != (arrays[0].shape[1:], arrays[0].dtype):
+            first, other = (f"{one.dtype} {list(one.shape)}" for one in (arrays[0], array))
+            raise Trouble(f"its shards cannot be joined along axis 0: {first} and {other}.", file=str(source))
+    return Ragged(_Joined(arrays))
+
+
+class _Joined:
+    def __init__(self, arrays: Sequence[Tensor]) -> None:
+        self._arrays, self._starts = arrays, offsets_of(np.array([array.shape[0] for array in arrays]))
+        self.shape, self.dtype = (int(self._starts[-1]), *arrays[0].shape[1:]), arrays[0].dtype
+
+    def __getitem__(self, box: Box) -> Array:
+        start, stop = box[0].start, box[0].stop
+        first = min(int(np.searchsorted(self._starts, start, "right")), len(self._arrays)) - 1
+        parts = []
+        for index in range(first, max(first + 1, np.searchsorted(self._starts, stop))):
+            origin, end = self._starts[index : index + 2].tolist()
+            parts.append(self._arrays[index][(slice(max(start - origin, 0), min(stop, end) - origin), *box[1:])])
+        return joined(parts)
