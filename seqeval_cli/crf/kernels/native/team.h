@@ -67,8 +67,8 @@ template <class L, class Input> struct Group {
 
     // How many members have more than `steps` tokens, given that `live` had at the step before.
     ALWAYS_INLINE int longer_than(Size steps, int live) const {
-        if (L::rows == 1) return members[0].length > steps;
-        while (live && members[live - 1].length <= steps) --live;
+        if constexpr (L::rows == 1) live = members[0].length > steps;
+        else while (live && members[live - 1].length <= steps) --live;
         return live;
     }
 };
