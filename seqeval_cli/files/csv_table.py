@@ -2,9 +2,7 @@
 
 import csv
 import functools
-import itertools
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.csv_cells import converted, holds_lists, type_of_cells
+from seqeval_cli.files.csv_cells import converted, look_like_lists, type_of_cells
 from seqeval_cli.files.formats import USUAL_KINDS
-from seqeval_cli.files.json_table import widened
+from seqeval_cli.files.json_values import widened
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.table import Table, skipping
@@ -22,6 +20,8 @@ from seqeval_cli.files.text import MAX_LINE, MAX_RECORD, open_text, refuse_binar
 
 _SEPARATORS = ",;\t|"
 _QUOTING = 'A cell that holds a quote or a separator goes in quotes, and its own are doubled: "a ""b""".'
+
+_LISTS = "Write lists as JSON or Python does, whole and of one kind: NumPy's arrays need .tolist(). Or use Parquet."
 
 
 class CsvTable(Table):
@@ -43,25 +43,24 @@ class CsvTable(Table):
         return pa.schema([(name, self._types[name]) for name in self._names])
 
     def type_of(self, column: str, as_tags: bool = False) -> Any:
-        if as_tags and (self._sample is None or not holds_lists(self._cells(self._sample, column))):
+        lists = self._sample is not None and look_like_lists(self._cells(self._sample, column))
+        if as_tags and not lists:
             return pa.string()
         self._survey([column])
+        if lists and self._types[column] == pa.string():
+            raise self._unreadable_list(column)
         return self._types[column]
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
-        self._survey([column for column in columns if column not in {*tags, *text}])
-        types = {column: self.type_of(column, column in {*tags, *text}) for column in columns}
-
-        def typed(block: Any, column: str) -> Any:
-            with self._blaming(column):
-                values = converted(self._cells(block, column), types[column])
-            return (
-                pc.utf8_trim_whitespace(values) if column in {*tags, *text} and values.type == pa.string() else values
-            )
-
-        batches = (pa.record_batch([typed(block, name) for name in columns], list(columns)) for block in self._blocks())
+        spelled = {column: self.type_of(column, True) for column in {*tags, *text}}
+        self._survey([column for column in columns if column not in spelled])
+        types = self._types | spelled
+        batches = (
+            pa.record_batch([converted(self._cells(block, name), types[name]) for name in columns], list(columns))
+            for block in self._blocks()
+        )
         return skipping(batches, skip)
 
     @functools.cached_property
@@ -69,22 +68,31 @@ class CsvTable(Table):
         return next(self._blocks(), None)
 
     def _cells(self, block: Any, column: str) -> Any:
-        return block[self._names.index(column)]
+        """Without the spaces around them, unless those are all that there is: a token may be a space."""
+        cells = block[self._names.index(column)]
+        trimmed = pc.ascii_trim_whitespace(cells)
+        blank = pc.equal(trimmed, "")
+        return pc.if_else(blank, cells, trimmed) if blank.true_count else trimmed
 
-    @contextmanager
-    def _blaming(self, column: str) -> Iterator[None]:
-        try:
-            yield
-        except Trouble as trouble:
-            raise Trouble(f"column {column!r} {trouble.message}", trouble.hint, file=self.file.label) from trouble
+    def _unreadable_list(self, column: str) -> Trouble:
+        kind, row = pa.null(), 0
+        for block in self._blocks():
+            cells = self._cells(block, column)
+            while len(cells):  # takes the longest run that fits, by halving
+                count = len(cells)
+                while (wider := widened(kind, type_of_cells(cells[:count]))) is None or wider == pa.string():
+                    if not (count := count // 2):
+                        message = f"column {column!r} holds lists, but row {row + 1} has {cells[0].as_py()[:60]!r}."
+                        return Trouble(message, _LISTS, file=self.file.label)
+                kind, row, cells = wider, row + count, cells[count:]
+        return Trouble(f"column {column!r} has a list that cannot be read.", _LISTS, file=self.file.label)
 
     def _survey(self, columns: Sequence[str]) -> None:
         """One odd cell anywhere makes a column text, so the others are read to the end."""
         unsettled = {column: pa.null() for column in columns if column not in self._types}
         for block in self._blocks() if unsettled else ():
             for column, kind in unsettled.items():
-                with self._blaming(column):
-                    found = kind if kind == pa.string() else widened(kind, type_of_cells(self._cells(block, column)))
+                found = kind if kind == pa.string() else widened(kind, type_of_cells(self._cells(block, column)))
                 unsettled[column] = pa.string() if found is None else found
             if all(kind == pa.string() for kind in unsettled.values()):
                 break
@@ -161,10 +169,10 @@ def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[
         if any(names):
             rows.append((number, separator, names))
 
-    def is_known(names: list[str]) -> int:
+    def score(names: list[str]) -> int:
         return len(known.intersection(name.lower() for name in names))
 
-    below_titles = itertools.dropwhile(lambda row: not is_known(row[2]), rows)
-    return next(
-        (row for row in itertools.islice(below_titles, 1) if is_known(row[2]) > 1), rows[0] if rows else (0, ",", [])
-    )
+    sure = (row for row in rows if score(row[2]) > 1)
+    below_titles = [row for row in rows if any(row[2][1:])][:1]  # a title fills only the first cell
+    likely = (row for row in below_titles if score(row[2]) or not score(rows[0][2]))
+    return next(sure, None) or next(likely, rows[0] if rows else (0, ",", []))

@@ -79,13 +79,20 @@ def find_name(
     if name is not None:
         raise Trouble(f"{label} has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.")
     missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
-    raise Trouble(f"{label} {missing}.", f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME.")
+    hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
+    raise Trouble(f"{label} {missing}.", hint + records_hint(label) * ("data" in names))
+
+
+def records_hint(label: str) -> str:
+    return " JSON needs an object for each row, as pandas writes with orient='records'." * (".json" in label.lower())
 
 
 _SIGNATURES = {
     b"version https://git-lfs": "It is a Git LFS pointer: fetch the file with `git lfs pull`.",
     b"\x1f\x8b": "It starts like gzip: unpack it, or if it is text, end its name in .gz.",
     b"\x28\xb5\x2f\xfd": "It starts like zstd: unpack it, or if it is text, end its name in .zst.",
+    b"\xfd7zXZ": "It starts like xz: unpack it.",
+    b"BZh91AY": "It starts like bzip2: unpack it.",
     b"PAR1": "It starts like Parquet: end its name in .parquet.",
     b"ARROW1": "It starts like Arrow: end its name in .arrow.",
     b"\x93NUMPY": "It starts like a NumPy array: end its name in .npy.",

@@ -26,7 +26,9 @@ class Records:
 
 def _brackets(text: bytes) -> tuple[Indices, Indices]:
     """The positions of the brackets outside strings, and +1 or -1 for each."""
-    data = np.frombuffer(text.replace(b"\\\\", b"  ").replace(b'\\"', b"  "), np.uint8)
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+    data = np.frombuffer(text, np.uint8)
     folded = data | 0x20  # makes braces of square brackets
     positions = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
     positions = positions[np.flatnonzero(data == ord('"')).searchsorted(positions) % 2 == 0]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.columns import as_lists, class_labels, is_text, nesting, plain, to_sequences, unnest
-from seqeval_cli.files.formats import find_name
+from seqeval_cli.files.formats import find_name, records_hint
 from seqeval_cli.files.grouping import grouped
 from seqeval_cli.files.nesting import first_null
 from seqeval_cli.files.pieces import Kind, Piece, Wanted
@@ -71,11 +71,20 @@ def _fits(kind: Kind, depth: int, element: Any) -> bool:
     return logits or (depth == 1 and (unknown or number or is_text(element)))
 
 
+def _shape(table: Table, wanted: Wanted, column: str) -> tuple[int, Any]:
+    try:
+        return nesting(table.type_of(column, wanted.kind in (*_TAGS, Kind.TEXT)))
+    except Trouble:
+        if wanted.kind is Kind.TEXT and not wanted.required:  # it only illustrates
+            return -2, pa.null()
+        raise
+
+
 def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
-    label, columns = table.file.label, table.columns
+    label, columns = table.file.label, table.schema.names if carry else table.columns
     found = {one: find_name(label, columns, one.name, one.kind, required=one.required) for one in wanted}
     roles = {one: column for one, column in found.items() if column is not None}
-    shapes = {one: nesting(table.type_of(column, one.kind in (*_TAGS, Kind.TEXT))) for one, column in roles.items()}
+    shapes = {one: _shape(table, one, column) for one, column in roles.items()}
 
     # --group-by is given once for all inputs, and some of them may have a row per sequence.
     per_token = [one for one in roles if one.kind not in (Kind.FIELD, Kind.TEXT)]
@@ -93,9 +102,9 @@ def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
         if not keys and _fits(one.kind, depth + 1, element):
             hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
         elif pa.types.is_struct(element) or depth > 1:
-            hint += " JSON needs an object for each row, as pandas writes with orient='records'." * ("json" in label)
+            hint += records_hint(label)
         kind = table.type_of(roles[one], one.kind in _TAGS)
-        raise Trouble(f"column {roles[one]!r} holds {kind}, not {_EXPECTED[one.kind]} for each sequence.", hint)
+        raise Trouble(f"column {roles[one]!r} holds {kind!s:.80}, not {_EXPECTED[one.kind]} for each sequence.", hint)
 
     consumed = [column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"]
     carried = (

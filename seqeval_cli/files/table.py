@@ -15,7 +15,6 @@ class Table(ABC):
 
     rows: int | None = None  # None where only reading would tell
     metadata: bytes | None = None  # Hugging Face's description of the columns
-    unreadable: frozenset[str] = frozenset()  # columns that no one type can hold
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         self.file, self.options = file, options
@@ -26,7 +25,13 @@ class Table(ABC):
 
     @property
     def columns(self) -> list[str]:
+        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
         return list(self.schema.names)
+
+    @property
+    def unreadable(self) -> frozenset[str]:
+        """The columns that no one type can hold."""
+        return frozenset()
 
     def type_of(self, column: str, as_tags: bool = False) -> Any:
         """A column's type, at least as far as its nesting goes."""

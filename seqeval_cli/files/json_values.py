@@ -1,0 +1,63 @@
+"""JSON values as Arrow columns.
+
+pyarrow's parser is the fast way. It refuses the NaN and Infinity that Python writes, and a whole block for one odd
+column, so what it refuses goes through Python's.
+"""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+
+def parse(text: bytes, schema: Any = None) -> Any:
+    """Objects as a table: with a schema, only its columns."""
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+    others = "infer" if schema is None else "ignore"
+    parsing = pyarrow.json.ParseOptions(
+        explicit_schema=schema, newlines_in_values=True, unexpected_field_behavior=others
+    )
+    return pyarrow.json.read_json(pa.BufferReader(text), reading, parsing)
+
+
+def decoded(text: bytes) -> Any:
+    return json.loads(text.decode(), object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    "".join(found).encode()  # refuses half a surrogate pair, which no column can be called
+    return found
+
+
+def as_column(values: list[Any], kind: Any = None) -> Any:
+    """Python values as an Arrow array, or None if they are not all of one type, or of `kind`."""
+    try:
+        column = pa.array(values)
+        if kind is None or column.type == kind:
+            return column
+        wider = widened(column.type, kind)
+        return None if wider is None else column.cast(kind, safe=wider != kind)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+
+
+def undated(kind: Any) -> Any:
+    """pyarrow takes strings that look like dates for dates."""
+    if pa.types.is_list(kind):
+        return pa.list_(undated(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, undated(field.type)) for field in kind])
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def widened(one: Any, other: Any) -> Any:
+    """A type that holds both, or None."""
+    if one is None or other is None:
+        return None
+    try:
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return None
