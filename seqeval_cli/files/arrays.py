@@ -3,8 +3,9 @@
 import functools
 import io
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats import find_name, holds_arrays, pickle_refusal, reading
 from seqeval_cli.files.pieces import Kind
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.storage import File, is_remote
 from seqeval_cli.files.stored_array import StoredArray
 
 __all__ = ["StoredArray", "find_array", "open_array", "open_arrays"]
@@ -86,11 +87,15 @@ def _opened_at(file: File, start: int, whole: bool) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held: int) -> None:
-    claimed = math.prod(shape) * dtype.itemsize
+def _check_shape(label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     possible = len(shape) <= 64 and math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
     if min(shape, default=0) < 0 or not possible:
         raise Trouble(f"{label}: its header gives the impossible shape {list(shape[:64])}.", "Write the file again.")
+
+
+def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held: int) -> None:
+    _check_shape(label, shape, dtype)
+    claimed = math.prod(shape) * dtype.itemsize
     if claimed != held:
         raise Trouble(
             f"{label}: its header claims {dtype.name} {list(shape)}, or {claimed:,} bytes, but it holds {held:,}.",
@@ -139,40 +144,42 @@ def _npz_members(file: File) -> dict[str, Callable[[], StoredArray]]:
     return {name: functools.partial(open_member, name, member) for name, member in members.items()}
 
 
+def _safetensors_header(file: File) -> tuple[int, list[tuple[str, str, tuple[int, ...]]]]:
+    """Where the data starts, and each array's name, type and shape, in the order in which they lie end to end."""
+    from safetensors import SafetensorError, safe_open
+
+    with reading(file, "safetensors", SafetensorError), file.open() as stream, ExitStack() as stack:
+        start, path = 8 + int.from_bytes(stream.read(8), "little"), file.path
+        if is_remote(path):  # the library opens only local files, so it gets the header in a sparse one
+            import tempfile
+
+            copy = stack.enter_context(tempfile.NamedTemporaryFile())
+            copy.truncate(stream.seek(0, io.SEEK_END))
+            stream.seek(0)
+            copy.write(stream.read(min(start, _MAX_SAFETENSORS_HEADER)))
+            copy.flush()
+            path = copy.name
+        archive = stack.enter_context(safe_open(path, "numpy"))
+        views = {name: archive.get_slice(name) for name in archive.offset_keys()}
+        return start, [(name, view.get_dtype(), tuple(view.get_shape())) for name, view in views.items()]
+
+
 def _safetensors_members(file: File) -> dict[str, Callable[[], StoredArray]]:
-    # The format's own reader maps the whole file, which stays resident as it is read, and it opens only local paths.
-    import msgspec
+    """The library validates the file. Its slices would map it, and keep resident every page that they cross."""
 
-    class Entry(msgspec.Struct):
-        dtype: str
-        shape: tuple[int, ...]
-        data_offsets: tuple[int, int]
-
-    with reading(file, "safetensors", msgspec.MsgspecError, RecursionError), file.open() as stream:
-        size = stream.seek(0, io.SEEK_END)
-        stream.seek(0)
-        data = 8 + int.from_bytes(stream.read(8), "little")
-        if data > min(size, _MAX_SAFETENSORS_HEADER):
-            raise ValueError(f"its header claims {data:,} bytes, and the file has {size:,}")
-        header = msgspec.json.decode(stream.read(data - 8), type=dict[str, Any])
-        header.pop("__metadata__", None)
-        entries = msgspec.convert(header, dict[str, Entry])
-        end = 0
-        for start, stop in sorted(entry.data_offsets for entry in entries.values()):
-            if start != end or stop < start:
-                raise ValueError("its arrays overlap or leave gaps")
-            end = stop
-        if data + end != size:
-            raise ValueError(f"its header claims {data + end:,} bytes, and the file has {size:,}")
-
-    def open_member(name: str, entry: Entry) -> StoredArray:
-        label, (start, stop) = f"{file.label}:{name}", entry.data_offsets
-        if entry.dtype not in _SAFETENSORS_TYPES:
-            raise Trouble(f"{label} holds {entry.dtype!r}, which cannot be read.", "Save it as float32.")
-        if entry.dtype.startswith(("BF", "F8")):
+    def open_member(label: str, kind: str, shape: tuple[int, ...], start: int) -> StoredArray:
+        if kind not in _SAFETENSORS_TYPES:
+            raise Trouble(f"{label} holds {kind!r}, which cannot be read.", "Save it as float32.")
+        if kind.startswith(("BF", "F8")):
             import ml_dtypes  # noqa: F401 (teaches NumPy their names)
-        dtype = np.dtype(_SAFETENSORS_TYPES[entry.dtype])
-        _check_claim(label, entry.shape, dtype, stop - start)
-        return StoredArray(label, entry.shape, dtype, False, functools.partial(_opened_at, file, data + start))
+        dtype = np.dtype(_SAFETENSORS_TYPES[kind])
+        _check_shape(label, shape, dtype)
+        return StoredArray(label, shape, dtype, False, functools.partial(_opened_at, file, start))
 
-    return {name: functools.partial(open_member, name, entry) for name, entry in entries.items()}
+    start, entries = _safetensors_header(file)
+    members: dict[str, Callable[[], StoredArray]] = {}
+    for name, kind, shape in entries:
+        members[name] = functools.partial(open_member, f"{file.label}:{name}", kind, shape, start)
+        bits = re.search(r"[0-9]+", kind)  # as in F32 and F8_E4M3; only BOOL has none
+        start += math.prod(shape) * int(bits[0] if bits else 8) // 8
+    return members
