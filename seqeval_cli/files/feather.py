@@ -11,15 +11,18 @@ from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.table import Table, evened, skipping
 
+_MARK = b"\xff" * 4  # before each message of a stream
+
 
 class ArrowTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
         with self._reading(), file.open_arrow() as source:
             self._indexed = source.read(6) == b"ARROW1"
-            self._schema = self._open(source).schema
-            self._schema.to_string()  # fails on names that are not text
-            self.metadata = (self._schema.metadata or {}).get(b"huggingface")
+            stored = self._open(source).schema
+            stored.to_string()  # fails on names that are not text
+            self.metadata = (stored.metadata or {}).get(b"huggingface")
+            self._schema = pa.schema([field.with_type(_without_views(field.type)) for field in stored])
 
     @property
     def schema(self) -> Any:
@@ -39,9 +42,12 @@ class ArrowTable(Table):
         if self._indexed:
             return pa.ipc.open_file(source, options=options)
         # A stream has no footer: the length that it opens with is all that tells it from another kind of file.
-        start = source.read(8).removeprefix(b"\xff" * 4)
-        if not 0 < int.from_bytes(start[:4], "little") <= source.size():
+        start = source.read(8)
+        if not 0 < int.from_bytes(start.removeprefix(_MARK)[:4], "little") <= source.size():
             raise ValueError("it starts like neither an Arrow file nor an Arrow stream")
+        # A writer that was killed leaves whole batches, which pyarrow reads without complaint.
+        if start.startswith(_MARK) and source.read_at(8, source.size() - 8) != _MARK + bytes(4):
+            raise ValueError("the stream lacks the end mark that closing its writer adds")
         source.seek(0)
         return pa.ipc.open_stream(source, options=options)
 
@@ -51,4 +57,20 @@ class ArrowTable(Table):
             reader = self._open(source, pa.ipc.IpcReadOptions(included_fields=fields))
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._indexed else reader:
                 batch.validate(full=True)  # offsets are used as they are stored
-                yield batch.select(list(columns))
+                batch = batch.select(list(columns))
+                schema = pa.schema([field.with_type(_without_views(field.type)) for field in batch.schema])
+                yield batch if schema == batch.schema else batch.cast(schema)
+
+
+def _without_views(kind: Any) -> Any:
+    """polars writes its strings as views, which few of pyarrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(kind.value_field.with_type(_without_views(kind.value_type)))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        element = kind.value_field.with_type(_without_views(kind.value_type))
+        return pa.list_(element, getattr(kind, "list_size", -1))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    return pa.large_string() if kind == pa.string_view() else pa.large_binary() if kind == pa.binary_view() else kind
