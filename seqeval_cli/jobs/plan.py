@@ -8,10 +8,10 @@ import numpy as np
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.arrays import find_array
 from seqeval_cli.files.formats import TABLES, holds_arrays, is_conll
-from seqeval_cli.files.pieces import Kind, Wanted
+from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.cursors import pieces_from
-from seqeval_cli.jobs.feeds import Feed, Form
+from seqeval_cli.jobs.feeds import Feed, Form, within_partition
 from seqeval_cli.jobs.inputs import Input, Inputs
 from seqeval_cli.jobs.selection import ignored_positions
 from seqeval_cli.jobs.settings import Settings
@@ -57,6 +57,7 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
         for feed in _merged([*map(_token_feed, columns + masks), *_sequence_feeds(inputs)])
     ]
     feeds = [_unstraddled(feed) for feed in _with_single_steps(feeds)]
+    _require_keys(feeds, options)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     tables = [feed for feed in feeds if _is_table(feed.source) and feed.wanted[0].kind in PER_TOKEN]
     tables = [feed for feed in tables if feed.role != "mask"]
@@ -98,6 +99,19 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
 
 def _is_table(source: Source) -> bool:
     return source.values is None and not holds_arrays(source.shards[0].file)
+
+
+def _require_keys(feeds: list[Feed], options: ReadOptions) -> None:
+    """CoNLL goes by its blank lines where it lacks the keys, which is right only if they are for another input."""
+    shards = [feed.shards[0] for feed in feeds if _is_table(feed.source)] if options.group_by else []
+    if not shards or not all(is_conll(shard.file) and within_partition(options, shard).group_by for shard in shards):
+        return
+    from seqeval_cli.files.conll.layout import read_layout
+
+    layouts = ((read_layout(shard.file, options), within_partition(options, shard).group_by) for shard in shards)
+    if not any(layout is None or layout.keys(keys) for layout, keys in layouts):
+        hint = "Give a name from its header, or a number. Where blank lines end the sequences, leave it out."
+        raise Trouble(f"has no column for --group-by {' '.join(options.group_by)}.", hint, file=shards[0].file.label)
 
 
 def _unstraddled(feed: Feed) -> Feed:

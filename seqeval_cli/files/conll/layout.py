@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.conll.lines import Lines, split_lines
@@ -18,6 +18,7 @@ _SAMPLE = 200  # token lines
 _PREFIXED = re.compile(r"(?i)O|[BIESMLU](-.+)?")
 _SUFFIXED = re.compile(r"(?i)O|(.+-)?[BIESMLU]")
 _NUMBER = re.compile(r"-?[0-9]+")
+_KEY = re.compile(r"(?i)sent|seq|doc|id$")
 _METADATA = re.compile(r"# ?[^\t=]+ = ")  # as in CoNLL-U
 
 
@@ -28,6 +29,7 @@ class Layout:
     header: list[str] | None
     header_line: int  # from 1; 0 without one
     tabbed: bool
+    unbroken: bool  # nothing lies between the sampled token lines
     chunk_tag: re.Pattern[str]
     patterns: list[re.Pattern[str] | None]  # what each column's values look like, if they are tags or ids
 
@@ -83,6 +85,24 @@ class Layout:
                     file=self.label,
                 )
         return chosen
+
+    def keys(self, group_by: Sequence[str]) -> dict[str, int]:
+        """The columns of --group-by, which then take the place of blank lines. Empty unless it has them all."""
+        found = {key: self._named(Wanted(key, Kind.FIELD, key, required=False)) for key in group_by}
+        keys = {key: column for key, column in found.items() if column is not None}
+        return keys if len(keys) == len(found) else {}
+
+    def warn_of_key(self) -> None:
+        """A table saved with tabs has a column where CoNLL has blank lines."""
+        for column, cells in enumerate(self.cells if self.unbroken else ()):
+            name = self.header[column] if self.header else str(column + 1)
+            runs = [cell for cell, _ in groupby(filter(None, cells))]
+            numbered = not column and self.width > 2 and all(re.search("[0-9]", cell) for cell in runs)
+            if (_KEY.search(name) or numbered) and 1 < len(runs) == len(set(runs)) < len(cells):
+                warn(
+                    f"{self.label} has no blank lines between sequences. If a column tells them, give --group-by {name}."
+                )
+                return
 
     def _named(self, one: Wanted) -> int | None:
         if one.name is not None and re.fullmatch(r"[-+]?[0-9]{1,9}", one.name):
@@ -189,5 +209,6 @@ def read_layout(file: File, options: ReadOptions) -> Layout | None:
     rows = [fields for fields in rows if len(fields) == width] or [[""] * width]
     cells = list(zip(*rows, strict=True))
     tabbed = 2 * sum("\t" in text.rstrip() for _, text, _ in sure) > len(sure)
+    unbroken = bool(sure) and sure[-1][0] - sure[0][0] < len(sure)
     patterns = [_pattern_of(column, chunk_tag) for column in cells]
-    return Layout(file.label, cells, header, header_line, tabbed, chunk_tag, patterns)
+    return Layout(file.label, cells, header, header_line, tabbed, unbroken, chunk_tag, patterns)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.files.columns import from_numpy, to_numpy
+from seqeval_cli.files.columns import from_numpy
 from seqeval_cli.sequences import Array, Indices
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
@@ -20,6 +20,7 @@ class Lines:
     firsts: Indices  # each line's first field
     counts: Indices  # of each line's fields; 0 if it is blank
     heads: Indices  # where each line starts
+    initials: Array  # the first byte of each line's first field; white space if it has none
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -33,42 +34,45 @@ class Lines:
         spans = zip(self.starts[own].tolist(), self.ends[own].tolist(), strict=True)
         return [self.block[start:end].decode().strip(" ") for start, end in spans]
 
-    def starting_with(self, prefix: bytes, among: Indices | None = None) -> Indices:
+    def starting_with(self, prefix: bytes) -> Indices:
         """The lines whose first field does."""
         data = np.frombuffer(self.block, np.uint8)
-        if among is None and prefix[:1] not in self.block:
-            return np.zeros(0, np.int64)
-        lines = np.flatnonzero(self.counts) if among is None else among
-        at = self.starts[self.firsts[lines]]
-        for offset, byte in enumerate(prefix):  # the line feed ends a match before the block does
-            matching = np.flatnonzero(data[at + offset] == byte)
-            lines, at = lines[matching], at[matching]
+        lines = np.flatnonzero(self.initials == prefix[0])
+        for offset, byte in enumerate(prefix[1:], 1):  # the line feed ends a match before the block does
+            lines = lines[data[self.starts[self.firsts[lines]] + offset] == byte]
         return lines
 
     def strings(self, fields: Indices) -> Any:
         """These fields, in rising order, as Arrow strings."""
-        return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
+        spaced = self._with_gaps(self.starts.take(fields), self.ends.take(fields), None)
+        return spaced.take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
 
-    def codes(self, fields: Indices) -> tuple[Array, Any]:
-        """These fields as indices into an Arrow array of the different ones."""
-        every_other = pa.py_buffer(b"\x55" * (len(fields) // 4 + 1))
-        encoded = self._with_gaps(fields, every_other).dictionary_encode()
-        indices = pa.Array.from_buffers(pa.int32(), len(encoded), [None, encoded.buffers()[1]])
-        return to_numpy(indices)[::2], encoded.dictionary
+    def codes(self, fields: Indices) -> tuple[Array, list[str]]:
+        """These fields as indices into a list of the different ones."""
+        starts, ends = self.starts.take(fields), self.ends.take(fields)
+        # Most tags are O, which is cheaper to see than to hash.
+        is_outside = (np.frombuffer(self.block, np.uint8).take(starts) == ord("O")) & (ends - starts == 1)
+        others = np.flatnonzero(~is_outside)
+        every_other = pa.py_buffer(b"\x55" * (len(others) // 4 + 1))
+        encoded = self._with_gaps(starts.take(others), ends.take(others), every_other).dictionary_encode()
+        names = encoded.dictionary.to_pylist()
+        indices = np.full(len(fields), len(names), np.int32)
+        indices[others] = np.frombuffer(encoded.buffers()[1], np.int32, len(encoded))[::2]
+        return indices, names + ["O"] * (len(others) < len(fields))
 
-    def _with_gaps(self, fields: Indices, valid: Any) -> Any:
+    def _with_gaps(self, starts: Indices, ends: Indices, valid: Any) -> Any:
         """Strings over the block itself, with no copy: each field, then what lies before the next."""
-        offsets = np.full(2 * len(fields) + 1, len(self.block), np.int32)
-        offsets[:-1:2], offsets[1::2] = self.starts[fields], self.ends[fields]
+        offsets = np.full(2 * len(starts) + 1, len(self.block), np.int32)
+        offsets[:-1:2], offsets[1::2] = starts, ends
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(self.block)]
-        return pa.Array.from_buffers(pa.string(), 2 * len(fields), buffers)
+        return pa.Array.from_buffers(pa.string(), 2 * len(starts), buffers)
 
 
 def split_lines(block: bytes) -> Lines:
     """Fields split at tabs, or at runs of spaces in a line without tabs; trailing white space is dropped."""
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(data <= _SPACE)
-    kinds = data[ends]
+    kinds = data.take(ends)
     newline, tab, space = kinds == _NEWLINE, kinds == _TAB, kinds == _SPACE
     if not (separator := newline | tab | space).all():  # other control characters are text, unless they trail
         if b"\f" in block or b"\v" in block:
@@ -85,11 +89,12 @@ def split_lines(block: bytes) -> Lines:
     lasts = np.flatnonzero(newline)
     counts = np.diff(lasts, prepend=-1)
     firsts = lasts - counts + 1
-    heads = starts[firsts]
-    blank = empty[lasts] & (counts == 1)
+    heads = starts.take(firsts)
+    initials = data.take(heads)
+    blank = initials == _NEWLINE
     if np.count_nonzero(empty) == np.count_nonzero(blank) and not (tab.any() and space.any()):
         counts[blank] = 0
-        return Lines(block, starts, ends, firsts, counts, heads)
+        return Lines(block, starts, ends, firsts, counts, heads, initials)
 
     filled = np.cumsum(~empty, dtype=np.int32)
     trailing = filled == np.repeat(filled[lasts], counts)  # no text follows this separator on its line
@@ -101,4 +106,6 @@ def split_lines(block: bytes) -> Lines:
     opens[firsts] |= tabbed[firsts]
     closed = np.cumsum(closes, dtype=np.int32)[lasts].astype(np.int64)
     counts = np.diff(closed, prepend=0)
-    return Lines(block, starts[opens], ends[closes], closed - counts, counts, heads)
+    starts, firsts, occupied = starts[opens], closed - counts, np.flatnonzero(counts)
+    initials[occupied] = data.take(starts.take(firsts.take(occupied)))
+    return Lines(block, starts, ends[closes], firsts, counts, heads, initials)

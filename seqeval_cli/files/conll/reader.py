@@ -11,7 +11,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.columns import as_lists, from_numpy, to_numpy
 from seqeval_cli.files.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
 from seqeval_cli.files.conll.lines import Lines, split_lines
-from seqeval_cli.files.grouping import one_per_sequence, whole_sequences
+from seqeval_cli.files.grouping import beginnings, one_per_sequence, whole_sequences
 from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.text import line_blocks
@@ -30,7 +30,7 @@ class _Vocabulary:
 
     def encode(self, lines: Lines, firsts: Indices, numbers: Indices) -> Array:
         indices, found = lines.codes(firsts + self.column)
-        names = [name.strip(" ") for name in found[: MAX_TAGS + 1].to_pylist()]
+        names = [name.strip(" ") for name in found]
         if "" in names:
             line = int(numbers[np.argmax(indices == names.index(""))])
             raise Trouble(f"column {self.column + 1} is empty.", "One tab goes between two fields.", line=line)
@@ -44,9 +44,8 @@ class _Vocabulary:
 def _token_lines(lines: Lines, before: int, layout: Layout, tag_columns: Collection[int]) -> tuple[Indices, Array]:
     """The block's token lines, and whether each line ends a sequence. `before` lines precede the block."""
     ends = lines.counts == 0
-    dashed = lines.starting_with(b"-")
     for boundary in BOUNDARIES:
-        ends[lines.starting_with(boundary.encode(), dashed)] = True
+        ends[lines.starting_with(boundary.encode())] = True
     is_token = ~ends
     hashed = lines.starting_with(b"#")
     is_token[hashed] = False
@@ -72,6 +71,21 @@ def token_batches(
     strings: Collection[int],
 ) -> Iterator[tuple[Any, Indices]]:
     """A row per token, with the rows at which sequences begin. Its columns: `line`, `tag N` and `string N`."""
+    if not (keys := layout.keys(options.group_by)):
+        return _between_blank_lines(file, options, layout, vocabularies, strings)
+    batches = _between_blank_lines(file, options, layout, vocabularies, {*strings, *keys.values()})
+
+    def with_keys(batch: Any) -> Any:
+        for name, column in keys.items():
+            batch = batch.append_column(f"--group-by {name}", batch[f"string {column}"])
+        return batch
+
+    return beginnings((with_keys(batch) for batch, _ in batches), [f"--group-by {name}" for name in keys])
+
+
+def _between_blank_lines(
+    file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[_Vocabulary], strings: Collection[int]
+) -> Iterator[tuple[Any, Indices]]:
     tagged = [column for column, pattern in enumerate(layout.patterns) if pattern is layout.chunk_tag]
     tag_columns = [vocabulary.column for vocabulary in vocabularies] or tagged[-1:] or [layout.width - 1]
     before, ended = 0, True
@@ -84,7 +98,7 @@ def token_batches(
             begins[np.searchsorted(tokens, np.flatnonzero(ends))] = True
             begins[0] |= ended
             ended = bool(begins[-1])
-            firsts, numbers = lines.firsts[tokens], tokens + (before + 1)
+            firsts, numbers = lines.firsts.take(tokens), tokens + (before + 1)
             columns = {"line": from_numpy(numbers)}
             for vocabulary in vocabularies:
                 columns[f"tag {vocabulary.column}"] = from_numpy(vocabulary.encode(lines, firsts, numbers))
@@ -99,6 +113,8 @@ def token_batches(
 def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, carry: bool) -> Iterator[Piece]:
     if (layout := read_layout(file, options)) is None:
         return
+    if not layout.keys(options.group_by):
+        layout.warn_of_key()
     words = Wanted("", Kind.TEXT, required=False)
     chosen = layout.choose([*wanted, *[words] * carry])
     vocabularies = {column: _Vocabulary(column) for one, column in chosen.items() if one.kind in _TAGS}
