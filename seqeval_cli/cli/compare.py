@@ -44,14 +44,12 @@ def command(
     from seqeval_cli.tensors.compare import Rules
     from seqeval_cli.tensors.differences import Tolerance
 
-    if allow < 0:
-        raise Trouble(f"--allow takes a number from 0, not {allow}.")
     if output is not None and is_folder(output):
         raise Trouble("compare has one result.", "Name a .json or .md file.")
-    rules = Rules(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast.lower(), squeeze)
+    rules = Rules(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast.lower(), squeeze, allow)
     with Invocation("compare", common) as run:
         sides = run.source("x", x), run.source("y", y)
         reading = run.reading(Cutting(None, lengths, mask, group_by, encoding))
         run.result_output(output)
         found = run_compare(*sides, rules, reading, run.settings)
-        return run.report([found], lambda: compare_sections(found, allow), differs=not found.acceptable(allow))
+        return run.report([found], lambda: compare_sections(found), differs=not found)

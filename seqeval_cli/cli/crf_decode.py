@@ -60,7 +60,7 @@ def command(
         outputs = {name: run.rows(path, formats) for name, (path, formats) in paths.items() if path is not None}
         if per_sequence:
             outputs["rows"] = Collected()
-        listings = {name: outputs[name] for name in ("output", "rows") if name in outputs}
+        listings = {name: one for name, one in outputs.items() if name not in ("marginals", "chunks")}
         if (top_k or (confidence and not (chunks or worst))) and not wants_tables(listings):
             flag = "--top-k" if top_k else "--confidence"
             warn(f"{flag} adds to a table that is not being written. Give -o FILE.parquet or --per-sequence.")

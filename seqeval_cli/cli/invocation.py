@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from seqeval_cli import __version__
 from seqeval_cli.cli.failures import say
 from seqeval_cli.cli.options import Common, Cutting, Labelling, Sharding
-from seqeval_cli.devices import open_device, parse_device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Finder, Source
@@ -21,7 +21,7 @@ from seqeval_cli.files.writers.staging import Staged
 from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.jobs.inputs import Reading
 from seqeval_cli.jobs.overlap import require_apart
-from seqeval_cli.jobs.settings import MAX_THREADS, Settings, parse_size, usable_cores
+from seqeval_cli.jobs.settings import settings_for
 from seqeval_cli.records import json_line
 from seqeval_cli.reports.gates import Verdict, gate_section, judge, parse_gates
 from seqeval_cli.reports.sections import Section
@@ -51,7 +51,9 @@ class Invocation(ExitStack):
 
             self._bar = ProgressBar()
             self.callback(self._bar.close)
-        self.settings = _settings(common, sharding or Sharding(), self._bar)
+        sharding = sharding or Sharding()
+        settings = settings_for(common.device, common.threads, common.max_memory, sharding.scheduler)
+        self.settings = replace(settings, resume=sharding.resume, watcher=self._bar)
         self._finder = self.enter_context(Finder())
         self._also_read: list[str] = []
         self._targets: list[str] = []
@@ -186,20 +188,6 @@ def _format(common: Common, formats: tuple[str, ...]) -> str:
     if common.json and chosen != "json":
         raise Trouble(f"--json and --format {chosen} contradict each other.", "Give one of them.")
     return chosen
-
-
-def _settings(common: Common, sharding: Sharding, bar: Any) -> Settings:
-    if common.threads is not None and not 1 <= common.threads <= MAX_THREADS:
-        raise Trouble(f"--threads takes a number from 1 to {MAX_THREADS}, not {common.threads}.")
-    here = sharding.scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
-    return Settings(
-        device=(open_device if here else parse_device)(common.device),
-        threads=common.threads or usable_cores(),
-        max_memory=None if common.max_memory is None else parse_size(common.max_memory),
-        scheduler=sharding.scheduler,
-        resume=sharding.resume,
-        watcher=bar,
-    )
 
 
 def _encoding(name: str) -> str:

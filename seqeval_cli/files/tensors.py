@@ -78,7 +78,7 @@ class _Joined:
         start, stop = box[0].start, box[0].stop
         first = min(int(np.searchsorted(self._starts, start, "right")), len(self._arrays)) - 1
         parts = []
-        for index in range(first, max(first + 1, np.searchsorted(self._starts, stop))):
+        for index in range(first, max(first + 1, int(np.searchsorted(self._starts, stop)))):
             origin, end = self._starts[index : index + 2].tolist()
             parts.append(self._arrays[index][(slice(max(start - origin, 0), min(stop, end) - origin), *box[1:])])
         return joined(parts)

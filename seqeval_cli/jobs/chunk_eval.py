@@ -17,7 +17,7 @@ from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.writers.rows import Rows
 from seqeval_cli.jobs.batches import Batch
-from seqeval_cli.jobs.chunk_eval_listing import examples_of, groups_of, mistake_rows
+from seqeval_cli.jobs.chunk_eval_listing import By, examples_of, groups_of, mistake_rows
 from seqeval_cli.jobs.chunk_eval_result import ChunkEvalResult, Interval, compared, confusion_matrix
 from seqeval_cli.jobs.job import Job
 from seqeval_cli.sequences import Sequences
@@ -65,7 +65,7 @@ class ChunkEval(Job[ChunkTotal]):
     draws: int | None = None
     seed: int = 0
     baseline: bool = False
-    by: str | None = None
+    by: By | None = None
     id: str | None = None
     errors: bool = False  # make the rows of the output "errors"
     examples: bool = False

@@ -12,16 +12,20 @@ from seqeval_cli.jobs.batches import Batch
 from seqeval_cli.sequences import Array
 
 NO_VALUE = "(null)"
+By = str | tuple[str | None, ...]  # a column, or a Python caller's value for each sequence
 
 
-def groups_of(batch: Batch, column: str) -> tuple[Array, list[str]]:
+def groups_of(batch: Batch, by: By) -> tuple[Array, list[str]]:
     """Each sequence's index among the values of --by, and those values as text."""
     import pyarrow as pa
 
+    values = batch.fields["by"] if isinstance(by, str) else pa.array(by[batch.first : batch.first + len(batch)])
+    if len(values) < len(batch):
+        raise Trouble(f"by has {len(by)} values, but there are more sequences.")
     try:
-        coded = batch.fields["by"].cast(pa.string()).fill_null(NO_VALUE).dictionary_encode()
+        coded = values.cast(pa.string()).fill_null(NO_VALUE).dictionary_encode()
     except pa.ArrowException as error:
-        raise Trouble(f"--by {column} holds {batch.fields['by'].type}, which cannot name groups.") from error
+        raise Trouble(f"--by {by} holds {values.type}, which cannot name groups.") from error
     return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 
 

@@ -12,6 +12,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.chunk_eval import ChunkEval
+from seqeval_cli.jobs.chunk_eval_listing import By
 from seqeval_cli.jobs.chunk_eval_result import ChunkEvalResult
 from seqeval_cli.jobs.fold import fold
 from seqeval_cli.jobs.inputs import Input, Inputs, Reading
@@ -30,7 +31,7 @@ class ChunkRequest:
     pred_tags: Names = None
     baseline_tags: Names = None
     num_chunk_types: int | None = None
-    by: str | None = None
+    by: By | None = None
     bootstrap: int | None = None
     seed: int = 0
     reading: Reading = field(default_factory=Reading)
@@ -50,7 +51,8 @@ class ChunkRequest:
         columns = [Input("gold", Kind.GOLD, self.gold, names), Input("pred", Kind.PRED, pred, self.pred_tags or names)]
         if self.baseline:
             columns.append(Input("baseline", Kind.PRED, self.baseline, self.baseline_tags or names))
-        return Inputs(tuple(columns), self.reading, by=self.by, text=text, named=True)
+        by = self.by if isinstance(self.by, str) else None
+        return Inputs(tuple(columns), self.reading, by=by, text=text, named=True)
 
     @property
     def signature(self) -> str:
@@ -100,4 +102,7 @@ def run_chunk_eval(
     )
     total = fold(job, request.inputs(pred, text=job.errors or examples), settings, outputs)
     request.rules.warn_of(total.seen)
-    return job.result(total)
+    result = job.result(total)
+    if isinstance(request.by, tuple) and len(request.by) != result.sequences:
+        raise Trouble(f"by has {len(request.by)} values, but there are {result.sequences} sequences.")
+    return result

@@ -23,6 +23,6 @@ def run_compare(x: Source, y: Source, rules: Rules, reading: Reading, settings: 
     one, other = read_tensors(x, options), read_tensors(y, options)
     if isinstance(one, Mapping) != isinstance(other, Mapping):
         one, other = only_one(one, x), only_one(other, y)
-    padding = read_padding(*(source and read_tensor(source, options) for source in (reading.lengths, reading.mask)))
+    padding = read_padding(*(read_tensor(one, options) if one else None for one in (reading.lengths, reading.mask)))
     comparer = Comparer(rules, settings.device, padding, lambda work, blocks: on_threads(work, blocks, threads), block)
     return comparer(one, other)

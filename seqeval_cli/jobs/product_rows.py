@@ -27,10 +27,11 @@ class TokenTotal:
     value: np.ndarray | None = None  # while it is small enough to show
 
     def __add__(self, later: "TokenTotal") -> "TokenTotal":
-        parts = [one.value for one in (self, later) if one.tokens]
-        small = parts and all(part is not None for part in parts)
-        value = np.concatenate(parts) if small else None  # type: ignore[arg-type]
-        return TokenTotal(self.tokens + later.tokens, value if value is not None and value.size <= SHOWN else None)
+        if not self.tokens or not later.tokens:
+            return self if self.tokens else later
+        if self.value is None or later.value is None or self.value.size + later.value.size > SHOWN:
+            return TokenTotal(self.tokens + later.tokens)
+        return TokenTotal(self.tokens + later.tokens, np.concatenate([self.value, later.value]))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from seqeval_cli.devices import Device
+from seqeval_cli.devices import Device, open_device, parse_device
 from seqeval_cli.errors import Trouble
 
 MAX_THREADS = 1024
@@ -85,3 +85,12 @@ class Settings:
     def batch_bytes(self) -> int:
         # A batch's working memory is a few times its size.
         return max(1, min(self.device.batch_bytes, (self.max_memory or 1 << 60) // 16))
+
+
+def settings_for(device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None) -> Settings:
+    """From what the user wrote, checked."""
+    if threads is not None and not 1 <= threads <= MAX_THREADS:
+        raise Trouble(f"--threads takes a number from 1 to {MAX_THREADS}, not {threads}.")
+    here = scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
+    memory = None if max_memory is None else parse_size(max_memory)
+    return Settings((open_device if here else parse_device)(device), threads or usable_cores(), memory, scheduler)

@@ -11,9 +11,9 @@ from seqeval_cli.tensors.tally import EDGES, LISTED, Pair
 _BAR = 30  # characters
 
 
-def compare_sections(found: Comparison, allow: int) -> list[Section]:
+def compare_sections(found: Comparison) -> list[Section]:
     parts = found.tensors or {"": found}
-    figures: list[tuple[str, Cell]] = [("verdict", _verdict(found, allow))]
+    figures: list[tuple[str, Cell]] = [("verdict", _verdict(found))]
     if found.size is not None:
         figures += [("elements", number(found.size)), ("mismatches", number(found.mismatches))]
     name, worst = max(parts.items(), key=lambda item: item[1].tally.largest)
@@ -29,11 +29,11 @@ def compare_sections(found: Comparison, allow: int) -> list[Section]:
     return [*sections, Section(rows=figures, align="ll")]
 
 
-def _verdict(found: Comparison, allow: int = 0) -> Styled:
+def _verdict(found: Comparison) -> Styled:
     if found.equal:
         return Styled("equal" + " within the tolerance" * bool(found.max_abs_diff), "good")
-    if found.acceptable(allow):
-        return Styled(f"different, but within --allow {allow:,}", "good")
+    if found:
+        return Styled(f"different, but within --allow {found.allow:,}", "good")
     return Styled(f"different: {found.reason}" if found.reason else "different", "bad")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.records import HIDDEN, NULLABLE, Record, plain
-from seqeval_cli.reports.sections import Section, Styled, number
+from seqeval_cli.reports.sections import Cell, Section, Styled, number
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _number_at(figures: Any, path: str) -> float | None:
 
 def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str]) -> Section:
     """The verdicts on each result; with several, a row starts with its result's label."""
-    rows = []
+    rows: list[list[Cell]] = []
     for label, own in zip(labels, verdicts, strict=True):
         for verdict in own:
             outcome = Styled(verdict.outcome, "good" if verdict.passed else "bad")

@@ -31,8 +31,11 @@ class Rules:
     axis: int = -1
     broadcast: str = "y"
     squeeze: bool = False
+    allow: int = 0
 
     def __post_init__(self) -> None:
+        if self.allow < 0:
+            raise Trouble(f"--allow takes a number from 0, not {self.allow}.")
         if self.axis < -1:
             raise Trouble(f"--axis is {self.axis}.", "Give the axis of X at which Y's begin, or -1 for the last ones.")
         if self.broadcast not in ("y", "both", "none"):
@@ -52,16 +55,14 @@ class Comparison(Record):
     broadcast: bool = False
     reason: str | None = None
     tensors: "dict[str, Comparison] | None" = None
+    allow: int = field(default=0, metadata=HIDDEN, repr=False)
     shape: Shape | None = field(default=None, metadata=HIDDEN)
     tally: Tally = field(default_factory=Tally, metadata=HIDDEN, repr=False)
     offsets: Indices | None = field(default=None, metadata=HIDDEN, repr=False, compare=False)  # that cut axis 0
 
     def __bool__(self) -> bool:
-        """So that `assert compare(x, y)` cannot pass merely because a result has keys."""
-        return self.equal
-
-    def acceptable(self, allow: int) -> bool:
-        return self.reason is None and (self.mismatches or 0) <= allow
+        """Whether it passes, so that `assert compare(x, y)` cannot pass merely because a result has keys."""
+        return self.reason is None and (self.mismatches or 0) <= self.allow
 
 
 def compare_tensors(
@@ -115,7 +116,7 @@ class Comparer:
             raise Trouble("One side is a single tensor, and the other holds several.", "Name one of them.")
         if self._unused:
             raise Trouble(f"{self._unused[0]} fits {what}.", "Is it from the same run?")
-        return found
+        return replace(found, allow=self.rules.allow)
 
     def _pair(self, x: Ragged, y: Ragged) -> Comparison:
         unpadded = False

@@ -1,0 +1,81 @@
+"""seqeval_cli.chunk_eval"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from seqeval_cli.api import keywords
+from seqeval_cli.api.keywords import TagNames
+from seqeval_cli.api.values import Values, token_source
+from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.sources import Source
+from seqeval_cli.jobs.chunk_eval_request import ChunkRequest, run_chunk_eval
+from seqeval_cli.jobs.chunk_eval_result import ChunkEvalResult
+from seqeval_cli.jobs.outputs import Collected
+
+
+def chunk_eval(
+    gold: Values,
+    pred: Values = None,
+    *,
+    tags: TagNames = None,
+    pred_tags: TagNames = None,
+    baseline_tags: TagNames = None,
+    num_chunk_types: int | None = None,
+    scheme: str | None = None,
+    strict: bool = False,
+    suffix: bool = False,
+    match: str = "exact",
+    types: Iterable[str] | str | None = None,
+    exclude: Iterable[str] | str = (),
+    by: Iterable[object] | None = None,
+    baseline: Values = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    errors: bool = False,
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+    ignore_id: int = -100,
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> ChunkEvalResult:
+    """Precision, recall and F1 of predicted chunks, as `seqeval-cli chunk-eval` gives them.
+
+    `gold`, `pred` and `baseline` are lists of sequences, or flat or padded arrays; predictions may be logits.
+    Alone, `gold` is what a Trainer gives its `compute_metrics`. `by` has a value for each sequence.
+    With `errors`, the result's `mistakes` are the rows of `--errors`.
+
+    >>> result = chunk_eval([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "O", "O"]])
+    >>> result.precision, result.recall, result.types["PER"].f1
+    (1.0, 0.5, 1.0)
+    """
+    if pred is None:
+        if not hasattr(gold, "label_ids"):
+            raise Trouble("There are no predictions.", "Give gold and pred, or a Trainer's EvalPrediction.")
+        gold, pred = gold.label_ids, gold.predictions
+        pred = pred[0] if isinstance(pred, tuple) else pred  # a model's other outputs follow its logits
+
+    def predicted(name: str, values: Values) -> Source:
+        return token_source(name, values, flat=lod is not None, scores=True)
+
+    counted = None if types is None else keywords.listed(types)
+    request = ChunkRequest(
+        token_source("gold", gold, flat=lod is not None),
+        Rules.of(scheme, strict, suffix, match, counted, keywords.listed(exclude)),
+        None if baseline is None else predicted("baseline", baseline),
+        keywords.tag_names(tags),
+        keywords.tag_names(pred_tags),
+        keywords.tag_names(baseline_tags),
+        num_chunk_types,
+        None if by is None else tuple(None if value is None else str(value) for value in by),
+        bootstrap,
+        seed,
+        keywords.reading(lod, lengths, mask, no_padding, ignore_id, suffix),
+    )
+    mistakes = Collected()
+    settings = keywords.settings(device, threads, max_memory)
+    result = run_chunk_eval(request, predicted("pred", pred), settings, {"errors": mistakes} if errors else {})
+    return replace(result, mistakes=mistakes.records() if errors else None, examples=None)
