@@ -16,7 +16,7 @@ install(TARGETS _simd LIBRARY DESTINATION seqeval_cli/crf/kernels)
 function(add_instruction_set name)
   add_library(${name} OBJECT ${native}/cpu.cpp)
   target_compile_definitions(${name} PRIVATE ENTRY=run_${name})
-  target_compile_options(${name} PRIVATE -O2 -ftree-vectorize -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_compile_options(${name} PRIVATE -O2 -fpeel-loops -ftree-vectorize -ffp-contract=fast -fno-math-errno ${ARGN})
   target_link_libraries(_simd PRIVATE ${name})
 endfunction()
 

@@ -81,9 +81,8 @@ def _require_gpu(device: Device) -> None:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
-        raise Trouble(
-            f"--device {device} finds no GPU, or no NVIDIA driver that suits this CuPy: check nvidia-smi, or use --device cpu."
-        ) from error
+        found = "no GPU, or no NVIDIA driver that suits this CuPy"
+        raise Trouble(f"--device {device} finds {found}: check nvidia-smi, or use --device cpu.") from error
     if device.index >= count:
         there = "the only GPU here is cuda:0" if count == 1 else f"the GPUs here are cuda:0 to cuda:{count - 1}"
         raise Trouble(f"There is no {device}: {there}.")

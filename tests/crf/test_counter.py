@@ -15,7 +15,7 @@ _CALLER = """
 struct Any {
     void* values;
     size_t rows, elements;
-    template <class Value, class Shape> operator Array<Value, Shape>() const { return {(Value*)values, rows, elements}; }
+    template <class T, class Shape> operator Array<T, Shape>() const { return {(T*)values, rows, elements}; }
 };
 extern "C" int accepts(const Any* a) {
     try { count(a[0], a[1], a[2], a[3], a[4], a[5]); } catch (const std::invalid_argument&) { return 0; }

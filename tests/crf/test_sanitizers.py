@@ -18,14 +18,14 @@ SELECTIONS = {
 
 
 @pytest.mark.parametrize("part", SELECTIONS)
-def test_sanitizers_find_nothing(part):
+def test_sanitizers_find_nothing(part, tmp_path):
     environment = {
         **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
         "LD_PRELOAD": sanitizer_runtimes(),
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little on its way out
         "SEQEVAL_SANITIZED": "1",
     }
-    options = ["-qx", "--capture=sys", "-p", "no:cacheprovider", "-k", SELECTIONS[part]]
+    options = ["-qx", "--capture=sys", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run", "-k", SELECTIONS[part]]
     command = [sys.executable, "-m", "pytest", *options, Path(__file__).parent]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-6000:]

@@ -22,9 +22,8 @@ def test_gradients_are_the_slopes_of_the_weighted_loss(kernel):
     matrix, weights = np.vstack([model.start, model.end, model.transitions]), np.array([0.5, 3, -1, 2])
 
     def loss(matrix, values):
-        return (
-            -score(build_model(matrix, 3), Sequences(values, emissions.offsets), gold, kernel).log_likelihood @ weights
-        )
+        scores = score(build_model(matrix, 3), Sequences(values, emissions.offsets), gold, kernel)
+        return -scores.log_likelihood @ weights
 
     scores = score(model, emissions, gold, kernel, weights=weights, grad_emissions=True, grad_transitions=True)
     by_model = finite_differences(lambda moved: loss(moved, emissions.values), matrix)

@@ -43,12 +43,7 @@ def refusal(name):
 
 
 def test_names_of_devices():
-    assert [str(parse_device(name)) for name in ("CPU", "numpy", "cuda", "cuda:3")] == [
-        "cpu",
-        "numpy",
-        "cuda:0",
-        "cuda:3",
-    ]
+    assert [str(parse_device(name)) for name in ("CPU", "cuda", "cuda:3")] == ["cpu", "cuda:0", "cuda:3"]
     for name in ("gpu", "cuda:", "cuda:-1", "cpu:0", ""):
         with pytest.raises(Trouble, match="There is no device"):
             parse_device(name)

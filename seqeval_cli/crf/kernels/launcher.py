@@ -97,9 +97,8 @@ class Launcher(ABC):
         batch, tag_count, row = self.batch, self.batch.model.tag_count, tables.width * tables.dtype.itemsize
         counts = 0
         if stage == "paths":
-            beam = batch.ranks if exact or batch.ranks > 1 else 0
-            history = (4 if exact else 1) * row + _round_up(8 * beam, 16)
-            scratch = beam * (16 + 24 * tag_count)
+            ranked = batch.ranks if batch.ranks > 1 else 0  # each with a `Turn` per token and a `Branch`
+            history, scratch = (4 if exact else 1) * row + 16 * ranked, 32 * ranked
         else:
             history = (5 if exact else 3 if batch.needs_backward else 0) * row
             scratch = 0 if batch.chunk_table is None else 16 * tag_count

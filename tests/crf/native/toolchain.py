@@ -39,7 +39,15 @@ def sanitizer_runtimes():
 @functools.cache
 def library(folder, text, *options):
     """The shared library of this C++, built once for all the test processes that share `folder`."""
-    flags = ["-std=c++17", "-shared", "-fPIC", "-Og", *options, *(_SANITIZERS if SANITIZED else ())]
+    flags = [
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        "-O0",
+        "-DALWAYS_INLINE=inline",
+        *options,
+        *(_SANITIZERS if SANITIZED else ()),
+    ]
     built = folder / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()}.so"
     if not built.exists():
         staged = built.with_suffix(f".{os.getpid()}")

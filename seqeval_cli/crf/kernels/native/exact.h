@@ -4,8 +4,8 @@
 // surviving paths share then cancel, and do not round away what tells those paths apart.
 #pragma once
 
-#include "beam.h"
 #include "posterior.h"
+#include "ranking.h"
 #include "rows.h"
 
 // As in tables.py. Large parts are counted in units, so that no sum of them overflows.
@@ -135,10 +135,10 @@ template <class L, class Input> class ExactRecursion {
                     surprises -= pair * L::max(share, L::all(-1000));
                     sum += pair;
                 }
-                const double marginal = L::sum_of(sum);
+                const double marginal = sum_of<L>(sum);
                 if (from % L::threads == L::rank()) kept(step - 1, kMarginal)[from] = marginal;
             }
-        return entropy + L::sum_of(surprises);
+        return entropy + sum_of<L>(surprises);
     }
 
 public:
@@ -170,11 +170,15 @@ public:
     void paths() {
         forward<false>();
         if (L::rank()) return;
-        auto gaps = [&](Size step, int following, double* out) {
+        auto scores_at = [&](Size step, int following) {
             const Score best = best_of(tag_count(), [&](int j) { return way(step, j, following); });
-            for (int j = 0; j < tag_count(); ++j) out[j] = 0 - relative(way(step, j, following), best);
+            return [this, step, following, best](int j) { return relative(way(step, j, following), best); };
         };
-        const Size found = search_beam(job, sequence, team.scratch, kMarginal * width() * sizeof(double), gaps);
+        const Ranking ranking(job, sequence, team.scratch, kMarginal * width() * sizeof(double), scores_at);
+        ranking.trace(0, sequence.length);
+        const int last_tag = sequence.tags[sequence.length - 1];
+        const Size found = ranking.find_others();
+        if (!(way(sequence.length - 1, last_tag, -1).large > -infinity())) job.path_losses[sequence.index * job.ranks] = infinity();
         for (Size rank = 0; rank < found; ++rank) {
             Score score = {0, 0};
             for_each_term(job, sequence, rank, [&](double emitted, double entering) {

@@ -30,10 +30,12 @@ template <class L> ALWAYS_INLINE auto exponential(typename L::Vector x) {
 
 // The two semirings.
 struct SumProduct {
+    static constexpr int spare_registers = 1;  // where the two operations are one instruction
     template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return a * b; }
     template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return a + b; }
 };
 struct MaxPlus {
+    static constexpr int spare_registers = 2;
     template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return a + b; }
     template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return L::max(a, b); }
 };
@@ -70,7 +72,7 @@ ALWAYS_INLINE void multiply_block(Factors<typename L::Real> f, int j, Sink sink)
 }
 
 // Gives sink(row, j, vector) every vector of the product. Each is summed in the same order, whatever the blocks.
-template <class L, class Ring, int rows, int vectors = L::block_vectors(rows), class Sink>
+template <class L, class Ring, int rows, int vectors = L::block_vectors(rows, Ring::spare_registers), class Sink>
 ALWAYS_INLINE void multiply(const Factors<typename L::Real>& factors, int width, Sink sink, int j = 0) {
     for (; j + vectors * L::size <= width; j += vectors * L::size)
         multiply_block<L, Ring, rows, vectors>(factors, j, sink);
@@ -91,15 +93,25 @@ ALWAYS_INLINE void advance(const Job& job, const typename L::Real* in, const voi
 }
 
 template <class L> ALWAYS_INLINE void fill_row(const Job& job, typename L::Real* row, typename L::Real value) {
-    for (int j = 0; j < L::width(job); j += L::size) L::store(row + j, L::all(value));
+    EACH_VECTOR(j) L::store(row + j, L::all(value));
 }
 
 template <class L> ALWAYS_INLINE void copy_row(const Job& job, typename L::Real* to, const typename L::Real* from) {
-    for (int j = 0; j < L::width(job); j += L::size) L::store(to + j, L::load(from + j));
+    EACH_VECTOR(j) L::store(to + j, L::load(from + j));
 }
 
+template <class L> ALWAYS_INLINE auto sum_of(typename L::Vector value) { return L::first_of(L::sum_across(value)); }
+
+// The maximum of the row whose vectors are vector_at(j), in every lane.
+template <class L, class VectorAt> ALWAYS_INLINE auto highest(const Job& job, VectorAt vector_at) {
+    typename L::Vector top = vector_at(0);
+    UNROLL_ROW for (int j = L::size; j < L::width(job); j += L::size) top = L::max(top, vector_at(j));
+    return L::max_across(top);
+}
+
+// In every lane.
 template <class L> ALWAYS_INLINE auto dot(const Job& job, const typename L::Real* a, const typename L::Real* b) {
     auto sum = L::all(0);
-    for (int j = 0; j < L::width(job); j += L::size) sum += L::load(a + j) * L::load(b + j);
-    return L::sum_of(sum);
+    EACH_VECTOR(j) sum += L::load(a + j) * L::load(b + j);
+    return L::sum_across(sum);
 }

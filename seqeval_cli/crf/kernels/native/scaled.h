@@ -9,14 +9,20 @@ template <class L> class ScaledLattice {
     using Vector = typename L::Vector;
     using F = Format<Real>;
     enum Edge { kStart, kEnd, kStartSurprise, kEndSurprise, kColumnSums };  // rows of job.edges
-    enum Kept { kAlpha, kIncoming, kRatio = kIncoming, kMarginal };         // rows of a token's history
+    // Rows of a token's history. The way back overwrites two of them.
+    enum Kept { kAlpha, kIncoming, kRatio = kIncoming, kShortfall, kMarginal = kShortfall };
 
     struct State {
         double peaks = 0, gold = 0, surprise = 0, relative_partition = 0, log_likelihood = 0;
-        Size exponent = 0;  // alpha has been divided by 2 to this power
-        Real unsure = 0;    // an alpha under this may be inexact
+        Size exponent = 0;                     // alpha has been divided by 2 to this power
+        Vector unsure = {}, most_unsure = {};  // in every lane: an alpha under this may be inexact
         int tag = 0;
         bool doubtful = false;
+    };
+
+    struct Token {
+        Vector peak;            // its highest emission, in every lane
+        Vector top, inherited;  // each lane's highest alpha, and highest doubt
     };
 
     const Job& job;
@@ -31,64 +37,78 @@ template <class L> class ScaledLattice {
     Real* surprises(int r) const { return current(2 * L::rows + r); }
     Real* kept(int r, Size step, Kept which) const { return group.members[r].template row<Real>(step) + which * width(); }
 
+    ALWAYS_INLINE Vector emitted(int r, Size step, int j) const {
+        return load_emissions<L>(job, group.members[r].emissions + step * L::tag_count(job), j);
+    }
+
     ALWAYS_INLINE void multiply_by(const void* factors, int live) const {
         if (!job.uniform) return advance<L, SumProduct>(job, current(0), factors, product(0), live);
         const Real* ones = static_cast<const Real*>(factors);
-        for (int r = 0; r < L::rows && r < live; ++r) fill_row<L>(job, product(r), dot<L>(job, current(r), ones));
+        for (int r = 0; r < L::rows && r < live; ++r) fill_row<L>(job, product(r), L::first_of(dot<L>(job, current(r), ones)));
     }
 
     // incoming[t, j] = Σᵢ alpha[t−1, i] × factor[i, j];  alpha[t, j] ∝ incoming[t, j] × exp(emission[t, j])
     void forward() {
-        for (int r = 0; r < L::rows; ++r) copy_row<L>(job, product(r), edge(kStart));
+        EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kStart));
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
+            Token tokens[L::rows] = {};
+            EACH_ROW(r, live) tokens[r].peak = highest<L>(job, [&](int j) { return emitted(r, step, j); });
             if (step) multiply_by(job.from, live);
-            for (int r = 0; r < L::rows && r < live; ++r) {
-                emit(r, step);
+            EACH_ROW(r, live) emit(r, step, tokens[r]);
+            EACH_ROW(r, live) rescale(r, tokens[r]), follow_gold(r, step, L::first_of(tokens[r].peak));
+            if (job.backward) EACH_ROW(r, live) keep(r, step, tokens[r].peak);
+            if (step + 1 < group.members[L::rows > 1 ? live - 1 : 0].length) continue;
+            for (int r = 0; r < L::rows && r < live; ++r)
                 if (step + 1 == group.members[r].length) finish(r);
-            }
         }
     }
 
-    ALWAYS_INLINE void emit(int r, Size step) {
-        State& state = states[r];
-        const Real* emissions = group.members[r].emissions + step * L::tag_count(job);
-        Vector top = load_emissions<L>(job, emissions, 0);
-        for (int j = L::size; j < width(); j += L::size) top = L::max(top, load_emissions<L>(job, emissions, j));
-        const Real peak = L::max_of(top), floor = Real(job.floor);
-
-        // A tag whose incoming mass is under its bound may be wrong by that bound, and passes the doubt on.
-        Vector inherited = top = L::all(0);
-        for (int j = 0; j < width(); j += L::size) {
-            Vector factor = exponential<L>(load_emissions<L>(job, emissions, j) - peak);
-            Vector incoming = L::load(product(r) + j), bound = L::load(edge(kColumnSums) + j) * state.unsure + floor;
-            inherited = L::max(inherited, incoming < bound ? factor * bound : L::all(0));
-            top = L::max(top, factor * incoming);
+    // A tag whose incoming mass is under its bound may be wrong by that bound, and passes the doubt on.
+    ALWAYS_INLINE void emit(int r, Size step, Token& token) const {
+        EACH_VECTOR(j) {
+            const Vector factor = exponential<L>(emitted(r, step, j) - token.peak), incoming = L::load(product(r) + j);
+            const Vector bound = L::load(edge(kColumnSums) + j) * states[r].unsure + Real(job.floor);
+            token.inherited = L::max(token.inherited, incoming < bound ? factor * bound : L::all(0));
+            token.top = L::max(token.top, factor * incoming);
             L::store(current(r) + j, factor * incoming);
         }
-        const auto exponent = bits_as<typename F::Bits>(L::max_of(top)) >> F::fraction_bits & (2 * F::bias + 1);
-        const Real scale = bits_as<Real>(larger<typename F::Bits>(2 * F::bias - exponent, 0) << F::fraction_bits);
-        for (int j = 0; j < width(); j += L::size) L::store(current(r) + j, L::load(current(r) + j) * scale);
-        state.unsure = (L::lanes_where(inherited > floor) ? L::max_of(inherited) : floor) * scale;
-        state.exponent += exponent - F::bias;
-        state.peaks += peak;
-        if (job.backward) {
-            copy_row<L>(job, kept(r, step, kAlpha), current(r));
-            copy_row<L>(job, kept(r, step, kIncoming), product(r));
-        }
+    }
 
+    // By a power of two, which rounds nothing and whose logarithm is free.
+    ALWAYS_INLINE void rescale(int r, const Token& token) {
+        using Unsigned = typename F::Unsigned;
+        State& state = states[r];
+        const auto power = bits_as<typename L::Bits>(L::max_across(token.top)) & Unsigned(2 * F::bias + 1) << F::fraction_bits;
+        const Vector scale = bits_as<Vector>((Unsigned(2 * F::bias) << F::fraction_bits) - power);
+        const Vector floor = L::all(Real(job.floor));
+        EACH_VECTOR(j) L::store(current(r) + j, L::load(current(r) + j) * scale);
+        state.unsure = (L::lanes_where(token.inherited > floor) ? L::max_across(token.inherited) : floor) * scale;
+        state.most_unsure = L::max(state.unsure, state.most_unsure);
+        state.exponent += Size(bits_as<Unsigned>(L::first_of(bits_as<Vector>(power))) >> F::fraction_bits) - F::bias;
+    }
+
+    ALWAYS_INLINE void follow_gold(int r, Size step, double peak) {
+        State& state = states[r];
         int tag = group.members[r].tags[step];
-        if (unsigned(tag) >= unsigned(L::tag_count(job)) || !(state.unsure < 1)) state.doubtful = true, tag = 0;
-        double entering = step ? transition(job, state.tag, tag) - job.step_shift : job.start[tag] - job.start_shift;
-        state.gold += (double(emissions[tag]) - peak) + entering;
+        if (unsigned(tag) >= unsigned(L::tag_count(job))) state.doubtful = true, tag = 0;
+        const double entering = step ? transition(job, state.tag, tag) - job.step_shift : job.start[tag] - job.start_shift;
+        state.gold += (double(group.members[r].emissions[step * L::tag_count(job) + tag]) - peak) + entering;
+        state.peaks += peak;
         state.tag = tag;
+    }
+
+    ALWAYS_INLINE void keep(int r, Size step, Vector peak) const {
+        copy_row<L>(job, kept(r, step, kAlpha), current(r));
+        copy_row<L>(job, kept(r, step, kIncoming), product(r));
+        if (job.entropy) EACH_VECTOR(j) L::store(kept(r, step, kShortfall) + j, L::max(emitted(r, step, j) - peak, L::all(-1000)));
     }
 
     ALWAYS_INLINE void finish(int r) {
         State& state = states[r];
         const auto& sequence = group.members[r];
-        const Real total = dot<L>(job, current(r), edge(kEnd));
-        state.doubtful |= !(total > state.unsure * L::tag_count(job));
+        const Real total = L::first_of(dot<L>(job, current(r), edge(kEnd)));
+        state.doubtful |= !(total > L::first_of(state.unsure) * L::tag_count(job) && L::first_of(state.most_unsure) < 1);
         state.relative_partition = log(double(total)) + double(state.exponent) * 0.6931471805599453;
         state.log_likelihood = state.gold + (job.end[state.tag] - job.end_shift) - state.relative_partition;
         if (L::rank()) return;
@@ -101,43 +121,46 @@ template <class L> class ScaledLattice {
     // ratio[t, j] = marginal[t, j] / incoming[t, j];  marginal[t−1, i] = alpha[t−1, i] × Σⱼ factor[i, j] × ratio[t, j]
     // Marginals cannot overflow, and what underflows among them is negligible: this needs no bound of its own.
     void backward() {
-        for (int r = 0; r < L::rows; ++r) copy_row<L>(job, product(r), edge(kEnd));
+        EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kEnd));
         int live = group.count;
         for (Size done = 0; live; live = group.longer_than(++done, live)) {
             if (done) multiply_by(job.into, live);
             if (done && job.entropy && !job.uniform)
                 advance<L, SumProduct>(job, current(0), job.surprises, surprises(0), live);
-            for (int r = 0; r < L::rows && r < live; ++r) step_back(r, group.members[r].length - 1 - done);
+            Vector scales[L::rows] = {};
+            auto step_of = [&](int r) { return group.members[r].length - 1 - done; };
+            EACH_ROW(r, live) scales[r] = 1 / dot<L>(job, kept(r, step_of(r), kAlpha), product(r));
+            if (job.entropy) EACH_ROW(r, live) states[r].surprise += expected_surprise(r, step_of(r), scales[r]);
+            EACH_ROW(r, live) step_back(r, step_of(r), scales[r]);
         }
     }
 
-    ALWAYS_INLINE void step_back(int r, Size step) {
-        const Real* alpha = kept(r, step, kAlpha);
-        const Real total = dot<L>(job, alpha, product(r));
-        for (int j = 0; j < width(); j += L::size) {
-            Vector marginal = L::load(alpha + j) * L::load(product(r) + j) * (1 / total);
-            Vector ratio = marginal / L::max(L::load(kept(r, step, kIncoming) + j), L::all(F::smallest));
-            L::store(kept(r, step, kMarginal) + j, marginal);
+    ALWAYS_INLINE Vector marginal(int r, Size step, Vector scale, int j) const {
+        return L::load(kept(r, step, kAlpha) + j) * L::load(product(r) + j) * scale;
+    }
+
+    ALWAYS_INLINE void step_back(int r, Size step, Vector scale) const {
+        EACH_VECTOR(j) {
+            const Vector share = marginal(r, step, scale, j);
+            const Vector ratio = share / L::max(L::load(kept(r, step, kIncoming) + j), L::all(F::smallest));
+            L::store(kept(r, step, kMarginal) + j, share);
             L::store(kept(r, step, kRatio) + j, ratio);
             L::store(current(r) + j, ratio);
         }
-        if (job.entropy) states[r].surprise += expected_surprise(r, step);
     }
 
-    // The expected shortfall from their maxima of this token's emission and of what follows it.
-    ALWAYS_INLINE double expected_surprise(int r, Size step) const {
-        const Real* emissions = group.members[r].emissions + step * L::tag_count(job);
-        const Real* marginals = kept(r, step, kMarginal);
+    // The expected shortfall from their maxima of this token's emission, of what follows it, and of the start.
+    ALWAYS_INLINE double expected_surprise(int r, Size step, Vector scale) const {
         const bool last = step + 1 == group.members[r].length;
-        Vector top = load_emissions<L>(job, emissions, 0), sum = L::all(0);
-        for (int j = L::size; j < width(); j += L::size) top = L::max(top, load_emissions<L>(job, emissions, j));
-        const Real peak = L::max_of(top);
-        for (int j = 0; j < width(); j += L::size) {
-            sum -= L::load(marginals + j) * L::max(load_emissions<L>(job, emissions, j) - peak, L::all(-1000));
-            if (last) sum += L::load(marginals + j) * L::load(edge(kEndSurprise) + j);
+        Vector sum = L::all(0);
+        EACH_VECTOR(j) {
+            Vector surprise = -L::load(kept(r, step, kShortfall) + j);
+            if (step == 0) surprise += L::load(edge(kStartSurprise) + j);
+            if (last) surprise += L::load(edge(kEndSurprise) + j);
             else if (!job.uniform) sum += L::load(kept(r, step, kAlpha) + j) * L::load(surprises(r) + j);
+            sum += marginal(r, step, scale, j) * surprise;
         }
-        return double(L::sum_of(sum)) + (step ? 0 : dot<L>(job, marginals, edge(kStartSurprise)));
+        return sum_of<L>(sum);
     }
 
     // counts[i, j] += weight × factor[i, j] × Σₜ alpha[t−1, i] × ratio[t, j]

@@ -2,6 +2,7 @@
 #pragma once
 
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_ROW  // -fpeel-loops does it where the width is known
 #define UNROLL_DEPTH _Pragma("GCC unroll 2")
 
 #include "team.h"
@@ -27,8 +28,9 @@ template <class Real_, int vectors> struct SimdLanes {
     using Mask = decltype(Vector{} < Vector{});
     using Bits = typename VectorOf<typename Format<Real>::Unsigned, size>::Type;
 
-    static constexpr int block_vectors(int block_rows) {
-        const int most = block_rows == 1 ? 8 : kRegisters == 32 ? 4 : 3;
+    // As many as leave the sums, a row of the matrix and `spare` more in registers.
+    static constexpr int block_vectors(int block_rows, int spare) {
+        const int most = block_rows == 1 ? 8 : kRegisters == 32 ? 4 : (kRegisters - spare) / (block_rows + 1);
         return vectors && vectors < most ? vectors : most;
     }
     static ALWAYS_INLINE int tag_count(const Job& job) { return int(job.tag_count); }
@@ -42,9 +44,19 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE void store(Real* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
 
     // The first `count` numbers, then `fill`. Memory may be read up to `end`.
-    static ALWAYS_INLINE Vector load_first(int count, const Real* from, const Real* end, Real fill) {
+    static ALWAYS_INLINE Vector load_first(int count, const Real* from, [[maybe_unused]] const Real* end, Real fill) {
+        const Mask wanted = lane_numbers() < count;
+#if defined(__AVX512F__)
+        if constexpr (single) return _mm512_mask_loadu_ps(all(fill), lanes_where(wanted), from);
+        else return _mm512_mask_loadu_pd(all(fill), lanes_where(wanted), from);
+#elif defined(__AVX2__)
+        const Mask filling = ~wanted & Mask(all(fill));
+        if constexpr (single) return Vector(Mask(_mm256_maskload_ps(from, __m256i(wanted))) | filling);
+        else return Vector(Mask(_mm256_maskload_pd(from, __m256i(wanted))) | filling);
+#else
         if (__builtin_expect(end - from < size, 0)) return load_slowly(count, from, fill);
-        return numbers(Lanes()) < count ? load(from) : all(fill);
+        return wanted ? load(from) : all(fill);
+#endif
     }
 
     static ALWAYS_INLINE void add_to(double* sums, Vector value, double weight) {
@@ -83,8 +95,11 @@ template <class Real_, int vectors> struct SimdLanes {
 #endif
     }
 
-    static ALWAYS_INLINE Real max_of(Vector value) { return fold<size / 2>(value, max)[0]; }
-    static ALWAYS_INLINE Real sum_of(Vector value) { return fold<size / 2>(value, add)[0]; }
+    // Of all lanes, in every lane.
+    static ALWAYS_INLINE Vector max_across(Vector value) { return fold<size / 2>(value, max); }
+    static ALWAYS_INLINE Vector sum_across(Vector value) { return fold<size / 2>(value, add); }
+    static ALWAYS_INLINE Real first_of(Vector value) { return value[0]; }
+    static ALWAYS_INLINE Mask lane_numbers() { return numbers(Lanes()); }
 
     static Vector log(Vector value) {
         for (int lane = 0; lane < size; ++lane) value[lane] = ::log(value[lane]);

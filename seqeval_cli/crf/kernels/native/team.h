@@ -9,7 +9,13 @@
 
 #include "job.h"
 
+#ifndef ALWAYS_INLINE  // the tests' own builds are far quicker without
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#endif
+
+// Unrolled, so that each row's state stays in registers, and one row's work fills the waits of another.
+#define EACH_ROW(r, live) UNROLL for (int r = 0; r < L::rows; ++r) if (r < (live))
+#define EACH_VECTOR(j) UNROLL_ROW for (int j = 0; j < L::width(job); j += L::size)
 
 template <class Real> struct Format;
 template <> struct Format<float> {

@@ -2,6 +2,7 @@
 #pragma once
 
 #define UNROLL _Pragma("unroll")
+#define UNROLL_ROW _Pragma("unroll (L::vectors ? L::vectors : 1)")
 #define UNROLL_DEPTH _Pragma("unroll 8")
 
 #include "team.h"
@@ -10,17 +11,20 @@
 template <class Real_, int size_, int tags> struct ThreadLanes {
     using Real = Real_;
     using Vector = Real;
+    using Mask = bool;
     using Bits = typename Format<Real>::Unsigned;
     static constexpr int size = size_, threads = size, rows = 1, vectors = (tags + size - 1) / size;
     static constexpr unsigned all_lanes = ~0u >> (32 - size);
 
-    static constexpr int block_vectors(int) { return vectors ? vectors : 8; }
+    static constexpr int block_vectors(int, int) { return vectors ? vectors : 4; }
     static ALWAYS_INLINE int tag_count(const Job& job) { return tags ? tags : int(job.tag_count); }
     static ALWAYS_INLINE int width(const Job& job) { return tags ? vectors * size : int(job.width); }
     static ALWAYS_INLINE int rank() { return threadIdx.x % size; }
     static ALWAYS_INLINE void sync() { __syncwarp(members()); }
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __ffsll(bits) - 1; }
 
+    static ALWAYS_INLINE int lane_numbers() { return rank(); }
+    static ALWAYS_INLINE Real first_of(Real value) { return value; }
     static ALWAYS_INLINE Real all(Real value) { return value; }
     static ALWAYS_INLINE Real load(const Real* from) { return from[rank()]; }
     static ALWAYS_INLINE void store(Real* to, Real value) { to[rank()] = value; }
@@ -30,18 +34,18 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
     static ALWAYS_INLINE void add_to(double* sums, Real value, double weight) { sums[rank()] += weight * value; }
     static ALWAYS_INLINE Real log(Real value) { return ::log(value); }
 
-    // It ignores a NaN on either side, so all of a team's threads get one result from max_of and branch alike.
+    // It ignores a NaN on either side, so all of a team's threads get one result from max_across and branch alike.
     static ALWAYS_INLINE Real max(Real a, Real b) { return fmax(a, b); }
     static ALWAYS_INLINE Real at_least(Real bound, Real value) { return bound > value ? bound : value; }
 
     static ALWAYS_INLINE unsigned lanes_where(bool holds) { return __ballot_sync(members(), holds) >> first() & all_lanes; }
 
-    static ALWAYS_INLINE Real max_of(Real value) {
+    static ALWAYS_INLINE Real max_across(Real value) {
         UNROLL for (int distance = size / 2; distance; distance /= 2) value = max(value, swapped(value, distance));
         return value;
     }
 
-    static ALWAYS_INLINE Real sum_of(Real value) {
+    static ALWAYS_INLINE Real sum_across(Real value) {
         UNROLL for (int distance = size / 2; distance; distance /= 2) value += swapped(value, distance);
         return value;
     }

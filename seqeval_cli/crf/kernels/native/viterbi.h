@@ -3,7 +3,7 @@
 // It keeps scores, not back pointers: the way back finds the best predecessor of one tag per token, not of all K.
 #pragma once
 
-#include "beam.h"
+#include "ranking.h"
 #include "rows.h"
 
 template <class L> class ViterbiTrellis {
@@ -11,10 +11,15 @@ template <class L> class ViterbiTrellis {
     using Vector = typename L::Vector;
     static constexpr int centre_every = 8;  // steps; as in reference/viterbi.py
 
+    struct Choice {
+        Vector score;  // in every lane
+        int tag;
+    };
+
     const Job& job;
     const Team<L>& team;
     const Group<L, Real>& group;
-    bool huge[L::rows] = {};  // an emission is NaN, or so large that it rounds others away
+    typename L::Mask moderate[L::rows];  // no emission is NaN, or so large that it rounds others away
 
     int width() const { return L::width(job); }
     Real* current(int r) const { return team.rows + r * width(); }
@@ -24,76 +29,76 @@ template <class L> class ViterbiTrellis {
     // From each tag, the score of going on to `following`, or to the end where that is -1.
     ALWAYS_INLINE const Real* leading_to(int following) const {
         if (following < 0) return static_cast<const Real*>(job.edges) + width();
-        return static_cast<const Real*>(job.into) + (job.uniform ? 0 : following * width());
+        return static_cast<const Real*>(job.into) + following * (job.uniform ? 0 : width());
     }
 
     // best[t, j] = maxᵢ (best[t−1, i] + transition[i, j]) + emission[t, j]
     void forward() {
-        for (int r = 0; r < L::rows; ++r) copy_row<L>(job, incoming(r), static_cast<const Real*>(job.edges));
+        EACH_ROW(r, L::rows) copy_row<L>(job, incoming(r), static_cast<const Real*>(job.edges)), moderate[r] = L::all(0) == 0;
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
             if (step && !job.uniform) advance<L, MaxPlus>(job, current(0), job.from, incoming(0), live);
-            for (int r = 0; r < L::rows && r < live; ++r) {
-                if (step == 1 && job.uniform) fill_row<L>(job, incoming(r), 0);
-                emit(r, step);
-            }
+            if (step == 1 && job.uniform) EACH_ROW(r, live) fill_row<L>(job, incoming(r), 0);
+            EACH_ROW(r, live) emit(r, step);
+            if (step && step % centre_every == 0) EACH_ROW(r, live) centre(r, step);
         }
     }
 
     ALWAYS_INLINE void emit(int r, Size step) {
         const Real* emissions = group.members[r].emissions + step * L::tag_count(job);
-        Real *row = current(r), *kept = best(r, step);
-        auto moderate = L::all(0) == 0;
-        for (int j = 0; j < width(); j += L::size) {
-            Vector emitted = load_emissions<L>(job, emissions, j), score = L::load(incoming(r) + j) + emitted;
-            moderate &= emitted < Real(job.moderate);
-            L::store(row + j, score);
-            L::store(kept + j, score);
+        EACH_VECTOR(j) {
+            const Vector emitted = load_emissions<L>(job, emissions, j), score = L::load(incoming(r) + j) + emitted;
+            moderate[r] &= emitted < Real(job.moderate);
+            L::store(current(r) + j, score);
+            L::store(best(r, step) + j, score);
         }
-        huge[r] |= L::lanes_where(moderate) != L::all_lanes;
-        if (step == 0 || step % centre_every) return;
-        Vector top = L::load(row);
-        for (int j = L::size; j < width(); j += L::size) top = L::max(top, L::load(row + j));
-        const Real centre = L::max_of(top);
-        for (int j = 0; j < width(); j += L::size) L::store(row + j, L::load(row + j) - centre);
-        copy_row<L>(job, kept, row);
     }
 
-    // The lowest j with the highest a[j] + b[j].
-    ALWAYS_INLINE int best_tag(const Real* a, const Real* b) const {
-        Vector top = L::load(a) + L::load(b);
-        for (int j = L::size; j < width(); j += L::size) top = L::max(top, L::load(a + j) + L::load(b + j));
-        const Real highest = L::max_of(top);
+    ALWAYS_INLINE void centre(int r, Size step) const {
+        const Vector top = highest<L>(job, [&](int j) { return L::load(current(r) + j); });
+        EACH_VECTOR(j) L::store(current(r) + j, L::load(current(r) + j) - top);
+        copy_row<L>(job, best(r, step), current(r));
+    }
+
+    // The lowest tag with the highest score. NaN gives any tag, and leaves the sequence in doubt.
+    template <class Scores> ALWAYS_INLINE Choice choose(Scores scores) const {
+        const Vector top = highest<L>(job, scores);
         for (int base = 0; base < width(); base += 64) {
             unsigned long long found = 0;
-            for (int j = base; j < smaller(base + 64, width()); j += L::size)
-                found |= (unsigned long long)L::lanes_where(L::load(a + j) + L::load(b + j) == highest) << (j - base);
-            if (found) return smaller(base + L::lowest_bit(found), L::tag_count(job) - 1);
+            UNROLL_ROW for (int j = base; j < smaller(base + 64, width()); j += L::size)
+                found |= (unsigned long long)L::lanes_where(scores(j) == top) << (j - base);
+            if (found) return {top, smaller(base + L::lowest_bit(found), L::tag_count(job) - 1)};
         }
-        return 0;  // NaN, which leaves the sequence in doubt
+        return {top, 0};
     }
 
-    void trace_back() const {
-        int following[L::rows], live = group.count;
-        for (int r = 0; r < L::rows; ++r) following[r] = -1;
-        for (Size done = 0; live; live = group.longer_than(++done, live))
-            for (int r = 0; r < L::rows && r < live; ++r) {
-                const Size step = group.members[r].length - 1 - done;
-                following[r] = best_tag(best(r, step), leading_to(following[r]));
-                if (L::rank() == 0) group.members[r].tags[step] = following[r];
+    // With `turning`, it also keeps the second best tag at each step, for the paths that come next.
+    template <bool turning> void trace_back() const {
+        const Real* onward[L::rows];
+        EACH_ROW(r, L::rows) onward[r] = leading_to(-1);
+        for (Size step = group.members[0].length - 1; step >= 0; --step)
+            EACH_ROW(r, group.count) {
+                if (step >= group.members[r].length) continue;
+                auto scores = [&](int j) { return L::load(best(r, step) + j) + L::load(onward[r] + j); };
+                const Choice first = choose(scores);
+                if (L::rank() == 0) group.members[r].tags[step] = first.tag;
+                if constexpr (turning) {
+                    const Choice second = choose([&](int j) {
+                        return L::lane_numbers() == first.tag - j ? L::all(Real(-infinity())) : scores(j);
+                    });
+                    const Turn turn = {double(L::first_of(first.score)) - double(L::first_of(second.score)), second.tag};
+                    if (L::rank() == 0) *reinterpret_cast<Turn*>(best(r, step) + width()) = turn;
+                }
+                onward[r] = leading_to(first.tag);
             }
     }
 
     // One thread's work: the other paths, if any are wanted, and every path's score in float64.
-    void finish(int r) const {
-        const auto& sequence = group.members[r];
-        auto gaps = [&](Size step, int following, double* out) {
-            const Real *a = best(r, step), *b = leading_to(following);
-            Real highest = a[0] + b[0];
-            for (int j = 1; j < L::tag_count(job); ++j) highest = larger(highest, a[j] + b[j]);
-            for (int j = 0; j < L::tag_count(job); ++j) out[j] = double(highest) - double(a[j] + b[j]);
+    void finish(const Sequence<Real>& sequence, bool huge) const {
+        auto scores_at = [&](Size step, int following) {
+            return [a = sequence.template row<Real>(step), b = leading_to(following)](int tag) { return a[tag] + b[tag]; };
         };
-        const Size found = job.ranks == 1 ? 1 : search_beam(job, sequence, team.scratch, width() * sizeof(Real), gaps);
+        const Size found = Ranking(job, sequence, team.scratch, width() * sizeof(Real), scores_at).find_others();
         double lowest = 0, better = infinity();
         for (Size rank = 0; rank < found; ++rank) {
             double score = 0;
@@ -103,8 +108,8 @@ template <class L> class ViterbiTrellis {
             });
             job.path_scores[sequence.index * job.ranks + rank] = better = smaller(score, better);
         }
-        const bool huge_model = larger(job.step_shift, larger(job.start_shift, job.end_shift)) >= job.moderate;
-        job.doubtful[sequence.place] = huge[r] || huge_model || lowest <= -job.moderate || found < job.ranks;
+        huge |= larger(job.step_shift, larger(job.start_shift, job.end_shift)) >= job.moderate;
+        job.doubtful[sequence.place] = huge || lowest <= -job.moderate || found < job.ranks;
     }
 
 public:
@@ -112,9 +117,12 @@ public:
 
     void run() {
         forward();
-        if (job.ranks == 1) trace_back();
+        unsigned huge = 0;
+        EACH_ROW(r, group.count) huge |= unsigned(L::lanes_where(moderate[r]) != L::all_lanes) << r;
+        if (job.ranks == 1) trace_back<false>();
+        else trace_back<true>();
         L::sync();
         for (int r = 0; r < L::rows && r < group.count; ++r)
-            if (L::rank() == 0) finish(r);
+            if (L::rank() == 0) finish(group.members[r], huge >> r & 1);
     }
 };
