@@ -117,6 +117,11 @@ def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
     return _Choice(table, roles, keys, carried)
 
 
+def sequence_keys(table: Table, wanted: Sequence[Wanted]) -> list[str]:
+    """The columns that group its rows into sequences; none where each row is one."""
+    return _choose(table, wanted, carry=False).keys
+
+
 def _is_vector(depth: int, element: Any) -> bool:
     return depth == 1 and bool(pa.types.is_floating(element))
 

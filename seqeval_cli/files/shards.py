@@ -4,38 +4,44 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from urllib.parse import unquote
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.storage import File, is_remote, joined, remote, shown, split_query
 
 WILDCARD = re.compile(r"[*?[]")
+UNFINISHED = "_unfinished"  # an empty file, which lies in a folder of outputs until all are written
+_NUMBER = re.compile(r"0*([0-9]+)")
 _DATASET_NOTES = {"dataset_info.json", "state.json"}  # what Hugging Face's save_to_disk leaves beside its shards
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Shard:
     file: File
     relative: str  # its path below the folder, with forward slashes
     size: int
     partitions: tuple[tuple[str, str | int | None], ...] = ()  # from key=value folders
-    more: tuple[File, ...] = ()  # later shards into which its last sequence runs
+    more: tuple[File, ...] = ()  # the rows of later shards into which its last sequence runs
+    first: int | None = None  # the number of its first sequence, once the earlier shards have been counted
 
 
 def is_hidden(relative: str) -> bool:
     return any(part.startswith((".", "_")) for part in relative.split("/"))
 
 
-def natural_order(relative: str) -> list[list[str | int]]:
-    """A key that puts part-2 before part-10."""
-    parts = [re.split(r"([0-9]+)", part) for part in relative.split("/")]
-    return [[int(run) if index % 2 else run for index, run in enumerate(runs)] for runs in parts]
+def natural_order(relative: str) -> str:
+    """A key that puts part-2 before part-10, and keeps a folder's files together."""
+    return _NUMBER.sub(lambda run: f"\1{len(run[1]):03}{run[1]}", relative).replace("/", "\0")
+
+
+def _is_listed(relative: str) -> bool:
+    return not is_hidden(relative.removesuffix(UNFINISHED) if os.path.basename(relative) == UNFINISHED else relative)
 
 
 def list_folder(folder: str) -> dict[str, int]:
-    """The size of every file below `folder` that is not hidden, by relative path."""
+    """The size of every file below `folder` that is not hidden, by relative path; and any `UNFINISHED`."""
     if not is_remote(folder):
         return dict(_walk(folder, "", set()))
     import pyarrow.fs
@@ -43,21 +49,30 @@ def list_folder(folder: str) -> dict[str, int]:
     system, root = remote(folder)
     found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True, allow_not_found=True))
     sizes = {entry.path[len(root) :].lstrip("/"): entry.size for entry in found if entry.is_file}
-    return {relative: size for relative, size in sizes.items() if not is_hidden(relative)}
+    return {relative: size for relative, size in sizes.items() if _is_listed(relative)}
 
 
 def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[tuple[str, int]]:
+    _visit(folder, visited)
+    folders = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not _is_listed(entry.name):
+                continue
+            if entry.is_dir():
+                folders.append(entry)
+            else:
+                yield prefix + entry.name, entry.stat().st_size
+    for entry in folders:
+        if not is_hidden(entry.name):
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", visited)
+
+
+def _visit(folder: str, visited: set[str]) -> None:
     real = os.path.realpath(folder)
     if real in visited:
         raise Trouble("a link leads to a folder that was already read.", "Its shards would count twice.", file=folder)
     visited.add(real)
-    with os.scandir(folder) as entries:
-        shown_entries = [entry for entry in entries if not is_hidden(entry.name)]
-    for entry in shown_entries:
-        if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", visited)
-        else:
-            yield prefix + entry.name, entry.stat().st_size
 
 
 def split_glob(pattern: str) -> tuple[str, str]:
@@ -82,37 +97,69 @@ def matches(relative: str, pattern: str) -> bool:
 
 
 def list_glob(folder: str, pattern: str) -> dict[str, int]:
+    """As `list_folder`, of the files that the pattern takes."""
     if is_remote(folder):
-        return {relative: size for relative, size in list_folder(folder).items() if matches(relative, pattern)}
-    sizes: dict[str, int] = {}
+        every = list_folder(folder)
+        sizes = {name: size for name, size in every.items() if not is_hidden(name) and matches(name, pattern)}
+        return sizes | {mark: 0 for parent in _parents(sizes) if (mark := parent + UNFINISHED) in every}
+    sizes = {}
     for found in glob.iglob(pattern, root_dir=folder or None, recursive=True):
         relative, path = found.replace(os.sep, "/").rstrip("/"), os.path.join(folder, found)
         if not is_hidden(relative):
             below = _walk(path, relative + "/", set()) if os.path.isdir(path) else [(relative, os.path.getsize(path))]
             sizes.update(below)
-    return sizes
+    parents, visited = _parents(sizes), set[str]()
+    for parent in sorted({name.rpartition("/")[0] for name in sizes}):
+        _visit(os.path.join(folder, parent) or ".", visited)
+    marks = (parent + UNFINISHED for parent in parents)
+    return sizes | {mark: 0 for mark in marks if os.path.exists(os.path.join(folder, mark))}
+
+
+def _parents(relatives: Iterable[str]) -> set[str]:
+    """Every folder above these files, each with its final slash."""
+    folders = {relative[: relative.rfind("/") + 1] for relative in relatives}
+    return {folder[: edge.end()] for folder in folders for edge in re.finditer("^|(?<=/)", folder)}
 
 
 def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
+    root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
+    if mark := next((name for name in sizes if os.path.basename(name) == UNFINISHED), None):
+        hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
+        raise Trouble("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
         sizes = {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
-    root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
-    shards = [
-        Shard(File(joined(root, relative), joined(label, relative)), relative, sizes[relative], _partitions(relative))
-        for relative in sorted(sizes, key=lambda relative: (natural_order(relative), relative))
-    ]
-    # As in Spark, a partition column holds integers when all its values are integers.
-    pairs = {pair for shard in shards for pair in shard.partitions if pair[1] is not None}
-    textual = {key for key, value in pairs if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(value))}
-
-    def typed(key: str, value: str | int | None) -> tuple[str, str | int | None]:
-        return key, value if value is None or key in textual else int(value)
-
-    return tuple(replace(shard, partitions=tuple(typed(*pair) for pair in shard.partitions)) for shard in shards)
-
-
-def _partitions(relative: str) -> tuple[tuple[str, str | None], ...]:
-    pairs = [part.split("=", 1) for part in relative.split("/")[:-1] if "=" in part[1:]]
-    return tuple(
-        (unquote(key), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for key, value in pairs
+    partitions = _partitions({relative.rpartition("/")[0] for relative in sizes})
+    shards = tuple(
+        Shard(File(joined(root, name), joined(label, name)), name, sizes[name], partitions[name.rpartition("/")[0]])
+        for name in sorted(sorted(sizes), key=natural_order)
     )
+    if not is_remote(folder):
+        _warn_of_links(root, shards)
+    return shards
+
+
+def _warn_of_links(root: str, shards: tuple[Shard, ...]) -> None:
+    """Such as latest.parquet, beside the file that it stands for."""
+    links = {shard.relative: shard.file for shard in shards if os.path.islink(shard.file.path)}
+    plain = {shard.relative for shard in shards if shard.relative not in links} if links else set()
+    for file in links.values():
+        target = os.path.realpath(file.path).removeprefix(os.path.join(os.path.realpath(root), ""))
+        if target in plain:
+            warn(f"{file.label} is a link to the shard {target}, whose sequences therefore count twice.")
+            return
+
+
+def _partitions(folders: set[str]) -> dict[str, tuple[tuple[str, str | int | None], ...]]:
+    """The keys and values in each folder's path. As in Spark, a key's values are integers if all of them can be."""
+    found = {folder: list(_pairs(folder)) for folder in folders}
+    pairs = {(key, value) for own in found.values() for key, value in own if value is not None}
+    textual = {key for key, value in pairs if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value)}
+    return {
+        folder: tuple((key, value if value is None or key in textual else int(value)) for key, value in own)
+        for folder, own in found.items()
+    }
+
+
+def _pairs(folder: str) -> Iterator[tuple[str, str | None]]:
+    for key, value in (part.split("=", 1) for part in folder.split("/") if "=" in part[1:]):
+        yield unquote(key), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)

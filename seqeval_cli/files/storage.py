@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
@@ -12,7 +13,7 @@ COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
 def is_remote(path: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
+    return "://" in path and re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
 
 
 @functools.cache
@@ -67,7 +68,24 @@ def remove(path: str) -> None:
             os.remove(path)
 
 
-@dataclass(frozen=True)
+def remove_folder(path: str) -> None:
+    """With all that it holds, as far as can be: this is for tidying up."""
+    if not is_remote(path):
+        shutil.rmtree(path, ignore_errors=True)
+        return
+    with contextlib.suppress(OSError):
+        system, inner = remote(path)
+        system.delete_dir(inner)
+
+
+@functools.lru_cache(maxsize=256)  # asked many times for each shard
+def _endings(label: str) -> tuple[str, str | None]:
+    name, last = os.path.splitext(label)
+    compression = COMPRESSIONS.get(last.lower())
+    return (os.path.splitext(name)[1] if compression else last).lower(), compression
+
+
+@dataclass(frozen=True, slots=True)
 class File:
     """One file that can be opened many times and can seek. (A pipe has been copied to disk by now.)"""
 
@@ -76,13 +94,12 @@ class File:
 
     @property
     def compression(self) -> str | None:
-        return COMPRESSIONS.get(os.path.splitext(self.label)[1].lower())
+        return _endings(self.label)[1]
 
     @property
     def extension(self) -> str:
         """In lower case, with its dot, looking past `.gz` and `.zst`."""
-        name = os.path.splitext(self.label)[0] if self.compression else self.label
-        return os.path.splitext(name)[1].lower()
+        return _endings(self.label)[0]
 
     def open(self) -> IO[bytes]:
         """The raw bytes as a Python file. Local files need no pyarrow."""
@@ -98,3 +115,18 @@ class File:
         import pyarrow
 
         return pyarrow.OSFile(os.fsencode(self.path))
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt(File):
+    """Some of a table's rows."""
+
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle(File):
+    """Small Parquet files that are read as one table, under the name of the first."""
+
+    members: tuple[File, ...]

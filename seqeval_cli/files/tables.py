@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats import TABLES, is_conll
 from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.storage import Bundle, Excerpt, File
 from seqeval_cli.files.table import Table
 
 __all__ = ["Table", "count_sequences", "open_table", "read_pieces"]
@@ -13,6 +13,14 @@ __all__ = ["Table", "count_sequences", "open_table", "read_pieces"]
 
 def open_table(file: File, options: ReadOptions) -> Table:
     """Each format is imported when it is met, since most runs are short."""
+    if isinstance(file, Bundle):
+        from seqeval_cli.files.bundles import BundleTable
+
+        return BundleTable(file, options)
+    if isinstance(file, Excerpt):
+        from seqeval_cli.files.excerpts import ExcerptTable
+
+        return ExcerptTable(open_table(File(file.path, file.label), options), file)
     if is_conll(file):
         from seqeval_cli.files.conll.table import ConllTable
 

@@ -64,7 +64,7 @@ def grouped(fragments: Iterable[Fragment], plan: Plan) -> Iterator[list[Fragment
     """Small fragments together, as of small shards; large ones alone, which saves copying them."""
     enough = plan.leader.options.batch_bytes // 4
     group: list[Fragment] = []
-    size, shapes = 0, {}
+    size, shapes = 0, dict[str, Any]()
     for fragment in fragments:
         own = _shapes(fragment)
         if group and (fragment.size >= enough or own != shapes):

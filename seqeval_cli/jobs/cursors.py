@@ -24,7 +24,7 @@ def numbered_pieces(feed: Feed, shard: Shard, first: int, skip: int = 0) -> Iter
 
 def pieces_from(feed: Feed, start: int) -> Iterator[Piece]:
     """The pieces of all shards, from sequence `start` on."""
-    first = 0
+    first = feed.shards[0].first or 0  # a task is given only the shards that it needs
     for shard in feed.shards:
         if first < start and shard is not feed.shards[-1] and first + (count := feed.count(shard)) <= start:
             first += count

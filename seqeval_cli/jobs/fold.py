@@ -1,28 +1,40 @@
 """Running a job over its inputs: cut the shards into parts, run each somewhere, add the totals in order."""
 
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any, Protocol
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.writers.rows import Writer
 from seqeval_cli.jobs.alignment import Aligner
 from seqeval_cli.jobs.batches import Batch, assemble
-from seqeval_cli.jobs.feeds import Form
+from seqeval_cli.jobs.feeds import Feed, Form
 from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.jobs.fragments import placing
 from seqeval_cli.jobs.inputs import Inputs
 from seqeval_cli.jobs.job import Job, Total
+from seqeval_cli.jobs.notices import few_warnings
 from seqeval_cli.jobs.outputs import Outputs
-from seqeval_cli.jobs.partition import count_part, cut_into_parts, numbered, usual_part_count
-from seqeval_cli.jobs.parts import Advance, Outcome, Work, run_part
+from seqeval_cli.jobs.partition import Part, cut_into_parts, paired, with_numbers
+from seqeval_cli.jobs.parts import Advance, Outcome, Work
 from seqeval_cli.jobs.plan import Plan, make_plan
-from seqeval_cli.jobs.settings import Settings, available_memory
-from seqeval_cli.jobs.threads import on_threads
+from seqeval_cli.jobs.settings import Settings
+from seqeval_cli.jobs.this_machine import ThisMachine, affordable_threads
 
-_GPU_THREADS = 3  # one copies in, one computes, one copies out
+
+class Runner(Protocol):
+    """Where parts run: on this machine's threads, or on a Dask cluster."""
+
+    def part_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int: ...
+
+    def count(self, feeds: list[Feed]) -> Iterator[list[int]]: ...
+
+    def run(
+        self, work: Work[Total], parts: list[Part], writers: Mapping[str, Writer], advance: Advance
+    ) -> Iterator[Outcome[Total]]:
+        """Each part's outcome, in order."""
 
 
 def first_batch(inputs: Inputs, settings: Settings) -> Batch:
@@ -44,43 +56,31 @@ def fold(job: Job[Total], inputs: Inputs, settings: Settings, outputs: Outputs |
     folders = {name: one for name, one in (outputs or {}).items() if isinstance(one, Folder)}
     writers = {name: one for name, one in (outputs or {}).items() if not isinstance(one, Folder)}
     plan = make_plan(inputs, settings, carry_partitions=not folders)
-    shards = plan.leader.shards
-    if settings.resume and (writers or not folders):
-        raise Trouble("--resume needs every output to be a folder.", "Write one for each shard, with -o FOLDER/.")
-    if settings.resume and not plan.divisible:
-        warn(f"{plan.flats[0].source} is a flat array, which is read from its start: --resume skips nothing.")
+    work = _work(job, plan, settings, folders, writers)
     with ExitStack() as stack:
-        records = None
-        if folders:
-            from seqeval_cli.jobs.resume import Records, settings_digest
-
-            if plan.leader.role not in plan.kinds or plan.leader.form is Form.WHOLE:
-                raise Trouble("an output for each shard needs shards that know their sequences.", "Write one file.")
-            for folder in folders.values():
-                folder.prepare(shards)
-                stack.callback(folder.sweep)
-            records = Records(folders, settings_digest(job, plan, folders))
-        # A task need not carry the names of all the other shards.
-        lean = replace(plan, leader=replace(plan.leader, source=replace(plan.leader.source, shards=shards[:1])))
-        resume, threads = settings.resume and plan.divisible, _affordable_threads(settings)
-        work = Work(
-            job, lean if plan.divisible else plan, settings.device, threads, settings.max_memory, records, resume
-        )
+        stack.enter_context(few_warnings())
+        for folder in folders.values():
+            folder.prepare(plan.leader.shards)
+            stack.callback(folder.sweep)
+        runner = _runner(work, plan, settings, stack)
+        for folder in folders.values():
+            folder.mark_unfinished()
         advance = _watched(plan, settings, stack)
-        if settings.scheduler:
-            from seqeval_cli.jobs.cluster import on_cluster
-
-            outcomes = stack.enter_context(on_cluster(work, shards, writers, settings, advance))
-        else:
-            _limit_libraries(work, settings, stack)
-            outcomes = stack.enter_context(closing(_on_this_machine(work, shards, writers, advance)))
-        whole = _added(work, outcomes)
+        count = runner.part_count(plan, writers) if work.divisible else 1
+        # Otherwise each part numbers its sequences from 0, and its total is renumbered afterwards.
+        numbered = bool(plan.companions) or job.numbers_rows
+        if numbered and (count > 1 or (folders and any(len(feed.shards) > 1 for feed in plan.companions))):
+            plan = with_numbers(plan, runner.count)
+        parts = cut_into_parts(plan, count, numbered=numbered)
+        whole = _added(job, parts, runner.run(work, parts, writers, advance))
         if not whole.sequences:
             raise _no_sequences(plan)
-        if records and whole.unwritten:
+        if work.records and whole.unwritten:
             from seqeval_cli.jobs.empty_shards import write_empty_outputs
 
-            write_empty_outputs(work, records, shards, whole.unwritten)
+            write_empty_outputs(work, work.records, plan.leader.shards, whole.unwritten)
+        for folder in folders.values():
+            folder.mark_finished()
     return whole.total
 
 
@@ -88,22 +88,44 @@ def _no_sequences(plan: Plan) -> Trouble:
     return Trouble("holds no sequences.", "Did the step that writes it finish?", file=plan.leader.source.label)
 
 
-def _affordable_threads(settings: Settings) -> int:
-    threads = min(settings.threads, _GPU_THREADS) if settings.device.kind == "cuda" else settings.threads
-    if settings.max_memory is None and threads <= 4:
-        return threads
-    return max(1, min(threads, (settings.max_memory or available_memory()) // (16 * settings.batch_bytes)))
+def _work(
+    job: Job[Total], plan: Plan, settings: Settings, folders: dict[str, Folder], writers: Mapping[str, Writer]
+) -> Work[Total]:
+    if settings.resume and not folders:
+        raise Trouble("--resume needs a folder of outputs.", "Write one for each shard, with -o FOLDER/.")
+    divisible = plan.divisible or (bool(folders or settings.scheduler) and paired(plan))
+    if settings.resume and writers:
+        warn("--resume skips nothing, since an output that is not a FOLDER/ needs the rows of every shard.")
+    elif settings.resume and not divisible:
+        warn(f"--resume skips nothing, since {plan.flats[0].source} is a flat array that is read from its start.")
+    records = None
+    if folders:
+        from seqeval_cli.jobs.digest import settings_digest
+        from seqeval_cli.jobs.resume import Records
+
+        _require_own_shards(plan, divisible)
+        records = Records(folders, settings_digest(job, plan, folders))
+    resume = settings.resume and divisible and not writers
+    return Work(job, settings.device, affordable_threads(settings), settings.max_memory, divisible, records, resume)
 
 
-def _limit_libraries(work: Work[Total], settings: Settings, stack: ExitStack) -> None:
-    if any(feed.form is Form.TABLE and feed.source.values is None for feed in work.plan.feeds):
-        import pyarrow
+def _require_own_shards(plan: Plan, divisible: bool) -> None:
+    """Outputs are named after the leader's shards, which must not be those of --lod or --lengths alone."""
 
-        pyarrow.set_cpu_count(settings.threads)
-    if work.job.uses_blas(work.device):
-        from threadpoolctl import threadpool_limits
+    def names(feed: Feed) -> list[str]:
+        return [shard.relative for shard in feed.shards]
 
-        stack.enter_context(threadpool_limits(1, user_api="blas"))
+    if plan.leader.role not in plan.kinds and not (divisible and names(plan.leader) in map(names, plan.flats)):
+        hint = "Write one file, or give --lod or --lengths a shard of the same name for each."
+        raise Trouble("An output for each shard needs shards that know their sequences.", hint)
+
+
+def _runner(work: Work[Any], plan: Plan, settings: Settings, stack: ExitStack) -> Runner:
+    if not settings.scheduler:
+        return ThisMachine(work, plan, settings, stack)
+    from seqeval_cli.jobs.cluster import Cluster
+
+    return Cluster(settings, len(plan.leader.shards), stack)
 
 
 class _Abandoned(Exception):
@@ -128,28 +150,16 @@ def _watched(plan: Plan, settings: Settings, stack: ExitStack) -> Advance:
     return advance
 
 
-def _on_this_machine(
-    work: Work[Total], shards: Sequence[Shard], writers: Mapping[str, Writer], advance: Advance
-) -> Generator[Outcome[Total], None, None]:
-    # One file is written in order, and another input is read in order: then only the batches run side by side.
-    in_order = writers or len(work.plan.feeds) > 1
-    parts = cut_into_parts(shards, 1 if in_order else usual_part_count(shards))
-    outer = min(work.threads, len(parts))
-    if work.needs_numbers:
-        parts = numbered(parts, on_threads(lambda part: count_part(work.plan, part), parts[:-1], outer))
-    inner = replace(work, threads=work.threads // outer)
-    yield from on_threads(lambda part: run_part(inner, part, writers, advance), parts, outer, slack=outer)
-
-
-def _added(work: Work[Total], outcomes: Iterator[Outcome[Total]]) -> Outcome[Total]:
-    whole = Outcome(work.job.nothing())
-    try:
-        for outcome in outcomes:
-            if not work.needs_numbers:
-                outcome.total = work.job.renumbered(outcome.total, whole.sequences)
-            whole.add(outcome)
-    except Trouble as trouble:
-        if trouble.sequence is not None and not work.needs_numbers:
-            trouble.sequence += whole.sequences
-        raise
+def _added(job: Job[Total], parts: list[Part], outcomes: Iterator[Outcome[Total]]) -> Outcome[Total]:
+    whole = Outcome(job.nothing())
+    for part in parts:
+        shift = whole.sequences - part.first
+        try:
+            outcome = next(outcomes)
+        except Trouble as trouble:
+            if trouble.sequence is not None:
+                trouble.sequence += shift
+            raise
+        outcome.total = job.renumbered(outcome.total, shift)
+        whole.add(outcome)
     return whole

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.shards import Shard, list_folder
+from seqeval_cli.files.shards import UNFINISHED, Shard, list_folder
 from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remote, remove, shown
 from seqeval_cli.files.writers import format_of
-from seqeval_cli.files.writers.staging import PARTIAL, Staged, stage_below
+from seqeval_cli.files.writers.staging import PARTIAL, Staged, stage_below, write_below
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,25 @@ class Folder:
         """Make the folder, and see that it can be written and will hold this job's outputs alone."""
         owners: dict[str, Shard] = {}
         for shard in shards:
-            if shard.more:
-                message = "a sequence runs on from one shard into the next, so they cannot each have an output."
-                raise Trouble(message, "Write one file.", file=shard.file.label)
             if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
                 message = f"{other.relative} and {shard.relative} would both be written to {self.name_for(shard)}."
                 raise Trouble(message, "Rename one of them.", file=self.label)
-        make_folder(self.path)
+        try:
+            make_folder(self.path)
+        except (FileExistsError, NotADirectoryError) as error:
+            raise Trouble("cannot be a folder, since a file is in the way.", file=self.label) from error
         with Staged(joined(self.path, "_"), self.label):
             pass
-        if strays := sorted(list_folder(self.path).keys() - owners.keys()):
+        if strays := sorted(list_folder(self.path).keys() - owners.keys() - {UNFINISHED}):
             hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
             raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+
+    def mark_unfinished(self) -> None:
+        """So that the outputs of some shards are not taken for those of all."""
+        write_below(self.path, UNFINISHED, "")
+
+    def mark_finished(self) -> None:
+        remove(joined(self.path, UNFINISHED))
 
     def sweep(self) -> None:
         """Remove what an interrupted run, or a lost worker, left half written."""

@@ -1,5 +1,7 @@
 """An output is never an input, another output, or a file that the next run would take for a shard."""
 
+import functools
+import itertools
 import os
 from collections.abc import Sequence
 
@@ -10,23 +12,47 @@ from seqeval_cli.files.storage import is_remote, shown
 
 
 def _real(path: str) -> str:
-    return shown(path).rstrip("/") if is_remote(path) else os.path.realpath(path).replace(os.sep, "/").rstrip("/")
+    path = shown(path).removeprefix("file://")
+    return path.rstrip("/") if is_remote(path) else os.path.realpath(path).replace(os.sep, "/").rstrip("/")
+
+
+@functools.lru_cache(maxsize=8)  # asked again for each source and output of a command
+def _real_shards(source: Source) -> set[str]:
+    real_folder = functools.cache(_real)  # spares each shard a look at every folder above it
+
+    def real(path: str) -> str:
+        folder, name = os.path.split(path)
+        return _real(path) if is_remote(path) or os.path.islink(path) else f"{real_folder(folder)}/{name}"
+
+    return {real(shard.file.path) for shard in source.shards}
+
+
+def _linked_from(folder: str) -> set[str]:
+    """Where the links below a folder of outputs lead, since an output is written through its link."""
+    found = (os.path.join(parent, name) for parent, *names in os.walk(folder) for name in itertools.chain(*names))
+    return {_real(path) for path in found if os.path.islink(path)}
 
 
 def _below(path: str, folder: str) -> str | None:
     return path[len(folder) + 1 :] if (path + "/").startswith(folder + "/") else None
 
 
+def _above(folder: str) -> list[str]:
+    """The folder, and each that holds it."""
+    return list(itertools.accumulate(folder.split("/"), lambda parent, name: f"{parent}/{name}"))
+
+
 def require_apart(targets: Sequence[str], sources: Sequence[Source], also_read: Sequence[str]) -> None:
     if not targets:
         return
-    read = [_real(path) for path in also_read] + [_real(shard.file.path) for one in sources for shard in one.shards]
+    read = set(map(_real, also_read)).union(*map(_real_shards, sources))
+    taken = read.union(*map(_above, set(map(os.path.dirname, read))))
     real = [_real(target) for target in targets]
     for index, (target, path) in enumerate(zip(targets, real, strict=True)):
         label = shown(target)
         if any(_below(path, other) is not None or _below(other, path) is not None for other in real[:index]):
             raise Trouble("two outputs would go to the same place.", "Give each its own.", file=label)
-        if any(_below(other, path) is not None for other in read):
+        if not taken.isdisjoint({path, *_linked_from(path)}):
             raise Trouble("this output would overwrite an input.", "Write it somewhere else.", file=label)
         for source in sources:
             relative = None if source.folder is None else _below(path, _real(source.folder or "."))

@@ -2,29 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
 
 from seqeval_cli import __version__
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import listening, warn
-from seqeval_cli.files.seals import seal
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.errors import Trouble, listening, warn
 from seqeval_cli.files.writers import open_writer
 from seqeval_cli.files.writers.rows import Rows, Writer
 from seqeval_cli.jobs.alignment import Aligner
 from seqeval_cli.jobs.batches import assemble, grouped
+from seqeval_cli.jobs.bundling import Bundler
 from seqeval_cli.jobs.fragments import Fragment, placing
 from seqeval_cli.jobs.job import Job, Total
+from seqeval_cli.jobs.partition import Part
 from seqeval_cli.jobs.plan import Plan
 from seqeval_cli.jobs.settings import require_memory
 from seqeval_cli.jobs.threads import on_threads
 from seqeval_cli.records import json_line
 
 if TYPE_CHECKING:
-    from seqeval_cli.jobs.resume import Records
+    from seqeval_cli.jobs.resume import Ledger, Records
 
-Advance = Callable[[int, int, int], None]  # shards, sequences, tokens
+Advance = Callable[[int, int, int], None]  # shards, sequences, tokens; it raises once the job has been given up
 
 
 @dataclass(frozen=True)
@@ -32,24 +33,12 @@ class Work(Generic[Total]):
     """All that is the same for every part."""
 
     job: Job[Total]
-    plan: Plan
     device: Device
     threads: int
     max_memory: int | None
+    divisible: bool  # work can start at any shard
     records: "Records | None"  # with the folders that take an output per shard
     resume: bool
-
-    @property
-    def needs_numbers(self) -> bool:
-        """Otherwise each part numbers its sequences from 0, and its total is renumbered afterwards."""
-        return bool(self.plan.companions) or self.job.numbers_rows
-
-
-@dataclass(frozen=True)
-class Part:
-    shards: tuple[Shard, ...]
-    first: int = 0
-    last: bool = True
 
 
 @dataclass
@@ -57,7 +46,7 @@ class Outcome(Generic[Total]):
     total: Total
     sequences: int = 0
     tokens: int = 0
-    unwritten: list[tuple[Shard, int]] = field(default_factory=list)  # empty shards, and their first numbers
+    unwritten: list[tuple[Part, int]] = field(default_factory=list)  # empty shards, and their first numbers
 
     def add(self, later: "Outcome[Total]") -> None:
         self.total += later.total
@@ -67,40 +56,42 @@ class Outcome(Generic[Total]):
 
 
 def run_part(work: Work[Total], part: Part, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
-    aligner = Aligner(work.plan, part.first)
+    advance(0, 0, 0)
     if work.records is None:
-        outcome = _fold(work, _fragments(aligner, part.shards, advance), writers, advance)
+        outcome = _all_together(work, part, writers, advance)
     else:
-        outcome = Outcome(work.job.nothing())
-        for shard in part.shards:
-            finished = _finished(work, work.records, aligner, shard) if work.resume else None
-            outcome.add(finished or _write_shard(work, work.records, aligner, shard, writers, advance))
-            advance(1, 0, 0)
+        outcome = _shard_by_shard(work, work.records, part, writers, advance)
+    if part.stop is not None and part.first + outcome.sequences != part.stop:
+        message = f"{part.stop - part.first:,} sequences were counted from here, but {outcome.sequences:,} were read."
+        raise Trouble(message, "Is something still writing the shards?", file=part.shards[0].file.label)
+    return outcome
+
+
+def _all_together(work: Work[Total], part: Part, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
+    aligner = Aligner(part.plan, part.first)
+    bundler = Bundler(aligner)
+
+    def fragments() -> Iterator[Fragment]:
+        for shards, own in bundler.runs():
+            yield from own
+            advance(shards, 0, 0)
+
+    try:
+        outcome = _fold(work, part.plan, fragments(), writers, advance)
+    except Trouble as trouble:
+        for fragment in bundler.suspects(trouble):
+            _compute(work, part.plan, [fragment])
+        raise
     if part.last:
         aligner.finish()
     return outcome
 
 
-def _fragments(aligner: Aligner, shards: Iterable[Shard], advance: Advance) -> Iterator[Fragment]:
-    for shard in shards:
-        yield from aligner.fragments(shard)
-        advance(1, 0, 0)
-
-
 def _fold(
-    work: Work[Total], fragments: Iterable[Fragment], writers: Mapping[str, Writer], advance: Advance
+    work: Work[Total], plan: Plan, fragments: Iterable[Fragment], writers: Mapping[str, Writer], advance: Advance
 ) -> Outcome[Total]:
-    def compute(group: list[Fragment]) -> tuple[Outcome[Total], dict[str, Rows]]:
-        with placing(group), work.device.active():
-            batch = assemble(group, work.plan)
-            needed = sum(fragment.size for fragment in group) + work.job.working_bytes(batch)
-            what = f"A batch of {batch.tokens:,} tokens, from sequence {batch.first:,},"
-            require_memory(needed, work.max_memory, what, "A sequence cannot be split.")
-            total, outputs = work.job.run(batch, work.device)
-        return Outcome(total, len(batch), batch.tokens), outputs
-
     outcome = Outcome(work.job.nothing())
-    with closing(on_threads(compute, grouped(fragments, work.plan), work.threads)) as results:
+    with closing(on_threads(partial(_compute, work, plan), grouped(fragments, plan), work.threads)) as results:
         for one, outputs in results:
             outcome.add(one)
             for name, rows in outputs.items():
@@ -110,52 +101,84 @@ def _fold(
     return outcome
 
 
-def _finished(work: Work[Total], records: "Records", aligner: Aligner, shard: Shard) -> Outcome[Total] | None:
-    record = records.load(shard, type(work.job.nothing()))
-    if record is None or (work.needs_numbers and record.first != aligner.next):
-        return None
-    total = work.job.renumbered(record.total, aligner.next - record.first)
-    aligner.skip(record.sequences)
-    for notice in record.notices:
-        warn(notice)
-    return Outcome(total, record.sequences, record.tokens)
+def _compute(work: Work[Total], plan: Plan, group: list[Fragment]) -> tuple[Outcome[Total], dict[str, Rows]]:
+    try:
+        with placing(group), work.device.active():
+            batch = assemble(group, plan)
+            needed = sum(fragment.size for fragment in group) + work.job.working_bytes(batch)
+            what = f"A batch of {batch.tokens:,} tokens, of {group[0].pieces[0].label},"
+            require_memory(needed, work.max_memory, what, "A sequence cannot be split.")
+            total, outputs = work.job.run(batch, work.device)
+    except Trouble:
+        # An error without a sequence is put down to the batch's first shard, which may be sound.
+        for fragment in group if len(group) > 1 else ():
+            _compute(work, plan, [fragment])
+        raise
+    return Outcome(total, len(batch), batch.tokens), outputs
+
+
+def _shard_by_shard(
+    work: Work[Total], records: "Records", part: Part, writers: Mapping[str, Writer], advance: Advance
+) -> Outcome[Total]:
+    # Other inputs are walked once for the whole part, since a text file cannot be entered in the middle.
+    shared = Aligner(part.plan, part.first) if part.plan.companions or not work.divisible else None
+    outcome, ledger = Outcome(work.job.nothing()), records.ledger(work.job)
+    for index in range(len(part.shards)):
+        own, first = part.between(index, index + 1), part.first + outcome.sequences
+        if work.resume and (record := ledger.finished(own, first)):
+            if shared:
+                shared.skip(record.sequences)
+            for notice in record.notices:
+                warn(notice)
+            outcome.add(Outcome(record.total, record.sequences, record.tokens))
+        else:
+            aligner = shared or Aligner(own.plan, first)
+            outcome.add(_write_shard(work, ledger, aligner, own, writers, advance, whole=not shared))
+        advance(1, 0, 0)
+    if shared and part.last:
+        shared.finish()
+    return outcome
 
 
 def _write_shard(
     work: Work[Total],
-    records: "Records",
+    ledger: "Ledger",
     aligner: Aligner,
-    shard: Shard,
+    part: Part,
     writers: Mapping[str, Writer],
     advance: Advance,
+    *,
+    whole: bool,
 ) -> Outcome[Total]:
-    first, sealed, notices = aligner.next, seal(shard.file.path), list[str]()
+    """`part` has one shard. If `whole`, nothing of the aligner's inputs may be left after it."""
+    (shard,), first, notices = part.shards, aligner.next, list[str]()
+    read = ledger.sealed_inputs(part, first) if work.divisible else []
     with ExitStack() as stack:
-        staged = {name: stack.enter_context(folder.stage(shard)) for name, folder in records.folders.items()}
-        formats = {name: folder.formats for name, folder in records.folders.items()}
+        staged = {name: stack.enter_context(folder.stage(shard)) for name, folder in ledger.folders.items()}
+        formats = {name: folder.formats for name, folder in ledger.folders.items()}
         own = {name: stack.enter_context(open_writer(staged[name], one)) for name, one in formats.items() if one}
         with listening(notices.append):
-            outcome = _fold(work, aligner.fragments(shard), {**writers, **own}, advance)
-        if own and not outcome.sequences:  # its columns are known only from the other shards
-            return replace(outcome, unwritten=[(shard, first)])
-        for name in staged.keys() - own.keys():
-            staged[name].write(shard_result(work, shard, outcome.total))
-        for writer in own.values():
-            writer.close()
-        for file in staged.values():
-            file.commit()
-    records.save(shard, sealed, (first, outcome.sequences, outcome.tokens), notices, outcome.total)
+            outcome = _fold(work, part.plan, aligner.fragments(shard), {**writers, **own}, advance)
+        if whole:
+            aligner.finish()
+        if own and not outcome.sequences:
+            outcome.unwritten.append((part, first))  # only the other shards can tell its columns
+        else:
+            for name in staged.keys() - own.keys():
+                staged[name].write(shard_result(work, part, outcome.total))
+            ledger.commit(shard, staged, own, ledger.record(read, first, outcome, notices))
     for notice in notices:
         warn(notice)
     return outcome
 
 
-def shard_result(work: Work[Any], shard: Shard, total: Any) -> bytes:
+def shard_result(work: Work[Any], part: Part, total: Any) -> bytes:
+    plan = part.plan
     inputs = {
-        wanted.role: shard.file.label if feed is work.plan.leader else str(feed.source)
-        for feed in work.plan.feeds
+        wanted.role: part.shards[0].file.label if feed is plan.leader else str(feed.source)
+        for feed in plan.feeds
         for wanted in feed.wanted
-        if wanted.role in work.plan.kinds
+        if wanted.role in plan.kinds
     }
     with listening(lambda _: None):  # what is worth a warning in the whole is none in one shard
         figures = work.job.result(total)

@@ -1,8 +1,9 @@
 """The record that a finished shard leaves, from which a later run takes its total."""
 
-import hashlib
+import functools
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -12,11 +13,13 @@ from seqeval_cli import __version__
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.seals import Seal, is_unchanged, seal
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import File, joined
-from seqeval_cli.files.writers.staging import write_below
+from seqeval_cli.files.storage import Excerpt, File, joined
+from seqeval_cli.files.writers.rows import Writer
+from seqeval_cli.files.writers.staging import Staged, write_below
 from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.jobs.job import Job
-from seqeval_cli.jobs.plan import Plan
+from seqeval_cli.jobs.partition import Part
+from seqeval_cli.jobs.parts import Outcome
 
 FORMAT = 1
 
@@ -26,89 +29,131 @@ class ShardRecord:
     format: int
     version: str  # of the package that wrote it
     settings: str
-    input: Seal
-    outputs: dict[str, Seal]
-    first: int  # the number that the shard's first sequence had
+    inputs: list[tuple[str, Seal]]  # each file that was read, and from where
+    outputs: dict[str, Seal]  # but for the Parquet file that holds this record
+    first: int | None  # the number of the shard's first sequence, if an output shows it
     sequences: int
     tokens: int
     notices: list[str]
-    total: Any
+    total: Any  # with sequences numbered from the shard's first
+
+
+@dataclass(frozen=True)
+class Records:
+    folders: dict[str, Folder]
+    settings: str
+
+    def ledger(self, job: Job[Any]) -> "Ledger":
+        return Ledger(self, job)
+
+
+class Ledger:
+    """Reads and writes the records of one part.
+
+    A record lies with the shard's first output: in its footer if that is Parquet, since some readers refuse a folder
+    that holds anything else, and otherwise below `_resume`.
+    """
+
+    def __init__(self, records: Records, job: Job[Any]) -> None:
+        self.folders, self._settings, self._job = records.folders, records.settings, job
+        self._home_name, self._home = next(iter(self.folders.items()))
+        # One file of gold may serve many shards.
+        self._seal, self._is_unchanged = functools.lru_cache(16)(seal), functools.lru_cache(16)(is_unchanged)
+
+    def sealed_inputs(self, part: Part, first: int) -> list[tuple[str, Seal]]:
+        """Before they are read, so that a change meanwhile is seen as one."""
+        return [(place, self._seal(file.path)) for place, file in _inputs(part, first)]
+
+    def record(self, read: list[tuple[str, Seal]], first: int, done: Outcome[Any], notices: list[str]) -> ShardRecord:
+        total, shown = self._job.renumbered(done.total, -first), first if self._job.numbers_rows else None
+        counts = done.sequences, done.tokens
+        return ShardRecord(FORMAT, __version__, self._settings, read, {}, shown, *counts, notices, total)
+
+    def commit(
+        self, shard: Shard, staged: Mapping[str, Staged], writers: Mapping[str, Writer], record: ShardRecord
+    ) -> None:
+        """The shard's outputs, and last of all its record."""
+        holder = self._home_name if self._holder(shard).extension == ".parquet" else None
+        others = [name for name in staged if name != holder]
+        for name in others:
+            if name in writers:
+                writers[name].close()
+            staged[name].commit()
+        record = replace(record, outputs={name: seal(staged[name].target.path) for name in others})
+        text = json.dumps(msgspec.to_builtins(record, enc_hook=_store_array))  # Python's json keeps infinities
+        if holder is None:
+            write_below(self._home.path, _beside(shard), text + "\n")
+            return
+        from seqeval_cli.files.footers import close_with_note
+
+        close_with_note(writers[holder], text)
+        staged[holder].commit()
+
+    def finished(self, part: Part, first: int) -> ShardRecord | None:
+        """The record of the part's one shard, if nothing that it vouches for has changed."""
+        (shard,), inputs = part.shards, list(_inputs(part, first))
+        record = self._stored(shard)
+        if record is None or record.first not in (None, first):
+            return None
+        if [place for place, _ in inputs] != [place for place, _ in record.inputs]:
+            return None
+        files = [(file.path, sealed) for (_, file), (_, sealed) in zip(inputs, record.inputs, strict=True)]
+        files += [(self.folders[name].path_for(shard), sealed) for name, sealed in record.outputs.items()]
+        if not all(self._is_unchanged(*file) for file in files):
+            return None
+        return replace(record, total=self._job.renumbered(record.total, first))
+
+    def _holder(self, shard: Shard) -> File:
+        name = self._home.name_for(shard)
+        name = name if File(name, name).extension == ".parquet" else _beside(shard)
+        return File(joined(self._home.path, name), joined(self._home.label, name))
+
+    def _stored(self, shard: Shard) -> ShardRecord | None:
+        file = self._holder(shard)
+        try:
+            stored = json.loads(_text_in(file))
+            if stored["format"] <= FORMAT:
+                record = msgspec.convert(stored, ShardRecord)
+                if record.format != FORMAT or record.settings != self._settings:
+                    return None
+                kind = type(self._job.nothing())
+                return replace(record, total=msgspec.convert(record.total, kind, dec_hook=_load_array, str_keys=True))
+        except (FileNotFoundError, ValueError, KeyError, TypeError, msgspec.ValidationError):
+            return None  # a damaged record vouches for nothing
+        message = f"its record has format {stored['format']}, from a newer seqeval-cli."
+        raise Trouble(message, "Upgrade, or run without --resume.", file=file.label)
+
+
+def _beside(shard: Shard) -> str:
+    return f"_resume/{shard.relative}.json"
+
+
+def _text_in(file: File) -> str | bytes:
+    if file.extension == ".parquet":
+        from seqeval_cli.files.footers import read_note
+
+        return read_note(file) or ""
+    with file.open() as stream:
+        return stream.read()
+
+
+def _inputs(part: Part, first: int) -> Iterator[tuple[str, File]]:
+    """Each file that the part reads, with its role and its place, in words."""
+    plan = part.plan
+    for feed in plan.feeds:
+        for index, shard in enumerate(feed.shards):
+            place = f"{feed.role}: {shard.relative}"
+            if not index and any(feed is companion for companion in plan.companions):
+                place += f" from sequence {first - (shard.first or 0)}"
+            for file in (shard.file, *shard.more):
+                yield place + (f", rows {file.start} to {file.stop}" if isinstance(file, Excerpt) else ""), file
 
 
 def _store_array(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.name, "shape": value.shape, "values": value.reshape(-1).tolist()}
-    return value.item() if isinstance(value, np.generic) else str(value)
+    return value.item()
 
 
 def _load_array(_: type, stored: Any) -> Any:
     return np.array(stored["values"], stored["dtype"]).reshape(stored["shape"])
-
-
-def _digest_array(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return [value.dtype.name, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-    return _store_array(value)
-
-
-def settings_digest(job: Job[Any], plan: Plan, folders: dict[str, Folder]) -> str:
-    """Of all that a shard's outputs depend on, but the shard itself."""
-
-    def contents(shard: Shard) -> list[Any]:
-        found = seal(shard.file.path)
-        return [shard.relative, found.size, found.checksum, found.times if "://" in shard.file.path else None]
-
-    options = plan.leader.options
-    settings = {
-        "command": job.command,
-        "job": job,
-        "columns": [[(one.role, one.name) for one in feed.wanted] for feed in plan.feeds],
-        "reading": [plan.tags, plan.ignore_id, options.group_by, options.encoding, options.suffix],
-        "companions": [[contents(shard) for shard in feed.shards] for feed in plan.feeds[1:]],
-        "outputs": sorted(folders),
-    }
-    stored = msgspec.to_builtins(settings, enc_hook=_digest_array, str_keys=True, order="deterministic")
-    return hashlib.sha256(json.dumps(stored).encode()).hexdigest()
-
-
-@dataclass(frozen=True)
-class Records:
-    """Kept in `_resume` below the first output folder, where readers of tables do not look."""
-
-    folders: dict[str, Folder]
-    settings: str
-
-    @property
-    def _home(self) -> Folder:
-        return next(iter(self.folders.values()))
-
-    def save(self, shard: Shard, sealed: Seal, counts: tuple[int, int, int], notices: list[str], total: Any) -> None:
-        outputs = {name: seal(folder.path_for(shard)) for name, folder in self.folders.items()}
-        record = ShardRecord(FORMAT, __version__, self.settings, sealed, outputs, *counts, notices, total)
-        # Python's json, since it keeps infinities.
-        text = json.dumps(msgspec.to_builtins(record, enc_hook=_store_array))
-        write_below(self._home.path, _name(shard), text + "\n")
-
-    def load(self, shard: Shard, total_type: type) -> ShardRecord | None:
-        """The shard's record, if nothing that it vouches for has changed."""
-        try:
-            with File(joined(self._home.path, _name(shard)), "").open() as file:
-                stored = json.load(file)
-            newer = stored["format"] > FORMAT
-            record = None if newer else msgspec.convert(stored, ShardRecord)
-            if record is not None and record.settings == self.settings:
-                total = msgspec.convert(record.total, total_type, dec_hook=_load_array, str_keys=True)
-        except (FileNotFoundError, ValueError, KeyError, TypeError, msgspec.ValidationError):
-            return None  # a damaged record vouches for nothing
-        if record is None:
-            message = f"has format {stored['format']}, from a newer seqeval-cli."
-            raise Trouble(message, "Upgrade, or run without --resume.", file=joined(self._home.label, _name(shard)))
-        if record.settings != self.settings or not is_unchanged(shard.file.path, record.input):
-            return None
-        if not all(is_unchanged(self.folders[name].path_for(shard), one) for name, one in record.outputs.items()):
-            return None
-        return ShardRecord(**{**vars(record), "total": total})
-
-
-def _name(shard: Shard) -> str:
-    return f"_resume/{shard.relative}.json"

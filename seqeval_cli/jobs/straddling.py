@@ -1,64 +1,83 @@
-"""Under --group-by, a sequence's rows may run on from one shard into the next. Such shards are read as one."""
+"""Under --group-by, a sequence's rows may run on into later shards. It belongs to the shard in which it begins."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.grouping import beginnings
-from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.roles import group_keys
+from seqeval_cli.files.roles import sequence_keys
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.storage import Excerpt
 from seqeval_cli.files.tables import open_table
 from seqeval_cli.jobs.feeds import Feed, within_partition
 
 
+@dataclass
+class _Extent:
+    rows: int = 0
+    sequences: int = 0  # that begin in the shard
+    borrowed: int = 0  # the rows before the first of those
+
+
+class _NoKeys(Exception):
+    """A shard has a row for each sequence, so --group-by is meant for another input."""
+
+
 def with_whole_sequences(feed: Feed) -> Feed:
-    """Reads the keys of all shards, which also finds one that returns in a later shard."""
+    """Reads the keys of all shards, which also numbers them, and finds a key that returns in a later shard."""
     shards: list[Shard] = []
+    first = owner = 0
     for _, partition in groupby(feed.shards, lambda shard: shard.partitions):
         members = list(partition)
-        continuing = _continuing(members, within_partition(feed.options, members[0]))
-        start = len(shards)
-        for index, shard in enumerate(members):
-            if continuing.get(index) and len(shards) > start:
-                first = shards[-1]
-                label = (
-                    f"{first.file.label.partition(' to ')[0] if first.more else first.file.label} to {shard.file.label}"
-                )
-                file = File(first.file.path, label) if first.file.extension == shard.file.extension else first.file
-                shards[-1] = replace(first, file=file, size=first.size + shard.size, more=(*first.more, shard.file))
-            else:
-                shards.append(shard)
+        try:
+            extents = _extents(feed, members, first)
+        except _NoKeys:
+            return replace(feed, options=replace(feed.options, group_by=()))
+        for shard, extent in zip(members, extents, strict=True):
+            if extent.borrowed:
+                path, label = shard.file.path, shard.file.label
+                tail = Excerpt(path, label, 0, extent.borrowed)
+                shards[owner] = replace(shards[owner], more=(*shards[owner].more, tail))
+                shard = replace(shard, file=Excerpt(path, label, extent.borrowed, extent.rows))
+            owner = len(shards) if extent.sequences else owner
+            shards.append(replace(shard, first=first))
+            first += extent.sequences
     return replace(feed, source=replace(feed.source, shards=tuple(shards)))
 
 
-def _continuing(shards: list[Shard], options: ReadOptions) -> dict[int, bool]:
-    """For each shard, whether it goes on with an earlier one's last sequence."""
+def _extents(feed: Feed, shards: list[Shard], first: int) -> list[_Extent]:
     import pyarrow as pa
 
-    tables = (open_table(shard.file, options) for shard in shards)
-    keyed = ((index, table, group_keys(table, required=False)) for index, table in enumerate(tables))
-    names = [f"--group-by {key}" for key in options.group_by]
-    current = 0
+    options, extents = within_partition(feed.options, shards[0]), list[_Extent]()
+    names = [f"--group-by {key}" for key in dict.fromkeys(key.lower() for key in options.group_by)]
 
     def batches() -> Iterator[Any]:
-        nonlocal current
-        for current, table, keys in keyed:  # noqa: B007 - the loop below reads it
-            for batch in table.batches(keys, text=keys) if keys else ():
-                yield pa.record_batch([column.cast(pa.string()) for column in batch.columns], names[: len(keys)])
+        for shard in shards:
+            extents.append(_Extent())
+            table = open_table(shard.file, options)
+            if table.rows == 0 or not table.columns:
+                continue
+            keys = sequence_keys(table, feed.wanted)
+            for batch in table.batches(keys or table.columns[:1], text=keys or table.columns[:1]):
+                if not keys:
+                    raise _NoKeys
+                yield pa.record_batch([column.cast(pa.string()) for column in batch.columns], names)
 
-    continuing: dict[int, bool] = {}
     try:
-        for _, rows in beginnings(batches(), list(dict.fromkeys(names))):
-            if current not in continuing:
-                goes_on = not len(rows) or bool(rows[0])
-                # Empty shards between the two belong to the run as well.
-                continuing |= dict.fromkeys(range(len(continuing), current + 1), goes_on)
+        for batch, begins in beginnings(batches(), names):
+            extent = extents[-1]
+            if not extent.sequences:
+                extent.borrowed += int(begins[0]) if len(begins) else len(batch)
+            extent.rows += len(batch)
+            extent.sequences += len(begins)
     except Trouble as trouble:
-        if trouble.file is None and shards[current].file.label not in trouble.message:
-            trouble.file = shards[current].file.label
+        label = shards[len(extents) - 1].file.label
+        if trouble.file is None and label not in trouble.message:
+            trouble.file = label
+        if trouble.sequence is not None:
+            trouble.row = trouble.sequence - sum(extent.sequences for extent in extents[:-1])
+            trouble.sequence += first
         raise
-    return continuing
+    return extents

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import timedelta
 from typing import Any
 
 _PATIENCE = 0.4  # seconds
@@ -16,11 +17,12 @@ class ProgressBar:
         self._shards, self._sequences = 0, 0
         self._done = [0, 0, 0]  # shards, sequences, tokens
         self._began = 0.0
+        self._skipped = 0  # shards that were passed before any work was done, as under --resume
 
     def begin(self, shards: int, sequences: int | None) -> None:
         self.close()
         self._shards, self._sequences, self._done = shards, sequences or 0, [0, 0, 0]
-        self._began, self._closed = time.monotonic(), False
+        self._began, self._skipped, self._closed = time.monotonic(), 0, False
         self._timer = threading.Timer(_PATIENCE, self._show)
         self._timer.daemon = True
         self._timer.start()
@@ -28,6 +30,8 @@ class ProgressBar:
     def advance(self, shards: int, sequences: int, tokens: int) -> None:
         with self._lock:
             self._done = [done + more for done, more in zip(self._done, (shards, sequences, tokens), strict=True)]
+            if not self._done[1]:
+                self._skipped = self._done[0]
             self._update()
 
     def close(self) -> None:
@@ -41,11 +45,10 @@ class ProgressBar:
 
     def _show(self) -> None:
         from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+        from rich.progress import BarColumn, Progress, TextColumn
 
         total = self._shards if self._shards > 1 else self._sequences or None
-        columns = [BarColumn(24), TextColumn("{task.description}")]
-        columns += [TimeRemainingColumn(compact=True), TextColumn("left")] if total else []
+        columns = [BarColumn(12), TextColumn("{task.description}")]
         with self._lock:
             if not self._closed:
                 self._display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
@@ -56,8 +59,12 @@ class ProgressBar:
     def _update(self) -> None:
         if self._display:
             shards, sequences, tokens = self._done
-            text = f"{tokens:,} tokens, {tokens / (time.monotonic() - self._began):,.0f} tokens/s"
+            elapsed = time.monotonic() - self._began
+            text = f"{tokens:,} tokens, {tokens / elapsed:,.0f} tokens/s"
+            completed, total, worked = sequences, self._sequences, sequences
             if self._shards > 1:
                 text = f"{shards:,}/{self._shards:,} shards, {text}"
-            completed = shards if self._shards > 1 else sequences
+                completed, total, worked = shards, self._shards, shards - self._skipped
+            if total and worked:  # over the whole run, since Rich's estimate forgets all but the last 30 seconds
+                text += f", {timedelta(seconds=round(elapsed * max(0, total - completed) / worked))} left"
             self._display.update(self._display.task_ids[0], completed=completed, description=text)

@@ -21,13 +21,14 @@ def partial_beside(path: str) -> str:
 class Staged:
     """A temporary file that `commit` moves onto its target. Making one proves that the target can be written."""
 
-    def __init__(self, path: str, label: str | None = None) -> None:
+    def __init__(self, path: str, label: str | None = None, *, prove: bool = True) -> None:
         self.target = File(path if is_remote(path) else os.path.realpath(path), label or shown(path))
         with self.blamed():
             if is_remote(path):
                 import tempfile
 
-                self._upload(os.devnull, keep=False)
+                if prove:  # in a store, that takes several requests
+                    self._upload(os.devnull, keep=False)
                 self._temporary = partial_beside(os.path.join(tempfile.gettempdir(), "upload"))
             else:
                 if os.path.exists(path) and not os.path.isfile(path):
@@ -86,9 +87,9 @@ class Staged:
 
 
 def stage_below(folder: str, relative: str, label: str | None = None) -> Staged:
-    """Stage a file below `folder`, making the folders between."""
+    """Stage a file below `folder`, which is known to be writable, making the folders between."""
     make_folder(joined(folder, os.path.dirname(relative)))
-    return Staged(joined(folder, relative), joined(label or shown(folder), relative))
+    return Staged(joined(folder, relative), joined(label or shown(folder), relative), prove=False)
 
 
 def write_below(folder: str, relative: str, text: str) -> None:

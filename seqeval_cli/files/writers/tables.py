@@ -80,6 +80,10 @@ class ParquetWriter(ArrowWriter):
         compression = {path: "snappy" if path in others else "none" for path in leaves}
         self._writer = pq.ParquetWriter(self.staged.file, self.schema, use_dictionary=others, compression=compression)
 
+    def annotate(self, key: bytes, value: bytes) -> None:
+        """In the footer, but not in the schema, so that a copy of the table does not take it along."""
+        self._writer.add_key_value_metadata({key: value})
+
 
 def _leaves(path: str, kind: Any) -> list[tuple[str, Any]]:
     if pa.types.is_list(kind):
