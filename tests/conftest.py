@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,3 +70,9 @@ def cli(capsys, tmp_path, monkeypatch):
         return Run(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip for want of a tool. CI has them all, so there it fails instead."""
+    return pytest.fail if os.environ.get("SEQEVAL_REQUIRE_EVERYTHING") else pytest.skip

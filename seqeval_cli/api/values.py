@@ -49,6 +49,8 @@ def _is_list(values: Values) -> bool:
 
 
 def _sequences(name: str, rows: list[Any]) -> Sequences:
+    if not rows:
+        return Sequences(np.zeros(0, np.int64), np.zeros(1, np.int64))
     if any(hasattr(row, "shape") for row in rows):
         arrays = [as_array(name, row) for row in rows]
         filled = [array for array in arrays if len(array)] or arrays[:1]
@@ -78,7 +80,7 @@ def _arrow(name: str, rows: list[Any]) -> Any:
 
 
 def _are_sequences(rows: list[Any]) -> bool:
-    return bool(rows) and all(_is_list(row) or len(getattr(row, "shape", ())) for row in rows)
+    return all(_is_list(row) or len(getattr(row, "shape", ())) for row in rows)
 
 
 def token_source(name: str, values: Values, *, flat: bool = False, scores: bool = False) -> Source:
@@ -92,7 +94,6 @@ def token_source(name: str, values: Values, *, flat: bool = False, scores: bool 
             found = _sequences(name, values)
             if not (scores and found.values.ndim == 1 and found.values.dtype.kind == "f" and found.tokens):
                 return Source(name, values=found)
-        values = np.zeros(0, np.int64) if not values else values
     if (source := optional_array(name, values)) is None:
         raise Trouble(f"{name} is None.")
     return source

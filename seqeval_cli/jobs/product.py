@@ -163,6 +163,8 @@ def _write(
         reading = replace(request.reading, lod=None, lengths=None) if owner else request.reading
         fold(TokenProduct(column), Inputs(tuple(columns), reading, carry=True), settings, {"output": output})
     elif as_table and tables:
-        write_beside_rows(output, column, value, request.factors[tables[0]].source, request.reading.options)
+        source = request.factors[tables[0]].source
+        consumed = {factor.source.name for factor in request.factors if factor.source.shards == source.shards}
+        write_beside_rows(output, column, value, source, request.reading.options, consumed)
     else:
         output.write(Rows({column: value.reshape(1) if as_table and not value.ndim else value}, column))

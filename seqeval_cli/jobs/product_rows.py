@@ -1,7 +1,7 @@
 """A product with a row for each token or for each row of a table, written beside the input's other columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,13 +77,15 @@ def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> A
     return converted(values, dtype, role)
 
 
-def write_beside_rows(writer: Writer, column: str, value: Array, source: Source, options: ReadOptions) -> None:
+def write_beside_rows(
+    writer: Writer, column: str, value: Array, source: Source, options: ReadOptions, consumed: Container[str | None]
+) -> None:
     """Where a column of numbers or of vectors leads the result."""
     from seqeval_cli.files.table_columns import column_batches
     from seqeval_cli.files.writers.arrow import usual_table
 
     start = 0
     for batch in column_batches(source, options):
-        carried = usual_table(batch, [name for name in batch.schema.names if name != source.name])
+        carried = usual_table(batch, [name for name in batch.schema.names if name not in consumed])
         writer.write(Rows({column: value[start : start + len(batch)]}, column, carried))
         start += len(batch)

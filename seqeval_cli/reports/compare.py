@@ -1,6 +1,7 @@
 """The tables of compare."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def compare_sections(found: Comparison) -> list[Section]:
         figures += [("elements", number(found.size)), ("mismatches", number(found.mismatches))]
     name, worst = max(parts.items(), key=lambda item: item[1].tally.largest)
     if pair := worst.tally.worst:
-        figures.append(("worst", f"{_place(name, worst, pair)}: {_value(pair.x)} against {_value(pair.y)}"))
+        figures.append(("worst", f"{_place(name, worst, pair)}: {' against '.join(_values(pair))}"))
         if pair.gap is not None:
             figures += [("max |x - y|", number(found.max_abs_diff)), ("max relative", number(found.max_rel_diff))]
     if found.broadcast:
@@ -54,15 +55,22 @@ def _place(name: str, found: Comparison, pair: Pair) -> str:
     return f"{name}{list(pair.place)} (sequence {sequence}, token {pair.place[0] - found.offsets[sequence]})"
 
 
-def _value(value: object) -> str:
-    """NumPy prints the fewest digits that tell a float from its neighbours."""
-    return "null" if value is None else repr(str(value)[:80]) if isinstance(value, str) else str(value)[:80]
+def _values(pair: Pair) -> list[str]:
+    """NumPy prints the fewest digits that tell a float from its neighbours, which is too few beside another type."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, str):
+            return repr(str(value)[:80])
+        widened = isinstance(value, np.generic) and type(pair.x) is not type(pair.y)
+        return "null" if value is None else str(value.item() if widened else value)[:80]
+
+    return [shown(pair.x), shown(pair.y)]
 
 
 def _first(parts: dict[str, Comparison]) -> Section:
     differing = {name: part for name, part in parts.items() if part.tally.first}
     rows = [
-        [_place(name, part, pair), _value(pair.x), _value(pair.y), number(pair.gap, 3)]
+        [_place(name, part, pair), *_values(pair), number(pair.gap, 3)]
         for name, part in differing.items()
         for pair in part.tally.first[: max(1, LISTED // len(differing))]
     ]

@@ -1,0 +1,66 @@
+import importlib
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from seqeval_cli import __version__
+from seqeval_cli.cli import COMMANDS
+
+
+def examples(command):
+    return importlib.import_module(f"seqeval_cli.cli.{command.replace('-', '_')}").EXAMPLES
+
+
+def in_a_process(line, *flags):
+    command = [sys.executable, *flags, "-m", "seqeval_cli", *line.split()]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "80"})
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_groups_the_options_and_ends_with_examples_that_run(cli, command):
+    text = cli(f"{command} --help").stdout
+    assert text.index("Output") < text.index("Running") < text.index("Examples")
+    for example in examples(command):
+        run = cli(f"{command} {example}")
+        assert (run.status, run.stderr) == (0, ""), example
+
+
+def test_the_version_and_usage_errors(cli):
+    assert cli("--version").stdout == f"seqeval-cli {__version__}\n"
+    assert "--stirct" in cli("chunk-eval test.conll --stirct").error
+    assert "evaluate" in cli("evaluate").error
+    assert "--threads" in cli("chunk-eval test.conll --threads 0").error
+
+
+def test_the_environment_chooses_the_device(cli, monkeypatch):
+    monkeypatch.setenv("SEQEVAL_DEVICE", "numpy")
+    found = cli("crf-decode emissions.npy --lod lod.npy --transitions none --json").json
+    assert (found["device"], found["kernel"]) == ("numpy", "numpy")
+    assert "cuda:999" in cli("chunk-eval test.conll --device cuda:999").error
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "chunk-eval gold.npy emissions.npy --lod lod.npy --tags tags.txt",
+        "crf-score emissions.npy gold.npy --lod lod.npy --transitions transitions.npy -o s.npy",
+        "crf-decode emissions.npy --lod lod.npy --tags tags.txt --transitions transitions.npy -o p.npy",
+        "einsum tk,hk->th emissions.npy head.npy --lod lod.npy -o r.npy",
+        "multi-dot chain.npz:x0 chain.npz:x1 --grad g.npz",
+        "compare emissions.npy emissions.npy",
+    ],
+)
+def test_arrays_need_no_pyarrow(cli, line):
+    done = in_a_process(line, "-X", "importtime")
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert done.returncode == 0 and "numpy" in imported
+    assert not imported & {"pyarrow", "cupy", "distributed"}
+
+
+def test_a_table_is_written_in_a_real_process(cli):
+    done = in_a_process("crf-decode test.parquet --transitions transitions.npy --tags tags.txt -o p.parquet")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert cli("compare p.parquet:pred test.conll:-1").status == 0

@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def tagged(cli):
+    Path("a.conll").write_text("a B-PER.NAM B-PER.NAM\nb B-PER O\nc O O\nd B-PER.NAM O\ne B-PER B-PER\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("chunk-eval a.conll --min recall=0.5", 0),
+        ("chunk-eval a.conll --min recall=0.5001", 1),
+        ("chunk-eval a.conll --min types.PER.NAM.recall=0.5 --max pred=1", 1),
+        ("crf-score test.parquet --tags tags.txt --transitions none --max nll_per_token=1", 0),
+        ("crf-decode emissions.npy --lod lod.npy --transitions none --min tokens=735", 1),
+        ("einsum i-> lod.npy --min value=1", 0),
+        ("multi-dot emissions.npy head.npy --explain --max shape.0=1", 2),
+        ("multi-dot chain.npz:x0 chain.npz:x1 --explain --max shape.0=1", 1),
+        ("compare chain-half.npz chain.npz --atol 1 --max tensors.x0.max_abs_diff=1e-9", 1),
+    ],
+)
+def test_any_figure_of_any_command_can_be_gated(cli, line, status):
+    assert cli(line).status == status
+
+
+def test_a_failed_gate_says_which_and_by_how_much(cli):
+    line = "chunk-eval a.conll --min recall=0.75 --max gold=4"
+    assert cli(f"{line} --json").json["gates"] == [
+        {"key": "recall", "value": 0.5, "bound": 0.75, "passed": False},
+        {"key": "gold", "value": 4, "bound": 4, "passed": True},
+    ]
+    assert "recall 0.5 >= 0.75 FAILED, by 0.25" in " ".join(cli(line).stdout.split())
+    assert "FAILED, by 0.25" in cli(f"{line} --format conlleval").stderr
+
+
+@pytest.mark.parametrize("gate", ["f2=0.5", "f1=high", "f1=nan", "f1", "types=1", "signature=1", "types.ORG.f1=0"])
+def test_a_gate_that_means_nothing_is_trouble(cli, gate):
+    assert gate.split("=")[0] in cli(f"chunk-eval a.conll --min {gate} -o r.json").error
+    assert not Path("r.json").exists()
+
+
+def test_the_result_is_saved_beside_the_table_even_if_a_gate_fails(cli):
+    run = cli("chunk-eval a.conll --min f1=1 -o r.json")
+    assert run.status == 1 and "micro" in run.stdout
+    assert json.loads(Path("r.json").read_text()) == cli("chunk-eval a.conll --min f1=1 --json").json
+    cli("chunk-eval a.conll -o r.md")
+    assert Path("r.md").read_text() == cli("chunk-eval a.conll --format markdown").stdout
+
+
+def test_tags_stay_text_in_markdown_and_in_the_terminal(cli):
+    Path("b.conll").write_text("a B-<b>|[red]*x*\x1b[2J B-<b>|[red]*x*\x1b[2J\n")
+    assert r"| &lt;b&gt;\|\[red\]\*x\*\\x1b\[2J | 1 | 1 |" in cli("chunk-eval b.conll --format markdown").stdout
+    assert r"<b>|[red]*x*\x1b[2J" in cli("chunk-eval b.conll").stdout
+
+
+@pytest.mark.parametrize("crash", [RuntimeError("boom"), EOFError(), SystemExit(1), MemoryError()])
+def test_a_crash_never_looks_like_a_failed_gate(cli, monkeypatch, crash):
+    def fail(*_):
+        raise crash
+
+    monkeypatch.setattr("seqeval_cli.jobs.chunk_eval.ChunkEval.run", fail)
+    run = cli("chunk-eval a.conll --min f1=0")
+    assert (run.status, run.stdout) == (2, "")
