@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.harness import Row
+
 # A child's peak starts from its parent's, so a small process stands between the benchmark and what it measures.
 _LAUNCHER = """
 import os, sys, time
@@ -55,3 +57,9 @@ def side_by_side(*commands: Sequence[str], repeats: int = 5, patience: float = 1
             if best[index].seconds < patience:
                 best[index] = min(best[index], measure(command), key=lambda run: run.seconds)
     return best
+
+
+def memory_row(case: str, tenfold: Measured, once: Measured) -> Row:
+    """How much more ten times the input takes."""
+    held = [f"{run.megabytes:.0f} MB" for run in (tenfold, once)]
+    return Row(case, *held, round(tenfold.megabytes - once.megabytes), 100, at_most=True, unit=" MB")

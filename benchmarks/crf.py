@@ -1,0 +1,71 @@
+"""crf-score and crf-decode as whole processes, against scripts on pytorch-crf and Paddle at their best batch size."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.corpora import emissions_parquet, flat_arrays, scratch, transitions_npy
+from benchmarks.harness import Row
+from benchmarks.processes import Measured, measure, memory_row, ours, script, side_by_side
+
+# Batches of similar lengths, so that little is padding.
+BATCHES = """
+import sys, numpy as np
+def batches(offsets, size):
+    lengths = np.diff(offsets)
+    order = np.argsort(-lengths, kind="stable")
+    for chosen in np.split(order, range(size, len(order), size)):
+        steps = np.arange(lengths[chosen[0]])
+        yield offsets[chosen, None] + np.minimum(steps, lengths[chosen, None] - 1), steps < lengths[chosen, None]
+size, matrix = int(sys.argv[1]), np.load(sys.argv[2])
+"""
+PYTORCH = """
+import torch, torchcrf, pyarrow.parquet as pq
+crf, weights = torchcrf.CRF(matrix.shape[1]), torch.from_numpy(matrix)
+crf.start_transitions.data, crf.end_transitions.data, crf.transitions.data = weights[0], weights[1], weights[2:]
+table = pq.ParquetFile(sys.argv[3]).read().combine_chunks()
+gold, emissions = table["gold"].chunk(0), table["emissions"].chunk(0).flatten().flatten().to_numpy()
+tags, emissions, total = gold.flatten().to_numpy().astype(np.int64), emissions.reshape(-1, matrix.shape[1]), 0.0
+with torch.inference_mode():
+    for positions, mask in batches(gold.offsets.to_numpy(), size):
+        total += float(crf(*map(torch.from_numpy, (emissions[positions.T], tags[positions.T], mask.T))))
+print(total)
+"""
+PADDLE = """
+import paddle
+emissions, weights = np.load(sys.argv[3]), paddle.to_tensor(matrix)
+pred = np.empty(len(emissions), np.int64)
+for positions, mask in batches(np.load(sys.argv[4]), size):
+    paths = paddle._C_ops.crf_decoding(paddle.to_tensor(emissions[positions]), weights, None, paddle.to_tensor(mask.sum(1)))
+    pred[positions[mask]] = paths.numpy()[mask]
+np.save(sys.argv[5], pred)
+"""
+SIZES = (128, 512, 2048)
+
+
+def _against_best(command: list[str], peer: str, *arguments: object) -> tuple[Measured, Measured]:
+    found, *peers = side_by_side(command, *(script(BATCHES + peer, size, *arguments) for size in SIZES), patience=2.5)
+    return found, min(peers, key=lambda run: run.seconds)
+
+
+def rows() -> Iterator[Row]:
+    matrix, table = transitions_npy(37), emissions_parquet(37, 2)
+    found, peer = _against_best(ours("crf-score", table, "--transitions", matrix), PYTORCH, matrix, table)
+    assert math.isclose(found.json["log_likelihood"], float(peer.stdout), rel_tol=1e-4)
+    yield Row(
+        "crf-score, 2M tokens of Parquet, K = 37", str(found), f"pytorch-crf, {peer}", peer.seconds / found.seconds, 20
+    )
+    tenfold = measure(ours("crf-score", emissions_parquet(37, 20), "--transitions", matrix))
+    yield memory_row("Memory, 20M against 2M tokens", tenfold, found)
+
+    matrix, outputs = transitions_npy(9), (scratch() / "ours.npy", scratch() / "paddle.npy")
+
+    def decoding(millions: int) -> list[str]:
+        emissions, _, lod = flat_arrays(9, millions)
+        return ours("crf-decode", emissions, "--lod", lod, "--transitions", matrix, "-o", outputs[0])
+
+    found, peer = _against_best(decoding(8), PADDLE, matrix, *flat_arrays(9, 8)[::2], outputs[1])
+    assert np.mean(np.load(outputs[0]) != np.load(outputs[1])) < 1e-5  # near-ties round differently
+    yield Row("crf-decode, 8M tokens of .npy, K = 9", str(found), f"Paddle, {peer}", peer.seconds / found.seconds, 5)
+    yield memory_row("Memory, 80M against 8M tokens", measure(decoding(80)), found)
