@@ -32,6 +32,8 @@ class CsvTable(Table):
             start = stream.read(MAX_LINE)
         refuse_binary(file, start)
         self._header_line, self._separator, self._names = _find_header(start.split("\n", 20)[:20], options.group_by)
+        self._sample = next(self._blocks(), None)
+        self.rows = 0 if self._sample is None else None
 
     @property
     def columns(self) -> list[str]:
@@ -62,10 +64,6 @@ class CsvTable(Table):
             for block in self._blocks()
         )
         return skipping(batches, skip)
-
-    @functools.cached_property
-    def _sample(self) -> Any:
-        return next(self._blocks(), None)
 
     def _cells(self, block: Any, column: str) -> Any:
         """Without the spaces around them, unless those are all that there is: a token may be a space."""

@@ -34,6 +34,7 @@ class Aligner:
         if self._flats and self._cutter.form is Form.PADDED:
             positions = sum(np.prod(self._cutter.array(shard).shape[:2]) for shard in self._cutter.shards)
             self._unpadded = [flat for flat in self._flats if flat.tokens != positions]
+        self._unmasked = _positions_kept_by_mask(plan) if self._unpadded else None
 
     def fragments(self, shard: Shard) -> Iterator[Fragment]:
         leader = Cursor(self.plan.leader, numbered_pieces(self.plan.leader, shard, self.next))
@@ -96,8 +97,9 @@ class Aligner:
         self._cut(fragment, [flat for flat in self._flats if flat not in self._unpadded], offsets)
         if mask := selections.get("mask"):
             self._remove(fragment, mask, _kept_by(mask))
-        waiting = sorted(self._unpadded, key=lambda flat: flat.feed.role != "gold")
-        if waiting and waiting[0].feed.role == "gold":
+        # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
+        waiting = self._unpadded
+        if any(flat.feed.role == "gold" or flat.tokens == self._unmasked for flat in waiting):
             self._cut(fragment, waiting, fragment.offsets)
             waiting = []
         if gold := selections.get("gold"):
@@ -144,6 +146,13 @@ class Aligner:
                 raise _unequal(selection, remover.lengths, where, misfits)
             if not already:
                 fragment.selections[role] = removal.applied_to(selection)
+
+
+def _positions_kept_by_mask(plan: Plan) -> int | None:
+    for feed in plan.feeds:
+        if feed.role == "mask" and feed.form is Form.PADDED:
+            return sum(int(np.count_nonzero(piece.tokens["mask"].values)) for piece in pieces_from(feed, 0))
+    return None
 
 
 def _is_nearer(selection: Selection, removal: Removal) -> bool:

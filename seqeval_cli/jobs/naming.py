@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.jobs.fragments import Fragment, first_of
 from seqeval_cli.jobs.plan import Plan
+from seqeval_cli.jobs.selection import spelled_id
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, trouble_at
 
 
@@ -26,7 +27,7 @@ def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
             columns[role] = replace(column, names=given)
         elif kind in (Kind.GOLD, Kind.PRED):
             if role in spelled:
-                columns[role] = _from_strings(_checked(column, role), given, role)
+                columns[role] = _from_strings(_checked(column, role), given, role, plan.named)
             else:
                 columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, plan.named)
     return columns
@@ -78,21 +79,21 @@ def _checked(column: Sequences, role: str) -> Sequences:
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
 
 
-def _is_id(name: str) -> bool:
-    return name.isascii() and name.removeprefix("-").isdigit() and len(name) < 10
-
-
-def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str) -> Sequences:
+def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str, named: bool) -> Sequences:
     """Text formats spell ids as strings. They are ids where names were given and none of those is another id."""
-    names = column.names or ()
-    if given is None or not any(map(_is_id, names)):
+    ids = [spelled_id(name) for name in column.names or ()]
+    if not column.tokens or ids.count(None) == len(ids):
         return column
-    if any(_is_id(name) and name != str(index) for index, name in enumerate(given)):
-        return column
-    table = np.array([int(name) if _is_id(name) else -1 for name in names])
-    if not np.array([_is_id(name) for name in names])[column.values].all():
+    table = np.array([MISSING if number is None else number for number in ids]).take(column.values)
+    if (table == MISSING).any():
         return column  # real names are in use as well, so a number among them is not an id
-    return _checked(Sequences(table[column.values], column.offsets, given), role)
+    if given is None:
+        if named:
+            warn(f"The {role} tags are numbers, read as names. If they are ids, give --tags or --num-chunk-types.")
+        return column
+    if any(spelled_id(name) not in (None, index) for index, name in enumerate(given)):
+        return column
+    return _checked(Sequences(table, column.offsets, given), role)
 
 
 def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
@@ -100,7 +101,7 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
     if gold.names is None or gold.names == emissions.names:
         return gold.values
     if emissions.names is None:
-        known = {name: int(name) for name in gold.names if _is_id(name)}
+        known = {name: number for name in gold.names if (number := spelled_id(name)) is not None}
     else:
         known = {name: index for index, name in enumerate(emissions.names)}
     ids = np.array([known.get(name, MISSING) for name in gold.names], np.int32)[gold.values]

@@ -108,10 +108,13 @@ def _require_keys(feeds: list[Feed], options: ReadOptions) -> None:
         return
     from seqeval_cli.files.conll.layout import read_layout
 
-    layouts = ((read_layout(shard.file, options), within_partition(options, shard).group_by) for shard in shards)
-    if not any(layout is None or layout.keys(keys) for layout, keys in layouts):
-        hint = "Give a name from its header, or a number. Where blank lines end the sequences, leave it out."
-        raise Trouble(f"has no column for --group-by {' '.join(options.group_by)}.", hint, file=shards[0].file.label)
+    refusals = []
+    for shard in shards:
+        keys = within_partition(options, shard).group_by
+        if (layout := read_layout(shard.file, options)) is None or layout.keys(keys):
+            return
+        refusals.append(layout.without_keys(keys))
+    raise refusals[0]
 
 
 def _unstraddled(feed: Feed) -> Feed:
@@ -190,7 +193,8 @@ def _padding_is_marked(feeds: list[Feed], ignore_id: int) -> bool:
         return False
     by_role = {wanted.role: feed for feed in feeds for wanted in feed.wanted}
     if "mask" in by_role:
-        return by_role["mask"].form is Form.TABLE
+        cut_by_table = by_role["mask"].form is Form.FLAT and any(feed.form is Form.TABLE for feed in feeds)
+        return by_role["mask"].form is Form.TABLE or cut_by_table
     if (gold := by_role.get("gold")) and _has_ignored_ids(gold, ignore_id):
         return gold.form is Form.TABLE
     if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:

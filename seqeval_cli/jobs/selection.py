@@ -1,5 +1,6 @@
 """Removing padding and ignored positions from an input, while remembering where the rest lay."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,12 +11,16 @@ from seqeval_cli.files.pieces import Piece
 from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of, runs
 
 
+def spelled_id(name: str) -> int | None:
+    """The id that a text format writes so. pandas adds .0 in a column that has a gap."""
+    found = re.fullmatch(r"(-?[0-9]{1,9})(\.0)?", name)
+    return int(found[1]) if found else None
+
+
 def ignored_positions(gold: Sequences, spelled: bool, ignore_id: int) -> Array:
     if spelled:  # text formats spell ids too
-        names = gold.names or ()
-        if str(ignore_id) not in names:
-            return np.zeros(0, bool)
-        ignore_id = names.index(str(ignore_id))
+        codes = [code for code, name in enumerate(gold.names or ()) if spelled_id(name) == ignore_id]
+        return np.isin(gold.values, codes).reshape(-1) if codes else np.zeros(0, bool)
     return np.asarray(gold.values == ignore_id).reshape(-1)
 
 

@@ -92,6 +92,11 @@ class Layout:
         keys = {key: column for key, column in found.items() if column is not None}
         return keys if len(keys) == len(found) else {}
 
+    def without_keys(self, group_by: Sequence[str]) -> Trouble:
+        usual = "Give a name from its header, or a number. Where blank lines end the sequences, leave it out."
+        hint = separator_hint(self.cells[0][0] if self.width == 1 else "") or usual
+        return Trouble(f"has no column for --group-by {' '.join(group_by)}.", hint, file=self.label)
+
     def warn_of_key(self) -> None:
         """A table saved with tabs has a column where CoNLL has blank lines."""
         for column, cells in enumerate(self.cells if self.unbroken else ()):
@@ -99,9 +104,7 @@ class Layout:
             runs = [cell for cell, _ in groupby(filter(None, cells))]
             numbered = not column and self.width > 2 and all(re.search("[0-9]", cell) for cell in runs)
             if (_KEY.search(name) or numbered) and 1 < len(runs) == len(set(runs)) < len(cells):
-                warn(
-                    f"{self.label} has no blank lines between sequences. If a column tells them, give --group-by {name}."
-                )
+                warn(f"{self.label} has no blank lines. If a column tells its sequences apart, give --group-by {name}.")
                 return
 
     def _named(self, one: Wanted) -> int | None:
@@ -199,7 +202,8 @@ def read_layout(file: File, options: ReadOptions) -> Layout | None:
     if rows and _is_header(rows[0], rows[1:], chunk_tag):
         header, header_line = rows.pop(0), sure[0][0]
     for number, _, fields in sure[1:5] if header is None else ():
-        if len(fields) > 1 and len({USUAL_KINDS.get(field.lower()) for field in fields} - {None}) == len(fields):
+        kinds = [kind for field in fields if (kind := USUAL_KINDS.get(field.lower()))]
+        if len(set(kinds)) == len(kinds) > 1 and _is_header(fields, [], chunk_tag):
             hint = "Remove what stands above it, or start those lines with #."
             raise Trouble("this header is not the first line.", hint, file=file.label, line=number)
     rows = rows or [fields for fields in hashed if len(fields) > 1 and chunk_tag.fullmatch(fields[-1])]

@@ -12,6 +12,12 @@ from seqeval_cli.sequences import Array, Indices
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 
 
+def bare(field: str) -> str:
+    """A tag or a column's name without spaces around it, or the quotes that R and spreadsheets add."""
+    field = field.strip(" ")
+    return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' else field
+
+
 @dataclass(frozen=True, eq=False)
 class Lines:
     block: bytes
@@ -32,7 +38,7 @@ class Lines:
     def fields(self, line: int) -> list[str]:
         own = slice(self.firsts[line], self.firsts[line] + self.counts[line])
         spans = zip(self.starts[own].tolist(), self.ends[own].tolist(), strict=True)
-        return [self.block[start:end].decode().strip(" ") for start, end in spans]
+        return [bare(self.block[start:end].decode()) for start, end in spans]
 
     def starting_with(self, prefix: bytes) -> Indices:
         """The lines whose first field does."""

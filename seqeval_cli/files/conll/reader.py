@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.columns import as_lists, from_numpy, to_numpy
 from seqeval_cli.files.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
-from seqeval_cli.files.conll.lines import Lines, split_lines
+from seqeval_cli.files.conll.lines import Lines, bare, split_lines
 from seqeval_cli.files.grouping import beginnings, one_per_sequence, whole_sequences
 from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
@@ -30,7 +30,7 @@ class _Vocabulary:
 
     def encode(self, lines: Lines, firsts: Indices, numbers: Indices) -> Array:
         indices, found = lines.codes(firsts + self.column)
-        names = [name.strip(" ") for name in found]
+        names = list(map(bare, found[: MAX_TAGS + 1]))
         if "" in names:
             line = int(numbers[np.argmax(indices == names.index(""))])
             raise Trouble(f"column {self.column + 1} is empty.", "One tab goes between two fields.", line=line)

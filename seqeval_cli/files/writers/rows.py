@@ -19,13 +19,13 @@ class Layout:
     kept: Indices | None = None  # None: all of them
     steps: int | None = None  # the row length of a padded input
 
-    def restore(self, values: Array) -> Array:
+    def restore(self, values: Array, sequences: int) -> Array:
         if self.kept is not None:
             fill = REMOVED_ID if values.dtype.kind == "i" else 0
             restored = np.full((self.size, *values.shape[1:]), fill, values.dtype)
             restored[self.kept] = values
             values = restored
-        return values.reshape(self.size // self.steps, self.steps, *values.shape[1:]) if self.steps else values
+        return values if self.steps is None else values.reshape(sequences, self.steps, *values.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Rows:
         if not isinstance(column, Sequences):
             return np.asarray(column)
         values = column.values.astype(np.int64, copy=False) if column.values.dtype.kind == "i" else column.values
-        return self.layout.restore(values) if self.layout else values
+        return self.layout.restore(values, len(column)) if self.layout else values
 
 
 class Writer:
