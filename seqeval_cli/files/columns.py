@@ -4,6 +4,7 @@ Errors carry the sequence and token within the array given; the caller adds the 
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,21 @@ def nesting(kind: Any) -> tuple[int, Any]:
         depth, element = nesting(kind.value_type)
         return depth + 1, element
     return 0, kind
+
+
+def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """The same nesting, with `change` applied to each type at the bottom."""
+
+    def own(field: Any) -> Any:
+        return field.with_type(retyped(field.type, change))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, retyped(kind.value_type, change), kind.ordered)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(own(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(own(kind.value_field), getattr(kind, "list_size", -1))
+    return pa.struct(map(own, kind)) if pa.types.is_struct(kind) else change(kind)
 
 
 def plain(array: Any) -> Any:

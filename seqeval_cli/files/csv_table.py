@@ -2,6 +2,8 @@
 
 import csv
 import functools
+import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -69,21 +71,22 @@ class CsvTable(Table):
         """Without the spaces around them, unless those are all that there is: a token may be a space."""
         cells = block[self._names.index(column)]
         trimmed = pc.ascii_trim_whitespace(cells)
-        blank = pc.equal(trimmed, "")
-        return pc.if_else(blank, cells, trimmed) if blank.true_count else trimmed
+        filled = pc.binary_length(trimmed).cast(pa.bool_())
+        return pc.if_else(filled, trimmed, cells) if filled.false_count else trimmed
 
     def _unreadable_list(self, column: str) -> Trouble:
-        kind, row = pa.null(), 0
-        for block in self._blocks():
-            cells = self._cells(block, column)
-            while len(cells):  # takes the longest run that fits, by halving
-                count = len(cells)
-                while (wider := widened(kind, type_of_cells(cells[:count]))) is None or wider == pa.string():
-                    if not (count := count // 2):
-                        message = f"column {column!r} holds lists, but row {row + 1} has {cells[0].as_py()[:60]!r}."
-                        return Trouble(message, _LISTS, file=self.file.label)
-                kind, row, cells = wider, row + count, cells[count:]
-        return Trouble(f"column {column!r} has a list that cannot be read.", _LISTS, file=self.file.label)
+        kind, before = pa.null(), 0
+
+        def is_spoilt(rows: int) -> bool:
+            return widened(kind, type_of_cells(cells[:rows])) in (None, pa.string())
+
+        for cells in (self._cells(block, column) for block in self._blocks()):
+            if is_spoilt(len(cells)):
+                break
+            kind, before = widened(kind, type_of_cells(cells)), before + len(cells)
+        row = bisect_left(range(len(cells)), True, key=is_spoilt)
+        message = f"column {column!r} holds lists, but row {before + row} has {cells[row - 1].as_py()!r:.60}."
+        return Trouble(message, _LISTS, file=self.file.label)
 
     def _survey(self, columns: Sequence[str]) -> None:
         """One odd cell anywhere makes a column text, so the others are read to the end."""
@@ -127,7 +130,8 @@ class CsvTable(Table):
             return "error" if row.text.strip(_SEPARATORS + " ") else "skip"
 
         names = list(map(str, range(len(self._names))))
-        encoded = text.encode() + b"\n"
+        # pyarrow lets the end of the text close a quote. A last row of our own shows whether one was open.
+        encoded = f"{text}\n{self._separator.join(names)}\n".encode()
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(encoded),
@@ -144,15 +148,24 @@ class CsvTable(Table):
                 raise
             row = ragged[-1]
             message = f"{row.text[:80]!r} has {row.actual_columns} cells, but the header has {row.expected_columns}."
-            raise refused(row.text, message) from error
-        columns = [column.combine_chunks() for column in table.columns]
-        for cells in columns if self.options.group_by and '"' in text else ():
-            # Between two unescaped quote tokens, whole rows would become one token.
-            swallowing = pc.match_substring_regex(cells, f"^[{self._separator}].*\n|\n.*[{self._separator}]$")
-            if len(found := cells.filter(swallowing)):
-                raise refused(found[0].as_py()[:40], "a lone quote opens a cell that runs over the next rows.")
+            raise refused(row.text.partition("\n")[0], message) from error
+        if (last := table[-1][-1].as_py()) != names[-1]:
+            raise refused('"' + last.partition("\n")[0], "a quote opens a cell and is never closed.")
+        columns = [column.combine_chunks()[:-1] for column in table.columns]
+        if self.options.group_by and '"' in text:
+            for index, cells in enumerate(columns):
+                if len(found := cells.filter(pc.match_substring_regex(cells, self._swallowed_rows(index)))):
+                    raise refused(
+                        '"' + found[0].as_py()[:40], "a lone quote opens a cell that runs over the next rows."
+                    )
         filled = functools.reduce(pc.or_, (cells.is_valid() for cells in columns))  # a spreadsheet's blank rows
         return pa.record_batch(columns, names).filter(filled)
+
+    def _swallowed_rows(self, column: int) -> str:
+        """Between two tokens with unescaped quotes lie the end of one row and the start of another."""
+        cell = f"[^{self._separator}\n]*"
+        next_cell = re.escape(self._separator) + cell
+        return f"^{cell}{next_cell * (len(self._names) - 1 - column)}\n(?s:.*\n)?{cell}{next_cell * column}$"
 
 
 def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from seqeval_cli.files.columns import retyped
 from seqeval_cli.files.formats import reading
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
@@ -22,7 +23,7 @@ class ArrowTable(Table):
             stored = self._open(source).schema
             stored.to_string()  # fails on names that are not text
             self.metadata = (stored.metadata or {}).get(b"huggingface")
-            self._schema = pa.schema([field.with_type(_without_views(field.type)) for field in stored])
+            self._schema = _without_views(stored)
 
     @property
     def schema(self) -> Any:
@@ -58,19 +59,10 @@ class ArrowTable(Table):
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._indexed else reader:
                 batch.validate(full=True)  # offsets are used as they are stored
                 batch = batch.select(list(columns))
-                schema = pa.schema([field.with_type(_without_views(field.type)) for field in batch.schema])
-                yield batch if schema == batch.schema else batch.cast(schema)
+                yield batch if (schema := _without_views(batch.schema)) == batch.schema else batch.cast(schema)
 
 
-def _without_views(kind: Any) -> Any:
+def _without_views(schema: Any) -> Any:
     """polars writes its strings as views, which few of pyarrow's functions take."""
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(kind.value_field.with_type(_without_views(kind.value_type)))
-    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
-        element = kind.value_field.with_type(_without_views(kind.value_type))
-        return pa.list_(element, getattr(kind, "list_size", -1))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
-    return pa.large_string() if kind == pa.string_view() else pa.large_binary() if kind == pa.binary_view() else kind
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    return pa.schema(retyped(pa.struct(schema), lambda kind: plain.get(str(kind), kind)))

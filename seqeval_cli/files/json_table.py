@@ -5,6 +5,7 @@ more pays for a survey of the whole file.
 """
 
 import functools
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -80,14 +81,16 @@ class JsonTable(Table):
             return list(parse(records.text, schema).to_batches())
         except pa.ArrowException:
             rows = self._objects(records)
-        columns = []
-        for field in schema:
-            values = [row.get(field.name) for row in rows]
-            if (column := as_column(values, field.type)) is None:
-                odd = (row for row, value in enumerate(values) if as_column([value], field.type) is None)
-                raise self._mixed(field.name, records.line(next(odd, 0)))
-            columns.append(column)
+        columns = [self._column(records, [row.get(field.name) for row in rows], field) for field in schema]
         return [pa.RecordBatch.from_arrays(columns, schema=schema)]
+
+    def _column(self, records: Records, values: list[Any], field: Any) -> Any:
+        if (column := as_column(values, field.type)) is None:
+            odd = bisect_left(
+                range(len(values)), True, key=lambda row: as_column(values[: row + 1], field.type) is None
+            )
+            raise self._mixed(field.name, records.line(odd))
+        return column
 
     def _objects(self, records: Records) -> list[dict[str, Any]]:
         rows = []

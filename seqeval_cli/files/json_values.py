@@ -10,6 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from seqeval_cli.files.columns import retyped
+
 
 def parse(text: bytes, schema: Any = None) -> Any:
     """Objects as a table: with a schema, only its columns."""
@@ -46,11 +48,7 @@ def as_column(values: list[Any], kind: Any = None) -> Any:
 
 def undated(kind: Any) -> Any:
     """pyarrow takes strings that look like dates for dates."""
-    if pa.types.is_list(kind):
-        return pa.list_(undated(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, undated(field.type)) for field in kind])
-    return pa.string() if pa.types.is_timestamp(kind) else kind
+    return retyped(kind, lambda element: pa.string() if pa.types.is_timestamp(element) else element)
 
 
 def widened(one: Any, other: Any) -> Any:

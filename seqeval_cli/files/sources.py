@@ -1,5 +1,6 @@
 """From `PATH[:NAME]` to the files that it means."""
 
+import errno
 import os
 import re
 import shutil
@@ -113,7 +114,9 @@ def _kind(path: str) -> tuple[str | None, int]:
         return {"File": "file", "Directory": "folder"}.get(found.type.name), found.size or 0
     try:
         status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
         return None, 0
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFIFO: "pipe", stat.S_IFSOCK: "pipe"}
     if stat.S_IFMT(status.st_mode) not in kinds:

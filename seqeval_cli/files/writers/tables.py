@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.columns import retyped
 from seqeval_cli.files.writers.arrow import to_table
 from seqeval_cli.files.writers.rows import Rows, Writer
 from seqeval_cli.files.writers.staging import Staged
@@ -99,9 +100,19 @@ def _json_encoder() -> Any:
     return msgspec.json.Encoder(enc_hook=str)
 
 
+def _dates_as_text(table: Any) -> Any:
+    """Python's own types stop at microseconds."""
+    kinds = retyped(pa.struct(table.schema), lambda kind: pa.string() if pa.types.is_temporal(kind) else kind)
+    return table.cast(pa.schema(kinds))
+
+
+def _json_lines(table: Any) -> bytes:
+    return bytes(_json_encoder().encode_lines(_dates_as_text(table).to_pylist()))
+
+
 class JsonLinesWriter(TableWriter):
     def append(self, table: Any) -> None:
-        write_text(self.staged, _json_encoder().encode_lines(table.to_pylist()))
+        write_text(self.staged, _json_lines(table))
 
 
 class JsonWriter(TableWriter):
@@ -109,7 +120,7 @@ class JsonWriter(TableWriter):
 
     def append(self, table: Any) -> None:
         if len(table):
-            lines = _json_encoder().encode_lines(table.to_pylist())[:-1].replace(b"\n", b",\n")
+            lines = _json_lines(table)[:-1].replace(b"\n", b",\n")
             write_text(self.staged, (b",\n" if self._opened else b"[\n") + lines)
             self._opened = True
 
@@ -118,16 +129,17 @@ class JsonWriter(TableWriter):
 
 
 class CsvWriter(TableWriter):
-    """A cell cannot hold a list, so lists are written as JSON."""
+    """A cell cannot hold a list or raw bytes, so those are written as JSON."""
 
     _opened = False
 
     def append(self, table: Any) -> None:
         import pyarrow.csv
 
-        encode = _json_encoder().encode
+        encode, table = _json_encoder().encode, _dates_as_text(table)
         for index, field in enumerate(table.schema):
-            if pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
+            binary = "binary" in str(field.type)
+            if binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
                 cells = pa.array(map(encode, table.column(index).to_pylist()), pa.string())
                 table = table.set_column(index, field.name, cells)
         buffer = pa.BufferOutputStream()
