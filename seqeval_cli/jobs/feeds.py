@@ -142,7 +142,8 @@ class Feed:
         if carried is not None and self.carry_partitions:
             for key, value in shard.partitions:
                 if key not in carried.schema.names:
-                    carried = carried.append_column(key, pa.repeat(value, piece.count))
+                    cell = pa.scalar(value, pa.string() if value is None else None)  # later shards cannot become null
+                    carried = carried.append_column(key, pa.repeat(cell, piece.count))
         return replace(piece, fields=fields, carried=carried)
 
 
