@@ -42,11 +42,30 @@ def pytorch_backward(data: Tagged, batch_size: int, device: str = "cpu") -> Call
     return work
 
 
-def pytorch_decode(data: Tagged, batch_size: int, device: str = "cpu") -> Callable[[], Any]:
+def pytorch_batched_decode(data: Tagged, batch_size: int, device: str) -> Callable[[], Any]:
+    """pytorch-crf's Viterbi, but traced back for a whole batch at once: its own waits for the GPU at every token."""
     import torch
 
     crf, batches = _pytorch(data, batch_size, device)
-    return torch.inference_mode()(lambda: [crf.decode(emissions, mask) for emissions, _, mask in batches])
+
+    def paths_of(emissions: Any, mask: Any) -> Any:
+        best, pointers = crf.start_transitions + emissions[0], []
+        for emitted, live in zip(emissions[1:], mask[1:], strict=True):
+            highest, before = (best[:, :, None] + crf.transitions).max(dim=1)
+            best = torch.where(live[:, None], highest + emitted, best)
+            pointers.append((before, live))
+        tags = [(best + crf.end_transitions).argmax(dim=1)]
+        for before, live in reversed(pointers):
+            tags.append(torch.where(live, before.gather(1, tags[-1][:, None])[:, 0], tags[-1]))
+        return torch.stack(tags[::-1])
+
+    @torch.inference_mode()
+    def work() -> Any:
+        paths = [paths_of(emissions, mask) for emissions, _, mask in batches]
+        paths[-1][0, 0].item()
+        return paths
+
+    return work
 
 
 def paddle_decode(data: Tagged, batch_size: int) -> Callable[[], Any]:

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.crf_peers import paddle_decode, pytorch_backward, pytorch_forward
 from benchmarks.harness import Row, best_time, print_table
-from benchmarks.taggers import TAG_COUNTS, Tagged, sentence_lengths, tag_names, tagged
+from benchmarks.taggers import TAG_COUNTS, Tagged, sentence_lengths, shown, tag_names, tagged
 from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.decode import decode
@@ -49,10 +49,6 @@ def peer_rate(peer: Peer, data: Tagged, batch_sizes: tuple[int, ...]) -> float:
 
 def one_batch(tag_count: int, dtype: str = "float32") -> Tagged:
     return tagged(tag_count, sentence_lengths(CPU.batch_bytes // tag_count // np.dtype(dtype).itemsize), dtype)
-
-
-def shown(rate: float) -> str:
-    return f"{rate / 1e6:.3g} M tokens/s"
 
 
 def against_peers() -> Iterator[Row]:

@@ -21,6 +21,14 @@ class Tagged:
     def tokens(self) -> int:
         return self.emissions.tokens
 
+    def copy(self) -> "Tagged":
+        emissions = Sequences(self.emissions.values.copy(), self.emissions.offsets.copy())
+        return Tagged(self.matrix, self.model, emissions, self.gold.copy())
+
+
+def shown(rate: float) -> str:
+    return f"{rate / 1e6:,.0f} M tokens/s" if rate >= 1e8 else f"{rate / 1e6:.3g} M tokens/s"
+
 
 def sentence_lengths(tokens: int) -> Array:
     """About 20 tokens each, with a long tail."""

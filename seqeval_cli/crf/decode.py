@@ -88,12 +88,12 @@ def decode(
     else:
         sequence, rank = np.nonzero(found)
         offsets = offsets_of(batch.lengths[sequence])
-    log_probability = None
+    listed, log_probability = slice(None) if ranks == 1 else found.ravel(), None
     if confidence and batch.log_likelihood is not None:
-        log_probability = (batch.log_likelihood[:, None] - batch.path_losses)[found]
+        log_probability = (batch.log_likelihood[:, None] - batch.path_losses).ravel()[listed]
     return Decoded(
         Sequences(_of_paths(batch.tags, found, batch), offsets, emissions.names),
-        batch.path_scores[found],
+        batch.path_scores.ravel()[listed],
         sequence,
         rank,
         log_probability,
@@ -113,7 +113,7 @@ def _likely_chunks(batch: Batch, table: TagTable) -> LikelyChunks:
     assert batch.chunk_probability is not None
     best = np.broadcast_to(np.arange(batch.ranks) == 0, (len(batch.lengths), batch.ranks))
     spans = lenient_chunks(Sequences(_of_paths(batch.tags, best, batch), batch.offsets), table, "emissions")
-    sequence = spans.sequences(batch.offsets)
+    sequence = np.repeat(np.arange(len(batch.lengths)), np.diff(spans.starts.searchsorted(batch.offsets)))
     first = batch.offsets[sequence]
     return LikelyChunks(
         sequence, spans.starts - first, spans.ends - first, spans.types, batch.chunk_probability[spans.starts]

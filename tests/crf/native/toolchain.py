@@ -16,6 +16,7 @@ PACKAGE = Path(seqeval_cli.__file__).parent
 SOURCES = PACKAGE / "crf" / "kernels" / "native"
 HERE = Path(__file__).parent
 SANITIZED = os.environ.get("SEQEVAL_SANITIZED") == "1"  # in the process that test_sanitizers.py starts
+_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-O0", "-DALWAYS_INLINE=inline"]
 _SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"]
 
 
@@ -39,15 +40,7 @@ def sanitizer_runtimes():
 @functools.cache
 def library(folder, text, *options):
     """The shared library of this C++, built once for all the test processes that share `folder`."""
-    flags = [
-        "-std=c++17",
-        "-shared",
-        "-fPIC",
-        "-O0",
-        "-DALWAYS_INLINE=inline",
-        *options,
-        *(_SANITIZERS if SANITIZED else ()),
-    ]
+    flags = [*_FLAGS, *options, *(_SANITIZERS if SANITIZED else ())]
     built = folder / f"{hashlib.sha256(repr((text, flags)).encode()).hexdigest()}.so"
     if not built.exists():
         staged = built.with_suffix(f".{os.getpid()}")

@@ -22,6 +22,9 @@ ALWAYS_INLINE void run_team(const Job& job, Size number, Size teams, typename L:
 
     for (Size place = number * L::rows; place < job.count; place += teams * L::rows) {
         const Group<L, Input> group(job, place);
+        // Sorted by length, the sequences lie all over the batch, where the processor would not look for them.
+        for (Size next = place + L::rows; next < smaller(place + 2 * L::rows, job.count); ++next)
+            L::prefetch(static_cast<const Input*>(job.emissions) + job.offsets[job.order[next]] * job.tag_count);
         if constexpr (kernel == kPaths) ViterbiTrellis<L>(job, team, group).run();
         else if constexpr (kernel == kPosterior) ScaledLattice<L>(job, team, group).run();
         else for (int r = 0; r < L::rows && r < group.count; ++r) {

@@ -35,8 +35,8 @@ struct SumProduct {
     template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return a + b; }
 };
 struct MaxPlus {
-    static constexpr int spare_registers = 2;
-    template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return a + b; }
+    static constexpr int spare_registers = 3;
+    template <class L, class V> static ALWAYS_INLINE V times(V a, V b) { return L::add_beside_max(a, b); }
     template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return L::max(a, b); }
 };
 

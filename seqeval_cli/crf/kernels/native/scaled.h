@@ -49,10 +49,10 @@ template <class L> class ScaledLattice {
 
     // incoming[t, j] = Σᵢ alpha[t−1, i] × factor[i, j];  alpha[t, j] ∝ incoming[t, j] × exp(emission[t, j])
     void forward() {
-        EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kStart));
+        Token tokens[L::rows];
+        EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kStart)), tokens[r] = Token{};
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
-            Token tokens[L::rows] = {};
             EACH_ROW(r, live) tokens[r].peak = highest<L>(job, [&](int j) { return emitted(r, step, j); });
             if (step) multiply_by(job.from, live);
             EACH_ROW(r, live) emit(r, step, tokens[r]);
@@ -66,6 +66,7 @@ template <class L> class ScaledLattice {
 
     // A tag whose incoming mass is under its bound may be wrong by that bound, and passes the doubt on.
     ALWAYS_INLINE void emit(int r, Size step, Token& token) const {
+        token.top = token.inherited = L::all(0);
         EACH_VECTOR(j) {
             const Vector factor = exponential<L>(emitted(r, step, j) - token.peak), incoming = L::load(product(r) + j);
             const Vector bound = L::load(edge(kColumnSums) + j) * states[r].unsure + Real(job.floor);

@@ -37,6 +37,9 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE int width(const Job& job) { return vectors ? vectors * size : int(job.width); }
     static ALWAYS_INLINE int rank() { return 0; }
     static ALWAYS_INLINE void sync() {}
+    static ALWAYS_INLINE void prefetch(const void* start) {
+        UNROLL for (int line = 0; line < 12; ++line) __builtin_prefetch((const char*)(size_t(start) + 64 * line));
+    }
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
 
     static ALWAYS_INLINE Vector all(Real value) { return value - Vector{}; }
@@ -75,6 +78,17 @@ template <class Real_, int vectors> struct SimdLanes {
         if constexpr (single) return _mm_max_ps(a, b); else return _mm_max_pd(a, b);
 #else
         return a > b ? a : b;
+#endif
+    }
+
+    // a + b. Zen runs sums and maxima on the same two units, so a × 1 + b, which rounds alike, goes to the idle ones.
+    static ALWAYS_INLINE Vector add_beside_max(Vector a, Vector b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+        Vector one = all(1);
+        asm("" : "+x"(one));  // or the compiler would see through it
+        return a * one + b;
+#else
+        return a + b;
 #endif
     }
 

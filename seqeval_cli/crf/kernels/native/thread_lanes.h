@@ -21,6 +21,7 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
     static ALWAYS_INLINE int width(const Job& job) { return tags ? vectors * size : int(job.width); }
     static ALWAYS_INLINE int rank() { return threadIdx.x % size; }
     static ALWAYS_INLINE void sync() { __syncwarp(members()); }
+    static ALWAYS_INLINE void prefetch(const void*) {}
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __ffsll(bits) - 1; }
 
     static ALWAYS_INLINE int lane_numbers() { return rank(); }
@@ -36,6 +37,7 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
 
     // It ignores a NaN on either side, so all of a team's threads get one result from max_across and branch alike.
     static ALWAYS_INLINE Real max(Real a, Real b) { return fmax(a, b); }
+    static ALWAYS_INLINE Real add_beside_max(Real a, Real b) { return a + b; }
     static ALWAYS_INLINE Real at_least(Real bound, Real value) { return bound > value ? bound : value; }
 
     static ALWAYS_INLINE unsigned lanes_where(bool holds) { return __ballot_sync(members(), holds) >> first() & all_lanes; }

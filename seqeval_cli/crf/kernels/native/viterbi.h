@@ -28,9 +28,10 @@ template <class L> class ViterbiTrellis {
 
     // From each tag, the score of going on to `following`, or to the end where that is -1.
     ALWAYS_INLINE const Real* leading_to(int following) const {
-        if (following < 0) return static_cast<const Real*>(job.edges) + width();
-        return static_cast<const Real*>(job.into) + following * (job.uniform ? 0 : width());
+        return following < 0 ? static_cast<const Real*>(job.edges) + width() : into(following);
     }
+
+    ALWAYS_INLINE const Real* into(Size tag) const { return static_cast<const Real*>(job.into) + tag * (job.uniform ? 0 : width()); }
 
     // best[t, j] = maxᵢ (best[t−1, i] + transition[i, j]) + emission[t, j]
     void forward() {
@@ -60,16 +61,16 @@ template <class L> class ViterbiTrellis {
         copy_row<L>(job, best(r, step), current(r));
     }
 
-    // The lowest tag with the highest score. NaN gives any tag, and leaves the sequence in doubt.
+    // The lowest tag with the highest score, which padding never has alone. NaN leaves the sequence in doubt anyway.
     template <class Scores> ALWAYS_INLINE Choice choose(Scores scores) const {
         const Vector top = highest<L>(job, scores);
-        for (int base = 0; base < width(); base += 64) {
-            unsigned long long found = 0;
+        for (int base = 0;; base += 64) {
+            const bool last = base + 64 >= width();
+            unsigned long long found = last ? 1ULL << (L::tag_count(job) - 1) % 64 : 0;  // so that there is always a tag
             UNROLL_ROW for (int j = base; j < smaller(base + 64, width()); j += L::size)
                 found |= (unsigned long long)L::lanes_where(scores(j) == top) << (j - base);
-            if (found) return {top, smaller(base + L::lowest_bit(found), L::tag_count(job) - 1)};
+            if (found || last) return {top, base + L::lowest_bit(found)};
         }
-        return {top, 0};
     }
 
     // With `turning`, it also keeps the second best tag at each step, for the paths that come next.
@@ -89,7 +90,7 @@ template <class L> class ViterbiTrellis {
                     const Turn turn = {double(L::first_of(first.score)) - double(L::first_of(second.score)), second.tag};
                     if (L::rank() == 0) *reinterpret_cast<Turn*>(best(r, step) + width()) = turn;
                 }
-                onward[r] = leading_to(first.tag);
+                onward[r] = into(first.tag);
             }
     }
 
