@@ -83,8 +83,8 @@ class Settings:
 
     @property
     def batch_bytes(self) -> int:
-        # A batch's working memory is a few times its size.
-        return max(1, min(self.device.batch_bytes, (self.max_memory or 1 << 60) // 16))
+        # A batch's working memory is up to some hundred times its size, where a token is only a few bytes.
+        return max(1, min(self.device.batch_bytes, (self.max_memory or 1 << 60) // 256))
 
 
 def settings_for(device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None) -> Settings:
