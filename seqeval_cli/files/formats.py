@@ -116,13 +116,14 @@ def diagnosis(file: File) -> str | None:
 @contextmanager
 def reading(file: File, what: str, *failures: type[Exception]) -> Iterator[None]:
     """Turn a library's complaints about a file into an error that names it."""
+    complaints: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, *failures)
     try:
         yield
     except (Trouble, MemoryError):
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise Trouble(f"{file.label} cannot be opened: {error.strerror or error}.") from error
-    except (OSError, EOFError, ValueError, *failures) as error:
+    except complaints as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
         hint = diagnosis(file) or "Was it cut off or damaged? Write or copy it again."
         raise Trouble(f"{file.label} cannot be read as {what}: {reason}.", hint) from error

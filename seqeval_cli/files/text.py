@@ -42,7 +42,7 @@ def open_text(file: File, encoding: str) -> Iterator[IO[str]]:
             ) from error
 
 
-codecs.register_error("seqeval-cli-mark", lambda error: ("\udfff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("seqeval-cli-mark", lambda error: ("\udfff", error.end))  # type: ignore[attr-defined, unused-ignore]
 
 
 def _undecodable_line(file: File, encoding: str) -> int:

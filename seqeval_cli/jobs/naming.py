@@ -57,7 +57,7 @@ def _best_tags(logits: Sequences, role: str) -> Array:
             f"{role} has {values.shape[1]} scores for each token, but {count} tags are named.", hint, role=role
         )
     values = values.astype(np.float32) if values.itemsize < 4 else values
-    best = values.argmax(axis=1)  # or the first NaN
+    best: Array = values.argmax(axis=1)  # or the first NaN
     top = np.take_along_axis(values, best[:, None], axis=1)[:, 0]
     if not (valid := top > -np.inf).all():
         position = first_of(~valid)
