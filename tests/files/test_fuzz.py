@@ -4,13 +4,14 @@ import csv
 import json
 import re
 
+import numpy as np
 import pytest
-from files.corpus import conll, delimited, json_lines, write
+from files.corpus import conll, delimited, flat, json_lines, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.conll.lines import split_lines
+from seqeval_cli.files.conll import lines as conll_lines
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Finder
 from seqeval_cli.files.storage import File
@@ -22,9 +23,7 @@ def made_of(*parts, most=30):
     return st.lists(st.sampled_from(parts), max_size=most).map("".join)
 
 
-WORDS = made_of(
-    *["a", "é", "0", ",", ";", "'", '"', "\\", "[", "]", "{", "}", ":", "#", "None", "nan"], " ", "\t", "\n", most=4
-)
+WORDS = made_of(*"aé0,;'\"\\[]{}:# \t\n", "None", "nan", most=4)
 SIZES = st.sampled_from([1, 16, 1 << 20])
 
 
@@ -38,13 +37,31 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@given(text=made_of("a", "O", "é", "#", " ", " ", "\t", "\n", "\x01", "\x0c", "\u00a0", "x" * 61))
-def test_fields_are_split_as_the_manual_says(text):
+@pytest.fixture(params=["compiled", "arrays"])
+def split_lines(request, monkeypatch):
+    if request.param == "arrays":
+        monkeypatch.setattr(conll_lines, "scanner", lambda: None)
+    elif conll_lines.scanner() is None:
+        pytest.skip("the CoNLL scanner is not compiled")
+    return conll_lines.split_lines
+
+
+@given(text=made_of(*"aOé#  \t\n\0\x01\x0c\u00a0", "x" * 15, "x" * 61))
+def test_fields_are_split_as_the_manual_says(split_lines, text):
     lines = split_lines((text + "\n").encode())
     trimmed = [line.rstrip(" \t\x0c") for line in text.split("\n")]
     expected = [line.split("\t") if "\t" in line else re.findall("[^ ]+", line) for line in trimmed]
     assert [lines.fields(line) for line in range(len(lines))] == [[cell.strip(" ") for cell in row] for row in expected]
     assert lines.starting_with(b"#").tolist() == [n for n, row in enumerate(expected) if row and row[0][:1] == "#"]
+    codes, names = lines.codes(np.arange(len(lines.starts)))
+    assert [names[code] for code in codes] == flat(expected) and len(names) == len(set(names))
+
+
+def test_tags_that_differ_in_one_byte_are_told_apart(split_lines):
+    tags = ["x" * at + last + "x" * rest for at in range(20) for rest in range(20) for last in "\0abcdef"] * 2
+    lines = split_lines("".join(f"{tag}\n" for tag in tags).encode())
+    codes, names = lines.codes(lines.firsts)
+    assert [names[code] for code in codes] == tags
 
 
 @given(

@@ -1,5 +1,7 @@
 """Finding the fields of many lines at once, as positions in their bytes."""
 
+import functools
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,15 @@ from seqeval_cli.files.columns import from_numpy
 from seqeval_cli.sequences import Array, Indices
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
+
+
+@functools.cache
+def scanner() -> Any:
+    """The extension module, or None where the package was installed without a compiler."""
+    try:
+        return importlib.import_module("seqeval_cli.files.conll._scanner")
+    except ModuleNotFoundError:
+        return None
 
 
 def bare(field: str) -> str:
@@ -50,32 +61,35 @@ class Lines:
 
     def strings(self, fields: Indices) -> Any:
         """These fields, in rising order, as Arrow strings."""
-        spaced = self._with_gaps(self.starts.take(fields), self.ends.take(fields), None)
-        return spaced.take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
+        return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
 
     def codes(self, fields: Indices) -> tuple[Array, list[str]]:
         """These fields as indices into a list of the different ones."""
-        starts, ends = self.starts.take(fields), self.ends.take(fields)
-        # Most tags are O, which is cheaper to see than to hash.
-        is_outside = (np.frombuffer(self.block, np.uint8).take(starts) == ord("O")) & (ends - starts == 1)
-        others = np.flatnonzero(~is_outside)
-        every_other = pa.py_buffer(b"\x55" * (len(others) // 4 + 1))
-        encoded = self._with_gaps(starts.take(others), ends.take(others), every_other).dictionary_encode()
-        names = encoded.dictionary.to_pylist()
-        indices = np.full(len(fields), len(names), np.int32)
-        indices[others] = np.frombuffer(encoded.buffers()[1], np.int32, len(encoded))[::2]
-        return indices, names + ["O"] * (len(others) < len(fields))
+        if scanner():
+            codes = np.empty(len(fields), np.int32)
+            return codes, scanner().encode(self.block, self.starts, self.ends, fields, codes)
+        every_other = pa.py_buffer(b"\x55" * (len(fields) // 4 + 1))
+        encoded = self._with_gaps(fields, every_other).dictionary_encode()
+        return np.frombuffer(encoded.buffers()[1], np.int32, len(encoded))[::2], encoded.dictionary.to_pylist()
 
-    def _with_gaps(self, starts: Indices, ends: Indices, valid: Any) -> Any:
+    def _with_gaps(self, fields: Indices, valid: Any) -> Any:
         """Strings over the block itself, with no copy: each field, then what lies before the next."""
-        offsets = np.full(2 * len(starts) + 1, len(self.block), np.int32)
-        offsets[:-1:2], offsets[1::2] = starts, ends
+        offsets = np.full(2 * len(fields) + 1, len(self.block), np.int32)
+        offsets[:-1:2], offsets[1::2] = self.starts.take(fields), self.ends.take(fields)
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(self.block)]
-        return pa.Array.from_buffers(pa.string(), 2 * len(starts), buffers)
+        return pa.Array.from_buffers(pa.string(), 2 * len(fields), buffers)
 
 
 def split_lines(block: bytes) -> Lines:
     """Fields split at tabs, or at runs of spaces in a line without tabs; trailing white space is dropped."""
+    if not scanner():
+        return _split_in_arrays(block)
+    starts, ends, *by_line = (np.empty(len(block), kind) for kind in (*[np.int64] * 5, np.uint8))
+    fields, lines = scanner().split(block, starts, ends, *by_line)
+    return Lines(block, starts[:fields], ends[:fields], *(array[:lines] for array in by_line))
+
+
+def _split_in_arrays(block: bytes) -> Lines:
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(data <= _SPACE)
     kinds = data.take(ends)
@@ -84,7 +98,7 @@ def split_lines(block: bytes) -> Lines:
         if b"\f" in block or b"\v" in block:
             stripped = b"\n".join(line.rstrip() for line in block.split(b"\n"))
             if len(stripped) < len(block):
-                return split_lines(stripped)
+                return _split_in_arrays(stripped)
         ends, newline, tab, space = ends[separator], newline[separator], tab[separator], space[separator]
 
     # A stretch is what lies between two separators. In a tidy block, the stretches are the fields.
