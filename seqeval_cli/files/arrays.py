@@ -57,8 +57,8 @@ def open_arrays(file: File) -> Mapping[str, StoredArray]:
     return _Archive(_npz_members(file) if file.extension == ".npz" else _safetensors_members(file))
 
 
-def open_array(file: File, name: str | None, kind: Kind | None = None) -> StoredArray:
-    """The array called `name`; without one, the file's only array, or the one with a usual name for `kind`."""
+def open_array(file: File, name: str | None, kind: Kind | None = None, role: str = "") -> StoredArray:
+    """The array called `name`; without one, the file's only array, or the one called `role` or as is usual for `kind`."""
     if not holds_arrays(file):
         raise Trouble(f"{file.label} is not an array file.", "Give a .npy, .npz or .safetensors file.")
     if file.extension == ".npy":
@@ -68,6 +68,8 @@ def open_array(file: File, name: str | None, kind: Kind | None = None) -> Stored
     arrays = open_arrays(file)
     if name is None and len(arrays) == 1:
         return next(iter(arrays.values()))
+    if name is None and role in arrays:
+        return arrays[role]
     return arrays[str(find_name(file.label, list(arrays), name, kind, "array"))]
 
 

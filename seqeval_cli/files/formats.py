@@ -21,8 +21,8 @@ USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in nam
 
 _FROM_TORCH = (
     "import torch, safetensors.torch as s; x = torch.load({0!r}, 'cpu'); "
-    "x = x.get('state_dict', x) if isinstance(x, dict) else dict(x=x); "
-    "s.save_file({{k: v.contiguous().clone() for k, v in x.items()}}, 'converted.safetensors')"
+    "x = x.get('state_dict', x.get('model_state_dict', x.get('model', x))) if isinstance(x, dict) else dict(x=x); "
+    "s.save_file({{k: v.contiguous().clone() for k, v in x.items() if torch.is_tensor(v)}}, 'converted.safetensors')"
 )
 _FROM_PADDLE = "import numpy, paddle; numpy.savez('converted.npz', **paddle.load({0!r}, return_numpy=True))"
 _FROM_PICKLE = "import numpy, pickle; numpy.save('converted.npy', pickle.load(open({0!r}, 'rb')))"

@@ -71,6 +71,8 @@ class Finder(ExitStack):
         if kind == "folder":
             if not (sizes := list_folder(path)):
                 raise Trouble("this folder holds no shards.", "Names that start with . or _ are skipped.", file=label)
+            if "dataset_dict.json" in sizes:
+                raise Trouble("holds all the splits of a DatasetDict.", "Give the folder of one split.", file=label)
             return Source(label, shards_of(path, sizes), folder=path)
         if WILDCARD.search(split_query(path)[0]):
             folder, pattern = split_glob(path)
@@ -101,6 +103,8 @@ def _readings(text: str) -> list[tuple[str, str | None]]:
 
 def _kind(path: str) -> tuple[str | None, int]:
     if path == "-":
+        if sys.stdin is None:
+            raise Trouble("is closed.", file="stdin")
         return "pipe", 0
     if is_remote(path):
         import pyarrow

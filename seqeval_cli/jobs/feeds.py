@@ -18,6 +18,7 @@ from seqeval_cli.jobs.settings import require_memory
 from seqeval_cli.sequences import Array, Indices, Sequences
 
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
+BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
 
 
 class Form(Enum):
@@ -51,7 +52,7 @@ class Feed:
         """An array that can be sliced: a stored one, or a Python caller's."""
         if self.source.values is not None:
             return self.source.values
-        array = open_array(shard.file, self.source.name, self.wanted[0].kind)
+        array = open_array(shard.file, self.source.name, self.wanted[0].kind, self.role if self.role in BOUNDS else "")
         if not array.shape:
             raise Trouble("holds a single number, not an array.", file=shard.file.label)
         return array

@@ -133,7 +133,8 @@ def _may_be_there(column: Input) -> bool:
 
 def _token_feed(column: Input) -> Feed:
     source = column.source
-    feed = Feed(source, Form.TABLE, (Wanted(column.role, column.kind, source.name, column.required),))
+    name = source.name or ("mask" if column.role == "mask" else None)
+    feed = Feed(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required),))
     if _is_table(source) or isinstance(source.values, Sequences):
         return feed
     array = feed.array(feed.shards[0])

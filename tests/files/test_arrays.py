@@ -53,7 +53,7 @@ def test_safetensors_of_mixed_types_are_each_found(tmp_path, scheme):
 
 def test_an_archive_is_searched_for_the_usual_names(cli):
     np.savez("a.npz", label_ids=flat(GOLD_IDS), predictions=flat(LOGITS), lengths=LENGTHS)
-    assert figures(cli(f"chunk-eval a.npz --lengths a.npz:lengths {TAGS} --json")) == FIGURES
+    assert figures(cli(f"chunk-eval a.npz --lengths a.npz {TAGS} --json")) == FIGURES
     assert "'label_ids', 'predictions', 'lengths'" in cli("chunk-eval a.npz:gold a.npz").error
 
 

@@ -4,7 +4,6 @@ import csv
 import json
 import re
 
-import numpy as np
 import pytest
 from files.corpus import conll, delimited, flat, json_lines, write
 from hypothesis import given
@@ -17,6 +16,7 @@ from seqeval_cli.files.sources import Finder
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.tables import open_table
 from seqeval_cli.files.tag_names import read_tag_names
+from seqeval_cli.sequences import offsets_of, runs
 
 
 def made_of(*parts, most=30):
@@ -53,7 +53,7 @@ def test_fields_are_split_as_the_manual_says(split_lines, text):
     expected = [line.split("\t") if "\t" in line else re.findall("[^ ]+", line) for line in trimmed]
     assert [lines.fields(line) for line in range(len(lines))] == [[cell.strip(" ") for cell in row] for row in expected]
     assert lines.starting_with(b"#").tolist() == [n for n, row in enumerate(expected) if row and row[0][:1] == "#"]
-    codes, names = lines.codes(np.arange(len(lines.starts)))
+    codes, names = lines.codes(runs(lines.firsts, offsets_of(lines.counts)))
     assert [names[code] for code in codes] == flat(expected) and len(names) == len(set(names))
 
 

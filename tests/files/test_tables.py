@@ -87,6 +87,17 @@ def test_sides_are_matched_by_name_not_by_id(cli):
     assert figures(cli(f"chunk-eval a.parquet --tags {','.join(NAMES[::-1])} --json")) == FIGURES
 
 
+def test_a_mask_beside_the_tags_is_found_by_its_name(cli):
+    mask = [[tag is not None for tag in row] for row in padded(GOLD, None)]
+    write_parquet("a.parquet", gold=padded(GOLD, "B-PER"), pred=padded(PRED, None), mask=mask)
+    assert figures(cli("chunk-eval a.parquet --mask a.parquet --json")) == FIGURES
+
+
+def test_the_splits_of_a_saved_data_set_are_not_mixed(cli, tmp_path):
+    (tmp_path / "dataset_dict.json").write_text('{"splits": ["train", "test"]}')
+    assert "one split" in cli("chunk-eval .").error
+
+
 def test_ids_need_names(cli):
     write_parquet("a.parquet", gold=GOLD, pred=PRED_IDS)
     assert "--tags" in cli("chunk-eval a.parquet").error
