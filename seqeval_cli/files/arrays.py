@@ -58,7 +58,7 @@ def open_arrays(file: File) -> Mapping[str, StoredArray]:
 
 
 def open_array(file: File, name: str | None, kind: Kind | None = None, role: str = "") -> StoredArray:
-    """The array called `name`; without one, the file's only array, or the one called `role` or as is usual for `kind`."""
+    """The array called `name`; or else the only one, the one called `role`, or one with a usual name for `kind`."""
     if not holds_arrays(file):
         raise Trouble(f"{file.label} is not an array file.", "Give a .npy, .npz or .safetensors file.")
     if file.extension == ".npy":
