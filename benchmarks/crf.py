@@ -37,7 +37,8 @@ import paddle
 emissions, weights = np.load(sys.argv[3]), paddle.to_tensor(matrix)
 pred = np.empty(len(emissions), np.int64)
 for positions, mask in batches(np.load(sys.argv[4]), size):
-    paths = paddle._C_ops.crf_decoding(paddle.to_tensor(emissions[positions]), weights, None, paddle.to_tensor(mask.sum(1)))
+    rows, lengths = paddle.to_tensor(emissions[positions]), paddle.to_tensor(mask.sum(1))
+    paths = paddle._C_ops.crf_decoding(rows, weights, None, lengths)
     pred[positions[mask]] = paths.numpy()[mask]
 np.save(sys.argv[5], pred)
 """

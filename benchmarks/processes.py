@@ -1,6 +1,7 @@
 """Whole processes: how long one takes, and the most memory that it holds."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.enviro
 print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+# Both sides keep their bytecode, as after pip install. Compiling would be most of a small run.
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ def script(code: str, *arguments: object) -> list[str]:
 
 
 def measure(command: Sequence[str]) -> Measured:
-    done = subprocess.run([sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True, env=_ENVIRONMENT
+    )
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)[:300]} failed:\n{done.stderr}")
     seconds, peak = done.stderr.split()[-2:]

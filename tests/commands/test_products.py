@@ -121,7 +121,8 @@ def test_both_orders_of_gradient_of_two_matrices(cli, device):
         "h": {"x0": 0 * A, "x1": tangent.T @ upstream, "upstream": tangent @ B},
     }
     for name, arrays in expected.items():
-        assert list(found := np.load(f"{name}.npz")) == list(arrays)
+        found = np.load(f"{name}.npz")
+        assert list(found) == list(arrays)
         for key, array in arrays.items():
             np.testing.assert_allclose(found[key], array)
 
