@@ -21,7 +21,10 @@ def _file_system(scheme: str, authority: str, query: str) -> tuple[Any, str]:
     """One connection for all the files of a bucket."""
     import pyarrow.fs
 
-    system, root = pyarrow.fs.FileSystem.from_uri(f"{scheme}://{authority}/{query}")
+    uri = f"{scheme}://{authority}/{query}"
+    if scheme == "s3" and "allow_delayed_open" not in query and int(pyarrow.__version__.split(".")[0]) >= 21:
+        uri += f"{'&' if query else '?'}allow_delayed_open=true"  # a small file then takes one request, not three
+    system, root = pyarrow.fs.FileSystem.from_uri(uri)
     return system, root.rstrip("/")
 
 

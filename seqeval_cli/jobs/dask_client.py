@@ -1,5 +1,6 @@
 """Calling functions on Dask's workers, with our errors and warnings."""
 
+import asyncio
 import logging
 import pickle
 import re
@@ -92,18 +93,26 @@ def checked_address(address: str) -> str:
     return address
 
 
+async def _greet(address: str) -> None:
+    """Dask's own timeout ends once a port accepts, and it would wait for ever for a server that says nothing."""
+    distributed = _dask()
+    async with distributed.rpc(address, connection_args=distributed.Security().get_connection_args("client")) as server:
+        await server.ncores()
+
+
 class Workers:
     """Those of one scheduler, once there are some and they have this version."""
 
     def __init__(self, scheduler: Any, stack: ExitStack) -> None:
         distributed = _dask()
-        logger = logging.getLogger("distributed")  # its failures reach the user as ours
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # their failures reach the user as ours
         self._name = scheduler if isinstance(scheduler, str) else scheduler.scheduler_address
         try:
+            if isinstance(scheduler, str):
+                asyncio.run(asyncio.wait_for(_greet(scheduler), CONNECT_SECONDS))
             self._client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
+        except Exception as error:  # whatever else listens there may answer with anything
             message = f"The Dask scheduler at {self._name} cannot be reached."
             raise Trouble(message, "Is it running, on that port?") from error
         stack.callback(self._client.close)  # which also cancels what is still to do

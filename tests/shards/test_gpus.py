@@ -1,0 +1,64 @@
+"""Each worker takes a GPU of its own. CuPy is played by a module that has two, and computes with NumPy."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from shards.corpus import figures
+from shards.servers import logged
+
+pytestmark = pytest.mark.usefixtures("dask")
+
+CUPY = """
+import contextlib, os, types
+from numpy import asarray
+class ndarray: ...
+visible = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+class Device(contextlib.nullcontext):
+    def __init__(self, index):
+        self.pci_bus_id = f"0000:0{visible[index]}:00.0"
+    def __enter__(self):
+        print("computing on", self.pci_bus_id, flush=True)
+cuda = types.SimpleNamespace(
+    Device=Device,
+    runtime=types.SimpleNamespace(getDeviceCount=lambda: len(visible)),
+    nvrtc=types.SimpleNamespace(getVersion=lambda: (13, 0)),
+)
+"""
+CLAIM = """
+import threading
+from seqeval_cli.devices import parse_device
+from seqeval_cli.jobs.gpus import own_gpu
+with own_gpu(parse_device("cuda")).active():
+    threading.Event().wait()
+"""
+
+
+@pytest.fixture
+def seeing(processes):
+    """The environment of a process that sees these GPUs."""
+    (folder := processes.folder / "modules").mkdir()
+    Path(folder, "cupy.py").write_text(CUPY)
+    return lambda visible: {"PYTHONPATH": str(folder), "TMPDIR": str(folder), "CUDA_VISIBLE_DEVICES": visible}
+
+
+def test_gpus_are_shared_out_evenly_however_they_are_numbered_and_a_dead_worker_s_is_free(processes, seeing):
+    def claim(visible):
+        process = processes.start(sys.executable, "-c", CLAIM, env=seeing(visible))
+        return process, logged(process, r"computing on 0000:0(\d)")[1]
+
+    (_, first), (second_process, second) = claim("1,0"), claim("1,0")
+    assert (first, second) == ("1", "0")
+    second_process.kill()
+    second_process.wait()
+    assert [claim(visible)[1] for visible in ("1,0", "0,1", "0,1")] == ["0", "0", "1"]
+
+
+def test_two_workers_never_compute_on_one_gpu(cli, table, processes, seeing, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)  # the client needs none
+    scheduler = processes.scheduler()
+    workers = processes.workers(scheduler, 2, env=seeing("0,1"))
+    found = figures(cli(f"chunk-eval shards --device cuda --scheduler {scheduler.address} --json"))
+    assert found == figures(cli("chunk-eval whole.parquet --json")) | {"device": "cuda:0"}
+    ours, theirs = ({line for line in one.log.read_text().splitlines() if "computing on" in line} for one in workers)
+    assert ours | theirs and not ours & theirs and max(len(ours), len(theirs)) == 1
