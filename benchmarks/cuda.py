@@ -11,14 +11,13 @@ import numpy as np
 
 from benchmarks.crf_peers import pytorch_backward, pytorch_batched_decode, pytorch_forward
 from benchmarks.harness import Row, best_time, print_table
-from benchmarks.taggers import TAG_COUNTS, Tagged, sentence_lengths, shown, tagged
+from benchmarks.taggers import TAG_COUNTS, Tagged, run_all, sentence_lengths, shown, tagged
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.kernels.channel import Channel
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
 
 CPU, GPU = Device("cpu"), Device("cuda")
-Work = Callable[[Tagged, Device], Any]
 BATCHES, THREADS = 12, 3  # as many under way as in the commands
 
 
@@ -85,11 +84,6 @@ def copy_seconds(batches: list[Tagged]) -> float:
     return min(best_time(partial(copy_all, send), 5) for send in (there.set, cupy.asarray))
 
 
-def run_all(work: Work, batches: list[Tagged], each: Callable[..., Iterator[Any]]) -> None:
-    for _ in each(partial(work, device=GPU), batches):
-        pass
-
-
 def host_to_host() -> Iterator[Row]:
     """Every batch has memory of its own, so that none comes from the processor's cache."""
     for tag_count in TAG_COUNTS:
@@ -99,7 +93,8 @@ def host_to_host() -> Iterator[Row]:
         peer = f"copying the emissions, {BATCHES * data.emissions.values.nbytes / copying / 1e9:.1f} GB/s"
         with ThreadPoolExecutor(THREADS) as pool:
             for name, ours, _ in RACES:
-                alone, taken = (best_time(partial(run_all, ours, batches, each), 4) for each in (map, pool.map))
+                work = partial(run_all, partial(ours, device=GPU), batches)
+                alone, taken = (best_time(partial(work, each), 4) for each in (map, pool.map))
                 case, note = f"{name}, K = {tag_count}: host to host", f"{alone / copying:.2g}× on one thread"
                 yield Row(case, shown(tokens / taken), peer, taken / copying, 2, at_most=True, note=note)
 

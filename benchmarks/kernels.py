@@ -5,7 +5,8 @@ The peers get their input sorted and padded for free, at the best of several bat
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.crf_peers import paddle_decode, pytorch_backward, pytorch_forward
 from benchmarks.harness import Row, best_time, print_table
-from benchmarks.taggers import TAG_COUNTS, Tagged, sentence_lengths, shown, tag_names, tagged
+from benchmarks.taggers import TAG_COUNTS, Tagged, run_all, sentence_lengths, shown, tag_names, tagged
 from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.decode import decode
@@ -22,7 +23,6 @@ from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
 
 CPU = Device("cpu")
-Peer = Callable[[Tagged, int], Callable[[], Any]]
 
 
 def viterbi(data: Tagged, **options: Any) -> Any:
@@ -43,8 +43,10 @@ def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
     return min(first, best_time(work, repeats, time.process_time)) if repeats else first
 
 
-def peer_rate(peer: Peer, data: Tagged, batch_sizes: tuple[int, ...]) -> float:
-    return data.tokens / min(seconds(peer(data, size)) for size in batch_sizes)
+def in_turns(ours: Callable[[], object], others: Iterable[Callable[[], object]]) -> tuple[float, float]:
+    """Our best time and the best of the others', taken in turns so that a busy spell falls on both."""
+    mine, theirs = np.min([(seconds(ours), seconds(other)) for other in others], axis=0)
+    return mine, theirs
 
 
 def one_batch(tag_count: int, dtype: str = "float32") -> Tagged:
@@ -71,8 +73,9 @@ def against_peers() -> Iterator[Row]:
     for name, ours, products, peer_name, peer, target in races:
         for tag_count in TAG_COUNTS:
             data = one_batch(tag_count)
-            rate = data.tokens / seconds(partial(ours, data))
-            theirs = peer_rate(peer, data, {9: (256, 1024, 4096), 37: (64, 256, 1024), 133: (8, 32, 128)}[tag_count])
+            sizes = {9: (256, 1024, 4096), 37: (64, 256, 1024), 133: (8, 32, 128)}[tag_count]
+            times = in_turns(partial(ours, data), (peer(data, size) for size in sizes))
+            rate, theirs = (data.tokens / taken for taken in times)
             arithmetic, memory = rate * products * 2 * tag_count**2 / peak_flops, rate * 4 * tag_count / peak_bytes
             shares = f"{arithmetic:.0%} of peak arithmetic, {memory:.0%} of memory rate"
             case = f"{name}, K = {tag_count}"
@@ -91,7 +94,7 @@ def decoding_options() -> Iterator[Row]:
             *((f"Top {paths}", partial(viterbi, data, top_k=paths), viterbi, 2 * paths) for paths in (2, 5, 20)),
         )
         for name, work, plain, target in cases:
-            taken, usual = seconds(work), seconds(partial(plain, data))
+            taken, usual = in_turns(work, [partial(plain, data)] * 2)
             ours, peer = shown(data.tokens / taken), f"our plain run {shown(data.tokens / usual)}"
             yield Row(f"{name}, K = {tag_count}: time", ours, peer, taken / usual, target, at_most=True)
 
@@ -113,14 +116,27 @@ def cliffs() -> Iterator[Row]:
             ("forward", forward, "pytorch-crf", pytorch_forward, shorter or data),
         )
         for name, ours, peer_name, peer, given in races:
-            rate, theirs = data.tokens / seconds(partial(ours, data)), peer_rate(peer, given, sizes)
+            times = in_turns(partial(ours, data), (peer(given, size) for size in sizes))
+            rate, theirs = data.tokens / times[0], given.tokens / times[1]
             yield Row(f"{case}: {name}", shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, 1)
 
     short, long = (tagged(9, np.array([tokens])) for tokens in (million, 4 * million))
     for name, ours in (("Viterbi", viterbi), ("forward and backward", backward)):
-        rate, usual = (data.tokens / seconds(partial(ours, data), 1.5) for data in (long, short))
+        times = in_turns(partial(ours, long), [partial(ours, short)] * 3)
+        rate, usual = long.tokens / times[0], short.tokens / times[1]
         case = f"One sequence of 4 million tokens, {name}: time per token"
         yield Row(case, shown(rate), f"ours on 1 million {shown(usual)}", usual / rate, 1.25, at_most=True)
+
+
+def two_threads() -> Iterator[Row]:
+    """By the clock, with the batches shared out as in the commands. This needs two idle cores."""
+    for name, ours, tag_count in (("Viterbi", viterbi, 9), ("Forward", forward, 37)):
+        batches = [one_batch(tag_count)] * 100
+        with ThreadPoolExecutor(2) as pool:
+            one, two = (best_time(partial(run_all, ours, batches, each), 5) for each in (map, pool.map))
+        tokens = sum(data.tokens for data in batches)
+        case = f"{name}, K = {tag_count}: two threads"
+        yield Row(case, shown(tokens / two), f"ours on one {shown(tokens / one)}", one / two, 1.7)
 
 
 def rows() -> Iterator[Row]:
@@ -133,6 +149,7 @@ def rows() -> Iterator[Row]:
         yield from against_peers()
         yield from decoding_options()
         yield from cliffs()
+        yield from two_threads()
 
 
 if __name__ == "__main__":

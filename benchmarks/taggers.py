@@ -1,5 +1,7 @@
 """Seeded output of a made-up tagger, for the kernels and their peers."""
 
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +26,11 @@ class Tagged:
     def copy(self) -> "Tagged":
         emissions = Sequences(self.emissions.values.copy(), self.emissions.offsets.copy())
         return Tagged(self.matrix, self.model, emissions, self.gold.copy())
+
+
+def run_all(work: Callable[[Tagged], object], batches: list[Tagged], each: Callable[..., Iterator[object]]) -> None:
+    """`each` is `map`, or that of a pool. Results are dropped as they come."""
+    deque(each(work, batches), maxlen=0)
 
 
 def shown(rate: float) -> str:

@@ -10,9 +10,10 @@
 template <class Input, class Visit>
 ALWAYS_INLINE void for_each_term(const Job& job, const Sequence<Input>& sequence, Size rank, Visit visit) {
     const int* tags = sequence.tags + rank * sequence.length;
-    visit(sequence.emissions[tags[0]], job.start[tags[0]]);
-    for (Size step = 1; step < sequence.length; ++step)
-        visit(sequence.emissions[step * job.tag_count + tags[step]], transition(job, tags[step - 1], tags[step]));
+    const Size stride = job.uniform ? 0 : job.tag_count;
+    const double* entering = job.start;
+    for (Size step = 0; step < sequence.length; entering = job.transitions + tags[step++] * stride)
+        visit(sequence.emissions[step * job.tag_count + tags[step]], entering[tags[step]]);
     visit(0, job.end[tags[sequence.length - 1]]);
 }
 

@@ -13,11 +13,11 @@ template <class L> class ScaledLattice {
     enum Kept { kAlpha, kIncoming, kRatio = kIncoming, kShortfall, kMarginal = kShortfall };
 
     struct State {
-        double peaks = 0, gold = 0, surprise = 0, relative_partition = 0, log_likelihood = 0;
-        Size exponent = 0;                     // alpha has been divided by 2 to this power
-        Vector unsure = {}, most_unsure = {};  // in every lane: an alpha under this may be inexact
-        int tag = 0;
-        bool doubtful = false;
+        Vector unsure, most_unsure;  // in every lane: an alpha under this may be inexact
+        Size exponent;               // alpha has been divided by 2 to this power
+        const double* onward;        // the scores of going on from gold's last tag
+        double peaks, gold, surprise, relative_partition, log_likelihood;
+        bool doubtful;
     };
 
     struct Token {
@@ -28,6 +28,7 @@ template <class L> class ScaledLattice {
     const Job& job;
     const Team<L>& team;
     const Group<L, Real>& group;
+    const Vector floor = L::all(Real(job.floor));
     State states[L::rows];
 
     int width() const { return L::width(job); }
@@ -50,7 +51,12 @@ template <class L> class ScaledLattice {
     // incoming[t, j] = Σᵢ alpha[t−1, i] × factor[i, j];  alpha[t, j] ∝ incoming[t, j] × exp(emission[t, j])
     void forward() {
         Token tokens[L::rows];
-        EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kStart)), tokens[r] = Token{};
+        const Vector zero = L::all(0);
+        EACH_ROW(r, L::rows) {
+            copy_row<L>(job, product(r), edge(kStart));
+            tokens[r] = {zero, zero, zero};
+            states[r] = {zero, zero, 0, job.start, 0, 0, 0, 0, 0, false};
+        }
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
             EACH_ROW(r, live) tokens[r].peak = highest<L>(job, [&](int j) { return emitted(r, step, j); });
@@ -69,7 +75,7 @@ template <class L> class ScaledLattice {
         token.top = token.inherited = L::all(0);
         EACH_VECTOR(j) {
             const Vector factor = exponential<L>(emitted(r, step, j) - token.peak), incoming = L::load(product(r) + j);
-            const Vector bound = L::load(edge(kColumnSums) + j) * states[r].unsure + Real(job.floor);
+            const Vector bound = L::load(edge(kColumnSums) + j) * states[r].unsure + floor;
             token.inherited = L::max(token.inherited, incoming < bound ? factor * bound : L::all(0));
             token.top = L::max(token.top, factor * incoming);
             L::store(current(r) + j, factor * incoming);
@@ -82,21 +88,26 @@ template <class L> class ScaledLattice {
         State& state = states[r];
         const auto power = bits_as<typename L::Bits>(L::max_across(token.top)) & Unsigned(2 * F::bias + 1) << F::fraction_bits;
         const Vector scale = bits_as<Vector>((Unsigned(2 * F::bias) << F::fraction_bits) - power);
-        const Vector floor = L::all(Real(job.floor));
         EACH_VECTOR(j) L::store(current(r) + j, L::load(current(r) + j) * scale);
         state.unsure = (L::lanes_where(token.inherited > floor) ? L::max_across(token.inherited) : floor) * scale;
         state.most_unsure = L::max(state.unsure, state.most_unsure);
         state.exponent += Size(bits_as<Unsigned>(L::first_of(bits_as<Vector>(power))) >> F::fraction_bits) - F::bias;
     }
 
+    ALWAYS_INLINE Size gold_tag(int r, Size step) {
+        const unsigned tag = group.members[r].tags[step];
+        if (tag < unsigned(L::tag_count(job))) return tag;
+        states[r].doubtful = true;
+        return 0;
+    }
+
     ALWAYS_INLINE void follow_gold(int r, Size step, double peak) {
         State& state = states[r];
-        int tag = group.members[r].tags[step];
-        if (unsigned(tag) >= unsigned(L::tag_count(job))) state.doubtful = true, tag = 0;
-        const double entering = step ? transition(job, state.tag, tag) - job.step_shift : job.start[tag] - job.start_shift;
+        const Size tag = gold_tag(r, step);
+        const double entering = state.onward[tag] - (step ? job.step_shift : job.start_shift);
         state.gold += (double(group.members[r].emissions[step * L::tag_count(job) + tag]) - peak) + entering;
         state.peaks += peak;
-        state.tag = tag;
+        state.onward = job.transitions + tag * (job.uniform ? 0 : L::tag_count(job));
     }
 
     ALWAYS_INLINE void keep(int r, Size step, Vector peak) const {
@@ -111,7 +122,7 @@ template <class L> class ScaledLattice {
         const Real total = L::first_of(dot<L>(job, current(r), edge(kEnd)));
         state.doubtful |= !(total > L::first_of(state.unsure) * L::tag_count(job) && L::first_of(state.most_unsure) < 1);
         state.relative_partition = log(double(total)) + double(state.exponent) * 0.6931471805599453;
-        state.log_likelihood = state.gold + (job.end[state.tag] - job.end_shift) - state.relative_partition;
+        state.log_likelihood = state.gold + (job.end[gold_tag(r, sequence.length - 1)] - job.end_shift) - state.relative_partition;
         if (L::rank()) return;
         const double shifts = job.start_shift + job.end_shift + job.step_shift * double(sequence.length - 1);
         job.doubtful[sequence.place] = state.doubtful;
@@ -128,7 +139,8 @@ template <class L> class ScaledLattice {
             if (done) multiply_by(job.into, live);
             if (done && job.entropy && !job.uniform)
                 advance<L, SumProduct>(job, current(0), job.surprises, surprises(0), live);
-            Vector scales[L::rows] = {};
+            Vector scales[L::rows];
+            EACH_ROW(r, L::rows) scales[r] = L::all(0);
             auto step_of = [&](int r) { return group.members[r].length - 1 - done; };
             EACH_ROW(r, live) scales[r] = 1 / dot<L>(job, kept(r, step_of(r), kAlpha), product(r));
             if (job.entropy) EACH_ROW(r, live) states[r].surprise += expected_surprise(r, step_of(r), scales[r]);

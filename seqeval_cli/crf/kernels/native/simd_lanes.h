@@ -3,7 +3,7 @@
 
 #define UNROLL _Pragma("GCC unroll 16")
 #define UNROLL_ROW  // -fpeel-loops does it where the width is known
-#define UNROLL_DEPTH _Pragma("GCC unroll 2")
+#define UNROLL_DEPTH _Pragma("GCC unroll 4")
 
 #include "team.h"
 
@@ -38,7 +38,7 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE int rank() { return 0; }
     static ALWAYS_INLINE void sync() {}
     static ALWAYS_INLINE void prefetch(const void* start) {
-        UNROLL for (int line = 0; line < 12; ++line) __builtin_prefetch((const char*)(size_t(start) + 64 * line));
+        UNROLL for (int line = 0; line < 20; ++line) __builtin_prefetch((const char*)(size_t(start) + 64 * line));
     }
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
 

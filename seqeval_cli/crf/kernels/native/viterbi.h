@@ -19,6 +19,7 @@ template <class L> class ViterbiTrellis {
     const Job& job;
     const Team<L>& team;
     const Group<L, Real>& group;
+    const Vector limit = L::all(Real(job.moderate));
     typename L::Mask moderate[L::rows];  // no emission is NaN, or so large that it rounds others away
 
     int width() const { return L::width(job); }
@@ -49,7 +50,7 @@ template <class L> class ViterbiTrellis {
         const Real* emissions = group.members[r].emissions + step * L::tag_count(job);
         EACH_VECTOR(j) {
             const Vector emitted = load_emissions<L>(job, emissions, j), score = L::load(incoming(r) + j) + emitted;
-            moderate[r] &= emitted < Real(job.moderate);
+            moderate[r] &= emitted < limit;
             L::store(current(r) + j, score);
             L::store(best(r, step) + j, score);
         }
@@ -100,17 +101,18 @@ template <class L> class ViterbiTrellis {
             return [a = sequence.template row<Real>(step), b = leading_to(following)](int tag) { return a[tag] + b[tag]; };
         };
         const Size found = Ranking(job, sequence, team.scratch, width() * sizeof(Real), scores_at).find_others();
-        double lowest = 0, better = infinity();
+        double better = infinity(), lowest_step = 0;
+        Real lowest_emission = 0;
         for (Size rank = 0; rank < found; ++rank) {
             double score = 0;
-            for_each_term(job, sequence, rank, [&](double emitted, double entering) {
+            for_each_term(job, sequence, rank, [&](Real emitted, double entering) {
                 score += emitted + entering;
-                lowest = smaller(lowest, smaller(emitted, entering));
+                lowest_emission = smaller(lowest_emission, emitted), lowest_step = smaller(lowest_step, entering);
             });
             job.path_scores[sequence.index * job.ranks + rank] = better = smaller(score, better);
         }
         huge |= larger(job.step_shift, larger(job.start_shift, job.end_shift)) >= job.moderate;
-        job.doubtful[sequence.place] = huge || lowest <= -job.moderate || found < job.ranks;
+        job.doubtful[sequence.place] = huge || smaller<double>(lowest_emission, lowest_step) <= -job.moderate || found < job.ranks;
     }
 
 public:
