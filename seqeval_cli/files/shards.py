@@ -28,7 +28,7 @@ class Shard:
 
 
 def is_hidden(relative: str) -> bool:
-    return any(part.startswith((".", "_")) for part in relative.split("/"))
+    return relative.startswith((".", "_")) or "/." in relative or "/_" in relative
 
 
 def natural_order(relative: str) -> str:
@@ -36,8 +36,12 @@ def natural_order(relative: str) -> str:
     return _NUMBER.sub(lambda run: f"\1{len(run[1]):03}{run[1]}", relative).replace("/", "\0")
 
 
+def _is_mark(relative: str) -> bool:
+    return relative.rpartition("/")[2] == UNFINISHED
+
+
 def _is_listed(relative: str) -> bool:
-    return not is_hidden(relative.removesuffix(UNFINISHED) if os.path.basename(relative) == UNFINISHED else relative)
+    return not is_hidden(relative.removesuffix(UNFINISHED) if _is_mark(relative) else relative)
 
 
 def list_folder(folder: str) -> dict[str, int]:
@@ -123,7 +127,7 @@ def _parents(relatives: Iterable[str]) -> set[str]:
 
 def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
     root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
-    if mark := next((name for name in sizes if os.path.basename(name) == UNFINISHED), None):
+    if mark := next(filter(_is_mark, sizes), None):
         hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
         raise Trouble("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):

@@ -17,11 +17,12 @@ def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
         [
             feed.form.name,
             [(wanted.role, wanted.name) for wanted in feed.wanted],
-            [feed.options.group_by, feed.options.encoding, feed.options.suffix],
+            dataclasses.replace(feed.options, batch_bytes=0),
         ]
         for feed in plan.feeds
     ]
-    settings = [job.command, job, feeds, plan.tags, plan.ignore_id, plan.ragged_padding, sorted(outputs)]
+    padding = [plan.ignore_id, plan.ragged_padding, plan.padding_told]
+    settings = [job.command, job, feeds, plan.tags, padding, sorted(outputs)]
     return hashlib.sha256(json.dumps(_spelled(settings), sort_keys=True).encode()).hexdigest()
 
 
