@@ -186,6 +186,7 @@ def to_codes(strings: Any) -> tuple[Array, tuple[str, ...]]:
         names = [name.decode() if isinstance(name, bytes) else name for name in strings.dictionary.to_pylist()]
     except UnicodeDecodeError:
         raise Trouble("has a tag that is not UTF-8 text.") from None
+    names = [name and (name.strip() or name) for name in names]  # as in text formats; "O\n" is a common slip
     codes = _stored(strings.indices)
     if strings.null_count:
         codes = np.where(nulls(strings), len(names), codes.astype(np.int32))

@@ -57,7 +57,7 @@ def record_blocks(file: File, encoding: str, size: int) -> Iterator[Records]:
             text += more.encode()
     if text.strip() != b"]" * in_array:
         line += text.count(b"\n", 0, len(text) - len(text.lstrip(b", \t\n")))
-        cut_off = b"{" in text or not text.strip(b", \t\n")
+        cut_off = text.lstrip(b", \t\n")[:1] in (b"", b"{")
         message = "the JSON that starts here is never closed." if cut_off else "this is not a JSON object."
         raise Trouble(message, "Was the file cut off?" if cut_off else _FORMS, file=file.label, line=line)
 

@@ -32,6 +32,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     suffix: bool = False  # tags are written PER-B
     batch_bytes: int = 4 << 20  # about the decoded size of a piece, unless one sequence is larger
+    prefixed: bool = True  # false where any word may be a tag
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class Piece:
     fields: dict[str, Any] = field(default_factory=dict)  # TEXT and FIELD by role: a pyarrow.Array each
     carried: Any = None  # on request, a pyarrow.RecordBatch of the columns that no per-token role consumed
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
+    suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
 
     def between(self, start: int, stop: int) -> "Piece":
         if stop - start == self.count:
@@ -62,4 +64,5 @@ class Piece:
             {role: column[start:stop] for role, column in self.fields.items()},
             None if self.carried is None else self.carried[start:stop],
             None if self.lines is None else self.lines.between(start, stop),
+            self.suggests_padding,
         )

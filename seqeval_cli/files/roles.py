@@ -152,9 +152,15 @@ def _chained(choice: _Choice, others: Iterator[_Choice], skip: int) -> Iterator[
             yield batch
 
 
+def _suggests_padding(choice: _Choice) -> bool:
+    types = [choice.table.type_of(name, True) for name in choice.named(*_TAGS) if not choice.keys]
+    fixed = any(isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType) for kind in types)
+    return fixed or any(name.lower().endswith("mask") for name in choice.table.columns)
+
+
 def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
     table = choice.table
-    labels = _class_labels(table.metadata)
+    labels, suggests_padding = _class_labels(table.metadata), _suggests_padding(choice)
     for batch in batches:
         tokens, fields, spelled = {}, {}, set()
         for one, name in choice.roles.items():
@@ -178,7 +184,9 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
         if choice.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
             carried = batch.select(choice.carried).replace_schema_metadata(described)
-        yield Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried)
+        yield Piece(
+            table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, None, suggests_padding
+        )
         first += len(batch)
 
 

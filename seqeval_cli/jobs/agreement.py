@@ -1,13 +1,15 @@
-"""Signs that inputs do not belong together: other ids, or other text."""
+"""Signs that inputs do not belong together: other ids, or other text. And signs that a table is padded."""
 
 from typing import Any
 
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.pieces import Piece
+from seqeval_cli.files.pieces import Kind, Piece
 from seqeval_cli.jobs.fragments import Fragment, first_of
 from seqeval_cli.jobs.plan import Plan
+
+_TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
 
 
 def text_of(fragment: Fragment, piece: Piece) -> Any:
@@ -22,12 +24,16 @@ def text_of(fragment: Fragment, piece: Piece) -> Any:
 class Agreement:
     def __init__(self, plan: Plan) -> None:
         self._fields = plan.fields
+        files = all(feed.source.values is None for feed in plan.feeds)
+        self._may_be_padded = files and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
         self._warned = False
 
     def check(self, fragment: Fragment) -> None:
         for role, name in self._fields.items():
             if not fragment.holding(role):
                 raise Trouble(f"--{role} names the column {name!r}, which no input has.")
+        if self._may_be_padded and fragment.first == 0:
+            self._check_padding(fragment)
         pieces = fragment.holding("id")
         for piece in pieces[1:]:
             ours, theirs = pieces[0].fields["id"], piece.fields["id"]
@@ -37,6 +43,17 @@ class Agreement:
                 raise Trouble(message, "Sort the inputs into the same order.", role=role, sequence=sequence)
         if not self._warned and len(pieces := fragment.holding("text")) > 1:
             self._check_text(fragment, pieces)
+
+    def _check_padding(self, fragment: Fragment) -> None:
+        """A table knows its sequences, so this is no error as it is for an array."""
+        lengths, piece = np.diff(fragment.offsets), next(iter(fragment.selections.values())).piece
+        enough = 2 if any(one.suggests_padding for one in fragment.pieces) else _TOO_MANY_ALIKE
+        untouched = all(one.kept is None and one.piece.lines is None for one in fragment.selections.values())
+        if untouched and len(lengths) >= enough and lengths.min() == lengths.max() > 1:
+            warn(
+                f"The first {len(lengths):,} sequences of {piece.label} all have {lengths[0]} tokens, and any padding "
+                "among them counts. Give --mask or --lengths, or --no-padding if every row is full."
+            )
 
     def _check_text(self, fragment: Fragment, pieces: list[Piece]) -> None:
         texts = [(piece, text.flatten()) for piece in pieces if (text := text_of(fragment, piece)) is not None]

@@ -24,6 +24,7 @@ class Aligner:
         self._companions = [Cursor(feed, pieces_from(feed, first)) for feed in plan.companions]
         self._flats = [FlatCursor(feed) for feed in plan.flats]
         self._agreement = Agreement(plan)
+        self._widths: dict[str, int | None] = {}  # by role: the one length of all rows so far
         self._already_removed: dict[tuple[str, str], bool] = {}
         cutting = [feed for feed in plan.feeds if feed.form is not Form.FLAT and feed.role != "weights"]
         bounds = [feed for feed in cutting if feed.role in ("lod", "lengths") or feed.form is Form.WHOLE]
@@ -119,11 +120,13 @@ class Aligner:
             fragment.add(flat.take(offsets, fragment.first, str(self._cutter.source)))
 
     def _bounded(self, selection: Selection, offsets: Indices, label: str) -> Selection:
-        if np.array_equal(selection.offsets, offsets):
-            return selection
         stored, lengths = selection.lengths, np.diff(offsets)
+        if (stored != self._widths.setdefault(selection.role, int(stored[0]))).any():
+            self._widths[selection.role] = None
+        if np.array_equal(stored, lengths):
+            return selection
         # A table's rows count as padded only if the lengths are its own, or if the rows are all alike.
-        alike = (stored == stored[0]).all() and not self._flats
+        alike = self._widths[selection.role] is not None and not self._flats and selection.piece.lines is None
         if not (selection.padded or alike or selection.piece.label == label):
             raise _unequal(selection, lengths, label)
         if (lengths > stored).any():

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from seqeval_cli import __version__
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, check_draws
@@ -52,7 +52,8 @@ class ChunkRequest:
         if self.baseline:
             columns.append(Input("baseline", Kind.PRED, self.baseline, self.baseline_tags or names))
         by = self.by if isinstance(self.by, str) else None
-        return Inputs(tuple(columns), self.reading, by=by, text=text, named=True)
+        options = replace(self.reading.options, prefixed=self.rules.scheme not in ("plain", "token"))
+        return Inputs(tuple(columns), replace(self.reading, options=options), by=by, text=text, named=True)
 
     @property
     def signature(self) -> str:

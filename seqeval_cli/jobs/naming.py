@@ -1,5 +1,6 @@
 """From what files hold (ids, strings, logits) to checked ids and their names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
             columns[role] = replace(column, names=given)
         elif kind in (Kind.GOLD, Kind.PRED):
             if role in spelled:
+                _warn_of_joined_tags(column, role)
                 columns[role] = _from_strings(_checked(column, role), given, role, plan.named)
             else:
                 columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, plan.named)
@@ -77,6 +79,13 @@ def _checked(column: Sequences, role: str) -> Sequences:
         hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Does gold mark the same padding?"
         raise trouble_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
+
+
+def _warn_of_joined_tags(column: Sequences, role: str) -> None:
+    for name in column.names or ():
+        if " " in name and re.search(r"^[BI]-\S+ (O|[BI]-\S+)( |$)", name):
+            warn(f"{name[:60]!r} is read as one {role} tag. If it is a sequence's tags, store them as a list.")
+            return
 
 
 def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str, named: bool) -> Sequences:

@@ -32,6 +32,7 @@ class Plan:
     text: bool
     named: bool
     ragged_padding: bool  # a table's mask or ignored ids say where padded arrays end
+    padding_told: bool  # an option says where the padding is, or that there is none
 
     @property
     def feeds(self) -> tuple[Feed, ...]:
@@ -94,6 +95,7 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
         text=inputs.text,
         named=inputs.named,
         ragged_padding=not bounded and _padding_is_marked(feeds, reading.ignore_id),
+        padding_told=bool(bounded or reading.mask),
     )
 
 

@@ -27,6 +27,7 @@ FORMS = {
     "no last line end": conll().rstrip(),
     "more blank lines": "\n\n" + conll().replace("\n\n", "\n \n\n") + "\n\n",
     "documents": "-DOCSTART- -X- O O\n" + conll().replace("\n\n", "\n-DOCSTART-\n", 1).replace("\n\n", "\n-X- O O\n"),
+    "joined files": "\n".join("\ufeff-DOCSTART- O O\n" + sentence for sentence in conll().split("\n\n")),
     "comments": "# sent_id = 1\n" + conll().replace("\n\n", "\n\n# three fields\n"),
     "comments with tabs": "#\tsource\t[2010]\n" + TABBED,
     "header": "Token Gold Pred\n" + conll(),
@@ -94,6 +95,17 @@ def test_other_token_text_is_a_warning(cli):
     assert "sequence 1, token 1" in cli("chunk-eval gold pred").stderr
 
 
+def test_a_hashtag_is_a_token_whatever_its_plain_tag(cli):
+    write("a.conll", "# text = a b\n" + "a O O\n" * 9 + "#paris PLACE PLACE\n")
+    run = cli("chunk-eval a.conll --scheme plain --json")
+    assert (run.json["tokens"], run.json["correct"]) == (10, 1)
+
+
+def test_a_repeated_header_does_not_pass_for_plain_tags(cli):
+    write("a.conll", "token gold pred\na O O\n\n" * 2)
+    assert "repeat its header" in cli("chunk-eval a.conll --scheme plain").stderr
+
+
 def test_ids_are_read_where_names_are_given(cli):
     write("a.conll", "[CLS] -100 0\n" + conll(TOKENS, GOLD_IDS, PRED_IDS))
     assert figures(cli(f"chunk-eval a.conll {TAGS} --json")) == FIGURES
@@ -120,6 +132,7 @@ def test_a_table_with_tabs_is_not_silently_one_sequence(cli):
         (conll().replace("York", "New York"), "line 10: 'New York I-LOC B-LOC' has 4 fields"),
         (TABBED.replace("saw\tO", "saw\t"), "line 3: column 2 is empty"),
         ("Results\n\nid token gold pred\n" + conll(INDICES, TOKENS, GOLD, PRED), "line 3: this header is not"),
+        ("token y_pred y_true\n" + conll(), "not gold and predicted tags"),
         (conll(separator=","), ".csv"),
         ('{"gold":["O"],"pred":["O"]}\n', ".jsonl"),
     ],

@@ -51,7 +51,7 @@ def test_fields_are_split_as_the_manual_says(split_lines, text):
     lines = split_lines((text + "\n").encode())
     trimmed = [line.rstrip(" \t\x0c") for line in text.split("\n")]
     expected = [line.split("\t") if "\t" in line else re.findall("[^ ]+", line) for line in trimmed]
-    assert [lines.fields(line) for line in range(len(lines))] == [[cell.strip(" ") for cell in row] for row in expected]
+    assert [lines.fields(line) for line in range(len(lines))] == [[cell.strip() for cell in row] for row in expected]
     assert lines.starting_with(b"#").tolist() == [n for n, row in enumerate(expected) if row and row[0][:1] == "#"]
     codes, names = lines.codes(runs(lines.firsts, offsets_of(lines.counts)))
     assert [names[code] for code in codes] == flat(expected) and len(names) == len(set(names))

@@ -93,6 +93,32 @@ def test_a_mask_beside_the_tags_is_found_by_its_name(cli):
     assert figures(cli("chunk-eval a.parquet --mask a.parquet --json")) == FIGURES
 
 
+def test_a_table_that_looks_padded_is_a_warning(cli):
+    write_parquet("masked.parquet", gold=padded(GOLD, "O"), pred=padded(PRED, "O"), attention_mask=padded(GOLD_IDS, 0))
+    write_parquet("alike.parquet", gold=padded(GOLD, "O") * 20, pred=padded(PRED, "O") * 20)
+    for name in ("masked.parquet", "alike.parquet"):
+        assert "all have 6 tokens" in cli(f"chunk-eval {name}").stderr
+        assert cli(f"chunk-eval {name} --no-padding").stderr == ""
+
+
+def test_lengths_trim_only_rows_that_are_all_alike(cli):
+    np.save("lengths.npy", [4, 3, 2])
+    write_parquet("padded.parquet", gold=padded(GOLD, "B-PER"), pred=padded(PRED, "B-PER"))
+    write_parquet("ragged.parquet", gold=[*GOLD[:2], ["O"] * 3], pred=[*PRED[:2], ["O"] * 3])
+    assert figures(cli("chunk-eval padded.parquet --lengths lengths.npy --json")) == FIGURES
+    assert "sequence 2" in cli("chunk-eval ragged.parquet --lengths lengths.npy --max-memory 10KB").error
+
+
+def test_white_space_around_a_tag_is_not_part_of_its_type(cli):
+    write_parquet("a.parquet", gold=[[f"{tag}\n" for tag in row] for row in GOLD], pred=PRED)
+    assert figures(cli("chunk-eval a.parquet --json")) == FIGURES
+
+
+def test_tags_joined_into_one_string_are_a_warning(cli):
+    write_parquet("a.parquet", id=[1], gold=["B-PER I-PER O"], pred=["B-PER O O"])
+    assert "as a list" in cli("chunk-eval a.parquet --group-by id").stderr
+
+
 def test_the_splits_of_a_saved_data_set_are_not_mixed(cli, tmp_path):
     (tmp_path / "dataset_dict.json").write_text('{"splits": ["train", "test"]}')
     assert "one split" in cli("chunk-eval .").error

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise
 
 from seqeval_cli.errors import Trouble, warn
@@ -13,11 +14,13 @@ from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.text import line_blocks
 
-BOUNDARIES = ("-DOCSTART-", "-X-")
+BOUNDARIES = ("-DOCSTART-", "-X-", "\ufeff-DOCSTART-")  # the last where files with a BOM were joined
 _SAMPLE = 200  # token lines
 _PREFIXED = re.compile(r"(?i)O|[BIESMLU](-.+)?")
 _SUFFIXED = re.compile(r"(?i)O|(.+-)?[BIESMLU]")
 _NUMBER = re.compile(r"-?[0-9]+")
+_LIKE_GOLD = re.compile(r"(?i)gold|true|truth|actual|target|expect|^ref")
+_LIKE_PRED = re.compile(r"(?i)pred|guess|infer|^hyp|^sys")
 _KEY = re.compile(r"(?i)sent|seq|doc|id$")
 _METADATA = re.compile(r"# ?[^\t=]+ = ")  # as in CoNLL-U
 
@@ -30,6 +33,7 @@ class Layout:
     header_line: int  # from 1; 0 without one
     tabbed: bool
     unbroken: bool  # nothing lies between the sampled token lines
+    prefixed: bool
     chunk_tag: re.Pattern[str]
     patterns: list[re.Pattern[str] | None]  # what each column's values look like, if they are tags or ids
 
@@ -37,7 +41,16 @@ class Layout:
     def width(self) -> int:
         return len(self.cells)
 
-    @property
+    @cached_property
+    def _regular(self) -> set[int]:
+        """The columns in which a tag is known by its form."""
+        return {
+            column
+            for column, pattern in enumerate(self.patterns)
+            if pattern and (self.prefixed or pattern is _NUMBER) and all(map(pattern.fullmatch, self.cells[column]))
+        }
+
+    @cached_property
     def indexed(self) -> bool:
         """Whether column 1 counts the tokens."""
         if self.width < 3 or self.patterns[1] is self.chunk_tag:
@@ -52,12 +65,13 @@ class Layout:
         if self.tabbed and _METADATA.match(text) and "\t" not in text.rstrip():
             return False
         for column in tag_columns:
-            if pattern := self.patterns[column]:
-                if not pattern.fullmatch(fields[column]):
-                    return False
-            elif fields[column] not in self.cells[column] and (
-                _METADATA.match(text) or self.indexed or self.tabbed != ("\t" in text.rstrip())
-            ):  # any word can be a tag without a prefix, so only the line's form tells
+            pattern, field = self.patterns[column], fields[column]
+            if (pattern and pattern.fullmatch(field)) or field in self.cells[column]:
+                continue
+            if column in self._regular:
+                return False
+            # Any word can be a tag without a prefix, so only the line's form tells.
+            if _METADATA.match(text) or self.indexed or self.tabbed != ("\t" in text.rstrip()):
                 return False
         return True
 
@@ -126,6 +140,7 @@ class Layout:
         if self.header and gold >= 0:
             kinds = [USUAL_KINDS.get(self.header[column].lower()) for column in (gold, pred)]
             words |= kinds[0] in (Kind.TEXT, Kind.PRED) or kinds[1] in (Kind.TEXT, Kind.GOLD)
+            words |= bool(_LIKE_PRED.search(self.header[gold]) or _LIKE_GOLD.search(self.header[pred]))
         elif words and gold > 0:
             words = not any(map(self.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag is the better report
         if gold < 0 or words:
@@ -215,4 +230,4 @@ def read_layout(file: File, options: ReadOptions) -> Layout | None:
     tabbed = 2 * sum("\t" in text.rstrip() for _, text, _ in sure) > len(sure)
     unbroken = bool(sure) and sure[-1][0] - sure[0][0] < len(sure)
     patterns = [_pattern_of(column, chunk_tag) for column in cells]
-    return Layout(file.label, cells, header, header_line, tabbed, unbroken, chunk_tag, patterns)
+    return Layout(file.label, cells, header, header_line, tabbed, unbroken, options.prefixed, chunk_tag, patterns)

@@ -24,8 +24,8 @@ def scanner() -> Any:
 
 
 def bare(field: str) -> str:
-    """A tag or a column's name without spaces around it, or the quotes that R and spreadsheets add."""
-    field = field.strip(" ")
+    """A tag or a column's name without white space around it, or the quotes that R and spreadsheets add."""
+    field = field.strip()
     return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' else field
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.columns import as_lists, from_numpy, to_numpy
 from seqeval_cli.files.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
 from seqeval_cli.files.conll.lines import Lines, bare, split_lines
@@ -55,7 +55,7 @@ def _token_lines(lines: Lines, before: int, layout: Layout, tag_columns: Collect
         is_token[layout.header_line - before - 1] = False
     if (ragged := is_token & (lines.counts != layout.width)).any():
         line = int(np.argmax(ragged))
-        text, count = lines.text(line).strip(), int(lines.counts[line])
+        text, count = lines.text(line).strip(" \t"), int(lines.counts[line])
         usual = "Each token line needs the same columns: tabs keep a token with spaces whole, and # starts a comment."
         others = "the header has" if layout.header else "other lines have"
         message = f"{text[:80]!r} has {count} field{'s' * (count != 1)}, but {others} {layout.width}."
@@ -139,6 +139,8 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
         spelled = frozenset(one.role for one in chosen if one.kind in _TAGS)
         yield Piece(file.label, first, len(lines), tokens, spelled, fields, carried, lines)
         first += len(lines)
+    if layout.header and vocabularies and all(layout.header[at] in own.codes for at, own in vocabularies.items()):
+        warn(f"{file.label} seems to repeat its header, which is then read as a token. Were files joined?")
 
 
 def _field(strings: Any, lines: Sequences, name: str) -> Any:
