@@ -5,7 +5,7 @@ import functools
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -104,18 +104,25 @@ class CsvTable(Table):
             for _ in range(self._header_line):
                 stream.readline(MAX_LINE)
             line = self._header_line + 1
-            while self._names and (parts := [stream.read(self.options.batch_bytes)])[0]:
-                size, quotes = len(parts[0]), parts[0].count('"')
-                while parts[-1] and (quotes % 2 or not parts[-1].endswith("\n")):
-                    parts.append(stream.readline(MAX_LINE))
-                    size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
-                    if size > MAX_RECORD:
-                        message = f"a row from here on has over {MAX_RECORD:,} characters."
-                        raise Trouble(message, _QUOTING, file=self.file.label, line=line)
-                text = "".join(parts)
+            while self._names and (text := stream.read(min(self.options.batch_bytes, MAX_RECORD // 4))):
+                text = self._to_end_of_row(text + stream.readline(MAX_RECORD), stream, line)
                 if len(block := self._parse(text, line)):
                     yield block
                 line += text.count("\n")
+
+    def _to_end_of_row(self, text: str, stream: IO[str], line: int) -> str:
+        """`text`, and as many more lines as its last cell runs over."""
+        opening = rf'(?<![^{self._separator}\n])"'  # a quote elsewhere is text, as in 5"
+        is_open = text.count('"') % 2 and re.search(opening, re.sub(opening + r'(?:[^"]++|"")*+"', "_", text))
+        parts, size, quotes = [text], len(text), int(bool(is_open))
+        while parts[-1] and quotes % 2 and size < MAX_RECORD:
+            leap = stream.read(1 << 16) if len(parts) > 1000 else ""  # a quote that never closes is soon over
+            parts.append(leap + stream.readline(MAX_RECORD))
+            size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
+        if size >= MAX_RECORD:
+            message = f"a row from here on has over {MAX_RECORD:,} characters."
+            raise Trouble(message, _QUOTING, file=self.file.label, line=line)
+        return "".join(parts)
 
     def _parse(self, text: str, line: int) -> Any:
         def refused(row: str, message: str) -> Trouble:

@@ -12,7 +12,9 @@ from seqeval_cli.files.table import joined
 from seqeval_cli.sequences import Array, Indices
 
 
-def whole_sequences(batches: Iterable[tuple[Any, Indices]], size: int) -> Iterator[tuple[Any, Indices]]:
+def whole_sequences(
+    batches: Iterable[tuple[Any, Indices]], size: int, max_memory: int | None = None
+) -> Iterator[tuple[Any, Indices]]:
     """Given batches of tokens with the rows at which sequences begin, give batches of whole ones with offsets."""
     held: list[Any] = []
     begins: list[Indices] = []
@@ -22,6 +24,9 @@ def whole_sequences(batches: Iterable[tuple[Any, Indices]], size: int) -> Iterat
         begins.append(own + rows)
         rows += len(batch)
         weight += batch.nbytes
+        if not len(own) and max_memory and 2 * weight > max_memory:  # joining them doubles it
+            message = "has a sequence that does not fit in --max-memory."
+            raise Trouble(message, "Are its blank lines missing, or is --group-by too coarse?")
         if weight >= size * 3 // 4 and len(own) and begins[-1][-1] > 0:
             cut, rest = int(own[-1]), len(batch) - int(own[-1])
             yield joined([*held[:-1], batch.slice(0, cut)]), np.concatenate(begins)
@@ -119,10 +124,12 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[An
         yield batch, rows
 
 
-def grouped(batches: Iterable[Any], keys: Sequence[str], single: Collection[str], size: int) -> Iterator[Any]:
+def grouped(
+    batches: Iterable[Any], keys: Sequence[str], single: Collection[str], size: int, max_memory: int | None = None
+) -> Iterator[Any]:
     """A row per sequence: one value of each key and of the `single` columns, and a list of each other column."""
     count = 0
-    for batch, offsets in whole_sequences(beginnings(batches, keys), size):
+    for batch, offsets in whole_sequences(beginnings(batches, keys), size, max_memory):
         columns = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if name in keys:

@@ -32,6 +32,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     suffix: bool = False  # tags are written PER-B
     batch_bytes: int = 4 << 20  # about the decoded size of a piece, unless one sequence is larger
+    max_memory: int | None = None
     prefixed: bool = True  # false where any word may be a tag
 
 

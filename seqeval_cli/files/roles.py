@@ -134,7 +134,8 @@ def table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool,
     first = 0 if choice.keys else skip
     batches = _chained(choice, choices, first)
     if choice.keys:
-        batches = grouped(batches, choice.keys, choice.named(Kind.FIELD), choice.table.options.batch_bytes)
+        options = choice.table.options
+        batches = grouped(batches, choice.keys, choice.named(Kind.FIELD), options.batch_bytes, options.max_memory)
     yield from _of_one_width(_pieces(choice, batches, first))
 
 

@@ -11,7 +11,7 @@ from seqeval_cli.files.formats import diagnosis, reading
 from seqeval_cli.files.storage import File
 
 MAX_LINE = 1 << 20  # characters in a line of CoNLL or of tag names
-MAX_RECORD = 1 << 28  # in a JSON object or a CSV row
+MAX_RECORD = 1 << 26  # in a JSON object or a CSV row
 
 
 def _decoded(file: File, encoding: str, errors: str = "strict") -> IO[str]:

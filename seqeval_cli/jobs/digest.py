@@ -17,7 +17,7 @@ def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
         [
             feed.form.name,
             [(wanted.role, wanted.name) for wanted in feed.wanted],
-            dataclasses.replace(feed.options, batch_bytes=0),
+            dataclasses.replace(feed.options, batch_bytes=0, max_memory=None),
         ]
         for feed in plan.feeds
     ]

@@ -37,7 +37,6 @@ class Feed:
     options: ReadOptions = field(default_factory=ReadOptions)
     carry: bool = False
     carry_partitions: bool = True
-    max_memory: int | None = None
 
     @property
     def role(self) -> str:
@@ -86,7 +85,9 @@ class Feed:
         return Piece(label, first, len(column), {self.role: column}, spelled)
 
     def read(self, array: Any, start: int, stop: int) -> Array:
-        require_memory((stop - start) * row_bytes(array), self.max_memory, f"Reading a sequence of {self.source}")
+        require_memory(
+            (stop - start) * row_bytes(array), self.options.max_memory, f"Reading a sequence of {self.source}"
+        )
         return np.asarray(array[start:stop])
 
     def _rows(self, shard: Shard) -> Any:

@@ -49,12 +49,11 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
     if reading.lod and reading.lengths:
         raise Trouble("--lod and --lengths both say where sequences end.", "Give one of them.")
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
-    options = replace(
-        reading.options, batch_bytes=max(1, min(batch_bytes or 1 << 60, settings.batch_bytes // inputs.growth))
-    )
+    batch_bytes = max(1, min(batch_bytes or 1 << 60, settings.batch_bytes // inputs.growth))
+    options = replace(reading.options, batch_bytes=batch_bytes, max_memory=settings.max_memory)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
     feeds = [
-        replace(feed, options=options, max_memory=settings.max_memory)
+        replace(feed, options=options)
         for feed in _merged([*map(_token_feed, columns + masks), *_sequence_feeds(inputs)])
     ]
     feeds = [_unstraddled(feed) for feed in _with_single_steps(feeds)]

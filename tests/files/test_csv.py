@@ -41,6 +41,14 @@ def test_cells_may_hold_lists(cli, spell):
     assert pq.read_table("e.parquet")["text"].to_pylist() == ["None", "]"]
 
 
+def test_blocks_are_cut_between_rows_whatever_the_quotes(cli):
+    rows = (f'{n},5",O,O\n' + f"{n},a,O,O\n" * 20 + f'{n},"a""\nb",B-X,B-X\n' for n in range(3))
+    write("a.csv", "sentence,token,gold,pred\n" + "".join(rows))
+    for size in (20, 50, 100, 1000):
+        run = cli(f"chunk-eval a.csv --group-by sentence --max-memory {size}KB --json")
+        assert (run.json["tokens"], run.json["correct"]) == (66, 3)
+
+
 def test_a_list_that_numpy_shortened_is_refused(cli):
     write_csv("a.csv", gold=["[0]", np.zeros(2000, int)], pred=["[0]", "[0 0 0 0 0 0]"])
     assert "row 2 has '[0 0 0 ... 0 0 0]'" in cli(f"chunk-eval a.csv {TAGS}").error

@@ -24,6 +24,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
+from seqeval_cli.files.conll.layout import MAX_FIELDS
 from seqeval_cli.files.json_records import MAX_DEPTH
 from seqeval_cli.files.text import MAX_LINE
 from seqeval_cli.sequences import MAX_TAGS
@@ -83,6 +84,7 @@ def test_damaged_bytes_never_crash_a_reader(cli, name, edits):
 
 BEYOND = {
     "line.conll": ("x" * MAX_LINE + " O O\n", f"line 1 has over {MAX_LINE:,} characters"),
+    "wide.conll": ("O " * (MAX_FIELDS + 1), f"line 1: has over {MAX_FIELDS:,} fields"),
     "tags.conll": ("".join(f"a O B-{number}\n" for number in range(MAX_TAGS + 1)), f"more than {MAX_TAGS:,}"),
     "tags.jsonl": (json_lines(gold=[["O"]], pred=[[f"B-{n}" for n in range(MAX_TAGS + 1)]]), f"more than {MAX_TAGS:,}"),
     "deep.jsonl": ('{"gold":' + "[" * 100_000 + "]" * 100_000 + "}", f"nested over {MAX_DEPTH} deep"),
@@ -94,6 +96,11 @@ BEYOND = {
 def test_input_beyond_a_limit_is_refused(cli, name):
     write(name, BEYOND[name][0])
     assert BEYOND[name][1] in cli(f"chunk-eval {name}").error
+
+
+def test_an_endless_sequence_is_refused_before_it_is_read_to_its_end(cli):
+    write("a.conll", "a O O\n" * 100_000 + "ragged\n")
+    assert "a.conll: has a sequence that does not fit" in cli("chunk-eval a.conll --max-memory 1MB").error
 
 
 @pytest.mark.parametrize("options", ["", "--format markdown", "--format conlleval", "--scheme IOE2", "--exclude X"])

@@ -15,6 +15,7 @@ from seqeval_cli.files.storage import File
 from seqeval_cli.files.text import line_blocks
 
 BOUNDARIES = ("-DOCSTART-", "-X-", "\ufeff-DOCSTART-")  # the last where files with a BOM were joined
+MAX_FIELDS = 10_000
 _SAMPLE = 200  # token lines
 _PREFIXED = re.compile(r"(?i)O|[BIESMLU](-.+)?")
 _SUFFIXED = re.compile(r"(?i)O|(.+-)?[BIESMLU]")
@@ -197,6 +198,8 @@ def _first_lines(file: File, encoding: str) -> tuple[list[tuple[int, str, list[s
     for block in line_blocks(file, encoding, 1 << 13):
         lines: Lines = split_lines(block)
         for line in lines.counts.nonzero()[0].tolist():
+            if lines.counts[line] > MAX_FIELDS:
+                raise Trouble(f"has over {MAX_FIELDS:,} fields.", file=file.label, line=before + line + 1)
             fields = lines.fields(line)
             if fields[0].startswith("#"):
                 hashed += [fields] * (len(hashed) < _SAMPLE)

@@ -121,7 +121,7 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
     strings = {column for one, column in chosen.items() if one.kind not in _TAGS}
     batches = token_batches(file, options, layout, list(vocabularies.values()), strings)
     first = 0
-    for batch, offsets in whole_sequences(batches, options.batch_bytes):
+    for batch, offsets in whole_sequences(batches, options.batch_bytes, options.max_memory):
         lines = Sequences(to_numpy(batch["line"]), offsets)
         tokens, fields = {}, {}
         for one, column in chosen.items():
