@@ -13,11 +13,12 @@ from seqeval_cli.crf.kernels.cuda import CudaLauncher
 _LAUNCH = """
 #include "host_gpu.h"
 #include "gpu.cu"
-extern "C" void launch(int blocks, int block_threads, const char* packed, Size size, Size teams) {
-    Job job;
+extern "C" void launch(int blocks, int block_threads, const char* packed, Size size, Size team_count) {
+    static Job job;
+    static Size teams;
     host::require(size == sizeof job, "launcher.py and job.h differ");
-    memcpy(&job, packed, size);
-    host::launch(blocks, block_threads, [&] { %s(job, teams); });
+    memcpy(&job, packed, size), teams = team_count;
+    host::launch(blocks, block_threads, [] { %s(job, teams); });
 }
 """
 

@@ -2,18 +2,20 @@
 //
 // Between two such calls a thread runs alone, so a missing __syncwarp() lets it read what its team has yet to write.
 // Launches take turns in going up and down the threads, to show such a race from both sides.
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
 
-#include <functional>
-
 #define __global__
 #define __launch_bounds__(...)
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
+
+// <math.h> would take longer to compile than the kernel.
+template <class T> T fmax(T a, T b) { return T(__builtin_fmax(a, b)); }
+template <class T> T log(T value) { return T(__builtin_log(value)); }
+template <class T> T exp(T value) { return T(__builtin_exp(value)); }
 
 static struct { unsigned x; } threadIdx, blockIdx;
 
@@ -38,7 +40,7 @@ struct Thread {
 
 static Thread threads[128];
 static ucontext_t scheduler;
-static std::function<void()> kernel;
+static void (*kernel)();
 
 inline void require(bool holds, const char* rule) {
     if (!holds) fprintf(stderr, "block %u, thread %u: %s\n", blockIdx.x, threadIdx.x, rule), abort();
@@ -65,7 +67,7 @@ inline void run_thread() {
     threads[threadIdx.x].finished = true;
 }
 
-inline void launch(int blocks, int block_threads, std::function<void()> body) {
+inline void launch(int blocks, int block_threads, void (*body)()) {
     static bool downwards;
     downwards = !downwards, kernel = body;
     require(block_threads <= 128, "the block is too large");
