@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.storage import Bundle, File
+from seqeval_cli.files.storage import Bundle, read_small
 from seqeval_cli.files.table import Table, evened
 
 
@@ -58,9 +58,8 @@ class BundleTable(Table):
         return Trouble("cannot be read together with the shards after it.", file=self.file.label)
 
 
-def _opened(file: File, coded: list[int]) -> Any:
-    with file.open() as stream:
-        content = pa.BufferReader(stream.read())
+def _opened(member: tuple[str, int], coded: list[int]) -> Any:
+    content = pa.BufferReader(read_small(*member))
     reader = pq.ParquetReader()
     reader.open(content, read_dictionary=coded, page_checksum_verification=True)
     return reader

@@ -81,6 +81,21 @@ def remove_folder(path: str) -> None:
         system.delete_dir(inner)
 
 
+def read_small(path: str, size: int) -> bytes:
+    """All of a file of known size, in the fewest calls to the system: at each, threads must trade the GIL."""
+    if is_remote(path):
+        with File(path, path).open_arrow() as file:
+            return cast(bytes, file.read())
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        content = os.read(descriptor, size + 1)
+    finally:
+        os.close(descriptor)
+    if len(content) != size:
+        raise OSError(f"{path} no longer has {size} bytes")
+    return content
+
+
 @functools.lru_cache(maxsize=256)  # asked many times for each shard
 def _endings(label: str) -> tuple[str, str | None]:
     name, last = os.path.splitext(label)
@@ -132,4 +147,4 @@ class Excerpt(File):
 class Bundle(File):
     """Small Parquet files that are read as one table, under the name of the first."""
 
-    members: tuple[File, ...]
+    members: tuple[tuple[str, int], ...]  # each one's path and size

@@ -44,7 +44,7 @@ class Bundler:
 
     def _together(self, run: list[Shard]) -> list[Fragment] | None:
         first, file = self._aligner.next, run[0].file
-        bundle = Bundle(file.path, file.label, tuple(shard.file for shard in run))
+        bundle = Bundle(file.path, file.label, tuple((shard.file.path, shard.size) for shard in run))
         try:
             fragments = list(self._aligner.fragments(replace(run[0], file=bundle)))
         except Trouble:
