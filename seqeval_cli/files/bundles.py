@@ -23,6 +23,8 @@ class BundleTable(Table):
             self._schema = self._first.schema_arrow
         except (OSError, ValueError, pa.ArrowException) as error:
             raise self._apart() from error
+        if not self._schema.names:  # an empty shard, which the others would be taken to be like
+            raise self._apart()
         self.metadata = _description(self._first.metadata)
 
     @property

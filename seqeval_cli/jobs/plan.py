@@ -7,7 +7,7 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.arrays import find_array
-from seqeval_cli.files.formats import TABLES, holds_arrays, is_conll
+from seqeval_cli.files.formats import holds_arrays, is_conll
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.cursors import pieces_from
@@ -119,7 +119,7 @@ def _require_keys(feeds: list[Feed], options: ReadOptions) -> None:
 
 
 def _unstraddled(feed: Feed) -> Feed:
-    if not feed.options.group_by or len(feed.shards) == 1 or feed.shards[0].file.extension not in TABLES:
+    if not feed.options.group_by or len(feed.shards) == 1 or not _is_table(feed.source):
         return feed
     from seqeval_cli.jobs.straddling import with_whole_sequences
 

@@ -6,10 +6,12 @@ from itertools import groupby
 from typing import Any
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.grouping import beginnings
+from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.roles import sequence_keys
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Excerpt
+from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.files.tables import open_table
 from seqeval_cli.jobs.feeds import Feed, within_partition
 
@@ -22,7 +24,7 @@ class _Extent:
 
 
 class _NoKeys(Exception):
-    """A shard has a row for each sequence, so --group-by is meant for another input."""
+    """The shards know their sequences, so --group-by is meant for another input."""
 
 
 def with_whole_sequences(feed: Feed) -> Feed:
@@ -38,6 +40,9 @@ def with_whole_sequences(feed: Feed) -> Feed:
         for shard, extent in zip(members, extents, strict=True):
             if extent.borrowed:
                 path, label = shard.file.path, shard.file.label
+                if is_conll(shard.file) or is_conll(shards[owner].file):
+                    message = f"its first rows go on with the last sequence of {shards[owner].file.label}."
+                    raise Trouble(message, "Cut text files between sequences, or use CSV or Parquet.", file=label)
                 tail = Excerpt(path, label, 0, extent.borrowed)
                 shards[owner] = replace(shards[owner], more=(*shards[owner].more, tail))
                 shard = replace(shard, file=Excerpt(path, label, extent.borrowed, extent.rows))
@@ -56,14 +61,12 @@ def _extents(feed: Feed, shards: list[Shard], first: int) -> list[_Extent]:
     def batches() -> Iterator[Any]:
         for shard in shards:
             extents.append(_Extent())
-            table = open_table(shard.file, options)
-            if table.rows == 0 or not table.columns:
-                continue
-            keys = sequence_keys(table, feed.wanted)
-            for batch in table.batches(keys or table.columns[:1], text=keys or table.columns[:1]):
-                if not keys:
+            for columns in _keys(shard.file, feed, options):
+                if not columns and not first and not any(extent.rows for extent in extents):
                     raise _NoKeys
-                yield pa.record_batch([column.cast(pa.string()) for column in batch.columns], names)
+                if not columns:
+                    raise Trouble("is not cut by --group-by, as the shards before it are.", "Has it those columns?")
+                yield pa.record_batch([column.cast(pa.string()) for column in columns], names)
 
     try:
         for batch, begins in beginnings(batches(), names):
@@ -81,3 +84,19 @@ def _extents(feed: Feed, shards: list[Shard], first: int) -> list[_Extent]:
             trouble.sequence += first
         raise
     return extents
+
+
+def _keys(file: File, feed: Feed, options: ReadOptions) -> Iterator[list[Any]]:
+    """For each batch of rows, its key columns; none where the file knows its sequences without them."""
+    if is_conll(file):
+        from seqeval_cli.files.conll.layout import read_layout
+        from seqeval_cli.files.conll.reader import token_batches
+
+        if layout := read_layout(file, options):
+            columns = list(layout.keys(options.group_by).values())
+            for batch, _ in token_batches(file, replace(options, group_by=()), layout, (), columns):
+                yield [batch[f"string {column}"] for column in dict.fromkeys(columns)]
+    elif (table := open_table(file, options)).rows != 0 and table.columns:
+        keys = sequence_keys(table, feed.wanted)
+        for batch in table.batches(keys or table.columns[:1], text=keys or table.columns[:1]):
+            yield batch.columns if keys else []

@@ -182,3 +182,32 @@ def test_a_key_that_returns_in_a_later_shard_is_an_error(cli, token_rows):
     cut(changed(token_rows, "sentence", len(token_rows) - 1, "s0"), "cut", (0, 100, len(token_rows)))
     error = cli("chunk-eval cut --group-by sentence").error
     assert "cut/part-1.parquet" in error and "'s0' returns" in error
+
+
+def test_tab_separated_shards_must_be_cut_between_sequences(cli, token_rows):
+    def write_tabs(rows, path):
+        lines = [rows.column_names, *(row.values() for row in rows.to_pylist())]
+        path.write_text("".join("\t".join(line) + "\n" for line in lines))
+
+    second = token_rows["sentence"].to_pylist().index("s1")
+    cut(token_rows, "tabs", (0, second, len(token_rows)), "{}.tsv", write_tabs)
+    line = "chunk-eval {} --group-by sentence --json"
+    assert figures(cli(line.format("tabs"))) == figures(cli(line.format("tokens.parquet")))
+    cut(token_rows, "tabs", (0, second - 1, len(token_rows)), "{}.tsv", write_tabs)
+    assert "tabs/1.tsv: its first rows go on with the last sequence of tabs/0.tsv" in cli(line.format("tabs")).error
+
+
+@pytest.mark.parametrize(("name", "writer"), [("{}.parquet", write), ("{}.conll", write_conll)])
+def test_rows_of_tokens_meet_shards_that_know_their_sequences(cli, table, token_rows, name, writer):
+    cut(table.filter([bool(tokens) for tokens in table["tokens"].to_pylist()]), "gold", (0, 0, 9, 90), name, writer)
+    cut(token_rows, "pred", (0, 2, 99, len(token_rows)))
+    expected = figures(cli("chunk-eval tokens.parquet --group-by sentence --json"))
+    assert figures(cli("chunk-eval gold pred --group-by sentence -o out/ --json")) == expected
+
+
+@pytest.mark.parametrize("index", [0, 4, 12])
+def test_an_empty_shard_may_have_no_columns_or_others(cli, table, index):
+    for empty in (pa.table({}), pa.table({"other": pa.array([], pa.int8())})):
+        write(empty, f"shards/part-{index}.parquet")
+        assert figures(cli("chunk-eval shards --json")) == figures(cli("chunk-eval whole.parquet --json"))
+        assert everything(cli, "crf-decode", "shards", "/") == nearly(everything(cli, "crf-decode", "whole.parquet"))
