@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.nesting import dtype_of
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of, trouble_at
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -84,10 +85,10 @@ def as_lists(values: Any, offsets: Indices) -> Any:
 def _stored(array: Any) -> Array:
     """Numbers or booleans as they lie in memory, with anything at all under the nulls."""
     if not len(array):
-        return np.empty(0, array.type.to_pandas_dtype())
+        return np.empty(0, dtype_of(array.type))
     if array.type == pa.bool_():
         return _bits(array.buffers()[1], array)
-    dtype = np.dtype(array.type.to_pandas_dtype())
+    dtype = dtype_of(array.type)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
