@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
+
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.shards import UNFINISHED, Shard
 from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remove, remove_folder
@@ -111,6 +113,8 @@ def _run_task(
 
         work = replace(work, device=own_gpu(work.device))
     with ExitStack() as stack:
+        if work.job.uses_blas(work.device):  # the other cores belong to other workers
+            stack.enter_context(threadpool_limits(1, user_api="blas"))
         paths = {name: joined(folder, str(number)) for name, folder in spools.items()}
         files = {name: _Spool(stack.enter_context(Staged(path, prove=False))) for name, path in paths.items()}
         collected = {name: Collected() for name in kept}
