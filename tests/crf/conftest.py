@@ -1,10 +1,12 @@
 """One suite, on every kernel."""
 
+import importlib.util
 import os
+import sys
 
 import numpy as np
 import pytest
-from crf.native.host_channel import HostChannel
+from crf.native.host_cupy import HostCupy
 from crf.native.toolchain import SANITIZED, library, missing
 
 from seqeval_cli.crf import kernels
@@ -27,9 +29,14 @@ def builds(tmp_path_factory):
 
 @pytest.fixture
 def host_gpu(builds, monkeypatch):
-    channel = HostChannel(builds)
-    monkeypatch.setattr(kernels, "_kernels", channel.kernels)
-    return channel
+    """Puts the host in CuPy's place, under a channel.py of its own, whose pieces are small so that there are many."""
+    cupy, found = HostCupy(builds), importlib.util.find_spec("seqeval_cli.crf.kernels.channel")
+    channel = importlib.util.module_from_spec(found)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setitem(sys.modules, found.name, channel)
+    found.loader.exec_module(channel)
+    channel._PIECE_BYTES = 500
+    return cupy
 
 
 @pytest.fixture(params=_KERNELS)
