@@ -101,12 +101,11 @@ def _cluster(stack: ExitStack, workers: int) -> str:
 
 
 def _two_workers() -> Row:
-    folder = _linked(_cut(emission_table(133, MILLION // 10), 4, "wide"), 64)
-    job = ("crf-score", folder, "--transitions", transitions_npy(133), "--device", "numpy", "--dtype", "float64")
-    job += ("--grad-transitions", scratch() / "gradient.npy")
+    folder = _linked(_cut(emission_table(133, MILLION // 10), 4, "wide"), 160)
+    job = ("crf-score", folder, "--transitions", transitions_npy(133), "--grad-transitions", scratch() / "sum.npy")
     with ExitStack() as stack:
         commands = [ours(*job, "--scheduler", _cluster(stack, workers)) for workers in (2, 1)]
-        two, one = side_by_side(*commands, repeats=2, patience=30)
+        two, one = side_by_side(*commands, repeats=2, patience=25)
     case = f"crf-score with gradients, 133 tags, {two.json['tokens'] / MILLION:.1f} million tokens: two Dask workers"
     return Row(case, str(two), f"one worker {one}", one.seconds / two.seconds, 1.7)
 
