@@ -21,13 +21,17 @@ class ArrowTable(Table):
         with self._reading(), file.open_arrow() as source:
             self._indexed = source.read(6) == b"ARROW1"
             stored = self._open(source).schema
-            stored.to_string()  # fails on names that are not text
             self.metadata = (stored.metadata or {}).get(b"huggingface")
             self._schema = _without_views(stored)
+            self._names = self._schema.names  # here, since they may not be text
 
     @property
     def schema(self) -> Any:
         return self._schema
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._names)
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
@@ -36,7 +40,7 @@ class ArrowTable(Table):
             yield from evened(skipping(self._stored_batches(columns), skip), self.options.batch_bytes)
 
     def _reading(self) -> AbstractContextManager[None]:
-        return reading(self.file, "Arrow", pa.ArrowException)
+        return reading(self.file, "Arrow", pa.ArrowException, KeyError)  # a damaged file can lose a column midway
 
     def _open(self, source: Any, options: Any = None) -> Any:
         source.seek(0)
