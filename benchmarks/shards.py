@@ -78,7 +78,7 @@ def _dask(stack: ExitStack, *arguments: object) -> None:
     private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     command = [sys.executable, "-m", "dask", *map(str, arguments), *private]
     process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
-    stack.callback(process.terminate)
+    stack.callback(process.kill)
 
 
 def _cluster(stack: ExitStack, workers: int) -> str:
