@@ -79,16 +79,15 @@ ALWAYS_INLINE void multiply(const Factors<typename L::Real>& factors, int width,
     if constexpr (vectors > 1) multiply<L, Ring, rows, (vectors + 1) / 2>(factors, width, sink, j);
 }
 
-// out[r, j] = ⊕ᵢ in[r, i] ⊗ matrix[i, j], for at least the first `live` rows.
-template <class L, class Ring>
-ALWAYS_INLINE void advance(const Job& job, const typename L::Real* in, const void* matrix, typename L::Real* out, int live) {
+// Gives sink(r, j, vector) ⊕ᵢ in[r, i] ⊗ matrix[i, j], for at least the first `live` rows.
+template <class L, class Ring, class Sink>
+ALWAYS_INLINE void advance(const Job& job, const typename L::Real* in, const void* matrix, int live, Sink sink) {
     using Real = typename L::Real;
     const int width = L::width(job);
     Factors<Real> factors{in, width, 1, static_cast<const Real*>(matrix), width, L::tag_count(job)};
-    auto store = [=](int r, int j, typename L::Vector sum) { L::store(out + r * width + j, sum); };
     L::sync();
-    if (live == 1) multiply<L, Ring, 1>(factors, width, store);
-    else multiply<L, Ring, L::rows>(factors, width, store);
+    if (live == 1) multiply<L, Ring, 1>(factors, width, sink);
+    else multiply<L, Ring, L::rows>(factors, width, sink);
     L::sync();
 }
 

@@ -42,8 +42,13 @@ template <class L> class ScaledLattice {
         return load_emissions<L>(job, group.members[r].emissions + step * L::tag_count(job), j);
     }
 
+    ALWAYS_INLINE void multiply_into(Real* out, const void* matrix, int live) const {
+        auto store = [out, width = width()](int r, int j, Vector sum) { L::store(out + r * width + j, sum); };
+        advance<L, SumProduct>(job, current(0), matrix, live, store);
+    }
+
     ALWAYS_INLINE void multiply_by(const void* factors, int live) const {
-        if (!job.uniform) return advance<L, SumProduct>(job, current(0), factors, product(0), live);
+        if (!job.uniform) return multiply_into(product(0), factors, live);
         const Real* ones = static_cast<const Real*>(factors);
         for (int r = 0; r < L::rows && r < live; ++r) fill_row<L>(job, product(r), L::first_of(dot<L>(job, current(r), ones)));
     }
@@ -137,8 +142,7 @@ template <class L> class ScaledLattice {
         int live = group.count;
         for (Size done = 0; live; live = group.longer_than(++done, live)) {
             if (done) multiply_by(job.into, live);
-            if (done && job.entropy && !job.uniform)
-                advance<L, SumProduct>(job, current(0), job.surprises, surprises(0), live);
+            if (done && job.entropy && !job.uniform) multiply_into(surprises(0), job.surprises, live);
             Vector scales[L::rows];
             EACH_ROW(r, L::rows) scales[r] = L::all(0);
             auto step_of = [&](int r) { return group.members[r].length - 1 - done; };

@@ -19,12 +19,10 @@ template <class L> class ViterbiTrellis {
     const Job& job;
     const Team<L>& team;
     const Group<L, Real>& group;
-    const Vector limit = L::all(Real(job.moderate));
     typename L::Mask moderate[L::rows];  // no emission is NaN, or so large that it rounds others away
 
     int width() const { return L::width(job); }
-    Real* current(int r) const { return team.rows + r * width(); }
-    Real* incoming(int r) const { return current(L::rows + r); }
+    Real* recent(int r, Size step) const { return team.rows + (int(step & 1) * L::rows + r) * width(); }
     Real* best(int r, Size step) const { return group.members[r].template row<Real>(step); }
 
     // From each tag, the score of going on to `following`, or to the end where that is -1.
@@ -36,30 +34,28 @@ template <class L> class ViterbiTrellis {
 
     // best[t, j] = maxᵢ (best[t−1, i] + transition[i, j]) + emission[t, j]
     void forward() {
-        EACH_ROW(r, L::rows) copy_row<L>(job, incoming(r), static_cast<const Real*>(job.edges)), moderate[r] = L::all(0) == 0;
+        const Real* start = static_cast<const Real*>(job.edges);
+        EACH_ROW(r, L::rows) moderate[r] = L::all(0) == 0;
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
-            if (step && !job.uniform) advance<L, MaxPlus>(job, current(0), job.from, incoming(0), live);
-            if (step == 1 && job.uniform) EACH_ROW(r, live) fill_row<L>(job, incoming(r), 0);
-            EACH_ROW(r, live) emit(r, step);
+            auto emit = [&](int r, int j, Vector incoming) {
+                if (r >= live) return;
+                const Vector emitted = load_emissions<L>(job, group.members[r].emissions + step * L::tag_count(job), j);
+                moderate[r] &= emitted < Real(job.moderate);
+                L::store(recent(r, step) + j, incoming + emitted);
+                L::store(best(r, step) + j, incoming + emitted);
+            };
+            if (step && !job.uniform) advance<L, MaxPlus>(job, recent(0, step - 1), job.from, live, emit);
+            else EACH_ROW(r, live) EACH_VECTOR(j) emit(r, j, step ? L::all(0) : L::load(start + j));
             if (step && step % centre_every == 0) EACH_ROW(r, live) centre(r, step);
         }
     }
 
-    ALWAYS_INLINE void emit(int r, Size step) {
-        const Real* emissions = group.members[r].emissions + step * L::tag_count(job);
-        EACH_VECTOR(j) {
-            const Vector emitted = load_emissions<L>(job, emissions, j), score = L::load(incoming(r) + j) + emitted;
-            moderate[r] &= emitted < limit;
-            L::store(current(r) + j, score);
-            L::store(best(r, step) + j, score);
-        }
-    }
-
     ALWAYS_INLINE void centre(int r, Size step) const {
-        const Vector top = highest<L>(job, [&](int j) { return L::load(current(r) + j); });
-        EACH_VECTOR(j) L::store(current(r) + j, L::load(current(r) + j) - top);
-        copy_row<L>(job, best(r, step), current(r));
+        Real* row = recent(r, step);
+        const Vector top = highest<L>(job, [&](int j) { return L::load(row + j); });
+        EACH_VECTOR(j) L::store(row + j, L::load(row + j) - top);
+        copy_row<L>(job, best(r, step), row);
     }
 
     // The lowest tag with the highest score, which padding never has alone. NaN leaves the sequence in doubt anyway.
