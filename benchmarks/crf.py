@@ -21,14 +21,18 @@ def batches(offsets, size):
 size, matrix = int(sys.argv[1]), np.load(sys.argv[2])
 """
 PYTORCH = """
-import torch, torchcrf, pyarrow.parquet as pq
+import torch, torchcrf
 crf, weights = torchcrf.CRF(matrix.shape[1]), torch.from_numpy(matrix)
 crf.start_transitions.data, crf.end_transitions.data, crf.transitions.data = weights[0], weights[1], weights[2:]
-table = pq.ParquetFile(sys.argv[3]).read().combine_chunks()
-gold, emissions = table["gold"].chunk(0), table["emissions"].chunk(0).flatten().flatten().to_numpy()
-tags, emissions, total = gold.flatten().to_numpy().astype(np.int64), emissions.reshape(-1, matrix.shape[1]), 0.0
+if sys.argv[3].endswith(".npy"):
+    emissions, tags, offsets = map(np.load, sys.argv[3:])
+else:
+    import pyarrow.parquet as pq
+    vectors, gold = (column.combine_chunks() for column in pq.ParquetFile(sys.argv[3]).read().columns)
+    emissions, tags, offsets = (one.to_numpy() for one in (vectors.flatten().flatten(), gold.flatten(), gold.offsets))
+tags, emissions, total = tags.astype(np.int64), emissions.reshape(-1, matrix.shape[1]), 0.0
 with torch.inference_mode():
-    for positions, mask in batches(gold.offsets.to_numpy(), size):
+    for positions, mask in batches(offsets, size):
         total += float(crf(*map(torch.from_numpy, (emissions[positions.T], tags[positions.T], mask.T))))
 print(total)
 """
@@ -42,6 +46,10 @@ for positions, mask in batches(np.load(sys.argv[4]), size):
     pred[positions[mask]] = paths.numpy()[mask]
 np.save(sys.argv[5], pred)
 """
+READ = """
+import sys, pyarrow.parquet as pq
+print(sum(map(len, pq.ParquetFile(sys.argv[1], buffer_size=1 << 20, pre_buffer=False).iter_batches(2000))))
+"""
 SIZES = (128, 512, 2048)
 
 
@@ -51,12 +59,15 @@ def _against_best(command: list[str], peer: str, *arguments: object) -> tuple[Me
 
 
 def rows() -> Iterator[Row]:
-    matrix, table = transitions_npy(37), emissions_parquet(37, 2)
-    found, peer = _against_best(ours("crf-score", table, "--transitions", matrix), PYTORCH, matrix, table)
-    assert math.isclose(found.json["log_likelihood"], float(peer.stdout), rel_tol=1e-4)
-    yield Row(
-        "crf-score, 2M tokens of Parquet, K = 37", str(found), f"pytorch-crf, {peer}", peer.seconds / found.seconds, 20
-    )
+    matrix, table, arrays = transitions_npy(37), emissions_parquet(37, 2), flat_arrays(37, 2)
+    for form, files, arguments in ((".npy", arrays, (*arrays[:2], "--lod", arrays[2])), ("Parquet", [table], [table])):
+        command = ours("crf-score", *arguments, "--transitions", matrix)
+        found, peer = _against_best(command, PYTORCH, matrix, *files)
+        assert math.isclose(found.json["log_likelihood"], float(peer.stdout), rel_tol=1e-4)
+        ratio = peer.seconds / found.seconds
+        yield Row(f"crf-score, 2M tokens of {form}, K = 37", str(found), f"pytorch-crf, {peer}", ratio, 20)
+    found, peer = side_by_side(command, script(READ, table))
+    yield Row("The same Parquet file", str(found), f"only reading it, {peer}", found.seconds / peer.seconds)
     tenfold = measure(ours("crf-score", emissions_parquet(37, 20), "--transitions", matrix))
     yield memory_row("Memory, 20M against 2M tokens", tenfold, found)
 

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
 from benchmarks.corpora import scratch, tag_table, tags_parquet
-from benchmarks.harness import Row, print_table
+from benchmarks.harness import Row
 from benchmarks.processes import Measured, measure, memory_row, ours, side_by_side
 from benchmarks.taggers import tag_names
 
@@ -139,7 +139,3 @@ def rows() -> Iterator[Row]:
         once, tenfold = _once(extension, 5), _once(extension, 50)
         assert _counts(tenfold) == _counts(once, 10) == _counts(parquet, 10)
         yield memory_row(f"Memory, {extension}: 50M tokens ({tenfold}) against 5M ({once})", tenfold, once)
-
-
-if __name__ == "__main__":
-    print_table(rows())

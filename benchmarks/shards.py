@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.corpora import MILLION, emission_table, scratch, tag_table, transitions_npy
-from benchmarks.harness import Row, print_table
+from benchmarks.harness import Row
 from benchmarks.processes import measure, ours, script, side_by_side
 
 SHARDS = 2_000
@@ -114,7 +114,3 @@ def rows() -> Iterator[Row]:
     yield from _small_shards("chunk-eval", tag_table(2 * MILLION).drop_columns("baseline"))
     yield from _small_shards("crf-score", emission_table(9, 2 * MILLION), "--transitions", transitions_npy(9))
     yield _two_workers()
-
-
-if __name__ == "__main__":
-    print_table(rows())

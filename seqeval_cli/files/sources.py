@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File, is_remote, remote, shown, split_query
 
@@ -26,6 +27,11 @@ class Source:
 
     def __str__(self) -> str:
         return self.label if self.name is None else f"{self.label}:{self.name}"
+
+    @property
+    def is_table(self) -> bool:
+        """Or CoNLL: files that know their sequences."""
+        return self.values is None and not holds_arrays(self.shards[0].file)
 
     @property
     def file(self) -> File:

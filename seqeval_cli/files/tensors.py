@@ -6,16 +6,12 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.arrays import open_array, open_arrays
-from seqeval_cli.files.formats import holds_arrays, listed
+from seqeval_cli.files.formats import listed
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, Sequences, offsets_of
 from seqeval_cli.tensors.operands import Box, Tensor
 from seqeval_cli.tensors.views import Ragged, joined
-
-
-def is_table(source: Source) -> bool:
-    return source.values is None and not holds_arrays(source.shards[0].file)
 
 
 def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, Ragged]:
@@ -24,7 +20,7 @@ def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, 
         return Ragged(source.values.values, source.values.offsets)
     if source.values is not None:
         return source.values if isinstance(source.values, Ragged | Mapping) else Ragged(source.values)
-    if is_table(source):
+    if source.is_table:
         from seqeval_cli.files.table_columns import column_batches
         from seqeval_cli.files.table_tensors import table_tensors
 

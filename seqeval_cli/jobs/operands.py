@@ -8,7 +8,7 @@ import numpy as np
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
-from seqeval_cli.files.tensors import is_table, read_tensor
+from seqeval_cli.files.tensors import read_tensor
 from seqeval_cli.jobs.inputs import Input, Inputs, Reading
 from seqeval_cli.jobs.settings import Settings
 from seqeval_cli.sequences import Array
@@ -22,9 +22,8 @@ class Factor:
     def __init__(self, role: str, source: Source, options: ReadOptions) -> None:
         self.name = f"{role} ({source})" if source.values is None else role
         self.source, self._options = source, options
-        self.is_table = is_table(source)
         self.has_sequences = False  # a column of sequences of vectors, which is [tokens, ...]
-        if self.is_table:
+        if source.is_table:
             from seqeval_cli.files.table_columns import describe_column
 
             column, depth = describe_column(source, options)

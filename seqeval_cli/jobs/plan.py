@@ -7,9 +7,8 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.arrays import find_array
-from seqeval_cli.files.formats import holds_arrays, is_conll
+from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
-from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.cursors import pieces_from
 from seqeval_cli.jobs.feeds import Feed, Form, within_partition
 from seqeval_cli.jobs.inputs import Input, Inputs
@@ -59,7 +58,7 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
     feeds = [_unstraddled(feed) for feed in _with_single_steps(feeds)]
     _require_keys(feeds, options)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
-    tables = [feed for feed in feeds if _is_table(feed.source) and feed.wanted[0].kind in PER_TOKEN]
+    tables = [feed for feed in feeds if feed.source.is_table and feed.wanted[0].kind in PER_TOKEN]
     tables = [feed for feed in tables if feed.role != "mask"]
     if fields and not tables:
         raise Trouble(f"--{next(iter(fields))} names a column, but no input is a table.")
@@ -98,13 +97,9 @@ def make_plan(inputs: Inputs, settings: Settings, *, batch_bytes: int = 0, carry
     )
 
 
-def _is_table(source: Source) -> bool:
-    return source.values is None and not holds_arrays(source.shards[0].file)
-
-
 def _require_keys(feeds: list[Feed], options: ReadOptions) -> None:
     """CoNLL goes by its blank lines where it lacks the keys, which is right only if they are for another input."""
-    shards = [feed.shards[0] for feed in feeds if _is_table(feed.source)] if options.group_by else []
+    shards = [feed.shards[0] for feed in feeds if feed.source.is_table] if options.group_by else []
     if not shards or not all(is_conll(shard.file) and within_partition(options, shard).group_by for shard in shards):
         return
     from seqeval_cli.files.conll.layout import read_layout
@@ -119,7 +114,7 @@ def _require_keys(feeds: list[Feed], options: ReadOptions) -> None:
 
 
 def _unstraddled(feed: Feed) -> Feed:
-    if not feed.options.group_by or len(feed.shards) == 1 or not _is_table(feed.source):
+    if not feed.options.group_by or len(feed.shards) == 1 or not feed.source.is_table:
         return feed
     from seqeval_cli.jobs.straddling import with_whole_sequences
 
@@ -127,7 +122,7 @@ def _unstraddled(feed: Feed) -> Feed:
 
 
 def _may_be_there(column: Input) -> bool:
-    if column.required or _is_table(column.source):
+    if column.required or column.source.is_table:
         return True
     return column.source.values is None and find_array(column.source.shards[0].file, column.kind) is not None
 
@@ -136,7 +131,7 @@ def _token_feed(column: Input) -> Feed:
     source = column.source
     name = source.name or ("mask" if column.role == "mask" else None)
     feed = Feed(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required),))
-    if _is_table(source) or isinstance(source.values, Sequences):
+    if source.is_table or isinstance(source.values, Sequences):
         return feed
     array = feed.array(feed.shards[0])
     shape, floating = tuple(array.shape), array.dtype.kind in "fV"  # bfloat16 is of kind V
@@ -169,7 +164,7 @@ def _sequence_feeds(inputs: Inputs) -> Iterator[Feed]:
     sources = {"lod": inputs.reading.lod, "lengths": inputs.reading.lengths, "weights": inputs.weights}
     for role, source in sources.items():
         if source is not None:
-            form = Form.TABLE if _is_table(source) else Form.VECTOR
+            form = Form.TABLE if source.is_table else Form.VECTOR
             name = source.name or (role if form is Form.TABLE else None)
             yield Feed(source, form, (Wanted(role, Kind.FIELD, name),))
 
@@ -179,7 +174,7 @@ def _merged(feeds: list[Feed]) -> list[Feed]:
     merged: dict[object, Feed] = {}
     for feed in feeds:
         source, key = feed.source, object()
-        if _is_table(source) and feed.role != "lod":
+        if source.is_table and feed.role != "lod":
             # A CoNLL file given twice means its last column twice; given once for two roles, its last two.
             positional = source.name is None and is_conll(source.shards[0].file)
             key = source if positional else tuple(shard.file.path for shard in source.shards)

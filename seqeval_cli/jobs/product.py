@@ -103,7 +103,7 @@ def computed(
 
 def _streams(request: ProductRequest, product: Product) -> bool:
     factors = [request.factors[number] for number in product.leading]
-    in_step = all(one.has_sequences or (not one.is_table and one.source.values is None) for one in factors)
+    in_step = all(one.has_sequences or (not one.source.is_table and one.source.values is None) for one in factors)
     return request.owner(product) is not None and product.by_rows and in_step and product.plan.shape[0] > 1
 
 
@@ -155,7 +155,7 @@ def _streamed(
 def _write(
     request: ProductRequest, product: Product, value: Array, settings: Settings, output: Writer, *, as_table: bool
 ) -> None:
-    column, tables = request.column, [one for one in product.leading if request.factors[one].is_table]
+    column, tables = request.column, [one for one in product.leading if request.factors[one].source.is_table]
     if as_table and (owner := request.owner(product)) is not None:
         columns = [Input("result", Kind.NUMBERS, Source(str(request.sources[owner]), values=value))]
         if request.factors[owner].has_sequences:

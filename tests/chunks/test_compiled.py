@@ -9,7 +9,11 @@ from seqeval_cli.chunks.counts import Matched
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 
-pytestmark = pytest.mark.skipif(counter() is None, reason="the chunk counter is not compiled")
+
+@pytest.fixture(autouse=True)
+def compiled(unavailable):
+    if counter() is None:
+        unavailable("the chunk counter is not compiled")
 
 
 def assert_same_as_array_code(gold, pred, rules, by_sequence=True):

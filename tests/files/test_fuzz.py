@@ -38,11 +38,11 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=["compiled", "arrays"])
-def split_lines(request, monkeypatch):
+def split_lines(request, monkeypatch, unavailable):
     if request.param == "arrays":
         monkeypatch.setattr(conll_lines, "scanner", lambda: None)
     elif conll_lines.scanner() is None:
-        pytest.skip("the CoNLL scanner is not compiled")
+        unavailable("the CoNLL scanner is not compiled")
     return conll_lines.split_lines
 
 
