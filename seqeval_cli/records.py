@@ -27,6 +27,10 @@ class Record(Mapping[str, Any]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def to_dict(self) -> dict[str, Any]:
+        """In JSON's own types, as the command prints it."""
+        return {key: plain(value) for key, value in self.items()}
+
 
 def plain(value: Any) -> Any:
     """`value` in JSON's own types. A number that is not finite becomes None."""
@@ -35,7 +39,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if hasattr(value, "tolist"):
-        return plain(value.tolist())
+        # Python has no type for a long double, so NumPy leaves it as it is.
+        narrow = {"g": float, "G": complex}.get(value.dtype.char)
+        return plain((value.astype(narrow) if narrow else value).tolist())
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)

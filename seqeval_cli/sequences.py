@@ -61,3 +61,7 @@ class Sequences:
         """Sequences `start` up to `stop`, sharing these values."""
         offsets = self.offsets[start : stop + 1]
         return replace(self, values=self.values[offsets[0] : offsets[-1]], offsets=offsets - offsets[0])
+
+
+class NamedIds(Sequences):
+    """Ids that a caller gave with their names, as opposed to strings that we numbered."""

@@ -4,6 +4,7 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from small_tables import read_table
@@ -47,7 +48,7 @@ def test_chunk_eval_gives_the_commands_result(cli, sample, data):
     gold = data.table["gold"]
     options = {"by": data.table["domain"], "baseline": gold, "strict": True, "scheme": "IOB2", "exclude": "MISC"}
     result = chunk_eval(gold, data.emissions, tags=data.tags, errors=True, **options)
-    assert plain(result) == figures(run)
+    assert result.to_dict() == figures(run)
     assert [row["start"] for row in result.mistakes] == read_table("e.parquet")["start"]
 
 
@@ -118,6 +119,29 @@ def test_a_comparison_is_true_where_the_command_exits_0():
     assert allowed and not allowed.equal
 
 
+def test_frames_are_compared_by_name_and_exactly():
+    assert not compare(pa.table({"a": [1], "b": [2]}), pa.table({"b": [1], "a": [2]}))
+    assert not compare(pa.table({"a": [1, 1]}), pa.table({"a": [1]}))
+    assert not compare(pa.array([2**53 + 1, None]), pa.array([2**53, None]))
+    assert compare(pa.table({"a": [[1], None]}), {"a": [[1.0], None]})
+
+
+def test_a_columns_own_names_hold():
+    class Column(list):  # as `datasets` has them
+        features = SimpleNamespace(feature=SimpleNamespace(names=["O", "B-PER", "B-LOC"]))
+
+    gold = Column([[1, -100, 0], [2]])
+    assert chunk_eval(gold, [[2, 1, 0], [1]], tags=["O", "B-LOC", "B-PER"]).f1 == 1
+    assert chunk_eval(gold, [[1, 1, 0], [2]]).to_dict()["types"]["LOC"]["correct"] == 1
+
+
+def test_padding_that_may_be_misread_is_warned_of(data):
+    with pytest.warns(UserWarning, match="any padding"):
+        chunk_eval(np.maximum(data.labels, 0).tolist(), data.logits.tolist(), tags=data.tags)
+    with pytest.warns(UserWarning, match="swap the axes"):
+        crf_decode(data.logits.swapaxes(0, 1), mask=data.mask.T, transitions=None)
+
+
 def test_the_callers_arrays_are_left_alone(data):
     emissions, matrix = data.emissions.copy(), data.transitions.copy()
     emissions.flags.writeable = matrix.flags.writeable = False
@@ -153,6 +177,8 @@ def test_a_second_reading_is_a_python_warning():
         (lambda: crf_score([[[0.0, 1.0]]], None, transitions=None), "gold"),
         (lambda: einsum("ij", [[1, 2], [3]]), "different lengths"),
         (lambda: einsum("i", np.ma.array([1, 2], mask=[0, 1])), "masked"),
+        (lambda: compare([2**53 + 1, 0.5], [2**53, 0.5]), "mixes"),
+        (lambda: einsum("i->", [2**63 + 1, -(2**63)]), "exactly"),
         (lambda: compare(1, 1, device="tpu"), "tpu"),
     ],
 )

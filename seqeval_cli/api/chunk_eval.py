@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from seqeval_cli.api import keywords
 from seqeval_cli.api.keywords import TagNames
-from seqeval_cli.api.values import Values, token_source
+from seqeval_cli.api.values import Values, as_list, token_source
+from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
@@ -61,17 +62,18 @@ def chunk_eval(
     def predicted(name: str, values: Values) -> Source:
         return token_source(name, values, flat=lod is not None, scores=True)
 
-    counted = None if types is None else keywords.listed(types)
+    counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
+    excluded = [exclude] if isinstance(exclude, str) else exclude or ()
     request = ChunkRequest(
         token_source("gold", gold, flat=lod is not None),
-        Rules.of(scheme, strict, suffix, match, counted, keywords.listed(exclude)),
+        Rules.of(scheme, strict, suffix, match, None if counted is None else map(str, counted), map(str, excluded)),
         None if baseline is None else predicted("baseline", baseline),
         keywords.tag_names(tags),
         keywords.tag_names(pred_tags),
         keywords.tag_names(baseline_tags),
         num_chunk_types,
-        None if by is None else tuple(None if value is None else str(value) for value in by),
-        bootstrap,
+        None if by is None else tuple(None if value is None else str(value) for value in as_list(by)),
+        DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
         seed,
         keywords.reading(lod, lengths, mask, no_padding, ignore_id, suffix),
     )

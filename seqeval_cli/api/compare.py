@@ -1,14 +1,17 @@
 """seqeval_cli.compare"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from seqeval_cli.api import keywords
-from seqeval_cli.api.values import Values, tensor
+from seqeval_cli.api.values import Values, as_array, as_arrow, as_list, as_sequences, is_list
+from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.compare import run_compare
 from seqeval_cli.jobs.inputs import Reading
 from seqeval_cli.tensors.compare import Comparison, Rules
 from seqeval_cli.tensors.differences import Tolerance
+from seqeval_cli.tensors.views import Ragged
 
 
 def compare(
@@ -29,7 +32,7 @@ def compare(
     threads: int | None = None,
     max_memory: int | str | None = None,
 ) -> Comparison:
-    """Whether `x` equals the reference `y`, as `seqeval-cli compare` says. Dictionaries are compared name by name.
+    """Whether `x` equals the reference `y`, as `seqeval-cli compare` says. Dictionaries and frames go name by name.
 
     The result is true exactly where the command would exit 0, so `assert compare(x, y)` works.
 
@@ -46,6 +49,32 @@ def compare(
 
 
 def _source(name: str, values: Values) -> Source:
-    if isinstance(values, Mapping):
-        return Source(name, values={str(key): tensor(f"{name}[{key!r}]", one) for key, one in values.items()})
-    return Source(name, values=tensor(name, values))
+    columns = getattr(values, "column_names", None) or getattr(values, "columns", None)  # of a table or a data frame
+    if columns is None and not isinstance(values, Mapping):
+        return Source(name, values=_tensor(name, values))
+    rows = None if columns is None else len(values)
+    keys = values if columns is None else columns
+    return Source(name, values={str(key): replace(_tensor(f"{name}[{key!r}]", values[key]), rows=rows) for key in keys})
+
+
+def _tensor(name: str, values: Values) -> Ragged:
+    """Lists may be of different lengths, and may hold None."""
+    if not is_list(values):
+        return Ragged(as_array(name, values))
+    rows = as_list(values)
+    try:
+        array = as_array(name, rows)
+        if array.dtype.kind != "U":  # among strings, NumPy would make strings of numbers
+            return Ragged(array)
+    except Trouble:
+        if any(len(getattr(row, "shape", ())) > 1 for row in rows):
+            found = as_sequences(name, rows)
+            return Ragged(found.values, found.offsets)
+    import pyarrow as pa
+
+    from seqeval_cli.files.table_tensors import table_tensors
+
+    batch = pa.record_batch([as_arrow(name, rows)], [name])
+    if name not in (columns := table_tensors(name, lambda _: [batch])):
+        raise Trouble(f"{name} holds dictionaries, not numbers or strings.")
+    return replace(columns[name], rows=None)

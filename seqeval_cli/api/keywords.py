@@ -16,7 +16,7 @@ TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | st
 
 
 def settings(device: str | None, threads: int | None, max_memory: int | str | None) -> Settings:
-    name = device or os.environ.get("SEQEVAL_DEVICE") or "cpu"
+    name = str(device or os.environ.get("SEQEVAL_DEVICE") or "cpu")
     return settings_for(name, threads, None if max_memory is None else str(max_memory))
 
 
@@ -36,6 +36,7 @@ def tag_names(tags: TagNames) -> tuple[str, ...] | None:
 
     from seqeval_cli.files.tag_names import read_tag_names
 
+    tags = getattr(tags, "names", tags) if hasattr(tags, "int2str") else tags  # a ClassLabel
     if isinstance(tags, str | os.PathLike):
         return read_tag_names(os.fspath(tags))
     if isinstance(tags, Mapping):
@@ -49,8 +50,7 @@ def tag_names(tags: TagNames) -> tuple[str, ...] | None:
 
 
 def dtype_name(dtype: Any) -> str | None:
-    return dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name
-
-
-def listed(names: Iterable[str] | str) -> list[str]:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else list(map(str, names))
+    """By name, or NumPy's or PyTorch's own."""
+    if dtype is None:
+        return None
+    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")

@@ -1,32 +1,45 @@
-"""A caller's lists and arrays as sources."""
+"""A caller's lists, arrays, tensors and columns as sources."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
-from seqeval_cli.sequences import Array, Sequences, offsets_of
-from seqeval_cli.tensors.views import Ragged
+from seqeval_cli.sequences import Array, NamedIds, Sequences, offsets_of
 
 Values: TypeAlias = Any  # nested lists, or whatever NumPy makes an array of
 
 
 def as_array(name: str, values: Values) -> Array:
-    if hasattr(values, "detach"):  # PyTorch's tensors may have a gradient or lie on a GPU, and NumPy lacks bfloat16
-        values = values.detach().cpu()
-        values = values.float() if "bfloat" in str(values.dtype) else values
+    if isinstance(values, str | Mapping):
+        raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if np.ma.is_masked(values):
         raise Trouble(f"{name} is a masked array.", "Fill it, and say what to leave out with mask.")
+    if hasattr(values, "detach"):
+        return _from_torch(values.detach().cpu())
+    values = list(values) if isinstance(values, Iterator) else values
     try:
         array = np.asarray(values)
-        array = np.asarray(array.tolist()) if array.dtype.kind == "O" else array
+        if array.dtype.kind == "O":
+            array = np.asarray(values := array.tolist())
     except ValueError as error:
         raise Trouble(f"{name} has rows of different lengths.") from error
     if array.dtype.kind in "OS":
         raise Trouble(f"{name} holds values that are neither all numbers nor all strings.", "Is one of them None?")
+    if isinstance(values, list | tuple) and array.dtype == np.float64 and (large := abs(array) >= 2**53).any():
+        if (np.array(values, object)[large] != array[large].astype(object)).any():
+            raise Trouble(f"{name} holds numbers that no one type holds exactly.", "Give an array of the type meant.")
     return array
+
+
+def _from_torch(tensor: Any) -> Array:
+    if str(tensor.dtype) != "torch.bfloat16":
+        return np.asarray(tensor)
+    import ml_dtypes
+
+    return np.asarray(tensor.float()).astype(ml_dtypes.bfloat16)
 
 
 def array_source(name: str, values: Values) -> Source:
@@ -41,17 +54,38 @@ def optional_array(name: str, values: Values) -> Source | None:
     return source
 
 
-def _is_list(values: Values) -> bool:
-    """A list, or a data frame's or a data set's column of lists."""
-    if hasattr(values, "shape"):
-        return len(values.shape) == 1 and not hasattr(values, "detach") and np.asarray(values).dtype.kind == "O"
-    return hasattr(values, "__iter__") and not isinstance(values, str | bytes | Mapping)
+def is_list(values: Values) -> bool:
+    """A list, or a data frame's or a data set's column of anything but plain numbers."""
+    if not hasattr(values, "shape"):
+        return hasattr(values, "__iter__") and not isinstance(values, str | bytes | Mapping)
+    if len(values.shape) != 1 or hasattr(values, "detach"):
+        return False
+    if hasattr(values, "has_nulls"):  # polars
+        return bool(values.has_nulls() or not values.dtype.is_numeric())
+    return not isinstance(values.dtype, np.dtype) or values.dtype.kind == "O"
 
 
-def _sequences(name: str, rows: list[Any]) -> Sequences:
+def as_list(values: Values) -> list[Any]:
+    """With None for a column's nulls."""
+    if hasattr(values, "isna"):  # pandas marks them with NaN or NA
+        return [None if gap else value for value, gap in zip(values, values.isna(), strict=True)]
+    method = next(filter(None, (getattr(values, one, None) for one in ("to_pylist", "to_list", "tolist"))), None)
+    return list(method() if method else values)
+
+
+def as_arrow(name: str, rows: list[Any]) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.array(rows)
+    except (pa.ArrowException, OverflowError) as error:
+        raise Trouble(f"mixes kinds of values: {str(error)[:200]}.", file=name) from error
+
+
+def as_sequences(name: str, rows: list[Any]) -> Sequences:
     if not rows:
         return Sequences(np.zeros(0, np.int64), np.zeros(1, np.int64))
-    if any(hasattr(row, "shape") for row in rows):
+    if any(hasattr(row, "shape") or (len(row) and hasattr(row[0], "detach")) for row in rows):
         arrays = [as_array(name, row) for row in rows]
         filled = [array for array in arrays if len(array)] or arrays[:1]
         if len({(array.shape[1:], array.dtype.kind == "U") for array in filled}) > 1:
@@ -64,23 +98,10 @@ def _sequences(name: str, rows: list[Any]) -> Sequences:
     from seqeval_cli.files.columns import to_sequences
 
     try:
-        return to_sequences(_arrow(name, rows))
+        return to_sequences(as_arrow(name, rows))
     except Trouble as trouble:
         trouble.file = name
         raise
-
-
-def _arrow(name: str, rows: list[Any]) -> Any:
-    import pyarrow as pa
-
-    try:
-        return pa.array(rows)
-    except (pa.ArrowException, OverflowError) as error:
-        raise Trouble(f"mixes kinds of values: {error}.", file=name) from error
-
-
-def _are_sequences(rows: list[Any]) -> bool:
-    return all(_is_list(row) or len(getattr(row, "shape", ())) for row in rows)
 
 
 def token_source(name: str, values: Values, *, flat: bool = False, scores: bool = False) -> Source:
@@ -88,35 +109,13 @@ def token_source(name: str, values: Values, *, flat: bool = False, scores: bool 
 
     `flat`: offsets will cut it. `scores`: a list of lists of floats is a row of scores for each token.
     """
-    if _is_list(values):
-        values = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
-        if not flat and _are_sequences(values):
-            found = _sequences(name, values)
+    labels = getattr(getattr(getattr(values, "features", None), "feature", None), "names", None)  # a ClassLabel's
+    if is_list(values):
+        values = [list(row) if isinstance(row, Iterator | range) else row for row in as_list(values)]
+        if not flat and all(is_list(row) or len(getattr(row, "shape", ())) for row in values):
+            found = as_sequences(name, values)
             if not (scores and found.values.ndim == 1 and found.values.dtype.kind == "f" and found.tokens):
-                return Source(name, values=found)
+                return Source(name, values=NamedIds(found.values, found.offsets, tuple(labels)) if labels else found)
     if (source := optional_array(name, values)) is None:
         raise Trouble(f"{name} is None.")
     return source
-
-
-def tensor(name: str, values: Values) -> Ragged:
-    """Lists may be of different lengths, and may hold None."""
-    if not _is_list(values):
-        return Ragged(as_array(name, values))
-    rows = list(values)
-    try:
-        array = as_array(name, rows)
-        if array.dtype.kind != "U":  # among strings, NumPy would make strings of numbers
-            return Ragged(array)
-    except Trouble:
-        if any(len(getattr(row, "shape", ())) > 1 for row in rows):
-            found = _sequences(name, rows)
-            return Ragged(found.values, found.offsets)
-    import pyarrow as pa
-
-    from seqeval_cli.files.table_tensors import table_tensors
-
-    batch = pa.record_batch([_arrow(name, rows)], [name])
-    if name not in (columns := table_tensors(name, lambda _: [batch])):
-        raise Trouble(f"{name} holds dictionaries, not numbers or strings.")
-    return columns[name]

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.sequences import Array
 
 DEFAULT_DRAWS = 1_000
 MAX_DRAWS = 1_000_000
+_FEW_SEQUENCES, _FEW_DRAWS = 10, 40
 _BLOCK = 1 << 18  # entries drawn at once
 
 
@@ -45,6 +46,13 @@ def check_draws(draws: int, seed: int) -> None:
         raise Trouble(f"--bootstrap is {draws}.", f"It takes from 1 to {MAX_DRAWS:,} draws; 1,000 is usual.")
     if seed < 0:
         raise Trouble(f"--seed is {seed}.", "It takes a whole number from 0.")
+
+
+def warn_if_few(sequences: int, draws: int) -> None:
+    if sequences < _FEW_SEQUENCES:
+        warn(f"Resampling needs many sequences, and there are {sequences}: do not trust its interval or p-value.")
+    if draws < _FEW_DRAWS:
+        warn(f"--bootstrap {draws} is too few for a 95% interval; 1,000 is usual.")
 
 
 def _resampled_f1(table: Frequencies, draws: int, seed: int) -> Array:

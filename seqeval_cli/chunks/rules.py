@@ -108,6 +108,11 @@ class Rules:
                 warn(f"--exclude {name!r} matches nothing. {known}")
         if self.types is not None and seen and not any(name in seen for name in self.types):
             warn(f"--types matches nothing. {known}")
+        for name in set(self.types or ()) - set(seen):
+            from difflib import get_close_matches
+
+            for near in get_close_matches(name, [other for other in seen if not self.keeps(other)], 1, 0.8):
+                warn(f"--types {name!r} never occurs, and counts as 0 in the macro average. Is {near!r} meant?")
         if self.scheme in ("plain", "token"):
             prefixed = [name for name in seen if "-" in name and split_tag(name, self.suffix)[0] in ("B", "I")]
             if prefixed:

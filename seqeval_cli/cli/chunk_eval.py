@@ -17,7 +17,7 @@ from seqeval_cli.cli.options import (
     argument,
     option,
 )
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 
 if TYPE_CHECKING:
     from seqeval_cli.cli.invocation import Invocation
@@ -119,6 +119,8 @@ def command(
         several = len(sources) > 1
         if several and any(path and is_folder(path) for path in (output, errors)):
             raise Trouble("A folder of outputs is for one PRED.", "Run each on its own, or name a file.")
+        if summary and run.format == "conlleval" and output is None:
+            warn("The layout of conlleval has no place for --summary. Save it with -o FILE.json.")
         request = scoring.request(run, truth, cutting, labelling)
         outputs = {**run.result_output(output), **({"errors": run.rows(errors, TABLES)} if errors else {})}
         page = None if report is None else run.file(report, (".html", ".htm"))

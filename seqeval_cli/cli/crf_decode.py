@@ -64,5 +64,7 @@ def command(
         if (top_k or (confidence and not (chunks or worst))) and not wants_tables(listings):
             flag = "--top-k" if top_k else "--confidence"
             warn(f"{flag} adds to a table that is not being written. Give -o FILE.parquet or --per-sequence.")
+        if crf.scheme and not (crf.constrain or chunks):
+            warn("--scheme alone changes no path. Give --constrain to forbid what it forbids.")
         result = run_crf_decode(request, run.settings, outputs, top_k=top_k, confidence=confidence, worst=worst)
         return run.report([result], lambda: decode_sections(result))

@@ -59,6 +59,8 @@ def command(
         gradient = None if grad_transitions is None else run.rows(grad_transitions)
         if weights and not (gradient or grad_emissions):
             warn("--weights changes only the gradients, and none were asked for: the totals are unweighted.")
+        if crf.scheme and not crf.constrain:
+            warn("--scheme alone changes no score. Give --constrain to forbid what it forbids.")
         result = run_crf_score(
             request,
             run.settings,

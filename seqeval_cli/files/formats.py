@@ -80,6 +80,8 @@ def find_name(
         raise Trouble(f"{label} has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.")
     missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
     hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
+    if kind is Kind.PRED and (logits := [one for one in names if USUAL_KINDS.get(one.lower()) is Kind.EMISSIONS]):
+        hint += f" To score the argmax of its logits, give {label}:{logits[0]} as PRED."
     raise Trouble(f"{label} {missing}.", hint + records_hint(label) * ("data" in names))
 
 

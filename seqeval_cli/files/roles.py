@@ -122,6 +122,13 @@ def sequence_keys(table: Table, wanted: Sequence[Wanted]) -> list[str]:
     return _choose(table, wanted, carry=False).keys
 
 
+def _warn_of_alternatives(table: Table) -> None:
+    if len(next(table.batches(["rank"]))[0].unique()) > 1:
+        warn(
+            f"{table.file.label} has several paths for a sequence, as --top-k writes, and each counts as a sequence. For the best paths' score, decode without --top-k, or give --by rank."
+        )
+
+
 def _is_vector(depth: int, element: Any) -> bool:
     return depth == 1 and bool(pa.types.is_floating(element))
 
@@ -136,6 +143,8 @@ def table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool,
     if choice.keys:
         options = choice.table.options
         batches = grouped(batches, choice.keys, choice.named(Kind.FIELD), options.batch_bytes, options.max_memory)
+    if choice.named(Kind.PRED) and {"sequence", "rank"} <= set(choice.table.columns):
+        _warn_of_alternatives(choice.table)
     yield from _of_one_width(_pieces(choice, batches, first))
 
 

@@ -52,7 +52,7 @@ class _Survey:
         lengths = [np.concatenate([np.zeros(0, np.int64), *level]) for level in self.levels[:merged]]
         offsets = offsets_of(np.maximum(lengths[0], 0)) if lengths else None
         inner = tuple((depth, level) for depth, level in enumerate(lengths) if depth or depth in uneven)
-        return Ragged(Column(shape, dtype, self.nulls, parts), offsets, inner)
+        return Ragged(Column(shape, dtype, self.nulls, parts), offsets, inner, rows)
 
 
 class Column:

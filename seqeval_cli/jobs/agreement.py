@@ -1,4 +1,4 @@
-"""Signs that inputs do not belong together: other ids, or other text. And signs that a table is padded."""
+"""Signs that inputs do not belong together: other ids, or other text. And signs of padding that is misread."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import Kind, Piece
 from seqeval_cli.jobs.fragments import Fragment, first_of
 from seqeval_cli.jobs.plan import Plan
+from seqeval_cli.sequences import Array, Sequences
 
 _TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
+_TOO_MANY_NESTED = 5  # rows of a mask, each within the one before
 
 
 def text_of(fragment: Fragment, piece: Piece) -> Any:
@@ -24,8 +26,10 @@ def text_of(fragment: Fragment, piece: Piece) -> Any:
 class Agreement:
     def __init__(self, plan: Plan) -> None:
         self._fields = plan.fields
-        files = all(feed.source.values is None for feed in plan.feeds)
-        self._may_be_padded = files and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
+        # A caller's lists may be a padded batch, unless they are of strings.
+        held = [feed.source.values for feed in plan.feeds]
+        spelled = any(type(one) is Sequences and one.names is not None for one in held)
+        self._may_be_padded = not spelled and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
         self._warned = False
 
     def check(self, fragment: Fragment) -> None:
@@ -34,6 +38,8 @@ class Agreement:
                 raise Trouble(f"--{role} names the column {name!r}, which no input has.")
         if self._may_be_padded and fragment.first == 0:
             self._check_padding(fragment)
+        if fragment.first == 0 and (mask := fragment.selections.get("mask")) and mask.padded:
+            _check_axes(mask.stored.values.reshape(fragment.count, -1) != 0, mask.piece.label)
         pieces = fragment.holding("id")
         for piece in pieces[1:]:
             ours, theirs = pieces[0].fields["id"], piece.fields["id"]
@@ -68,6 +74,13 @@ class Agreement:
                 )
                 self._warned = True
                 return
+
+
+def _check_axes(mask: Array, label: str) -> None:
+    """pytorch-crf puts time first by default. Then a mask's columns are runs of ones, and its rows have holes."""
+    falls, rises = ((mask[:, 1:] < mask[:, :-1]).any(), (mask[:, 1:] > mask[:, :-1]).any())
+    if len(mask) >= _TOO_MANY_NESTED and falls and rises and mask[0].all() and (mask[1:] <= mask[:-1]).all():
+        warn(f"{label} looks like [steps, sequences], but is read as [sequences, steps]. If so, swap the axes.")
 
 
 def _first_difference(ours: Any, theirs: Any) -> int | None:

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, field, replace
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, check_draws
+from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, check_draws, warn_if_few
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.errors import Trouble
@@ -39,6 +39,8 @@ class ChunkRequest:
     def __post_init__(self) -> None:
         if self.num_chunk_types is not None and self.tags is not None:
             raise Trouble("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
+        if self.num_chunk_types is not None and self.rules.suffix:
+            raise Trouble("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
         if self.draws is not None:
             check_draws(self.draws, self.seed)
 
@@ -104,6 +106,8 @@ def run_chunk_eval(
     total = fold(job, request.inputs(pred, text=job.errors or examples), settings, outputs)
     request.rules.warn_of(total.seen)
     result = job.result(total)
+    if request.draws:
+        warn_if_few(result.sequences, request.draws)
     if isinstance(request.by, tuple) and len(request.by) != result.sequences:
         raise Trouble(f"by has {len(request.by)} values, but there are {result.sequences} sequences.")
     return result

@@ -15,7 +15,7 @@ from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.jobs.settings import require_memory
-from seqeval_cli.sequences import Array, Indices, Sequences
+from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences
 
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
@@ -128,7 +128,7 @@ class Feed:
         return (self._with_partitions(piece, shard, constants) for piece in pieces)
 
     def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
-        spelled = frozenset([self.role] if column.names is not None else [])
+        spelled = frozenset([] if column.names is None or isinstance(column, NamedIds) else [self.role])
         whole = Piece(self.source.label, 0, len(column), {self.role: column}, spelled)
         start, tokens = 0, self.options.batch_bytes // max(1, row_bytes(column.values))
         while start < len(column):

@@ -75,6 +75,8 @@ def fold(job: Job[Total], inputs: Inputs, settings: Settings, outputs: Outputs |
         whole = _added(job, parts, runner.run(work, parts, writers, advance))
         if not whole.sequences:
             raise _no_sequences(plan)
+        if not whole.tokens:
+            warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
         if work.records and whole.unwritten:
             from seqeval_cli.jobs.empty_shards import write_empty_outputs
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.jobs.chunk_eval_result import Baseline, ChunkEvalResult
-from seqeval_cli.reports.sections import Cell, Section, Styled, inert, number, percent
+from seqeval_cli.reports.sections import Cell, Section, Styled, counted, inert, number, percent
 
 MEANINGS = {
     "type": "right boundaries, wrong type",
@@ -54,8 +54,12 @@ def chunk_sections(
             sections += [Section(f"{lead}Mistakes", rows=kinds, align="lrl"), _confusion(result.confusion, lead)]
     if summary:
         rows = [[key, percent(summary[key].mean), percent(summary[key].std)] for key in (*_RATIOS, "accuracy")]
-        sections.append(Section(f"Over {summary['n']} prediction{'s' * several}", ["", "mean", "deviation"], rows))
+        sections.append(Section(f"Over {counted(summary['n'], 'prediction')}", ["", "mean", "deviation"], rows))
     return [*sections, Section(note=results[0].signature)]
+
+
+def _size(result: ChunkEvalResult) -> str:
+    return f"{counted(result.sequences, 'sequence')}, {counted(result.tokens, 'token')}"
 
 
 def _cells(scores: Mapping[str, Any]) -> list[str]:
@@ -73,7 +77,7 @@ def _by_type(result: ChunkEvalResult) -> Section:
         ["macro", *_cells(result.macro)],
         ["weighted", *_cells(result.weighted)],
     ]
-    notes = [f"{result.sequences:,} sequences, {result.tokens:,} tokens, {percent(result.accuracy)}% of tags right."]
+    notes = [f"{_size(result)}, {percent(result.accuracy)}% of tags right."]
     if result.dropped:
         notes.append(f"Ill-formed chunks dropped: {result.dropped.gold:,} gold, {result.dropped.pred:,} predicted.")
     if result.interval:
@@ -102,7 +106,7 @@ def _side_by_side(results: Sequence[ChunkEvalResult], labels: Sequence[str]) -> 
             row += [_change(result.baseline.delta), f"{result.baseline.p_value:.2g}"]
         rows.append(row)
     headers = ["prediction", *_HEADERS[3:], *["95% interval"] * bool(first.interval)]
-    note = f"{first.sequences:,} sequences, {first.tokens:,} tokens, {first.gold:,} gold chunks."
+    note = f"{_size(first)}, {counted(first.gold, 'gold chunk')}."
     return Section("", headers + ["change", "p"] * bool(first.baseline), rows, note=note)
 
 

@@ -9,6 +9,15 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.records import HIDDEN, NULLABLE, Record, plain
 from seqeval_cli.reports.sections import Cell, Section, Styled, number
 
+_WHY_ABSENT = {
+    **dict.fromkeys(("errors", "confusion"), "It comes with --errors or --report."),
+    "interval": "It comes with --bootstrap.",
+    "baseline": "It comes with --baseline.",
+    "groups": "It comes with --by.",
+    "dropped": "It comes with --strict.",
+    "summary": "Gates hold for each prediction, and not for their summary.",
+}
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -90,8 +99,9 @@ def _number_at(figures: Any, path: str) -> float | None:
 
     known = list(itertools.islice(_paths(figures), 5000))
     near = difflib.get_close_matches(path, known, 4, 0.5) or known[:8]
+    hint = _WHY_ABSENT.get(first) if (first := path.partition(".")[0]) not in figures else None
     raise Trouble(
-        f"The gate's key {path!r} is no number of this result.", f"There are, for example: {', '.join(near)}."
+        f"The gate's key {path!r} is no number of this result.", hint or f"There are, for example: {', '.join(near)}."
     )
 
 

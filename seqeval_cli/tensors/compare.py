@@ -134,10 +134,15 @@ class Comparer:
         cut = sides[0] is x.tensor and found.shape is not None and found.shape[:1] == x.tensor.shape[:1]
         return replace(found, offsets=x.offsets) if cut and all(depth == 0 for depth, _ in x.inner) else found
 
+    def _named_pair(self, x: Ragged, y: Ragged) -> Comparison:
+        if None not in (x.rows, y.rows) and x.rows != y.rows:  # or a table cut to one row would be broadcast
+            return Comparison(False, reason=f"X has {x.rows} rows, and Y has {y.rows}")
+        return self._pair(x, y)
+
     def _by_name(self, x: Mapping[str, Ragged], y: Mapping[str, Ragged]) -> Comparison:
         """Totals over the names, in the reference's order. `worst` is the index within the tensor that has it."""
         tensors = {
-            name: self._pair(x[name], y[name])
+            name: self._named_pair(x[name], y[name])
             if name in x and name in y
             else Comparison(False, reason=f"missing from {'Y' if name in x else 'X'}")
             for name in dict.fromkeys([*y, *x])

@@ -19,6 +19,7 @@ class Ragged:
     tensor: Tensor
     offsets: Indices | None = None
     inner: tuple[tuple[int, Array], ...] = ()  # depth and lengths (-1: null) of nested lists that no shape describes
+    rows: int | None = None  # of the table that it is a column of
 
     @property
     def steps(self) -> int | None:

@@ -120,10 +120,21 @@ def test_the_layout_of_conlleval(cli):
 
 
 @pytest.mark.parametrize(
-    ("line", "words"), [("t.parquet --exclude DATE", "DATE"), ("cased.conll", "case")], ids=["exclude", "case"]
+    ("line", "words"),
+    [
+        ("t.parquet --exclude DATE", "DATE"),
+        ("t.parquet --types PER,LOCC", "'LOC' meant"),
+        ("t.parquet --bootstrap 5", "too few"),
+        ("cased.conll", "case"),
+        ("cased.conll --bootstrap 1000", "many sequences"),
+        ("paths.parquet", "--top-k"),
+        ("ignored.npy ignored.npy --tags O", "No token"),
+    ],
 )
 def test_likely_slips_are_warned_of(cli, line, words):
     Path("cased.conll").write_text("a B-PER B-per\n")
+    cli("crf-decode test.parquet --transitions none --tags tags.txt --top-k 2 -o paths.parquet")
+    save(ignored=np.full((2, 3), -100))
     run = cli(f"chunk-eval {line}")
     assert run.status == 0 and run.stderr.startswith("warning:") and words in run.stderr
 

@@ -105,3 +105,9 @@ def test_less_memory_gives_the_same_result(cli):
 def test_trouble_is_no_difference(cli, line, words):
     Path("empty.jsonl").touch()
     assert words in cli(f"compare {line}").error
+
+
+def test_a_table_cut_to_one_row_is_not_broadcast(cli):
+    write_table("x.parquet", score=[1, 1])
+    write_table("y.parquet", score=[1])
+    assert cli("compare x.parquet y.parquet --json").json["reason"] == "score: X has 2 rows, and Y has 1"

@@ -159,3 +159,8 @@ def test_what_cannot_be_multiplied_is_refused(cli, planning, line, words):
     save(complex=[1j])
     assert words in cli(f"{line} -o r.parquet").error
     assert not Path("r.parquet").exists()
+
+
+def test_long_doubles_are_printed_as_doubles(cli):
+    save(x=np.array([1, 2], np.longdouble))
+    assert cli("einsum i,i x.npy x.npy --json").json["value"] == 5
