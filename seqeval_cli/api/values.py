@@ -28,9 +28,9 @@ def as_array(name: str, values: Values) -> Array:
         raise Trouble(f"{name} has rows of different lengths.") from error
     if array.dtype.kind in "OS":
         raise Trouble(f"{name} holds values that are neither all numbers nor all strings.", "Is one of them None?")
-    if isinstance(values, list | tuple) and array.dtype == np.float64 and (large := abs(array) >= 2**53).any():
-        if (np.array(values, object)[large] != array[large].astype(object)).any():
-            raise Trouble(f"{name} holds numbers that no one type holds exactly.", "Give an array of the type meant.")
+    large = abs(array) >= 2**53 if isinstance(values, list | tuple) and array.dtype == np.float64 else np.False_
+    if large.any() and (np.array(values, object)[large] != array[large].astype(object)).any():
+        raise Trouble(f"{name} holds numbers that no one type holds exactly.", "Give an array of the type meant.")
     return array
 
 

@@ -125,7 +125,8 @@ def sequence_keys(table: Table, wanted: Sequence[Wanted]) -> list[str]:
 def _warn_of_alternatives(table: Table) -> None:
     if len(next(table.batches(["rank"]))[0].unique()) > 1:
         warn(
-            f"{table.file.label} has several paths for a sequence, as --top-k writes, and each counts as a sequence. For the best paths' score, decode without --top-k, or give --by rank."
+            f"{table.file.label} has several paths for a sequence, as --top-k writes, and each counts as a "
+            "sequence. For the best paths' score, decode without --top-k, or give --by rank."
         )
 
 
