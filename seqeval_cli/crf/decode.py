@@ -111,7 +111,7 @@ def _of_paths(values: Array, wanted: Array, batch: Batch) -> Array:
 
 def _likely_chunks(batch: Batch, table: TagTable) -> LikelyChunks:
     assert batch.chunk_probability is not None
-    best = np.broadcast_to(np.arange(batch.ranks) == 0, (len(batch.lengths), batch.ranks))
+    best = np.tile(np.arange(batch.ranks) == 0, len(batch.lengths))
     spans = lenient_chunks(Sequences(_of_paths(batch.tags, best, batch), batch.offsets), table, "emissions")
     sequence = np.repeat(np.arange(len(batch.lengths)), np.diff(spans.starts.searchsorted(batch.offsets)))
     first = batch.offsets[sequence]

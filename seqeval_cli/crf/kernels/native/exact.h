@@ -77,7 +77,8 @@ template <class L, class Input> class ExactRecursion {
             Scores best = best_of(tag_count(), [&](int from) { return ways(step, from, j); });
             if constexpr (summing) {
                 Vector sum = L::all(0);
-                for (int from = 0; from < tag_count(); ++from) sum += exponential<L>(relative(ways(step, from, j), best));
+                for (int from = 0; from < tag_count(); ++from)
+                    sum += exponential<L>(relative(ways(step, from, j), best));
                 best.small += L::log(L::max(sum, L::all(1)));
             }
             for (int to = j; to < (job.uniform ? width() : j + 1); to += L::size)
@@ -176,9 +177,9 @@ public:
         };
         const Ranking ranking(job, sequence, team.scratch, kMarginal * width() * sizeof(double), scores_at);
         ranking.trace(0, sequence.length);
-        const int last_tag = sequence.tags[sequence.length - 1];
-        const Size found = ranking.find_others();
-        if (!(way(sequence.length - 1, last_tag, -1).large > -infinity())) job.path_losses[sequence.index * job.ranks] = infinity();
+        const Size found = ranking.find_others(), end = sequence.length - 1;
+        const bool possible = way(end, sequence.tags[end], -1).large > -infinity();
+        if (!possible) job.path_losses[sequence.index * job.ranks] = infinity();
         for (Size rank = 0; rank < found; ++rank) {
             Score score = {0, 0};
             for_each_term(job, sequence, rank, [&](double emitted, double entering) {

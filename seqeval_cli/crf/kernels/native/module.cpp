@@ -29,7 +29,8 @@ NB_MODULE(_simd, module) {
     nb::dict sets;  // fastest first
 #ifdef WITH_X86_SETS
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) offer(sets, "avx512", 64, run_avx512);
+    const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+    if (avx512) offer(sets, "avx512", 64, run_avx512);
     if (avx2) offer(sets, "avx2", 32, run_avx2);
 #endif
     offer(sets, "baseline", 16, run_baseline);

@@ -33,7 +33,8 @@ void write_chunks(const Job& job, const Sequence<Input>& sequence, double* scrat
             return sum;
         };
         for (int tag = first; tag >= 0; tag = roles[tag].next) shares[tag] = 1;
-        for (int tag = first; tag >= 0; tag = roles[tag].next) reaching[tag] = marginals(step)[tag] - joined(step + 1, tag);
+        for (int tag = first; tag >= 0; tag = roles[tag].next)
+            reaching[tag] = marginals(step)[tag] - joined(step + 1, tag);
         for (;; --step) {
             double probability = 0;
             for (int tag = first; tag >= 0; tag = roles[tag].next) {
@@ -51,7 +52,8 @@ void write_chunks(const Job& job, const Sequence<Input>& sequence, double* scrat
 
 // The part of the transitions' gradient that needs no pairs: the expected start and end, less all of gold's counts.
 template <class L, class Input, class Marginals>
-void count_edges_and_gold(const Job& job, double* counts, const Sequence<Input>& sequence, double weight, Marginals marginals) {
+void count_edges_and_gold(const Job& job, double* counts, const Sequence<Input>& sequence, double weight,
+                          Marginals marginals) {
     const int width = L::width(job);
     for (int j = 0; j < width; j += L::size) {
         L::add_to(counts + j, L::load(marginals(0) + j), weight);
@@ -65,8 +67,8 @@ void count_edges_and_gold(const Job& job, double* counts, const Sequence<Input>&
 }
 
 template <class L, class Input, class Marginals, class Pair>
-void write_posterior(const Job& job, const Team<L>& team, const Sequence<Input>& sequence, double weight, double entropy,
-                     Marginals marginals, Pair pair) {
+void write_posterior(const Job& job, const Team<L>& team, const Sequence<Input>& sequence, double weight,
+                     double entropy, Marginals marginals, Pair pair) {
     const int tag_count = L::tag_count(job);
     if (job.marginals) {
         Input* out = static_cast<Input*>(job.marginals) + sequence.first * tag_count;

@@ -75,7 +75,9 @@ template <class Input, class ScoresAt> class Ranking {
 
     bool precedes(const Branch& a, const Branch& b) const {
         if (a.loss != b.loss || a.loss == infinity()) return a.loss < b.loss;
-        auto tag = [&](const Branch& of, Size step) { return step == of.step ? turn(of.rank, step).tag : path(of.rank)[step]; };
+        auto tag = [&](const Branch& of, Size step) {
+            return step == of.step ? turn(of.rank, step).tag : path(of.rank)[step];
+        };
         Size step = sequence.length - 1;
         while (step > larger(a.step, b.step) && tag(a, step) == tag(b, step)) --step;
         return tag(a, step) < tag(b, step);
@@ -91,13 +93,15 @@ template <class Input, class ScoresAt> class Ranking {
     }
 
     void push(Branch branch, Size place) const {
-        for (; place && precedes(branch, heap[(place - 1) / 2]); place = (place - 1) / 2) heap[place] = heap[(place - 1) / 2];
+        for (; place && precedes(branch, heap[(place - 1) / 2]); place = (place - 1) / 2)
+            heap[place] = heap[(place - 1) / 2];
         heap[place] = branch;
     }
 
 public:
     Ranking(const Job& job, const Sequence<Input>& sequence, char* scratch, Size kept_bytes, ScoresAt scores_at)
-        : job(job), sequence(sequence), heap(reinterpret_cast<Branch*>(scratch)), kept_bytes(kept_bytes), scores_at(scores_at) {}
+        : job(job), sequence(sequence), heap(reinterpret_cast<Branch*>(scratch)), kept_bytes(kept_bytes),
+          scores_at(scores_at) {}
 
     // Gives the first `steps` of a path the best way back, and their turns. Once it meets the first path, it is that.
     void trace(Size rank, Size steps) const {

@@ -36,7 +36,9 @@ template <class L> class ScaledLattice {
     Real* current(int r) const { return team.rows + r * width(); }
     Real* product(int r) const { return current(L::rows + r); }
     Real* surprises(int r) const { return current(2 * L::rows + r); }
-    Real* kept(int r, Size step, Kept which) const { return group.members[r].template row<Real>(step) + which * width(); }
+    Real* kept(int r, Size step, Kept which) const {
+        return group.members[r].template row<Real>(step) + which * width();
+    }
 
     ALWAYS_INLINE Vector emitted(int r, Size step, int j) const {
         return load_emissions<L>(job, group.members[r].emissions + step * L::tag_count(job), j);
@@ -50,7 +52,8 @@ template <class L> class ScaledLattice {
     ALWAYS_INLINE void multiply_by(const void* factors, int live) const {
         if (!job.uniform) return multiply_into(product(0), factors, live);
         const Real* ones = static_cast<const Real*>(factors);
-        for (int r = 0; r < L::rows && r < live; ++r) fill_row<L>(job, product(r), L::first_of(dot<L>(job, current(r), ones)));
+        for (int r = 0; r < L::rows && r < live; ++r)
+            fill_row<L>(job, product(r), L::first_of(dot<L>(job, current(r), ones)));
     }
 
     // incoming[t, j] = Σᵢ alpha[t−1, i] × factor[i, j];  alpha[t, j] ∝ incoming[t, j] × exp(emission[t, j])
@@ -90,8 +93,9 @@ template <class L> class ScaledLattice {
     // By a power of two, which rounds nothing and whose logarithm is free.
     ALWAYS_INLINE void rescale(int r, const Token& token) {
         using Unsigned = typename F::Unsigned;
+        constexpr Unsigned exponent_bits = Unsigned(2 * F::bias + 1) << F::fraction_bits;
         State& state = states[r];
-        const auto power = bits_as<typename L::Bits>(L::max_across(token.top)) & Unsigned(2 * F::bias + 1) << F::fraction_bits;
+        const auto power = bits_as<typename L::Bits>(L::max_across(token.top)) & exponent_bits;
         const Vector scale = bits_as<Vector>((Unsigned(2 * F::bias) << F::fraction_bits) - power);
         EACH_VECTOR(j) L::store(current(r) + j, L::load(current(r) + j) * scale);
         state.unsure = (L::lanes_where(token.inherited > floor) ? L::max_across(token.inherited) : floor) * scale;
@@ -118,16 +122,19 @@ template <class L> class ScaledLattice {
     ALWAYS_INLINE void keep(int r, Size step, Vector peak) const {
         copy_row<L>(job, kept(r, step, kAlpha), current(r));
         copy_row<L>(job, kept(r, step, kIncoming), product(r));
-        if (job.entropy) EACH_VECTOR(j) L::store(kept(r, step, kShortfall) + j, L::max(emitted(r, step, j) - peak, L::all(-1000)));
+        if (!job.entropy) return;
+        EACH_VECTOR(j) L::store(kept(r, step, kShortfall) + j, L::max(emitted(r, step, j) - peak, L::all(-1000)));
     }
 
     ALWAYS_INLINE void finish(int r) {
         State& state = states[r];
         const auto& sequence = group.members[r];
         const Real total = L::first_of(dot<L>(job, current(r), edge(kEnd)));
-        state.doubtful |= !(total > L::first_of(state.unsure) * L::tag_count(job) && L::first_of(state.most_unsure) < 1);
+        const Real unsure = L::first_of(state.unsure) * L::tag_count(job);
+        const double ending = job.end[gold_tag(r, sequence.length - 1)] - job.end_shift;
+        state.doubtful |= !(total > unsure && L::first_of(state.most_unsure) < 1);
         state.relative_partition = log(double(total)) + double(state.exponent) * 0.6931471805599453;
-        state.log_likelihood = state.gold + (job.end[gold_tag(r, sequence.length - 1)] - job.end_shift) - state.relative_partition;
+        state.log_likelihood = state.gold + ending - state.relative_partition;
         if (L::rank()) return;
         const double shifts = job.start_shift + job.end_shift + job.step_shift * double(sequence.length - 1);
         job.doubtful[sequence.place] = state.doubtful;
@@ -210,11 +217,13 @@ template <class L> class ScaledLattice {
             return double(kept(r, step - 1, kAlpha)[from] * factor * kept(r, step, kRatio)[to]);
         };
         if (team.counts && weight != 0) count_pairs(r, weight);
-        write_posterior<L>(job, team, sequence, weight, states[r].relative_partition + states[r].surprise, marginals, pair);
+        const double entropy = states[r].relative_partition + states[r].surprise;
+        write_posterior<L>(job, team, sequence, weight, entropy, marginals, pair);
     }
 
 public:
-    ScaledLattice(const Job& job, const Team<L>& team, const Group<L, Real>& group) : job(job), team(team), group(group) {}
+    ScaledLattice(const Job& job, const Team<L>& team, const Group<L, Real>& group)
+        : job(job), team(team), group(group) {}
 
     void run() {
         forward();

@@ -97,7 +97,8 @@ template <class Real_, int vectors> struct SimdLanes {
     // A bit for each lane.
     static ALWAYS_INLINE unsigned lanes_where(Mask mask) {
 #if defined(__AVX512F__)
-        if constexpr (single) return _mm512_movepi32_mask(__m512i(mask)); else return _mm512_movepi64_mask(__m512i(mask));
+        if constexpr (single) return _mm512_movepi32_mask(__m512i(mask));
+        else return _mm512_movepi64_mask(__m512i(mask));
 #elif defined(__AVX2__)
         if constexpr (single) return _mm256_movemask_ps(Vector(mask)); else return _mm256_movemask_pd(Vector(mask));
 #elif defined(__SSE2__)
@@ -126,9 +127,12 @@ private:
     static constexpr bool single = sizeof(Real) == 4;
 
     static ALWAYS_INLINE Vector add(Vector a, Vector b) { return a + b; }
-    template <int... lane> static ALWAYS_INLINE Mask numbers(std::integer_sequence<int, lane...>) { return Mask{lane...}; }
+    template <int... lane> static ALWAYS_INLINE Mask numbers(std::integer_sequence<int, lane...>) {
+        return Mask{lane...};
+    }
 
-    template <int distance, int... lane> static ALWAYS_INLINE Vector swapped(Vector value, std::integer_sequence<int, lane...>) {
+    template <int distance, int... lane>
+    static ALWAYS_INLINE Vector swapped(Vector value, std::integer_sequence<int, lane...>) {
 #ifdef __clang__
         return __builtin_shufflevector(value, value, (lane ^ distance)...);
 #else

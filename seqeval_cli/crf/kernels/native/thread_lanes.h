@@ -40,7 +40,9 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
     static ALWAYS_INLINE Real add_beside_max(Real a, Real b) { return a + b; }
     static ALWAYS_INLINE Real at_least(Real bound, Real value) { return bound > value ? bound : value; }
 
-    static ALWAYS_INLINE unsigned lanes_where(bool holds) { return __ballot_sync(members(), holds) >> first() & all_lanes; }
+    static ALWAYS_INLINE unsigned lanes_where(bool holds) {
+        return __ballot_sync(members(), holds) >> first() & all_lanes;
+    }
 
     static ALWAYS_INLINE Real max_across(Real value) {
         UNROLL for (int distance = size / 2; distance; distance /= 2) value = max(value, swapped(value, distance));

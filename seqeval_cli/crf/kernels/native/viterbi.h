@@ -30,7 +30,9 @@ template <class L> class ViterbiTrellis {
         return following < 0 ? static_cast<const Real*>(job.edges) + width() : into(following);
     }
 
-    ALWAYS_INLINE const Real* into(Size tag) const { return static_cast<const Real*>(job.into) + tag * (job.uniform ? 0 : width()); }
+    ALWAYS_INLINE const Real* into(Size tag) const {
+        return static_cast<const Real*>(job.into) + tag * (job.uniform ? 0 : width());
+    }
 
     // best[t, j] = maxᵢ (best[t−1, i] + transition[i, j]) + emission[t, j]
     void forward() {
@@ -63,7 +65,7 @@ template <class L> class ViterbiTrellis {
         const Vector top = highest<L>(job, scores);
         for (int base = 0;; base += 64) {
             const bool last = base + 64 >= width();
-            unsigned long long found = last ? 1ULL << (L::tag_count(job) - 1) % 64 : 0;  // so that there is always a tag
+            unsigned long long found = last ? 1ULL << (L::tag_count(job) - 1) % 64 : 0;  // so that there is a tag
             UNROLL_ROW for (int j = base; j < smaller(base + 64, width()); j += L::size)
                 found |= (unsigned long long)L::lanes_where(scores(j) == top) << (j - base);
             if (found || last) return {top, base + L::lowest_bit(found)};
@@ -84,8 +86,8 @@ template <class L> class ViterbiTrellis {
                     const Choice second = choose([&](int j) {
                         return L::lane_numbers() == first.tag - j ? L::all(Real(-infinity())) : scores(j);
                     });
-                    const Turn turn = {double(L::first_of(first.score)) - double(L::first_of(second.score)), second.tag};
-                    if (L::rank() == 0) *reinterpret_cast<Turn*>(best(r, step) + width()) = turn;
+                    const double gap = double(L::first_of(first.score)) - double(L::first_of(second.score));
+                    if (L::rank() == 0) *reinterpret_cast<Turn*>(best(r, step) + width()) = {gap, second.tag};
                 }
                 onward[r] = into(first.tag);
             }
@@ -94,7 +96,8 @@ template <class L> class ViterbiTrellis {
     // One thread's work: the other paths, if any are wanted, and every path's score in float64.
     void finish(const Sequence<Real>& sequence, bool huge) const {
         auto scores_at = [&](Size step, int following) {
-            return [a = sequence.template row<Real>(step), b = leading_to(following)](int tag) { return a[tag] + b[tag]; };
+            const Real *reached = sequence.template row<Real>(step), *onward = leading_to(following);
+            return [=](int tag) { return reached[tag] + onward[tag]; };
         };
         const Size found = Ranking(job, sequence, team.scratch, width() * sizeof(Real), scores_at).find_others();
         double better = infinity(), lowest_step = 0;
@@ -108,11 +111,13 @@ template <class L> class ViterbiTrellis {
             job.path_scores[sequence.index * job.ranks + rank] = better = smaller(score, better);
         }
         huge |= larger(job.step_shift, larger(job.start_shift, job.end_shift)) >= job.moderate;
-        job.doubtful[sequence.place] = huge || smaller<double>(lowest_emission, lowest_step) <= -job.moderate || found < job.ranks;
+        huge |= smaller<double>(lowest_emission, lowest_step) <= -job.moderate;
+        job.doubtful[sequence.place] = huge || found < job.ranks;
     }
 
 public:
-    ViterbiTrellis(const Job& job, const Team<L>& team, const Group<L, Real>& group) : job(job), team(team), group(group) {}
+    ViterbiTrellis(const Job& job, const Team<L>& team, const Group<L, Real>& group)
+        : job(job), team(team), group(group) {}
 
     void run() {
         forward();
