@@ -5,7 +5,7 @@ from typing import Any
 from seqeval_cli.api import keywords
 from seqeval_cli.api.values import Values, array_source
 from seqeval_cli.jobs.einsum import run_einsum
-from seqeval_cli.jobs.product import ProductRequest
+from seqeval_cli.jobs.product_request import ProductRequest
 from seqeval_cli.jobs.product_result import EinsumResult
 
 

@@ -8,7 +8,7 @@ from seqeval_cli.api.values import Values, array_source, as_array
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
 from seqeval_cli.jobs.multi_dot import Gradients, run_multi_dot
-from seqeval_cli.jobs.product import ProductRequest
+from seqeval_cli.jobs.product_request import ProductRequest
 from seqeval_cli.jobs.product_result import MultiDotResult
 from seqeval_cli.tensors.views import Ragged
 

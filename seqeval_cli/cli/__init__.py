@@ -1,5 +1,6 @@
 """The commands: parse, call a job, print."""
 
+import gc
 import importlib
 import os
 import signal
@@ -54,6 +55,7 @@ class _WithoutPandas:
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     if not any(word.startswith("--scheduler") for word in arguments):
         sys.meta_path.insert(0, _WithoutPandas)
     if not set(arguments[:1]) & set(_MATRIX_COMMANDS):

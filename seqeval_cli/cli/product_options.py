@@ -8,7 +8,8 @@ from seqeval_cli.errors import warn
 
 if TYPE_CHECKING:
     from seqeval_cli.cli.invocation import Invocation
-    from seqeval_cli.jobs.product import Output, ProductRequest
+    from seqeval_cli.jobs.product import Output
+    from seqeval_cli.jobs.product_request import ProductRequest
 
 Operands = Annotated[list[str], argument("SOURCE...", "PATH[:NAME] of each operand: an array or a table's column.")]
 
@@ -32,7 +33,7 @@ class ProductOptions:
     explain: Annotated[bool, option(OUTPUT, "--explain", help="Print the plan, and compute nothing.")] = False
 
     def request(self, run: "Invocation", operands: list[str]) -> "ProductRequest":
-        from seqeval_cli.jobs.product import ProductRequest
+        from seqeval_cli.jobs.product_request import ProductRequest
 
         sources = [run.source(f"x{number}", operand) for number, operand in enumerate(operands)]
         reading = run.reading(Cutting(self.lod, self.lengths, None, self.group_by, self.encoding))

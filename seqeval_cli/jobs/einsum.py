@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from seqeval_cli.jobs.product import Output, ProductRequest, run_product
+from seqeval_cli.jobs.product import Output, run_product
+from seqeval_cli.jobs.product_request import ProductRequest
 from seqeval_cli.jobs.product_result import EinsumResult
 from seqeval_cli.jobs.settings import Settings
 from seqeval_cli.tensors.einsum_plan import plan_einsum

@@ -9,7 +9,8 @@ from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensors
 from seqeval_cli.jobs.operands import Factor
-from seqeval_cli.jobs.product import Output, ProductRequest, computed, run_product
+from seqeval_cli.jobs.product import Output, computed, run_product
+from seqeval_cli.jobs.product_request import ProductRequest
 from seqeval_cli.jobs.product_result import MultiDotResult
 from seqeval_cli.jobs.settings import Settings
 from seqeval_cli.sequences import Array

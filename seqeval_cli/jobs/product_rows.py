@@ -1,24 +1,31 @@
 """A product with a row for each token or for each row of a table, written beside the input's other columns."""
 
 import math
-from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.writers.rows import Rows, Writer
 from seqeval_cli.jobs.batches import Batch
+from seqeval_cli.jobs.fold import fold
+from seqeval_cli.jobs.folders import Folder
+from seqeval_cli.jobs.inputs import Input, Inputs
 from seqeval_cli.jobs.job import Job
+from seqeval_cli.jobs.outputs import wants_tables
+from seqeval_cli.jobs.product_request import ProductRequest
 from seqeval_cli.jobs.product_result import SHOWN
+from seqeval_cli.jobs.settings import Settings, require_memory
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import converted
-from seqeval_cli.tensors.operands import Shape
-from seqeval_cli.tensors.per_token import PerToken
+from seqeval_cli.tensors.arithmetic import DType, bytes_needed, converted
+from seqeval_cli.tensors.operands import Operand, Shape
+from seqeval_cli.tensors.per_token import PerToken, per_token
+from seqeval_cli.tensors.products import Product
 
 
 @dataclass(frozen=True)
@@ -77,15 +84,52 @@ def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> A
     return converted(values, dtype, role)
 
 
-def write_beside_rows(
-    writer: Writer, column: str, value: Array, source: Source, options: ReadOptions, consumed: Container[str | None]
-) -> None:
-    """Where a column of numbers or of vectors leads the result."""
-    from seqeval_cli.files.table_columns import column_batches
-    from seqeval_cli.files.writers.arrow import usual_table
+def streamed(
+    request: ProductRequest,
+    operands: Sequence[Operand],
+    product: Product,
+    dtype: DType,
+    settings: Settings,
+    output: Writer | Folder | None,
+) -> tuple[Product, DType, Array | None]:
+    factors, leading = request.factors, product.leading
+    # Costed for the fewest tokens that keep their axis, so that the job is the same however many shards there are.
+    small = product.with_rows(2)
+    constants = {number: factor for number, factor in enumerate(factors) if number not in leading}
+    needed = bytes_needed([factor.operand for factor in constants.values()], small.peak, dtype)
+    require_memory(needed, settings.max_memory, "This product", "--explain shows its steps.")
+    arrays = {number: factor.read(dtype) for number, factor in constants.items()}
+    function = per_token(small.steps, arrays, product.plan.shape[1:], dtype, settings.device)
+    shapes = tuple((number, operands[number].shape[1:]) for number in leading)
+    peak = max((product.with_rows(2**30).peak - small.peak) >> 30, math.prod(function.shape))
+    outputs = {} if output is None else {"output": output}
+    inputs = Inputs(
+        tuple(Input(f"operand {number}", Kind.NUMBERS, factors[number].source) for number in leading),
+        request.reading if 0 in leading else replace(request.reading, lod=None, lengths=None),
+        carry=wants_tables(outputs),
+        growth=max(1, peak // max(1, sum(math.prod(shape) for _, shape in shapes))),
+    )
+    total = fold(TokenProduct(request.column, function, shapes, peak), inputs, settings, outputs)
+    return product.with_rows(total.tokens), dtype, total.value
 
-    start = 0
-    for batch in column_batches(source, options):
-        carried = usual_table(batch, [name for name in batch.schema.names if name not in consumed])
-        writer.write(Rows({column: value[start : start + len(batch)]}, column, carried))
-        start += len(batch)
+
+def write_table(request: ProductRequest, product: Product, value: Array, settings: Settings, writer: Writer) -> None:
+    """A result that was computed whole: a row for each sequence if it has them, and otherwise along its first axis."""
+    column, factors = request.column, request.factors
+    if (owner := request.owner(product)) is not None:
+        columns = [Input("result", Kind.NUMBERS, Source(str(request.sources[owner]), values=value))]
+        if factors[owner].has_sequences:
+            columns.append(Input(f"operand {owner}", Kind.NUMBERS, factors[owner].source))
+        reading = replace(request.reading, lod=None, lengths=None) if owner else request.reading
+        fold(TokenProduct(column), Inputs(tuple(columns), reading, carry=True), settings, {"output": writer})
+    elif tables := [factors[number].source for number in product.leading if factors[number].source.is_table]:
+        from seqeval_cli.files.table_columns import column_batches
+        from seqeval_cli.files.writers.arrow import usual_table
+
+        start, consumed = 0, {one.source.name for one in factors if one.source.shards == tables[0].shards}
+        for batch in column_batches(replace(tables[0], name=None), request.reading.options):
+            carried = usual_table(batch, [name for name in batch.schema.names if name not in consumed])
+            writer.write(Rows({column: value[start : start + len(batch)]}, column, carried))
+            start += len(batch)
+    else:
+        writer.write(Rows({column: np.atleast_1d(value)}, column))
