@@ -61,8 +61,8 @@ def one_batch(tag_count: int, dtype: str = "float32") -> Tagged:
 
 def against_peers() -> Iterator[Row]:
     square, large = np.random.default_rng(0).random((1536, 1536), np.float32), np.ones(1 << 26, np.float32)
-    peak_flops = 2 * len(square) ** 3 / seconds(lambda: square @ square)
-    peak_bytes = large.nbytes / seconds(large.max)
+    peak_flops = 2 * len(square) ** 3 / seconds(lambda: square @ square, patience=4)
+    peak_bytes = large.nbytes / seconds(large.max, patience=2)
     del large
     yield Row(
         "The core's peaks: a matrix product, a scan of memory",
