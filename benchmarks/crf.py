@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.corpora import emissions_parquet, flat_arrays, scratch, transitions_npy
 from benchmarks.harness import Row
 from benchmarks.processes import Measured, measure, memory_row, ours, script, side_by_side
+from benchmarks.taggers import tag_names
 
 # Batches of similar lengths, so that little is padding.
 BATCHES = """
@@ -81,3 +82,11 @@ def rows() -> Iterator[Row]:
     assert np.mean(np.load(outputs[0]) != np.load(outputs[1])) < 1e-5  # near-ties round differently
     yield Row("crf-decode, 8M tokens of .npy, K = 9", str(found), f"Paddle, {peer}", peer.seconds / found.seconds, 5)
     yield memory_row("Memory, 80M against 8M tokens", measure(decoding(80)), found)
+
+    for tag_count in (9, 37):
+        emissions, _, lod = flat_arrays(tag_count, 2)
+        model = ("--transitions", transitions_npy(tag_count), "--tags", ",".join(tag_names(tag_count)))
+        plain = ours("crf-decode", emissions, "--lod", lod, *model, "-o", scratch() / "pred.parquet")
+        sure, usual = side_by_side([*plain, "--confidence", "--chunks", str(scratch() / "chunks.parquet")], plain)
+        case = f"With `--confidence --chunks`, 2M tokens, K = {tag_count}"
+        yield Row(case, str(sure), f"without, {usual}", sure.seconds / usual.seconds, 5, at_most=True)
