@@ -56,6 +56,7 @@ class _WithoutPandas:
 def main() -> NoReturn:
     arguments = sys.argv[1:]
     gc.set_threshold(5_000)  # imports leave no garbage; any higher, and the footers of many shards pile up
+    bytes(30 << 20)  # once glibc has freed so large a block, it keeps each batch's memory for the next
     if not any(word.startswith("--scheduler") for word in arguments):
         sys.meta_path.insert(0, _WithoutPandas)
     if not set(arguments[:1]) & set(_MATRIX_COMMANDS):

@@ -1,8 +1,10 @@
 """Working ahead in parallel, while results come in the order of their inputs."""
 
 import contextvars
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -40,10 +42,27 @@ def on_threads(
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    pool = ThreadPoolExecutor(threads)
+    remaining, turn, over = iter(items), threading.Event(), threading.Event()
+    turn.set()
+
+    # Each thread takes its own item, in turn, so that what it reads lies in the cache of the core that uses it.
+    def work(own: threading.Event, following: threading.Event) -> list[Value]:
+        own.wait()
+        try:
+            taken = [] if over.is_set() else list(islice(remaining, 1))
+        finally:
+            following.set()
+        return list(map(function, taken))
+
+    pool, pending = ThreadPoolExecutor(threads), deque[Callable[[], list[Value]]]()
     try:
-        yield from ahead(
-            lambda item: pool.submit(contextvars.copy_context().run, function, item).result, items, threads + slack
-        )
+        while True:
+            while len(pending) < threads + slack:
+                own, turn = turn, threading.Event()
+                pending.append(pool.submit(contextvars.copy_context().run, work, own, turn).result)
+            if not (done := pending.popleft()()):
+                return
+            yield done.pop()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait for a long sequence
+        over.set()  # not by cancelling, which could leave a thread waiting for its turn
+        pool.shutdown(wait=False)  # so that Ctrl-C does not wait for a long sequence

@@ -68,7 +68,7 @@ class Comparison(Record):
 def compare_tensors(
     x: Tensor, y: Tensor, rules: Rules, device: Device, mapper: Mapper = map, block: int | None = None
 ) -> Comparison:
-    """`mapper` may spread the blocks over threads. The reading stays on this one, and in order."""
+    """`mapper` may spread the blocks over threads. It must take them one at a time, and in order."""
     pairing = pair_axes(x.shape, y.shape, rules.axis, rules.broadcast, rules.squeeze)
     if isinstance(pairing, str):
         return Comparison(False, reason=pairing)
