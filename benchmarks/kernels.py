@@ -1,4 +1,4 @@
-"""The CRF kernels on one core, beside pytorch-crf and Paddle: `python -m benchmarks.kernels`.
+"""The CRF kernels on one core, beside pytorch-crf and Paddle.
 
 Ours are timed through `score` and `decode`, checks and allocation included, on batches of the size that commands use.
 The peers get their input sorted and padded for free, at the best of several batch sizes.
@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.crf_peers import paddle_decode, pytorch_backward, pytorch_forward
-from benchmarks.harness import Row, best_time, print_table
+from benchmarks.harness import Row, best_time
 from benchmarks.taggers import TAG_COUNTS, Tagged, run_all, sentence_lengths, shown, tag_names, tagged
 from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.crf.constraints import constrain
@@ -156,7 +156,3 @@ def rows() -> Iterator[Row]:
         yield from decoding_options()
         yield from cliffs()
         yield from two_threads()
-
-
-if __name__ == "__main__":
-    print_table(rows())
