@@ -55,8 +55,9 @@ SIZES = (128, 512, 2048)
 
 
 def _against_best(command: list[str], peer: str, *arguments: object) -> tuple[Measured, Measured]:
-    found, *peers = side_by_side(command, *(script(BATCHES + peer, size, *arguments) for size in SIZES), patience=2.5)
-    return found, min(peers, key=lambda run: run.seconds)
+    turns = [side_by_side(command, script(BATCHES + peer, size, *arguments), repeats=3, patience=2.5) for size in SIZES]
+    found, best = (min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True))
+    return found, best
 
 
 def rows() -> Iterator[Row]:
