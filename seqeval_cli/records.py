@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from seqeval_cli import __version__
+
 NULLABLE = {"nullable": True}  # field metadata: None is written as null, where otherwise the key is left out
 HIDDEN = {"hidden": True}  # field metadata: an attribute for tables or Python callers, but no JSON key
 
@@ -45,6 +47,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def headed(command: str, device: object, inputs: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]:
+    """A result, after the keys with which every line of JSON starts."""
+    return {"command": command, "version": __version__, "device": str(device), "inputs": inputs, **result}
 
 
 def json_line(result: Mapping[str, Any]) -> str:

@@ -63,5 +63,13 @@ class Sequences:
         return replace(self, values=self.values[offsets[0] : offsets[-1]], offsets=offsets - offsets[0])
 
 
+def coded(values: Array, offsets: Indices) -> Sequences:
+    """Numbers as they are, and NumPy's strings as codes with names."""
+    if values.dtype.kind != "U":
+        return Sequences(values, offsets)
+    names, codes = np.unique(values, return_inverse=True)
+    return Sequences(codes, offsets, tuple(names.tolist()))
+
+
 class NamedIds(Sequences):
     """Ids that a caller gave with their names, as opposed to strings that we numbered."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
-from seqeval_cli.sequences import Array, NamedIds, Sequences, offsets_of
+from seqeval_cli.sequences import Array, NamedIds, Sequences, coded, offsets_of
 
 Values: TypeAlias = Any  # nested lists, or whatever NumPy makes an array of
 
@@ -90,11 +90,7 @@ def as_sequences(name: str, rows: list[Any]) -> Sequences:
         filled = [array for array in arrays if len(array)] or arrays[:1]
         if len({(array.shape[1:], array.dtype.kind == "U") for array in filled}) > 1:
             raise Trouble(f"The sequences of {name} do not all hold the same kind of token.")
-        values, offsets = np.concatenate(filled), offsets_of(np.array([len(array) for array in arrays]))
-        if values.dtype.kind != "U":
-            return Sequences(values, offsets)
-        names, codes = np.unique(values, return_inverse=True)
-        return Sequences(codes, offsets, tuple(names.tolist()))
+        return coded(np.concatenate(filled), offsets_of(np.array([len(array) for array in arrays])))
     from seqeval_cli.files.columns import to_sequences
 
     try:

@@ -107,7 +107,7 @@ def command(
 ) -> int:
     """Precision, recall and F1 of predicted chunks against gold."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
-    from seqeval_cli.files.writers import TABLES
+    from seqeval_cli.files.formats import TABLES
     from seqeval_cli.jobs.chunk_eval_request import run_chunk_eval
     from seqeval_cli.jobs.chunk_eval_result import summary_of
     from seqeval_cli.reports.chunk_eval import chunk_sections, conlleval_text

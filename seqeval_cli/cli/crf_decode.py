@@ -45,7 +45,8 @@ def command(
     """The best tag sequences under a linear-chain CRF, and how sure it is of them."""
     from seqeval_cli.cli.invocation import Invocation
     from seqeval_cli.errors import warn
-    from seqeval_cli.files.writers import ARRAY_OR_TABLE, CONLL, TABLES
+    from seqeval_cli.files.formats import TABLES
+    from seqeval_cli.files.writers import ARRAY_OR_TABLE, CONLL
     from seqeval_cli.jobs.crf_decode import run_crf_decode
     from seqeval_cli.jobs.outputs import Collected, wants_tables
     from seqeval_cli.reports.crf import decode_sections

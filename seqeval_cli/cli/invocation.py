@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from seqeval_cli import __version__
 from seqeval_cli.cli.failures import say
 from seqeval_cli.cli.options import Common, Cutting, Labelling, Sharding
 from seqeval_cli.errors import Trouble
@@ -22,7 +21,7 @@ from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.jobs.inputs import Reading
 from seqeval_cli.jobs.overlap import require_apart
 from seqeval_cli.jobs.settings import settings_for
-from seqeval_cli.records import json_line
+from seqeval_cli.records import headed, json_line
 from seqeval_cli.reports.gates import Verdict, gate_section, judge, parse_gates
 from seqeval_cli.reports.sections import Section
 
@@ -170,8 +169,7 @@ class Invocation(ExitStack):
         return int(differs or bool(failed))
 
     def _line(self, result: Result, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        device = str(self.settings.device)
-        return {"command": self.command, "version": __version__, "device": device, "inputs": inputs, **result}
+        return headed(self.command, self.settings.device, inputs, result)
 
     def _claim(self, path: str) -> None:
         self._targets.append(path)

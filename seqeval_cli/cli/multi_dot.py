@@ -33,7 +33,7 @@ def command(
 ) -> int:
     """Multiply a chain of matrices in the cheapest order, with two orders of gradient."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
-    from seqeval_cli.files.writers import ARCHIVES
+    from seqeval_cli.files.formats import ARCHIVES
     from seqeval_cli.files.writers.rows import Rows, Writer
     from seqeval_cli.jobs.multi_dot import Gradients, run_multi_dot
     from seqeval_cli.reports.products import multi_dot_sections

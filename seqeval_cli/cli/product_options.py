@@ -41,7 +41,8 @@ class ProductOptions:
 
     def target(self, run: "Invocation", path: str | None, formats: tuple[str, ...] | None = None) -> "Output":
         from seqeval_cli.cli.invocation import is_folder
-        from seqeval_cli.files.writers import ARCHIVES, ARRAY_OR_TABLE
+        from seqeval_cli.files.formats import ARCHIVES
+        from seqeval_cli.files.writers import ARRAY_OR_TABLE
 
         if path is not None and self.explain:
             warn(f"--explain computes nothing, so {path} is not written.")

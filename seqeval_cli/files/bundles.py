@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.parquet import leaves_of
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import Bundle, read_small
 from seqeval_cli.files.table import Table, evened
@@ -41,9 +42,7 @@ class BundleTable(Table):
         return evened(table.to_batches(), self.options.batch_bytes)
 
     def _tables(self, columns: Sequence[str], tags: Collection[str]) -> Iterator[Any]:
-        layout, owners = self._first.metadata.schema, [path[0] for path in self._first.column_paths]
-        leaves = [leaf for column in columns for leaf, owner in enumerate(owners) if owner == column]
-        coded = [leaf for leaf in leaves if owners[leaf] in tags and layout.column(leaf).physical_type == "BYTE_ARRAY"]
+        layout, (leaves, coded) = self._first.metadata.schema, leaves_of(self._first, columns, tags)
         room = 8 * self.options.batch_bytes
         for member in self._members:
             reader = _opened(member, coded)

@@ -7,7 +7,8 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.storage import File
 
-ARRAYS = (".npy", ".npz", ".safetensors")
+ARCHIVES = (".npz", ".safetensors")
+ARRAYS = (".npy", *ARCHIVES)
 TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")
 
 # The first of each wins outright.

@@ -20,14 +20,12 @@ class ParquetTable(Table):
         super().__init__(file, options)
         with self._reading():
             self._source = file.open_arrow()
-            self._small = self._source.size() <= 1 << 16  # no more than is read to find the footer
-            if self._small:
+            if self._source.size() <= 1 << 16:  # no more than is read to find the footer
                 with self._source as source:
                     self._source = pa.BufferReader(source.read_buffer())
             self._reader = self._open()
             self._footer = self._reader.metadata
             self._schema = self._reader.schema_arrow
-            self._leaves = [path[0] for path in self._reader.column_paths]  # the column of each
             self.rows = self._footer.num_rows
             self.metadata = (self._schema.metadata or {}).get(b"huggingface")
 
@@ -51,9 +49,8 @@ class ParquetTable(Table):
         return reader
 
     def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[Any]:
-        leaves = [leaf for column in columns for leaf, owner in enumerate(self._leaves) if owner == column]
+        leaves, coded = leaves_of(self._reader, columns, tags)
         described = {leaf: self._footer.schema.column(leaf).physical_type for leaf in leaves}
-        coded = [leaf for leaf in leaves if self._leaves[leaf] in tags and described[leaf] == "BYTE_ARRAY"]
         reader = self._open(metadata=self._footer, read_dictionary=coded) if coded else self._reader
         for index in range(self._footer.num_row_groups):
             group = self._footer.row_group(index)
@@ -67,6 +64,14 @@ class ParquetTable(Table):
                 batches = reader.iter_batches(rows, [index], leaves, threads)
                 yield from skipping(_checked(batches, group.num_rows), skip)
             skip = max(0, skip - group.num_rows)
+
+
+def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tuple[list[int], list[int]]:
+    """The leaves that store these columns, and those of them that are tags to be read as dictionaries."""
+    layout, owners = reader.metadata.schema, [path[0] for path in reader.column_paths]
+    leaves = [leaf for column in columns for leaf, owner in enumerate(owners) if owner == column]
+    coded = [leaf for leaf in leaves if owners[leaf] in tags and layout.column(leaf).physical_type == "BYTE_ARRAY"]
+    return leaves, coded
 
 
 def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:

@@ -18,6 +18,9 @@ class Kind(Enum):
     FIELD = auto()  # one value per sequence, as an Arrow array: an id, a domain, a weight
 
 
+TAGS = (Kind.GOLD, Kind.PRED)
+
+
 @dataclass(frozen=True)
 class Wanted:
     role: str  # its key in the piece: "gold", "pred", "baseline", "id", ...

@@ -14,11 +14,10 @@ from seqeval_cli.files.columns import as_lists, class_labels, is_text, nesting, 
 from seqeval_cli.files.formats import find_name, records_hint
 from seqeval_cli.files.grouping import grouped
 from seqeval_cli.files.nesting import first_null
-from seqeval_cli.files.pieces import Kind, Piece, Wanted
+from seqeval_cli.files.pieces import TAGS, Kind, Piece, Wanted
 from seqeval_cli.files.table import Table
 from seqeval_cli.sequences import MISSING, Sequences, trouble_at
 
-_TAGS = (Kind.GOLD, Kind.PRED)
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
 _EXPECTED = {
     Kind.GOLD: "a list of tags",
@@ -43,8 +42,8 @@ class _Choice:
 
     def batches(self, skip: int = 0) -> Iterator[Any]:
         columns = list(dict.fromkeys([*(self.carried or ()), *self.roles.values(), *self.keys]))
-        text = [*self.named(*_TAGS, Kind.TEXT), *(key for key in self.keys if key not in self.named(Kind.FIELD))]
-        tags = [column for column in self.named(*_TAGS) if column not in (self.carried or ())]
+        text = [*self.named(*TAGS, Kind.TEXT), *(key for key in self.keys if key not in self.named(Kind.FIELD))]
+        tags = [column for column in self.named(*TAGS) if column not in (self.carried or ())]
         return self.table.batches(columns or self.table.columns[:1], tags=tags, text=text, skip=skip)
 
 
@@ -73,7 +72,7 @@ def _fits(kind: Kind, depth: int, element: Any) -> bool:
 
 def _shape(table: Table, wanted: Wanted, column: str) -> tuple[int, Any]:
     try:
-        return nesting(table.type_of(column, wanted.kind in (*_TAGS, Kind.TEXT)))
+        return nesting(table.type_of(column, wanted.kind in (*TAGS, Kind.TEXT)))
     except Trouble:
         if wanted.kind is Kind.TEXT and not wanted.required:  # it only illustrates
             return -2, pa.null()
@@ -103,7 +102,7 @@ def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
             hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
         elif pa.types.is_struct(element) or depth > 1:
             hint += records_hint(label)
-        kind = table.type_of(roles[one], one.kind in _TAGS)
+        kind = table.type_of(roles[one], one.kind in TAGS)
         raise Trouble(f"column {roles[one]!r} holds {kind!s:.80}, not {_EXPECTED[one.kind]} for each sequence.", hint)
 
     consumed = [column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"]
@@ -164,7 +163,7 @@ def _chained(choice: _Choice, others: Iterator[_Choice], skip: int) -> Iterator[
 
 
 def _suggests_padding(choice: _Choice) -> bool:
-    types = [choice.table.type_of(name, True) for name in choice.named(*_TAGS) if not choice.keys]
+    types = [choice.table.type_of(name, True) for name in choice.named(*TAGS) if not choice.keys]
     fixed = any(isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType) for kind in types)
     return fixed or any(name.lower().endswith("mask") for name in choice.table.columns)
 
@@ -214,7 +213,7 @@ def _text(column: Any) -> Any:
 
 def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None) -> Sequences:
     values = column.values
-    if kind in _TAGS and values.ndim == 1 and values.dtype.kind == "f":  # pandas makes floats of ids beside a null
+    if kind in TAGS and values.ndim == 1 and values.dtype.kind == "f":  # pandas makes floats of ids beside a null
         gaps = np.isnan(values)
         if len(odd := np.flatnonzero(~gaps & ((values != np.rint(values)) | (np.abs(values) >= np.float32(2**31))))):
             raise trouble_at(column.offsets, int(odd[0]), kind.name.lower(), f"has {values[odd[0]]}, which is no id.")
@@ -223,7 +222,7 @@ def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None) -> S
         values = np.empty((len(values), 0), np.float32)
     elif kind is Kind.EMISSIONS and values.dtype.kind != "f":  # as JSON writes whole numbers
         values = np.where(values == MISSING, np.nan, values)
-    return Sequences(values, column.offsets, labels if kind in _TAGS and values.ndim == 1 else None)
+    return Sequences(values, column.offsets, labels if kind in TAGS and values.ndim == 1 else None)
 
 
 def _of_one_width(pieces: Iterator[Piece]) -> Iterator[Piece]:

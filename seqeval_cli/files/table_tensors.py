@@ -22,14 +22,12 @@ Batches = Callable[[str | None], Iterable[Any]]  # record batches of the column 
 @dataclass
 class _Survey:
     column: str
-    rows: int = 0
     values: int = 0
     nulls: int = 0
     levels: list[list[Array]] = field(default_factory=list)
     dtypes: set[np.dtype[Any]] = field(default_factory=set)
 
-    def add(self, leaf: Leaf, rows: int) -> None:
-        self.rows += rows
+    def add(self, leaf: Leaf) -> None:
         self.values += len(leaf.values)
         self.nulls += leaf.values.null_count
         if not pa.types.is_null(leaf.values.type) and len(leaf.values):
@@ -93,7 +91,7 @@ def table_tensors(label: str, batches: Batches, name: str | None = None) -> dict
         if len({leaf.name for _, leaf in found}) < len(found):
             raise Trouble("has two columns of one name.", "Give each a name of its own.", file=label)
         for column, leaf in found:
-            surveys.setdefault(leaf.name, _Survey(column)).add(leaf, len(batch))
+            surveys.setdefault(leaf.name, _Survey(column)).add(leaf)
         rows, size = rows + len(batch), size + batch.get_total_buffer_size()
         kept = [*kept, {leaf.name: leaf.values for _, leaf in found}] if size <= _KEPT_BYTES else []
 

@@ -9,15 +9,13 @@ from seqeval_cli.files.arrays import open_array, open_arrays
 from seqeval_cli.files.formats import listed
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
-from seqeval_cli.sequences import Array, Sequences, offsets_of
+from seqeval_cli.sequences import Array, offsets_of
 from seqeval_cli.tensors.operands import Box, Tensor
 from seqeval_cli.tensors.views import Ragged, joined
 
 
 def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, Ragged]:
     """The one tensor that the source names, or else all that it holds, by name."""
-    if isinstance(source.values, Sequences):
-        return Ragged(source.values.values, source.values.offsets)
     if source.values is not None:
         return source.values if isinstance(source.values, Ragged | Mapping) else Ragged(source.values)
     if source.is_table:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.pieces import Kind
+from seqeval_cli.files.pieces import TAGS
 from seqeval_cli.files.writers.rows import Layout, Rows
 from seqeval_cli.jobs.agreement import text_of
 from seqeval_cli.jobs.fragments import Fragment, placing
@@ -96,7 +96,7 @@ def assemble(fragments: Sequence[Fragment], plan: Plan) -> Batch:
     for fragment in fragments:
         with placing([fragment]):
             named.append(named_columns(fragment, plan))
-    tagged = [(own, role) for own in named for role in reversed(own) if plan.kinds[role] in (Kind.GOLD, Kind.PRED)]
+    tagged = [(own, role) for own in named for role in reversed(own) if plan.kinds[role] in TAGS]
     for (own, role), column in zip(tagged, with_shared_names([own[role] for own, role in tagged]), strict=True):
         own[role] = column
     offsets = fragments[0].offsets

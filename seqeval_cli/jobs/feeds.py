@@ -15,7 +15,7 @@ from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.jobs.settings import require_memory
-from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences
+from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences, coded
 
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
@@ -78,10 +78,8 @@ class Feed:
         return _lengths_from_offsets(pieces) if self.role == "lod" else pieces
 
     def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
-        column, spelled = Sequences(values, offsets), frozenset[str]()
-        if values.dtype.kind == "U":
-            names, codes = np.unique(values, return_inverse=True)
-            column, spelled = Sequences(codes, offsets, tuple(names.tolist())), frozenset([self.role])
+        column = coded(values, offsets)
+        spelled = frozenset([] if column.names is None else [self.role])
         return Piece(label, first, len(column), {self.role: column}, spelled)
 
     def read(self, array: Any, start: int, stop: int) -> Array:

@@ -15,7 +15,6 @@ class Input:
     source: Source  # inputs that share one Source object are columns of one file
     tags: tuple[str, ...] | None = None  # names for its ids, where the file has none
     required: bool = True
-    padded: bool = False  # Kind.NUMBERS alone, whose rank does not tell: an array is [sequences, steps, ...]
 
 
 @dataclass(frozen=True)

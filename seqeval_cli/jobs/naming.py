@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.pieces import Kind
+from seqeval_cli.files.pieces import TAGS, Kind
 from seqeval_cli.jobs.fragments import Fragment, first_of
 from seqeval_cli.jobs.plan import Plan
 from seqeval_cli.jobs.selection import spelled_id
@@ -26,7 +26,7 @@ def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
             if role in spelled or column.values.dtype.kind not in "fiuV":
                 raise Trouble("emissions must be real numbers.", role=role)
             columns[role] = replace(column, names=given)
-        elif kind in (Kind.GOLD, Kind.PRED):
+        elif kind in TAGS:
             if role in spelled:
                 _warn_of_joined_tags(column, role)
                 columns[role] = _from_strings(_checked(column, role), given, role, plan.named)

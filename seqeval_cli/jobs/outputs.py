@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.files.writers import CONLL, TABLES, format_of
+from seqeval_cli.files.formats import TABLES
+from seqeval_cli.files.writers import CONLL, format_of
 from seqeval_cli.files.writers.rows import Rows, Writer
 from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.sequences import Sequences

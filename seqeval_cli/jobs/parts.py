@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
 
-from seqeval_cli import __version__
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, listening, warn
 from seqeval_cli.files.writers import open_writer
@@ -20,7 +19,7 @@ from seqeval_cli.jobs.partition import Part
 from seqeval_cli.jobs.plan import Plan
 from seqeval_cli.jobs.settings import require_memory
 from seqeval_cli.jobs.threads import on_threads
-from seqeval_cli.records import json_line
+from seqeval_cli.records import headed, json_line
 
 if TYPE_CHECKING:
     from seqeval_cli.jobs.resume import Ledger, Records
@@ -182,5 +181,4 @@ def shard_result(work: Work[Any], part: Part, total: Any) -> bytes:
     }
     with listening(lambda _: None):  # what is worth a warning in the whole is none in one shard
         figures = work.job.result(total)
-    heading = {"command": work.job.command, "version": __version__, "device": str(work.device), "inputs": inputs}
-    return json_line({**heading, **figures}).encode()
+    return json_line(headed(work.job.command, work.device, inputs, figures)).encode()

@@ -138,7 +138,7 @@ def _token_feed(column: Input) -> Feed:
     if column.kind is Kind.EMISSIONS or (column.kind is Kind.PRED and floating):
         forms, expected = {2: Form.FLAT, 3: Form.PADDED}, "floats are scores: [tokens, K] or [sequences, steps, K]"
     elif column.kind is Kind.NUMBERS and column.role != "mask":
-        forms, expected = {len(shape): Form.PADDED if column.padded else Form.FLAT}, ""
+        forms, expected = {len(shape): Form.FLAT}, ""
     else:
         forms, expected = {1: Form.FLAT, 2: Form.PADDED}, f"{column.role} is [tokens] or [sequences, steps]"
         shape = shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.writers import ARCHIVES, TABLES
+from seqeval_cli.files.formats import ARCHIVES, TABLES
 from seqeval_cli.files.writers.rows import Rows, Writer
 from seqeval_cli.jobs.folders import Folder
 from seqeval_cli.jobs.operands import Factor

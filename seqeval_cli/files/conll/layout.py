@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.conll.lines import Lines, split_lines
 from seqeval_cli.files.formats import USUAL_KINDS, find_name
-from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
+from seqeval_cli.files.pieces import TAGS, Kind, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.text import line_blocks
 
@@ -81,7 +81,7 @@ class Layout:
         found = {one: self._named(one) for one in wanted}
         chosen = {one: column for one, column in found.items() if column is not None}
         unnamed = [one for one in wanted if one not in chosen and one.name is None]
-        tags = [one for one in unnamed if one.kind in (Kind.GOLD, Kind.PRED)]
+        tags = [one for one in unnamed if one.kind in TAGS]
         both = len({one.kind for one in wanted if one.name is None} & {Kind.GOLD, Kind.PRED}) == 2
         for one in tags:
             chosen[one] = self.width - 1 - (both and one.kind is Kind.GOLD)

@@ -12,13 +12,12 @@ from seqeval_cli.files.columns import as_lists, from_numpy, to_numpy
 from seqeval_cli.files.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
 from seqeval_cli.files.conll.lines import Lines, bare, split_lines
 from seqeval_cli.files.grouping import beginnings, one_per_sequence, whole_sequences
-from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.pieces import TAGS, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.text import line_blocks
 from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences
 
 _BLOCK = 1 << 19  # characters; the positions found in one still fit the processor's cache
-_TAGS = (Kind.GOLD, Kind.PRED)
 
 
 @dataclass
@@ -117,15 +116,15 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
         layout.warn_of_key()
     words = Wanted("", Kind.TEXT, required=False)
     chosen = layout.choose([*wanted, *[words] * carry])
-    vocabularies = {column: _Vocabulary(column) for one, column in chosen.items() if one.kind in _TAGS}
-    strings = {column for one, column in chosen.items() if one.kind not in _TAGS}
+    vocabularies = {column: _Vocabulary(column) for one, column in chosen.items() if one.kind in TAGS}
+    strings = {column for one, column in chosen.items() if one.kind not in TAGS}
     batches = token_batches(file, options, layout, list(vocabularies.values()), strings)
     first = 0
     for batch, offsets in whole_sequences(batches, options.batch_bytes, options.max_memory):
         lines = Sequences(to_numpy(batch["line"]), offsets)
         tokens, fields = {}, {}
         for one, column in chosen.items():
-            if one.kind in _TAGS:
+            if one.kind in TAGS:
                 names = tuple(vocabularies[column].codes)
                 tokens[one.role] = Sequences(to_numpy(batch[f"tag {column}"]), offsets, names)
             elif one.kind is Kind.TEXT:
@@ -136,7 +135,7 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
                 tokens[one.role] = Sequences(_numbers(batch[f"string {column}"], column, one.kind), offsets)
         text = fields.pop(words.role, None)
         carried = None if text is None else pa.RecordBatch.from_arrays([text], ["tokens"])
-        spelled = frozenset(one.role for one in chosen if one.kind in _TAGS)
+        spelled = frozenset(one.role for one in chosen if one.kind in TAGS)
         yield Piece(file.label, first, len(lines), tokens, spelled, fields, carried, lines)
         first += len(lines)
     if layout.header and vocabularies and all(layout.header[at] in own.codes for at, own in vocabularies.items()):

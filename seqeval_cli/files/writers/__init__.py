@@ -1,12 +1,11 @@
 """Writers of rows, chosen by extension."""
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import ARCHIVES, TABLES
 from seqeval_cli.files.writers.rows import Writer
 from seqeval_cli.files.writers.staging import Staged
 
-TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")
 ARRAY_OR_TABLE = (".npy", *TABLES)
-ARCHIVES = (".npz", ".safetensors")
 CONLL = "CoNLL"  # any extension that means nothing else
 _UNWRITTEN = (".pt", ".pth", ".pkl", ".pdparams", ".md", ".html", ".xlsx")
 
