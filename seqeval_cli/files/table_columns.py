@@ -64,7 +64,8 @@ def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> It
     constants = {key: value for key, value in shard.partitions if key not in table.columns and name in (None, key)}
     if len(set(table.columns)) < len(table.columns) and name is None:
         raise Trouble("has two columns of one name.", "Give each a name of its own.", file=table.file.label)
-    chosen = table.columns if name is None else [name if constants else _column(table, name)]
+    # The schema's names, since a key of JSON may first appear far into the file.
+    chosen = table.schema.names if name is None else [name if constants else _column(table, name)]
     chosen = list(dict.fromkeys([*chosen, *constants, *(_column(table, key) for key in keys)]))
     stored = [column for column in chosen if column not in constants] or table.columns[:1]
     nothing = [pa.record_batch([[]] * len(table.columns), table.schema)] if table.rows == 0 and not keys else []

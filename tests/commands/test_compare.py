@@ -111,3 +111,10 @@ def test_a_table_cut_to_one_row_is_not_broadcast(cli):
     write_table("x.parquet", score=[1, 1])
     write_table("y.parquet", score=[1])
     assert cli("compare x.parquet y.parquet --json").json["reason"] == "score: X has 2 rows, and Y has 1"
+
+
+def test_a_key_that_first_appears_late_is_a_difference(cli):
+    rows = '{"a": 1.5}\n' * 40_000
+    Path("x.jsonl").write_text(rows + '{"a": 1.5, "b": 2}\n')
+    Path("y.jsonl").write_text(rows + '{"a": 1.5}\n')
+    assert cli("compare x.jsonl y.jsonl --json").json["reason"] == "b: missing from Y"
