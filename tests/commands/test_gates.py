@@ -18,7 +18,7 @@ def tagged(cli):
         ("crf-score test.parquet --tags tags.txt --transitions none --max nll_per_token=1", 0),
         ("crf-decode emissions.npy --lod lod.npy --transitions none --min tokens=735", 1),
         ("einsum i-> lod.npy --min value=1", 0),
-        ("multi-dot emissions.npy head.npy --explain --max shape.0=1", 2),
+        ("multi-dot hidden.parquet:hidden head.npy --explain --max shape.0=1", 1),
         ("multi-dot chain.npz:x0 chain.npz:x1 --explain --max shape.0=1", 1),
         ("compare chain-half.npz chain.npz --atol 1 --max tensors.x0.max_abs_diff=1e-9", 1),
     ],

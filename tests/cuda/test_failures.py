@@ -69,8 +69,17 @@ def test_no_compiler_for_the_kernels(cuda):
     assert "not NVRTC" in refusal("cuda")
 
 
-def test_the_installed_cupy_refuses_a_gpu_that_no_machine_has():
-    assert "cuda:9999" in refusal("cuda:9999")
+def test_the_installed_cupy_refuses_a_gpu_that_no_machine_has(unavailable):
+    try:
+        import cupy
+    except ImportError:
+        unavailable("CuPy is not installed")
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+        expected = "There is no cuda:9999: the "
+    except cupy.cuda.runtime.CUDARuntimeError:
+        expected = "--device cuda:9999 finds no GPU, or no NVIDIA driver"
+    assert refusal("cuda:9999").startswith(expected)
 
 
 @pytest.mark.parametrize("error", [OutOfMemoryError("allocating"), CUDARuntimeError("cudaErrorMemoryAllocation")])
