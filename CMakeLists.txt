@@ -28,4 +28,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$" AND NOT CMAKE_OSX_ARC
 endif()
 
 add_subdirectory(seqeval_cli/chunks)
-add_subdirectory(seqeval_cli/files/conll)
+add_subdirectory(seqeval_cli/files/formats/conll)

@@ -8,11 +8,10 @@ from seqeval_cli.api.keywords import TagNames
 from seqeval_cli.api.values import Values, as_list, token_source
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.commands.chunk_eval import ChunkEvalResult, ChunkRequest, run_chunk_eval
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
-from seqeval_cli.jobs.chunk_eval_request import ChunkRequest, run_chunk_eval
-from seqeval_cli.jobs.chunk_eval_result import ChunkEvalResult
-from seqeval_cli.jobs.outputs import Collected
 
 
 def chunk_eval(
@@ -78,6 +77,6 @@ def chunk_eval(
         keywords.reading(lod, lengths, mask, no_padding, ignore_id, suffix),
     )
     mistakes = Collected()
-    settings = keywords.settings(device, threads, max_memory)
-    result = run_chunk_eval(request, predicted("pred", pred), settings, {"errors": mistakes} if errors else {})
+    resources = keywords.resources(device, threads, max_memory)
+    result = run_chunk_eval(request, predicted("pred", pred), resources, {"errors": mistakes} if errors else {})
     return replace(result, mistakes=mistakes.records() if errors else None, examples=None)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from seqeval_cli.api import keywords
 from seqeval_cli.api.values import Values, as_array, as_arrow, as_list, as_sequences, is_list
+from seqeval_cli.commands.compare import run_compare
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
-from seqeval_cli.jobs.compare import run_compare
-from seqeval_cli.jobs.inputs import Reading
-from seqeval_cli.tensors.compare import Comparison, Rules
+from seqeval_cli.inputs.request import Reading
+from seqeval_cli.tensors.compare import Comparison, Criteria
 from seqeval_cli.tensors.differences import Tolerance
 from seqeval_cli.tensors.views import Ragged
 
@@ -40,12 +40,14 @@ def compare(
     >>> bool(result), result.mismatches, result.worst
     (False, 1, [2])
     """
-    rules = Rules(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast, squeeze, allow)
+    criteria = Criteria(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast, squeeze, allow)
     reading = Reading(
         lengths=None if lengths is None else _source("lengths", lengths),
         mask=None if mask is None else _source("mask", mask),
     )
-    return run_compare(_source("x", x), _source("y", y), rules, reading, keywords.settings(device, threads, max_memory))
+    return run_compare(
+        _source("x", x), _source("y", y), criteria, reading, keywords.resources(device, threads, max_memory)
+    )
 
 
 def _source(name: str, values: Values) -> Source:

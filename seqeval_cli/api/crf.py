@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.api.values import Values, array_source, optional_array, token_source
+from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
-from seqeval_cli.jobs.outputs import Collected
 from seqeval_cli.records import HIDDEN
 from seqeval_cli.sequences import Array
 

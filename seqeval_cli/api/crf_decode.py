@@ -7,9 +7,9 @@ from seqeval_cli.api import keywords
 from seqeval_cli.api.crf import column, columns_of, per_token, sources
 from seqeval_cli.api.keywords import TagNames
 from seqeval_cli.api.values import Values
-from seqeval_cli.jobs.crf import CrfRequest
-from seqeval_cli.jobs.crf_decode import DecodeResult, run_crf_decode
-from seqeval_cli.jobs.outputs import Collected
+from seqeval_cli.commands.crf import CrfRequest
+from seqeval_cli.commands.crf_decode import DecodeResult, run_crf_decode
+from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.sequences import Array
 
 
@@ -74,8 +74,8 @@ def crf_decode(
     )
     wanted = {"output": True, "rows": per_sequence, "marginals": marginals, "chunks": chunks}
     outputs = {name: Collected() for name, asked in wanted.items() if asked}
-    settings = keywords.settings(device, threads, max_memory)
-    result = run_crf_decode(request, settings, outputs, top_k=top_k, confidence=confidence, worst=worst)
+    resources = keywords.resources(device, threads, max_memory)
+    result = run_crf_decode(request, resources, outputs, top_k=top_k, confidence=confidence, worst=worst)
     columns = columns_of(outputs["output"])
     return Decoding(
         **columns | vars(result),

@@ -7,9 +7,9 @@ from seqeval_cli.api import keywords
 from seqeval_cli.api.crf import column, columns_of, per_token, sources
 from seqeval_cli.api.keywords import TagNames
 from seqeval_cli.api.values import Values, optional_array
-from seqeval_cli.jobs.crf import CrfRequest
-from seqeval_cli.jobs.crf_score import ScoreResult, run_crf_score
-from seqeval_cli.jobs.outputs import Collected
+from seqeval_cli.commands.crf import CrfRequest
+from seqeval_cli.commands.crf_score import ScoreResult, run_crf_score
+from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.sequences import Array
 
 
@@ -72,7 +72,7 @@ def crf_score(
     outputs = {name: Collected() for name, asked in wanted.items() if asked}
     result = run_crf_score(
         request,
-        keywords.settings(device, threads, max_memory),
+        keywords.resources(device, threads, max_memory),
         outputs,
         weights=optional_array("weights", weights),
         grad_transitions=grad_transitions,

@@ -4,9 +4,8 @@ from typing import Any
 
 from seqeval_cli.api import keywords
 from seqeval_cli.api.values import Values, array_source
-from seqeval_cli.jobs.einsum import run_einsum
-from seqeval_cli.jobs.product_request import ProductRequest
-from seqeval_cli.jobs.product_result import EinsumResult
+from seqeval_cli.commands.einsum import run_einsum
+from seqeval_cli.commands.product import EinsumResult, ProductRequest
 
 
 def einsum(
@@ -26,4 +25,4 @@ def einsum(
     """
     sources = [array_source(f"operand {number}", operand) for number, operand in enumerate(operands)]
     request = ProductRequest(sources, keywords.dtype_name(dtype), explain=explain)
-    return run_einsum(equation, request, keywords.settings(device, threads, max_memory), case=case)
+    return run_einsum(equation, request, keywords.resources(device, threads, max_memory), case=case)

@@ -9,15 +9,15 @@ import numpy as np
 from seqeval_cli.api.values import Values, optional_array, token_source
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.jobs.inputs import Reading
-from seqeval_cli.jobs.settings import Settings, settings_for
+from seqeval_cli.inputs.request import Reading
+from seqeval_cli.resources import Resources, resources_for
 
 TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | str | os.PathLike[str] | None
 
 
-def settings(device: str | None, threads: int | None, max_memory: int | str | None) -> Settings:
+def resources(device: str | None, threads: int | None, max_memory: int | str | None) -> Resources:
     name = str(device or os.environ.get("SEQEVAL_DEVICE") or "cpu")
-    return settings_for(name, threads, None if max_memory is None else str(max_memory))
+    return resources_for(name, threads, None if max_memory is None else str(max_memory))
 
 
 def reading(
@@ -34,7 +34,7 @@ def tag_names(tags: TagNames) -> tuple[str, ...] | None:
         return None
     import json
 
-    from seqeval_cli.files.tag_names import read_tag_names
+    from seqeval_cli.files.formats.tag_names import read_tag_names
 
     tags = getattr(tags, "names", tags) if hasattr(tags, "int2str") else tags  # a ClassLabel
     if isinstance(tags, str | os.PathLike):

@@ -5,11 +5,10 @@ from typing import Any
 
 from seqeval_cli.api import keywords
 from seqeval_cli.api.values import Values, array_source, as_array
+from seqeval_cli.commands.multi_dot import Gradients, run_multi_dot
+from seqeval_cli.commands.product import MultiDotResult, ProductRequest
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
-from seqeval_cli.jobs.multi_dot import Gradients, run_multi_dot
-from seqeval_cli.jobs.product_request import ProductRequest
-from seqeval_cli.jobs.product_result import MultiDotResult
 from seqeval_cli.tensors.views import Ragged
 
 
@@ -45,4 +44,4 @@ def multi_dot(
     )
     request = ProductRequest(sources, keywords.dtype_name(dtype), explain=explain)
     wanted = grad or gradients != Gradients()
-    return run_multi_dot(request, keywords.settings(device, threads, max_memory), None, gradients if wanted else None)
+    return run_multi_dot(request, keywords.resources(device, threads, max_memory), None, gradients if wanted else None)

@@ -91,7 +91,7 @@ def as_sequences(name: str, rows: list[Any]) -> Sequences:
         if len({(array.shape[1:], array.dtype.kind == "U") for array in filled}) > 1:
             raise Trouble(f"The sequences of {name} do not all hold the same kind of token.")
         return coded(np.concatenate(filled), offsets_of(np.array([len(array) for array in arrays])))
-    from seqeval_cli.files.columns import to_sequences
+    from seqeval_cli.files.formats.columns import to_sequences
 
     try:
         return to_sequences(as_arrow(name, rows))

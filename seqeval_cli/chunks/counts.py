@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seqeval_cli.chunks.matching import credits
-from seqeval_cli.chunks.rules import Reading
+from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.spans import Chunks
 from seqeval_cli.chunks.tallies import added, owners, tally
 from seqeval_cli.devices import namespace, to_host
@@ -50,13 +50,13 @@ class Counted:
 class Matched:
     """A batch's gold and predicted chunks, and the credit earned."""
 
-    gold: Reading
-    pred: Reading
+    gold: Side
+    pred: Side
     credited: Chunks
     worth: int  # of each credited chunk, in halves
 
     @classmethod
-    def of(cls, gold: Reading, pred: Reading, match: str) -> "Matched":
+    def of(cls, gold: Side, pred: Side, match: str) -> "Matched":
         return cls(gold, pred, credits(gold.chunks, pred.chunks, match), 1 if match == "partial" else 2)
 
     def counted(self, by_sequence: bool) -> Counted:

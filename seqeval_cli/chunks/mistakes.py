@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seqeval_cli.chunks.matching import Pairs, coinciding, overlapping
-from seqeval_cli.chunks.rules import Reading
+from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.spans import Chunks
 from seqeval_cli.chunks.tallies import added, tally
 from seqeval_cli.sequences import Array
@@ -37,7 +37,7 @@ class Mistakes:
     opposite: Array  # indices into `pred`, or -1
 
     @classmethod
-    def of(cls, gold_side: Reading, pred_side: Reading) -> "Mistakes":
+    def of(cls, gold_side: Side, pred_side: Side) -> "Mistakes":
         gold, pred = gold_side.chunks.on_host(), pred_side.chunks.on_host()
         overlaps, same_place = overlapping(gold, pred), coinciding(gold, pred)
         kinds, opposite = np.full(len(gold), _MISSED, np.int8), np.full(len(gold), -1)

@@ -16,7 +16,7 @@ MATCHES = ("exact", "untyped", "overlap", "partial")
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Side:
     """One side of a batch, as the rules read it."""
 
     tags: Sequences
@@ -83,7 +83,7 @@ class Rules:
         """Whether each of the table's types counts."""
         return np.array([self.keeps(name) for name in table.types], bool)
 
-    def read(self, tags: Sequences, role: str) -> Reading:
+    def read(self, tags: Sequences, role: str) -> Side:
         xp, table = namespace(tags.values), self.table(tags)
         chunks = lenient_chunks(tags, table, role)
         seen = frozenset(table.types[number] for number in tally(chunks.types, len(table.types)))
@@ -93,8 +93,8 @@ class Rules:
             sound = well_formed(chunks, tags, table) if self.strict else kept
             chunks, dropped = chunks[kept & sound], chunks[kept & ~sound]
         if self.typed:
-            return Reading(tags, table.types, chunks, dropped, seen)
-        return Reading(tags, (UNTYPED,), replace(chunks, types=xp.zeros_like(chunks.types)), dropped, seen)
+            return Side(tags, table.types, chunks, dropped, seen)
+        return Side(tags, (UNTYPED,), replace(chunks, types=xp.zeros_like(chunks.types)), dropped, seen)
 
     def warn_of(self, seen: Collection[str]) -> None:
         """Say what looks like a slip, given every type in the input."""

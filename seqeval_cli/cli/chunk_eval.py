@@ -21,8 +21,8 @@ from seqeval_cli.errors import Trouble, warn
 
 if TYPE_CHECKING:
     from seqeval_cli.cli.invocation import Invocation
+    from seqeval_cli.commands.chunk_eval import ChunkRequest
     from seqeval_cli.files.sources import Source
-    from seqeval_cli.jobs.chunk_eval_request import ChunkRequest
 
 EXAMPLES = (
     "test.conll",
@@ -67,7 +67,7 @@ class Scoring:
 
     def request(self, run: "Invocation", gold: "Source", cutting: Cutting, labelling: Labelling) -> "ChunkRequest":
         from seqeval_cli.chunks.rules import Rules
-        from seqeval_cli.jobs.chunk_eval_request import ChunkRequest
+        from seqeval_cli.commands.chunk_eval import ChunkRequest
 
         types = self.types and [name.strip() for names in self.types for name in names.split(",")]
         return ChunkRequest(
@@ -107,9 +107,8 @@ def command(
 ) -> int:
     """Precision, recall and F1 of predicted chunks against gold."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
-    from seqeval_cli.files.formats import TABLES
-    from seqeval_cli.jobs.chunk_eval_request import run_chunk_eval
-    from seqeval_cli.jobs.chunk_eval_result import summary_of
+    from seqeval_cli.commands.chunk_eval import run_chunk_eval, summary_of
+    from seqeval_cli.files.extensions import TABLES
     from seqeval_cli.reports.chunk_eval import chunk_sections, conlleval_text
 
     with Invocation("chunk-eval", common, sharding, more_formats=("conlleval",)) as run:
@@ -125,7 +124,7 @@ def command(
         outputs = {**run.result_output(output), **({"errors": run.rows(errors, TABLES)} if errors else {})}
         page = None if report is None else run.file(report, (".html", ".htm"))
         results = [
-            run_chunk_eval(request, source, run.settings, outputs, examples=bool(page), one_of_several=several)
+            run_chunk_eval(request, source, run.resources, outputs, examples=bool(page), one_of_several=several)
             for source in sources
         ]
         inputs = [run.inputs | {"pred": label} for label in labels]

@@ -39,17 +39,17 @@ def command(
 ) -> int:
     """Whether X equals the reference Y, exactly or within a tolerance, and if not, where they differ."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
-    from seqeval_cli.jobs.compare import run_compare
+    from seqeval_cli.commands.compare import run_compare
     from seqeval_cli.reports.compare import compare_sections
-    from seqeval_cli.tensors.compare import Rules
+    from seqeval_cli.tensors.compare import Criteria
     from seqeval_cli.tensors.differences import Tolerance
 
     if output is not None and is_folder(output):
         raise Trouble("compare has one result.", "Name a .json or .md file.")
-    rules = Rules(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast.lower(), squeeze, allow)
+    criteria = Criteria(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast.lower(), squeeze, allow)
     with Invocation("compare", common) as run:
         sides = run.source("x", x), run.source("y", y)
         reading = run.reading(Cutting(None, lengths, mask, group_by, encoding))
         run.result_output(output)
-        found = run_compare(*sides, rules, reading, run.settings)
+        found = run_compare(*sides, criteria, reading, run.resources)
         return run.report([found], lambda: compare_sections(found), differs=not found)

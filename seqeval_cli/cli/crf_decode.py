@@ -44,11 +44,11 @@ def command(
 ) -> int:
     """The best tag sequences under a linear-chain CRF, and how sure it is of them."""
     from seqeval_cli.cli.invocation import Invocation
+    from seqeval_cli.commands.crf_decode import run_crf_decode
     from seqeval_cli.errors import warn
-    from seqeval_cli.files.formats import TABLES
-    from seqeval_cli.files.writers import ARRAY_OR_TABLE, CONLL
-    from seqeval_cli.jobs.crf_decode import run_crf_decode
-    from seqeval_cli.jobs.outputs import Collected, wants_tables
+    from seqeval_cli.files.extensions import TABLES
+    from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
+    from seqeval_cli.files.outputs.targets import Collected, wants_tables
     from seqeval_cli.reports.crf import decode_sections
 
     with Invocation("crf-decode", common, sharding) as run:
@@ -67,5 +67,5 @@ def command(
             warn(f"{flag} adds to a table that is not being written. Give -o FILE.parquet or --per-sequence.")
         if crf.scheme and not (crf.constrain or chunks):
             warn("--scheme alone changes no path. Give --constrain to forbid what it forbids.")
-        result = run_crf_decode(request, run.settings, outputs, top_k=top_k, confidence=confidence, worst=worst)
+        result = run_crf_decode(request, run.resources, outputs, top_k=top_k, confidence=confidence, worst=worst)
         return run.report([result], lambda: decode_sections(result))

@@ -7,7 +7,7 @@ from seqeval_cli.cli.options import MODEL, OUTPUT, Cutting, Labelling, Suffix, T
 
 if TYPE_CHECKING:
     from seqeval_cli.cli.invocation import Invocation
-    from seqeval_cli.jobs.crf import CrfRequest
+    from seqeval_cli.commands.crf import CrfRequest
 
 Emissions = Annotated[str, argument("EMISSIONS", "PATH[:NAME] of the scores: [tokens, K], padded, or a table column.")]
 Marginals = Annotated[
@@ -43,7 +43,7 @@ class CrfOptions:
     def request(
         self, run: "Invocation", emissions: str, gold: str | None, cutting: Cutting, labelling: Labelling
     ) -> "CrfRequest":
-        from seqeval_cli.jobs.crf import CrfRequest
+        from seqeval_cli.commands.crf import CrfRequest
 
         softmax = self.transitions.lower() == "none"
         return CrfRequest(

@@ -42,10 +42,10 @@ def command(
 ) -> int:
     """How likely a linear-chain CRF finds the gold tags, with gradients and marginals."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
+    from seqeval_cli.commands.crf_score import run_crf_score
     from seqeval_cli.errors import Trouble, warn
-    from seqeval_cli.files.writers.rows import Rows, Writer
-    from seqeval_cli.jobs.crf_score import run_crf_score
-    from seqeval_cli.jobs.outputs import Collected
+    from seqeval_cli.files.outputs.rows import Rows, Writer
+    from seqeval_cli.files.outputs.targets import Collected
     from seqeval_cli.reports.crf import score_sections
 
     with Invocation("crf-score", common, sharding) as run:
@@ -63,7 +63,7 @@ def command(
             warn("--scheme alone changes no score. Give --constrain to forbid what it forbids.")
         result = run_crf_score(
             request,
-            run.settings,
+            run.resources,
             outputs,
             weights=run.optional_source("weights", weights),
             grad_transitions=gradient is not None,

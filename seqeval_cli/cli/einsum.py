@@ -24,10 +24,10 @@ def command(
 ) -> int:
     """Sum products of tensors by an equation, in a cheap order. Sequences are kept."""
     from seqeval_cli.cli.invocation import Invocation
-    from seqeval_cli.jobs.einsum import run_einsum
+    from seqeval_cli.commands.einsum import run_einsum
     from seqeval_cli.reports.products import einsum_sections
 
     with Invocation("einsum", common, sharding) as run:
         request = product.request(run, operands)
-        result = run_einsum(equation, request, run.settings, product.target(run, product.output), case=case)
+        result = run_einsum(equation, request, run.resources, product.target(run, product.output), case=case)
         return run.report([result], lambda: einsum_sections(result, product.explain))

@@ -11,19 +11,19 @@ from typing import Any
 from seqeval_cli.cli.failures import say
 from seqeval_cli.cli.options import Common, Cutting, Labelling, Sharding
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE, open_writer
+from seqeval_cli.files.outputs.overlap import require_apart
+from seqeval_cli.files.outputs.rows import Writer
+from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Finder, Source
 from seqeval_cli.files.storage import split_query
-from seqeval_cli.files.writers import ARRAY_OR_TABLE, open_writer
-from seqeval_cli.files.writers.rows import Writer
-from seqeval_cli.files.writers.staging import Staged
-from seqeval_cli.jobs.folders import Folder
-from seqeval_cli.jobs.inputs import Reading
-from seqeval_cli.jobs.overlap import require_apart
-from seqeval_cli.jobs.settings import settings_for
+from seqeval_cli.inputs.request import Reading
 from seqeval_cli.records import headed, json_line
 from seqeval_cli.reports.gates import Verdict, gate_section, judge, parse_gates
 from seqeval_cli.reports.sections import Section
+from seqeval_cli.resources import resources_for
 
 Result = Mapping[str, Any]
 _FORMATS = ("table", "json", "markdown")
@@ -51,8 +51,8 @@ class Invocation(ExitStack):
             self._bar = ProgressBar()
             self.callback(self._bar.close)
         sharding = sharding or Sharding()
-        settings = settings_for(common.device, common.threads, common.max_memory, sharding.scheduler)
-        self.settings = replace(settings, resume=sharding.resume, watcher=self._bar)
+        resources = resources_for(common.device, common.threads, common.max_memory, sharding.scheduler)
+        self.resources = replace(resources, resume=sharding.resume, watcher=self._bar)
         self._finder = self.enter_context(Finder())
         self._also_read: list[str] = []
         self._targets: list[str] = []
@@ -72,7 +72,7 @@ class Invocation(ExitStack):
     def tags(self, text: str | None, encoding: str = "utf-8") -> tuple[str, ...] | None:
         if text is None:
             return None
-        from seqeval_cli.files.tag_names import read_tag_names
+        from seqeval_cli.files.formats.tag_names import read_tag_names
 
         self._also_read.append(text)
         self._check_apart()
@@ -169,7 +169,7 @@ class Invocation(ExitStack):
         return int(differs or bool(failed))
 
     def _line(self, result: Result, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return headed(self.command, self.settings.device, inputs, result)
+        return headed(self.command, self.resources.device, inputs, result)
 
     def _claim(self, path: str) -> None:
         self._targets.append(path)

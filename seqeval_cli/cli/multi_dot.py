@@ -33,9 +33,9 @@ def command(
 ) -> int:
     """Multiply a chain of matrices in the cheapest order, with two orders of gradient."""
     from seqeval_cli.cli.invocation import Invocation, is_folder
-    from seqeval_cli.files.formats import ARCHIVES
-    from seqeval_cli.files.writers.rows import Rows, Writer
-    from seqeval_cli.jobs.multi_dot import Gradients, run_multi_dot
+    from seqeval_cli.commands.multi_dot import Gradients, run_multi_dot
+    from seqeval_cli.files.extensions import ARCHIVES
+    from seqeval_cli.files.outputs.rows import Rows, Writer
     from seqeval_cli.reports.products import multi_dot_sections
 
     if (tangents is None) != (grad_grad is None):
@@ -49,7 +49,7 @@ def command(
         gradients = Gradients(run.optional_source("upstream", upstream), run.optional_source("tangents", tangents))
         output = product.target(run, product.output)
         writers = [product.target(run, path, ARCHIVES) for path in (grad, grad_grad)]
-        result = run_multi_dot(request, run.settings, output, gradients if any(writers) else None)
+        result = run_multi_dot(request, run.resources, output, gradients if any(writers) else None)
         for writer, arrays in zip(writers, (result.grad, result.grad_grad), strict=True):
             if isinstance(writer, Writer) and arrays:
                 writer.write(Rows(arrays))

@@ -8,8 +8,7 @@ from seqeval_cli.errors import warn
 
 if TYPE_CHECKING:
     from seqeval_cli.cli.invocation import Invocation
-    from seqeval_cli.jobs.product import Output
-    from seqeval_cli.jobs.product_request import ProductRequest
+    from seqeval_cli.commands.product import Output, ProductRequest
 
 Operands = Annotated[list[str], argument("SOURCE...", "PATH[:NAME] of each operand: an array or a table's column.")]
 
@@ -33,7 +32,7 @@ class ProductOptions:
     explain: Annotated[bool, option(OUTPUT, "--explain", help="Print the plan, and compute nothing.")] = False
 
     def request(self, run: "Invocation", operands: list[str]) -> "ProductRequest":
-        from seqeval_cli.jobs.product_request import ProductRequest
+        from seqeval_cli.commands.product import ProductRequest
 
         sources = [run.source(f"x{number}", operand) for number, operand in enumerate(operands)]
         reading = run.reading(Cutting(self.lod, self.lengths, None, self.group_by, self.encoding))
@@ -41,8 +40,8 @@ class ProductOptions:
 
     def target(self, run: "Invocation", path: str | None, formats: tuple[str, ...] | None = None) -> "Output":
         from seqeval_cli.cli.invocation import is_folder
-        from seqeval_cli.files.formats import ARCHIVES
-        from seqeval_cli.files.writers import ARRAY_OR_TABLE
+        from seqeval_cli.files.extensions import ARCHIVES
+        from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 
         if path is not None and self.explain:
             warn(f"--explain computes nothing, so {path} is not written.")

@@ -7,7 +7,7 @@ import numpy as np
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.chunks.spans import lenient_chunks
 from seqeval_cli.crf.kernels import solve
-from seqeval_cli.crf.kernels.batch import Batch, path_limit
+from seqeval_cli.crf.kernels.problem import Problem, path_limit
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
@@ -59,23 +59,23 @@ def decode(
         raise Trouble(f"--top-k is {top_k}.", "It must be at least 1.")
     if chunks is not None and len(chunks.names) != model.tag_count:
         raise Trouble(f"There are {len(chunks.names)} tag names, but the emissions have {model.tag_count} tags.")
-    batch = Batch.of(model, emissions)
-    count, (tokens, tag_count) = len(emissions), batch.emissions.shape
-    ranks = path_limit(top_k, tag_count, int(batch.lengths.max(initial=0))) if top_k else 1
-    batch.ranks, batch.tags = ranks, np.empty(tokens * ranks, np.int32)
-    batch.path_scores, batch.path_losses = np.zeros((2, count, ranks))
-    batch.path_losses[:, 1:] = np.inf  # an empty sequence has one path, and no kernel sees it
+    problem = Problem.of(model, emissions)
+    count, (tokens, tag_count) = len(emissions), problem.emissions.shape
+    ranks = path_limit(top_k, tag_count, int(problem.lengths.max(initial=0))) if top_k else 1
+    problem.ranks, problem.tags = ranks, np.empty(tokens * ranks, np.int32)
+    problem.path_scores, problem.path_losses = np.zeros((2, count, ranks))
+    problem.path_losses[:, 1:] = np.inf  # an empty sequence has one path, and no kernel sees it
     if confidence or marginals or chunks is not None:
-        batch.log_likelihood, batch.log_partition = np.zeros((2, count))
+        problem.log_likelihood, problem.log_partition = np.zeros((2, count))
     if marginals:
-        batch.marginals = np.empty_like(batch.emissions)
+        problem.marginals = np.empty_like(problem.emissions)
     if confidence:
-        batch.entropy, batch.confidence = np.zeros(count), np.empty(tokens * ranks, batch.emissions.dtype)
+        problem.entropy, problem.confidence = np.zeros(count), np.empty(tokens * ranks, problem.emissions.dtype)
     if chunks is not None:
-        batch.chunk_table, batch.chunk_probability = chunks, np.zeros(tokens)
-    solve(batch, device)
+        problem.chunk_table, problem.chunk_probability = chunks, np.zeros(tokens)
+    solve(problem, device)
 
-    found = batch.path_losses < np.inf
+    found = problem.path_losses < np.inf
     if not found[:, 0].all():
         raise Trouble(
             "No path is legal: every one has a score of -inf.",
@@ -84,37 +84,37 @@ def decode(
             sequence=int(found[:, 0].argmin()),
         )
     if ranks == 1:
-        sequence, rank, offsets = np.arange(count), np.zeros(count, np.int64), batch.offsets
+        sequence, rank, offsets = np.arange(count), np.zeros(count, np.int64), problem.offsets
     else:
         sequence, rank = np.nonzero(found)
-        offsets = offsets_of(batch.lengths[sequence])
+        offsets = offsets_of(problem.lengths[sequence])
     listed, log_probability = slice(None) if ranks == 1 else found.ravel(), None
-    if confidence and batch.log_likelihood is not None:
-        log_probability = (batch.log_likelihood[:, None] - batch.path_losses).ravel()[listed]
+    if confidence and problem.log_likelihood is not None:
+        log_probability = (problem.log_likelihood[:, None] - problem.path_losses).ravel()[listed]
     return Decoded(
-        Sequences(_of_paths(batch.tags, found, batch), offsets, emissions.names),
-        batch.path_scores.ravel()[listed],
+        Sequences(_of_paths(problem.tags, found, problem), offsets, emissions.names),
+        problem.path_scores.ravel()[listed],
         sequence,
         rank,
         log_probability,
-        entropy=None if batch.entropy is None else batch.entropy[sequence],
-        confidence=None if batch.confidence is None else _of_paths(batch.confidence, found, batch),
-        marginals=batch.marginals,
-        chunks=None if chunks is None else _likely_chunks(batch, chunks),
+        entropy=None if problem.entropy is None else problem.entropy[sequence],
+        confidence=None if problem.confidence is None else _of_paths(problem.confidence, found, problem),
+        marginals=problem.marginals,
+        chunks=None if chunks is None else _likely_chunks(problem, chunks),
     )
 
 
-def _of_paths(values: Array, wanted: Array, batch: Batch) -> Array:
+def _of_paths(values: Array, wanted: Array, problem: Problem) -> Array:
     """Per-token values, less those of the [sequence, rank] pairs that are not `wanted`."""
-    return values if wanted.all() else values[np.repeat(wanted.ravel(), np.repeat(batch.lengths, batch.ranks))]
+    return values if wanted.all() else values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))]
 
 
-def _likely_chunks(batch: Batch, table: TagTable) -> LikelyChunks:
-    assert batch.chunk_probability is not None
-    best = np.tile(np.arange(batch.ranks) == 0, len(batch.lengths))
-    spans = lenient_chunks(Sequences(_of_paths(batch.tags, best, batch), batch.offsets), table, "emissions")
-    sequence = np.repeat(np.arange(len(batch.lengths)), np.diff(spans.starts.searchsorted(batch.offsets)))
-    first = batch.offsets[sequence]
+def _likely_chunks(problem: Problem, table: TagTable) -> LikelyChunks:
+    assert problem.chunk_probability is not None
+    best = np.tile(np.arange(problem.ranks) == 0, len(problem.lengths))
+    spans = lenient_chunks(Sequences(_of_paths(problem.tags, best, problem), problem.offsets), table, "emissions")
+    sequence = np.repeat(np.arange(len(problem.lengths)), np.diff(spans.starts.searchsorted(problem.offsets)))
+    first = problem.offsets[sequence]
     return LikelyChunks(
-        sequence, spans.starts - first, spans.ends - first, spans.types, batch.chunk_probability[spans.starts]
+        sequence, spans.starts - first, spans.ends - first, spans.types, problem.chunk_probability[spans.starts]
     )

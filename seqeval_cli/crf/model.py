@@ -119,7 +119,7 @@ def _scores(values: Array, role: str) -> Array:
         index = np.argwhere(~np.atleast_1d(scores < np.inf))[0]
         raise Trouble(
             f"The {role} score at {index.tolist()} is {np.atleast_1d(scores)[tuple(index)]}.",
-            "Scores must be finite, or -inf to forbid. Did training diverge?",
+            "Likelihoods must be finite, or -inf to forbid. Did training diverge?",
             role=role,
         )
     return scores

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqeval_cli.crf.kernels import solve
-from seqeval_cli.crf.kernels.batch import Batch, require_known_tags
+from seqeval_cli.crf.kernels.problem import Problem, require_known_tags
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
@@ -13,7 +13,7 @@ from seqeval_cli.sequences import Array, Sequences
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Likelihoods:
     log_likelihood: Array  # [sequences]; -inf where gold is impossible
     log_partition: Array  # [sequences]; -inf where no path exists
     marginals: Array | None  # [tokens, K]; zeros where no path exists
@@ -31,33 +31,37 @@ def score(
     marginals: bool = False,
     grad_emissions: bool = False,
     grad_transitions: bool = False,
-) -> Scores:
+) -> Likelihoods:
     """The gradients are those of Σ weight × nll, to which impossible sequences add nothing."""
-    batch = Batch.of(model, emissions)
-    batch.tags = _gold_ids(gold, batch)
-    batch.weights = None if weights is None else _weights(weights, len(emissions))
-    batch.log_likelihood, batch.log_partition = np.zeros((2, len(emissions)))
+    problem = Problem.of(model, emissions)
+    problem.tags = _gold_ids(gold, problem)
+    problem.weights = None if weights is None else _weights(weights, len(emissions))
+    problem.log_likelihood, problem.log_partition = np.zeros((2, len(emissions)))
     if marginals:
-        batch.marginals = np.empty_like(batch.emissions)
+        problem.marginals = np.empty_like(problem.emissions)
     if grad_emissions:
-        batch.grad_emissions = np.empty_like(batch.emissions)
+        problem.grad_emissions = np.empty_like(problem.emissions)
     if grad_transitions:
-        batch.grad_transitions = np.zeros((model.tag_count + 2, model.tag_count))
-    solve(batch, device)
-    return Scores(
-        batch.log_likelihood, batch.log_partition, batch.marginals, batch.grad_emissions, batch.grad_transitions
+        problem.grad_transitions = np.zeros((model.tag_count + 2, model.tag_count))
+    solve(problem, device)
+    return Likelihoods(
+        problem.log_likelihood,
+        problem.log_partition,
+        problem.marginals,
+        problem.grad_emissions,
+        problem.grad_transitions,
     )
 
 
-def _gold_ids(gold: Array, batch: Batch) -> Array:
-    if gold.shape != (len(batch.emissions),) or (gold.size and gold.dtype.kind not in "iu"):
+def _gold_ids(gold: Array, problem: Problem) -> Array:
+    if gold.shape != (len(problem.emissions),) or (gold.size and gold.dtype.kind not in "iu"):
         raise Trouble(
-            f"Gold is {gold.dtype} {list(gold.shape)}, for {len(batch.emissions):,} tokens.",
+            f"Gold is {gold.dtype} {list(gold.shape)}, for {len(problem.emissions):,} tokens.",
             "It needs an integer id per token.",
             role="gold",
         )
     if not np.can_cast(gold.dtype, np.int32):  # the kernels check ids, but narrowing could wrap one into range
-        require_known_tags(gold, batch)
+        require_known_tags(gold, problem)
     return np.require(gold, np.int32, ("C", "A"))
 
 

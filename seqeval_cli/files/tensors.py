@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.arrays import open_array, open_arrays
-from seqeval_cli.files.formats import listed
+from seqeval_cli.files.extensions import listed
+from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, offsets_of
@@ -19,8 +19,7 @@ def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, 
     if source.values is not None:
         return source.values if isinstance(source.values, Ragged | Mapping) else Ragged(source.values)
     if source.is_table:
-        from seqeval_cli.files.table_columns import column_batches
-        from seqeval_cli.files.table_tensors import table_tensors
+        from seqeval_cli.files.table_tensors import column_batches, table_tensors
 
         found = table_tensors(source.label, lambda name: column_batches(source, options, name), source.name)
         if source.name is not None and len(found) == 1:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqeval_cli.chunks.mistakes import NO_CHUNK
-from seqeval_cli.jobs.chunk_eval_result import Baseline, ChunkEvalResult
+from seqeval_cli.commands.chunk_eval import Baseline, ChunkEvalResult
 from seqeval_cli.reports.sections import Cell, Section, Styled, counted, inert, number, percent
 
 MEANINGS = {

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from seqeval_cli.jobs.suspects import Suspect
+from seqeval_cli.commands.crf import Suspect
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import Cell, Section, Styled, number
 
 if TYPE_CHECKING:
-    from seqeval_cli.jobs.crf_decode import DecodeResult
-    from seqeval_cli.jobs.crf_score import ScoreResult
+    from seqeval_cli.commands.crf_decode import DecodeResult
+    from seqeval_cli.commands.crf_score import ScoreResult
 
 
 def score_sections(result: "ScoreResult") -> list[Section]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqeval_cli.jobs.product_result import SHOWN, EinsumResult, MultiDotResult, ProductResult
+from seqeval_cli.commands.product import SHOWN, EinsumResult, MultiDotResult, ProductResult
 from seqeval_cli.reports.sections import Section, number
 
 _COLUMNS, _ROWS = 8, 20  # of a value that is printed

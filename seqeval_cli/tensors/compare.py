@@ -26,7 +26,7 @@ Mapper = Callable[[Callable[[Any], Tally], Iterable[Any]], Iterable[Tally]]
 
 
 @dataclass(frozen=True)
-class Rules:
+class Criteria:
     tolerance: Tolerance = field(default_factory=Tolerance)
     axis: int = -1
     broadcast: str = "y"
@@ -66,13 +66,13 @@ class Comparison(Record):
 
 
 def compare_tensors(
-    x: Tensor, y: Tensor, rules: Rules, device: Device, mapper: Mapper = map, block: int | None = None
+    x: Tensor, y: Tensor, criteria: Criteria, device: Device, mapper: Mapper = map, block: int | None = None
 ) -> Comparison:
     """`mapper` may spread the blocks over threads. It must take them one at a time, and in order."""
-    pairing = pair_axes(x.shape, y.shape, rules.axis, rules.broadcast, rules.squeeze)
+    pairing = pair_axes(x.shape, y.shape, criteria.axis, criteria.broadcast, criteria.squeeze)
     if isinstance(pairing, str):
         return Comparison(False, reason=pairing)
-    work = functools.partial(tally_block, tolerance=rules.tolerance, device=device)
+    work = functools.partial(tally_block, tolerance=criteria.tolerance, device=device)
     tally = Tally()
     for part in mapper(work, blocks(x, y, pairing, block or BLOCK)):
         tally.add(part)
@@ -98,7 +98,7 @@ def compare_tensors(
 class Comparer:
     """Compares tensors that may have sequences and padding, alone or name by name."""
 
-    rules: Rules
+    criteria: Criteria
     device: Device
     padding: Sequence[Lengths | Mask] = ()
     mapper: Mapper = map
@@ -116,7 +116,7 @@ class Comparer:
             raise Trouble("One side is a single tensor, and the other holds several.", "Name one of them.")
         if self._unused:
             raise Trouble(f"{self._unused[0]} fits {what}.", "Is it from the same run?")
-        return replace(found, allow=self.rules.allow)
+        return replace(found, allow=self.criteria.allow)
 
     def _pair(self, x: Ragged, y: Ragged) -> Comparison:
         unpadded = False
@@ -130,7 +130,7 @@ class Comparer:
         if reason := _structural_difference(x, y):
             return Comparison(False, reason=reason)
         sides = (x.tensor, y.tensor) if unpadded else (_facing(x, y), _facing(y, x))
-        found = compare_tensors(*sides, self.rules, self.device, self.mapper, self.block)
+        found = compare_tensors(*sides, self.criteria, self.device, self.mapper, self.block)
         cut = sides[0] is x.tensor and found.shape is not None and found.shape[:1] == x.tensor.shape[:1]
         return replace(found, offsets=x.offsets) if cut and all(depth == 0 for depth, _ in x.inner) else found
 

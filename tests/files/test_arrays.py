@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from safetensors.numpy import save_file
 
-from seqeval_cli.files.arrays import open_array, open_arrays
+from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.storage import File
 
 SAVERS = {

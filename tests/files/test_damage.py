@@ -24,9 +24,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from seqeval_cli.files.conll.layout import MAX_FIELDS
-from seqeval_cli.files.json_records import MAX_DEPTH
-from seqeval_cli.files.text import MAX_LINE
+from seqeval_cli.files.formats.conll.layout import MAX_FIELDS
+from seqeval_cli.files.formats.json import MAX_DEPTH
+from seqeval_cli.files.formats.text import MAX_LINE
 from seqeval_cli.sequences import MAX_TAGS
 
 ARRAYS = {"gold": np.array(flat(GOLD_IDS)), "pred": np.array(flat(PRED_IDS))}

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.conll import lines as conll_lines
+from seqeval_cli.files.formats import open_table
+from seqeval_cli.files.formats.conll import lines as conll_lines
+from seqeval_cli.files.formats.tag_names import read_tag_names
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Finder
 from seqeval_cli.files.storage import File
-from seqeval_cli.files.tables import open_table
-from seqeval_cli.files.tag_names import read_tag_names
 from seqeval_cli.sequences import offsets_of, runs
 
 

@@ -4,7 +4,7 @@ import pytest
 from files.corpus import NAMES
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.tag_names import read_tag_names
+from seqeval_cli.files.formats.tag_names import read_tag_names
 
 BY_ID = dict(reversed(list(enumerate(NAMES))))
 FORMS = {

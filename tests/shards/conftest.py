@@ -4,13 +4,13 @@ import pytest
 from shards.corpus import cut, make_table, write, write_weights
 from shards.servers import Processes
 
-from seqeval_cli.jobs import partition
+from seqeval_cli.run import tasks
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     """So that a dozen shards make several tasks."""
-    monkeypatch.setattr(partition, "_PART_SHARDS", 4)
+    monkeypatch.setattr(tasks, "_PART_SHARDS", 4)
 
 
 @pytest.fixture

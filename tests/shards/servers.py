@@ -13,7 +13,7 @@ PATIENCE = 60  # seconds; only a test that fails waits so long
 # Makes a process stand still where it would put a file in place, after it has put some there, and say so.
 STALL = """
 import pathlib, threading
-from seqeval_cli.files.writers.staging import Staged
+from seqeval_cli.files.outputs.staging import Staged
 def stalling(self, commit=Staged.commit, commits=[]):
     commits.append(self)
     if len(commits) > {after}:

@@ -28,7 +28,7 @@ cuda = types.SimpleNamespace(
 CLAIM = """
 import threading
 from seqeval_cli.devices import parse_device
-from seqeval_cli.jobs.gpus import own_gpu
+from seqeval_cli.run.cluster import own_gpu
 with own_gpu(parse_device("cuda")).active():
     threading.Event().wait()
 """

@@ -13,7 +13,7 @@ from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.tensors import compare as compare_module
 from seqeval_cli.tensors import tally
-from seqeval_cli.tensors.compare import Rules, compare_tensors
+from seqeval_cli.tensors.compare import Criteria, compare_tensors
 from seqeval_cli.tensors.differences import Tolerance
 
 CPU = Device()
@@ -22,8 +22,8 @@ DTYPES = [np.bool_, np.int8, np.uint32, np.int64, np.uint64, *FLOATS]
 
 
 def compare(x, y, device=CPU, axis=-1, broadcast="y", squeeze=False, **tolerance):
-    rules = Rules(Tolerance(**tolerance), axis, broadcast, squeeze)
-    return compare_tensors(np.asanyarray(x), np.asanyarray(y), rules, device)
+    criteria = Criteria(Tolerance(**tolerance), axis, broadcast, squeeze)
+    return compare_tensors(np.asanyarray(x), np.asanyarray(y), criteria, device)
 
 
 @pytest.fixture

@@ -2,37 +2,37 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from seqeval_cli.crf.kernels.batch import Batch, Run, path_limit, require_known_tags, require_scores
+from seqeval_cli.crf.kernels.problem import Problem, Run, path_limit, require_known_tags, require_scores
 from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import warn
 
 
-def solve(batch: Batch, device: Device) -> None:
+def solve(problem: Problem, device: Device) -> None:
     """Fill in the batch's results."""
-    order = batch.longest_first()
+    order = problem.longest_first()
     if not len(order):
         return
-    with _kernels(batch, device) as run:
-        for stage in batch.stages:
+    with _kernels(problem, device) as run:
+        for stage in problem.stages:
             doubtful = run(stage, False, order)
             if len(doubtful):  # bad input is always in doubt, so good input is never scanned
-                require_scores(batch)
-                if batch.path_scores is None:
-                    require_known_tags(batch.tags, batch)
+                require_scores(problem)
+                if problem.path_scores is None:
+                    require_known_tags(problem.tags, problem)
                 run(stage, True, doubtful)
 
 
-def _kernels(batch: Batch, device: Device) -> AbstractContextManager[Run]:
+def _kernels(problem: Problem, device: Device) -> AbstractContextManager[Run]:
     if device.kind == "cuda":
         from seqeval_cli.crf.kernels import cuda
 
-        return cuda.kernels(batch, device)
+        return cuda.kernels(problem, device)
     if device.kind == "cpu" and instruction_sets():
-        return nullcontext(SimdLauncher(batch, instruction_sets()[0]).run)
+        return nullcontext(SimdLauncher(problem, instruction_sets()[0]).run)
     from seqeval_cli.crf.kernels import reference
 
-    return reference.kernels(batch)
+    return reference.kernels(problem)
 
 
 def kernel_name(device: Device) -> str:

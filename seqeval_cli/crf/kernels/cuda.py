@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqeval_cli.crf.kernels import grid
-from seqeval_cli.crf.kernels.batch import Batch, Run
 from seqeval_cli.crf.kernels.launcher import PER_SEQUENCE, PER_TOKEN, Launcher, Needs, pack
+from seqeval_cli.crf.kernels.problem import Problem, Run
 from seqeval_cli.devices import Device
 from seqeval_cli.sequences import Array, Indices, offsets_of
 
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def kernels(batch: Batch, device: Device) -> Iterator[Run]:
+def kernels(problem: Problem, device: Device) -> Iterator[Run]:
     from seqeval_cli.crf.kernels.channel import borrowed_channel
 
     with device.active(), borrowed_channel() as channel:
-        launcher = CudaLauncher(batch, channel)
+        launcher = CudaLauncher(problem, channel)
         yield launcher.run
         launcher.fetch_results()
 
@@ -31,25 +31,25 @@ class CudaLauncher(Launcher):
 
     rows = 1
 
-    def __init__(self, batch: Batch, channel: "Channel") -> None:
-        self._channel, self._shape = channel, grid.Shape.of(batch.model.tag_count)
+    def __init__(self, problem: Problem, channel: "Channel") -> None:
+        self._channel, self._shape = channel, grid.Shape.of(problem.model.tag_count)
         self._tables_in_use: list[Any] = []
-        decoding = batch.path_scores is not None
+        decoding = problem.path_scores is not None
         self._results = (*PER_SEQUENCE, *PER_TOKEN, *(("tags",) if decoding else ()))
         sent = ["emissions", "offsets", "weights", *(() if decoding else ("tags",))]
-        if batch.ranks > 1:  # they hold the answers for empty sequences, which no kernel sees; all others are 0
+        if problem.ranks > 1:  # they hold the answers for empty sequences, which no kernel sees; all others are 0
             sent.append("path_losses")
         self._memory = {
             name: channel.upload(array) if name in sent else channel.zeros(array.nbytes)
             for name in dict.fromkeys((*sent, *self._results))
-            if (array := getattr(batch, name)) is not None
+            if (array := getattr(problem, name)) is not None
         }
-        super().__init__(batch, {name: memory.ptr for name, memory in self._memory.items()})
+        super().__init__(problem, {name: memory.ptr for name, memory in self._memory.items()})
 
     def fetch_results(self) -> None:
         for name in self._results:
             if name in self._memory:
-                self._channel.download(self._memory[name], getattr(self.batch, name))
+                self._channel.download(self._memory[name], getattr(self.problem, name))
 
     def lanes(self, dtype: np.dtype[np.floating]) -> int:
         return self._shape.team_size
@@ -59,7 +59,7 @@ class CudaLauncher(Launcher):
         return int(self._tables_in_use[-1].ptr)
 
     def launch(self, kernel: int, job: dict[str, float], needs: Needs, order: Indices) -> tuple[Array, Array | None]:
-        channel, teams = self._channel, grid.team_count(self.batch, len(order), needs)
+        channel, teams = self._channel, grid.team_count(self.problem, len(order), needs)
         history_offsets, tokens = self._history_of(order)
         memory = {
             "order": channel.upload(order),
@@ -70,7 +70,7 @@ class CudaLauncher(Launcher):
         }
         if needs.counts_per_team:
             memory["counts"] = channel.zeros(teams * needs.counts_per_team)
-        instantiation = self._shape.instantiation(kernel, self.batch.emissions.itemsize)
+        instantiation = self._shape.instantiation(kernel, self.problem.emissions.itemsize)
         packed = pack(job | {name: pointer.ptr for name, pointer in memory.items()})
         channel.start(instantiation, self._shape.blocks(teams), packed, teams)
         counts = (
@@ -80,9 +80,9 @@ class CudaLauncher(Launcher):
 
     def _history_of(self, order: Indices) -> tuple[Any, int]:
         """Where each sequence's history starts, in tokens, and their number. Few sequences need little room."""
-        lengths = self.batch.lengths
+        lengths = self.problem.lengths
         if 2 * len(order) > len(lengths):
-            return self._memory["offsets"], len(self.batch.emissions)
+            return self._memory["offsets"], len(self.problem.emissions)
         running = np.zeros_like(lengths)
         running[order] = lengths[order]
         return self._channel.upload(offsets_of(running)), int(running.sum())

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from seqeval_cli.crf.kernels.batch import Batch
 from seqeval_cli.crf.kernels.launcher import KERNELS, Needs
+from seqeval_cli.crf.kernels.problem import Problem
 
 SOURCE = Path(__file__).parent / "native" / "gpu.cu"
 NVRTC_OPTIONS = ("--std=c++17",)
@@ -30,9 +30,9 @@ class Shape:
         return -(-teams * self.team_size // BLOCK_THREADS)
 
 
-def team_count(batch: Batch, sequences: int, needs: Needs) -> int:
+def team_count(problem: Problem, sequences: int, needs: Needs) -> int:
     """A team per sequence, unless their own memory would dwarf the batch: then each takes several in turn."""
-    budget = max(8 * batch.emissions.nbytes, 16 << 20)
+    budget = max(8 * problem.emissions.nbytes, 16 << 20)
     return min(sequences, max(budget // (needs.scratch_per_team + needs.counts_per_team), 1))
 
 

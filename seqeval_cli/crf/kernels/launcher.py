@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.crf.kernels.batch import Batch, Stage
+from seqeval_cli.crf.kernels.problem import Problem, Stage
 from seqeval_cli.crf.kernels.tables import Tables, tables_of
 from seqeval_cli.sequences import Array, Indices
 
@@ -39,8 +39,8 @@ class Launcher(ABC):
 
     rows: int  # sequences that a team runs side by side
 
-    def __init__(self, batch: Batch, addresses: dict[str, int]) -> None:
-        self.batch, self.addresses = batch, addresses
+    def __init__(self, problem: Problem, addresses: dict[str, int]) -> None:
+        self.problem, self.addresses = problem, addresses
 
     @abstractmethod
     def lanes(self, dtype: np.dtype[np.floating]) -> int: ...
@@ -53,18 +53,18 @@ class Launcher(ABC):
         """Run the job. Returns which of `order` are in doubt, and the flat sum of the teams' counts."""
 
     def run(self, stage: Stage, exact: bool, order: Indices) -> Indices:
-        batch, tag_count = self.batch, self.batch.model.tag_count
-        dtype = np.dtype(np.float64) if exact else batch.emissions.dtype
-        tables = tables_of(batch.model, dtype, _round_up(tag_count, self.lanes(dtype)))
+        problem, tag_count = self.problem, self.problem.model.tag_count
+        dtype = np.dtype(np.float64) if exact else problem.emissions.dtype
+        tables = tables_of(problem.model, dtype, _round_up(tag_count, self.lanes(dtype)))
         needs = self._needs(stage, exact, tables)
         held = self._tables(stage, exact, tables)  # another thread may replace them in the cache while the kernel runs
         job: dict[str, float] = {
             "tag_count": tag_count,
             "width": tables.width,
             "uniform": tables.uniform,
-            "tokens": len(batch.emissions),
-            "ranks": batch.ranks,
-            "backward": batch.needs_backward,
+            "tokens": len(problem.emissions),
+            "ranks": problem.ranks,
+            "backward": problem.needs_backward,
             "count": len(order),
             "history_per_token": needs.history_per_token,
             "scratch_per_team": needs.scratch_per_team,
@@ -73,36 +73,36 @@ class Launcher(ABC):
             **{name: self.address_of_table(table) for name, table in held.items()},
         }
         doubtful, counts = self.launch(2 * exact + (stage == "posterior"), job, needs, order)
-        if counts is not None and batch.grad_transitions is not None:
-            batch.grad_transitions += counts.reshape(-1, tables.width)[:, :tag_count]
+        if counts is not None and problem.grad_transitions is not None:
+            problem.grad_transitions += counts.reshape(-1, tables.width)[:, :tag_count]
         return order[doubtful]
 
     def _tables(self, stage: Stage, exact: bool, tables: Tables) -> dict[str, Array]:
-        batch = self.batch
+        problem = self.problem
         chosen = {"start": tables.start, "end": tables.end, "transitions": tables.transitions}
-        if batch.chunk_table is not None:
-            chosen["chunk_roles"] = _chunk_roles(batch.chunk_table)
+        if problem.chunk_table is not None:
+            chosen["chunk_roles"] = _chunk_roles(problem.chunk_table)
         if exact:
             return chosen | {"from": tables.split_from}
         if stage == "paths":
             return chosen | {"edges": tables.edge_scores, "from": tables.scores_from, "into": tables.scores_into}
         chosen |= {"edges": tables.edge_factors, "from": tables.factors_from}
-        if batch.needs_backward:
+        if problem.needs_backward:
             chosen["into"] = tables.factors_into
-        if batch.entropy is not None:
+        if problem.entropy is not None:
             chosen["surprises"] = tables.surprises_into
         return chosen
 
     def _needs(self, stage: Stage, exact: bool, tables: Tables) -> Needs:
-        batch, tag_count, row = self.batch, self.batch.model.tag_count, tables.width * tables.dtype.itemsize
+        problem, tag_count, row = self.problem, self.problem.model.tag_count, tables.width * tables.dtype.itemsize
         counts = 0
         if stage == "paths":
-            ranked = batch.ranks if batch.ranks > 1 else 0  # each with a `Turn` per token and a `Branch`
+            ranked = problem.ranks if problem.ranks > 1 else 0  # each with a `Turn` per token and a `Branch`
             history, scratch = (4 if exact else 1) * row + 16 * ranked, 32 * ranked
         else:
-            history = (5 if exact else 3 if batch.needs_backward else 0) * row
-            scratch = 0 if batch.chunk_table is None else 16 * tag_count
-            counts = 0 if batch.grad_transitions is None else 8 * (tag_count + 2) * tables.width
+            history = (5 if exact else 3 if problem.needs_backward else 0) * row
+            scratch = 0 if problem.chunk_table is None else 16 * tag_count
+            counts = 0 if problem.grad_transitions is None else 8 * (tag_count + 2) * tables.width
         return Needs(history, _round_up(3 * self.rows * row + scratch, 16), counts)
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqeval_cli.crf.kernels.batch import Batch
 from seqeval_cli.crf.kernels.launcher import INPUTS, PER_SEQUENCE, PER_TOKEN, Launcher, Needs, pack
+from seqeval_cli.crf.kernels.problem import Problem
 from seqeval_cli.crf.kernels.tables import aligned_bytes
 from seqeval_cli.sequences import Array, Indices
 
@@ -32,9 +32,9 @@ def instruction_sets() -> tuple[InstructionSet, ...]:
 class SimdLauncher(Launcher):
     rows = 4
 
-    def __init__(self, batch: Batch, instructions: InstructionSet) -> None:
-        arrays = {name: getattr(batch, name) for name in INPUTS + PER_SEQUENCE + PER_TOKEN}
-        super().__init__(batch, {name: array.ctypes.data for name, array in arrays.items() if array is not None})
+    def __init__(self, problem: Problem, instructions: InstructionSet) -> None:
+        arrays = {name: getattr(problem, name) for name in INPUTS + PER_SEQUENCE + PER_TOKEN}
+        super().__init__(problem, {name: array.ctypes.data for name, array in arrays.items() if array is not None})
         self._instructions = instructions
 
     def lanes(self, dtype: np.dtype[np.floating]) -> int:
@@ -44,7 +44,7 @@ class SimdLauncher(Launcher):
         return table.ctypes.data
 
     def launch(self, kernel: int, job: dict[str, float], needs: Needs, order: Indices) -> tuple[Array, Array | None]:
-        longest_group = int(self.batch.lengths[order[: self.rows]].sum())
+        longest_group = int(self.problem.lengths[order[: self.rows]].sum())
         memory: dict[str, Array] = {
             "order": order,
             "doubtful": np.zeros(len(order), bool),
@@ -54,5 +54,5 @@ class SimdLauncher(Launcher):
         if needs.counts_per_team:
             memory["counts"] = np.zeros(needs.counts_per_team // 8)
         packed = pack(job | {name: array.ctypes.data for name, array in memory.items()})
-        self._instructions.run(kernel, self.batch.emissions.itemsize == 4, packed)
+        self._instructions.run(kernel, self.problem.emissions.itemsize == 4, packed)
         return memory["doubtful"], memory.get("counts")

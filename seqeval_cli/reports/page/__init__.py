@@ -8,7 +8,7 @@ import jinja2
 from seqeval_cli import __version__
 from seqeval_cli.chunks.examples import Example, Mark
 from seqeval_cli.chunks.scores import in_order
-from seqeval_cli.jobs.chunk_eval_result import ChunkEvalResult
+from seqeval_cli.commands.chunk_eval import ChunkEvalResult
 from seqeval_cli.records import plain
 from seqeval_cli.reports.chunk_eval import MEANINGS, most_confused, points, significance
 from seqeval_cli.reports.gates import Verdict

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from seqeval_cli.crf.kernels.batch import Batch, Run, Stage
+from seqeval_cli.crf.kernels.problem import Problem, Run, Stage
 from seqeval_cli.crf.kernels.reference.exact import ExactLattice, ExactTrellis
 from seqeval_cli.crf.kernels.reference.paths import write_paths
 from seqeval_cli.crf.kernels.reference.posterior import write_posterior
@@ -23,19 +23,19 @@ _STEP_ELEMENTS = 1 << 19  # the most that one step's temporaries should hold, to
 
 
 @contextmanager
-def kernels(batch: Batch) -> Iterator[Run]:
+def kernels(problem: Problem) -> Iterator[Run]:
     with np.errstate(all="ignore"):  # what overflows or is not a number ends up in doubt
-        yield partial(_run, batch)
+        yield partial(_run, problem)
 
 
-def _run(batch: Batch, stage: Stage, exact: bool, order: Indices) -> Indices:
-    tag_count = batch.model.tag_count
-    tables = tables_of(batch.model, batch.emissions.dtype, tag_count)
+def _run(problem: Problem, stage: Stage, exact: bool, order: Indices) -> Indices:
+    tag_count = problem.model.tag_count
+    tables = tables_of(problem.model, problem.emissions.dtype, tag_count)
     per_tag = len(tables.transitions) if exact or stage == "paths" else 1
-    together = max(_STEP_ELEMENTS // (tag_count * max(per_tag, batch.ranks)), 1)
+    together = max(_STEP_ELEMENTS // (tag_count * max(per_tag, problem.ranks)), 1)
     doubtful = []
     for first in range(0, len(order), together):
-        timeline = Timeline(batch, order[first : first + together])
+        timeline = Timeline(problem, order[first : first + together])
         if stage == "paths":
             in_doubt = write_paths((ExactTrellis if exact else ViterbiTrellis)(timeline, tables), timeline)
         else:

@@ -14,9 +14,9 @@ from seqeval_cli.sequences import Array
 
 def write_paths(trellis: ViterbiTrellis | ExactTrellis, timeline: Timeline) -> Array:
     """Returns which sequences are in doubt."""
-    batch = timeline.batch
-    assert batch.path_scores is not None and batch.path_losses is not None
-    tag_count, ranks = batch.model.tag_count, batch.ranks
+    problem = timeline.problem
+    assert problem.path_scores is not None and problem.path_losses is not None
+    tag_count, ranks = problem.model.tag_count, problem.ranks
     losses = np.full((len(timeline.sequences), ranks), np.inf)
     losses[:, 0] = 0
     following = np.zeros(losses.shape, np.intp)
@@ -43,7 +43,7 @@ def write_paths(trellis: ViterbiTrellis | ExactTrellis, timeline: Timeline) -> A
             paths[here] = np.take_along_axis(paths[here], slots[:live], axis=1)
             slots = np.take_along_axis(parents[here], slots[:live], axis=1)
 
-    batch.tags[timeline.on_path(np.arange(ranks)[:, None])] = paths.T
-    batch.path_losses[timeline.sequences] = losses
-    batch.path_scores[timeline.sequences], doubtful = trellis.scores(paths, losses)
+    problem.tags[timeline.on_path(np.arange(ranks)[:, None])] = paths.T
+    problem.path_losses[timeline.sequences] = losses
+    problem.path_scores[timeline.sequences], doubtful = trellis.scores(paths, losses)
     return doubtful

@@ -19,37 +19,37 @@ Lattice: TypeAlias = ScaledLattice | ExactLattice
 
 def write_posterior(lattice: Lattice, timeline: Timeline) -> Array:
     """Returns which sequences are in doubt."""
-    batch, sequences = timeline.batch, timeline.sequences
-    assert batch.log_likelihood is not None and batch.log_partition is not None
-    given = batch.tags[timeline.on_path(0)]
-    tags = given.clip(0, batch.model.tag_count - 1)
+    problem, sequences = timeline.problem, timeline.sequences
+    assert problem.log_likelihood is not None and problem.log_partition is not None
+    given = problem.tags[timeline.on_path(0)]
+    tags = given.clip(0, problem.model.tag_count - 1)
     doubtful: Array = lattice.doubtful | (timeline.totals(tags != given) > 0)
-    batch.log_likelihood[sequences] = log_likelihood = np.minimum(lattice.log_likelihood(tags), 0)
-    batch.log_partition[sequences] = lattice.log_partition
-    if not batch.needs_backward:
+    problem.log_likelihood[sequences] = log_likelihood = np.minimum(lattice.log_likelihood(tags), 0)
+    problem.log_partition[sequences] = lattice.log_partition
+    if not problem.needs_backward:
         return doubtful
 
     marginals = _marginals(lattice, timeline)
     positions = np.arange(len(tags))
     weights = np.where(
-        ~doubtful & (log_likelihood > -np.inf), 1 if batch.weights is None else batch.weights[sequences], 0
+        ~doubtful & (log_likelihood > -np.inf), 1 if problem.weights is None else problem.weights[sequences], 0
     )
-    if batch.marginals is not None:
-        batch.marginals[timeline.token] = marginals.T
-    if batch.grad_emissions is not None:
+    if problem.marginals is not None:
+        problem.marginals[timeline.token] = marginals.T
+    if problem.grad_emissions is not None:
         gradient = marginals.copy()
         gradient[tags, positions] -= 1
         gradient *= weights.astype(gradient.dtype)[timeline.member]
-        batch.grad_emissions[timeline.token] = gradient.T
-    if batch.grad_transitions is not None:
-        batch.grad_transitions += _transition_gradient(lattice, timeline, marginals, tags, weights)
-    if batch.entropy is not None:
-        batch.entropy[sequences] = np.maximum(lattice.entropy(marginals), 0)
-    if batch.confidence is not None:
-        places = timeline.on_path(np.arange(batch.ranks)[:, None])
-        batch.confidence[places] = marginals[batch.tags[places], positions]
-    if batch.chunk_table is not None and batch.chunk_probability is not None:
-        batch.chunk_probability[timeline.token] = _chunks(lattice, timeline, marginals, tags, batch.chunk_table)
+        problem.grad_emissions[timeline.token] = gradient.T
+    if problem.grad_transitions is not None:
+        problem.grad_transitions += _transition_gradient(lattice, timeline, marginals, tags, weights)
+    if problem.entropy is not None:
+        problem.entropy[sequences] = np.maximum(lattice.entropy(marginals), 0)
+    if problem.confidence is not None:
+        places = timeline.on_path(np.arange(problem.ranks)[:, None])
+        problem.confidence[places] = marginals[problem.tags[places], positions]
+    if problem.chunk_table is not None and problem.chunk_probability is not None:
+        problem.chunk_probability[timeline.token] = _chunks(lattice, timeline, marginals, tags, problem.chunk_table)
     return doubtful
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqeval_cli.crf.kernels.batch import Batch
+from seqeval_cli.crf.kernels.problem import Problem
 from seqeval_cli.crf.kernels.tables import Tables
 from seqeval_cli.sequences import Array, Indices, offsets_of
 
@@ -10,9 +10,9 @@ from seqeval_cli.sequences import Array, Indices, offsets_of
 class Timeline:
     """The sequences come longest first, so those that reach step t are the first `live[t]`."""
 
-    def __init__(self, batch: Batch, sequences: Indices) -> None:
-        self.batch, self.sequences = batch, sequences
-        self.lengths = batch.lengths[sequences]
+    def __init__(self, problem: Problem, sequences: Indices) -> None:
+        self.problem, self.sequences = problem, sequences
+        self.lengths = problem.lengths[sequences]
         self.steps = int(self.lengths[0])
         live = np.searchsorted(-self.lengths, -np.arange(self.steps + 1))
         starts = offsets_of(live)
@@ -22,8 +22,8 @@ class Timeline:
         # For each position on the timeline:
         self.step = np.repeat(np.arange(self.steps + 1), live)
         self.member = np.arange(len(self.step)) - starts[self.step]  # which of `sequences`
-        self.token = batch.offsets[sequences][self.member] + self.step
-        self.emissions = np.ascontiguousarray(batch.emissions.take(self.token, axis=0).T)  # [K, positions]
+        self.token = problem.offsets[sequences][self.member] + self.step
+        self.emissions = np.ascontiguousarray(problem.emissions.take(self.token, axis=0).T)  # [K, positions]
 
         self.first, self.later = self.at(0), slice(len(sequences), None)
         self.last = starts[self.lengths - 1] + np.arange(len(sequences))
@@ -37,9 +37,9 @@ class Timeline:
         return slice(self._starts[step - 1], self._starts[step - 1] + self.live[step])
 
     def on_path(self, rank: int | Array) -> Array:
-        """Where each position lies in `Batch.tags`, on the path of that rank."""
+        """Where each position lies in `Problem.tags`, on the path of that rank."""
         first = self.token - self.step
-        return np.asarray(first * self.batch.ranks + rank * self.lengths[self.member] + self.step)
+        return np.asarray(first * self.problem.ranks + rank * self.lengths[self.member] + self.step)
 
     def totals(self, values: Array) -> Array:
         """The sum over each sequence, in float64."""

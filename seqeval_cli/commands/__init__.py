@@ -1,0 +1,1 @@
+"""A module for each command: its request, its job and its result."""

@@ -1,0 +1,104 @@
+"""What every kernel is given: the inputs, and an array to fill for each result that is wanted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.crf.model import Model
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import Array, Indices, Sequences, trouble_at
+
+# "paths" finds the best paths; "posterior" runs forward, and backward if anything needs it.
+Stage: TypeAlias = Literal["paths", "posterior"]
+# Runs a stage, fast or exact, on some sequences, longest first, and returns those that it cannot vouch for.
+Run: TypeAlias = Callable[[Stage, bool, Indices], Indices]
+
+
+@dataclass(eq=False)
+class Problem:
+    model: Model
+    emissions: Array  # [tokens, K], in the type to compute in
+    offsets: Indices
+    lengths: Indices
+    ranks: int = 1  # paths per sequence
+    # int32 [tokens × ranks]: gold, or the paths found. Those of a sequence lie end to end from its offset × ranks.
+    tags: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    weights: Array | None = None
+    chunk_table: TagTable | None = None
+
+    path_scores: Array | None = None  # [sequences, ranks]
+    path_losses: Array | None = None  # [sequences, ranks]: how far behind the best; inf where there is no such path
+
+    log_likelihood: Array | None = None  # [sequences], of the first path in `tags`
+    log_partition: Array | None = None  # [sequences]
+    entropy: Array | None = None  # [sequences]
+    marginals: Array | None = None  # like emissions
+    grad_emissions: Array | None = None  # like emissions
+    grad_transitions: Array | None = None  # [K + 2, K], added to
+    confidence: Array | None = None  # like tags
+    chunk_probability: Array | None = None  # [tokens], at the first token of each chunk
+
+    @classmethod
+    def of(cls, model: Model, emissions: Sequences) -> "Problem":
+        """Checks everything that the kernels use to compute an address, but for the tags."""
+        values, offsets = emissions.values, np.require(emissions.offsets, np.int64, ("C", "A"))
+        if values.dtype not in (np.float32, np.float64) or values.shape[1:] != (model.tag_count,):
+            raise Trouble(
+                f"The emissions are {values.dtype} {list(values.shape)}, for a model of {model.tag_count} tags.",
+                "They need a row per token and a column per tag, in float32 or float64.",
+                role="emissions",
+            )
+        spanning = offsets.ndim == 1 and len(offsets) and offsets[0] == 0 and offsets[-1] == len(values)
+        if not spanning or (offsets[1:] < offsets[:-1]).any():
+            raise Trouble(f"The offsets do not rise from 0 to {len(values):,}, the number of tokens.", role="emissions")
+        return cls(model, np.require(values, None, ("C", "A")), offsets, np.diff(offsets))
+
+    @property
+    def stages(self) -> list[Stage]:
+        outputs: dict[Stage, Array | None] = {"paths": self.path_scores, "posterior": self.log_partition}
+        return [stage for stage, output in outputs.items() if output is not None]
+
+    @property
+    def needs_backward(self) -> bool:
+        outputs = self.entropy, self.marginals, self.grad_emissions, self.grad_transitions, self.chunk_probability
+        return any(output is not None for output in outputs)
+
+    def longest_first(self) -> Indices:
+        """The sequences that have tokens. Neighbours in this order run side by side and end at about the same step."""
+        shortfall = self.lengths.max(initial=0) - self.lengths
+        narrow = shortfall.astype(np.min_scalar_type(shortfall.max(initial=0)))  # 8 and 16 bits get a radix sort
+        return np.argsort(narrow, kind="stable")[: np.count_nonzero(self.lengths)]
+
+
+def path_limit(top_k: int, tag_count: int, length: int) -> int:
+    """No more than `top_k`, nor than the paths that a sequence of this length has."""
+    return int(min(top_k, tag_count ** min(length, 64)))
+
+
+def require_known_tags(tags: Array, problem: Problem) -> None:
+    tag_count = problem.model.tag_count
+    if tags.size and not 0 <= int(tags.min()) <= int(tags.max()) < tag_count:
+        position = int(((tags < 0) | (tags >= tag_count)).argmax())
+        raise trouble_at(
+            problem.offsets,
+            position,
+            "gold",
+            f"The gold id is {tags[position]}, but the emissions' {tag_count} tags are 0 to {tag_count - 1}.",
+            "If it marks padding, give it as --ignore-id.",
+        )
+
+
+def require_scores(problem: Problem) -> None:
+    if not problem.emissions.max(initial=0) < np.inf:
+        position, tag = divmod(int((problem.emissions < np.inf).argmin()), problem.model.tag_count)
+        found = "NaN" if np.isnan(problem.emissions[position, tag]) else "+inf"
+        raise trouble_at(
+            problem.offsets,
+            position,
+            "emissions",
+            f"The emission of tag {tag} is {found}.",
+            "Likelihoods must be finite, or -inf to forbid a tag. If this is padding, give --lengths or --mask.",
+        )

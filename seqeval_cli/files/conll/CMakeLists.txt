@@ -1,2 +1,0 @@
-nanobind_add_module(_scanner NOMINSIZE scanner.cpp)
-install(TARGETS _scanner LIBRARY DESTINATION seqeval_cli/files/conll)

@@ -1,0 +1,73 @@
+"""A CRF's weights, from a plain array or straight from a pytorch-crf or AllenNLP checkpoint."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.extensions import find_name, holds_arrays, listed
+from seqeval_cli.files.formats.arrays import StoredArray, open_array, open_arrays
+from seqeval_cli.files.storage import File
+from seqeval_cli.sequences import MAX_TAGS, Array
+
+_MATRIX = "transitions"
+_EDGES = ("start_transitions", "end_transitions")
+_ALLOWED = "_constraint_mask"  # AllenNLP: [K+2, K+2], from-to, with the start at K and the end at K+1
+
+
+def read_transitions(file: File, name: str | None) -> tuple[Array, Array | None, Array | None]:
+    """The matrix, and the start and end scores where the file has them beside it."""
+    if not holds_arrays(file) or file.extension == ".npy":
+        return _weights(open_array(file, name)), None, None
+    arrays = open_arrays(file)
+    name = _matrix_name(file.label, list(arrays), name)
+    matrix = _weights(arrays[name])
+    if not name.endswith(_MATRIX):
+        return matrix, None, None
+    prefix = name.removesuffix(_MATRIX)
+    start, end = (_weights(arrays[prefix + edge]) if prefix + edge in arrays else None for edge in _EDGES)
+    if (start is None) != (end is None):
+        present, absent = _EDGES if end is None else _EDGES[::-1]
+        warn(f"{file.label} has {prefix}{present} but no {prefix}{absent}.")
+    _warn_of_constraints(arrays, prefix + _ALLOWED, len(matrix) if matrix.ndim else 0)
+    return matrix, start, end
+
+
+def _matrix_name(label: str, names: list[str], name: str | None) -> str:
+    matrices = [each for each in names if each.endswith(_MATRIX) and not each.endswith(_EDGES)]
+    if name is not None:
+        # The prefix may be left out, or stand for the whole.
+        short = [each for each in matrices if each.endswith(f".{name}") or each == f"{name}.{_MATRIX}"]
+        if name in names or not short:
+            return str(find_name(label, names, name, None, "array"))
+        matrices = short
+    if len(matrices) > 1:
+        raise Trouble(f"{label} holds several CRFs: {listed(matrices)}.", f"Name one, as in {label}:{matrices[0]}.")
+    if not matrices and len(names) != 1:
+        likely = [each for each in names if "trans" in each.lower().replace("transformer", "") or "crf" in each.lower()]
+        raise Trouble(
+            f"{label} has no array whose name ends in {_MATRIX!r}.",
+            f"Name the matrix, as in {label}:NAME. It has {listed(likely + [x for x in names if x not in likely])}.",
+        )
+    return (matrices or names)[0]
+
+
+def _weights(array: StoredArray) -> Array:
+    if array.dtype.kind in "Ucb" or array.size > (MAX_TAGS + 2) ** 2:
+        raise Trouble(
+            f"{array.label} holds {array.dtype.name} {list(array.shape)}, which cannot be a CRF's scores.",
+            f"Give real numbers, for at most {MAX_TAGS:,} tags.",
+        )
+    values = array.read()
+    return values.astype(np.float32) if values.dtype.kind == "V" else values  # bfloat16
+
+
+def _warn_of_constraints(arrays: Mapping[str, StoredArray], name: str, tags: int) -> None:
+    """AllenNLP decodes under its mask but computes its loss without, so no one set of weights gives both."""
+    if name in arrays and arrays[name].shape == (tags + 2, tags + 2):
+        allowed = arrays[name].read()
+        if not (allowed[: tags + 1, :tags].all() and allowed[:tags, tags + 1].all()):
+            warn(
+                f"{arrays[name].label} is not applied. AllenNLP leaves it out of the loss too, but decodes under it: "
+                "for its paths, decode with --constrain and --scheme."
+            )

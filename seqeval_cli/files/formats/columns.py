@@ -1,0 +1,233 @@
+"""Arrow columns as NumPy arrays, without a Python object per value.
+
+Errors carry the sequence and token within the array given; the caller adds the file.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats.nesting import dtype_of
+from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of, trouble_at
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_TENSOR = "arrow.fixed_shape_tensor"
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def nesting(kind: Any) -> tuple[int, Any]:
+    """How many axes one value of this type has, and the type of its elements."""
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == _TENSOR:
+            return len(kind.shape), kind.value_type
+        return nesting(kind.storage_type)
+    if isinstance(kind, pa.DictionaryType):
+        return nesting(kind.value_type)
+    if isinstance(kind, _LISTS):
+        depth, element = nesting(kind.value_type)
+        return depth + 1, element
+    return 0, kind
+
+
+def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """The same nesting, with `change` applied to each type at the bottom."""
+
+    def own(field: Any) -> Any:
+        return field.with_type(retyped(field.type, change))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, retyped(kind.value_type, change), kind.ordered)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(own(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(own(kind.value_field), getattr(kind, "list_size", -1))
+    return pa.struct(map(own, kind)) if pa.types.is_struct(kind) else change(kind)
+
+
+def plain(array: Any) -> Any:
+    """The same values, without extension types or dictionaries at the top. A tensor becomes nested lists."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if isinstance(array.type, pa.BaseExtensionType):
+        return _tensor_as_lists(array) if array.type.extension_name == _TENSOR else plain(array.storage)
+    return plain(array.dictionary_decode()) if isinstance(array.type, pa.DictionaryType) else array
+
+
+def _tensor_as_lists(array: Any) -> Any:
+    shape, size, storage = list(array.type.shape), array.storage.type.list_size, array.storage
+    values = storage.values.slice(storage.offset * size, len(storage) * size)
+    if permutation := array.type.permutation:  # logical axis i is stored axis permutation[i]
+        order = np.arange(len(values)).reshape(len(array), *shape).transpose(0, *(axis + 1 for axis in permutation))
+        values, shape = values.take(from_numpy(order.ravel())), list(order.shape[1:])
+    for axis in reversed(range(len(shape))):
+        mask = storage.is_null() if axis == 0 and storage.null_count else None
+        values = pa.FixedSizeListArray.from_arrays(values, shape[axis], mask=mask)
+    return values
+
+
+def from_numpy(values: Array) -> Any:
+    """Numbers as an Arrow array over the same memory. Unlike `pyarrow.array`, this never imports pandas."""
+    values = np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def as_lists(values: Any, offsets: Indices) -> Any:
+    return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32)), values)
+
+
+def _stored(array: Any) -> Array:
+    """Numbers or booleans as they lie in memory, with anything at all under the nulls."""
+    if not len(array):
+        return np.empty(0, dtype_of(array.type))
+    if array.type == pa.bool_():
+        return _bits(array.buffers()[1], array)
+    dtype = dtype_of(array.type)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _bits(buffer: Any, array: Any) -> Array:
+    first, stop = array.offset // 8, (array.offset + len(array) + 7) // 8
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8)[first:stop], bitorder="little")
+    return bits[array.offset % 8 :][: len(array)].view(np.bool_)
+
+
+def nulls(array: Any) -> Array:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count > 0)
+    return ~_bits(array.buffers()[0], array)
+
+
+def unnest(array: Any) -> tuple[Any, Indices]:
+    """The elements of any kind of lists end to end, and their offsets from 0. A null list is empty."""
+    array = plain(array)
+    if not len(array) or pa.types.is_null(array.type):
+        element = array.type.value_type if isinstance(array.type, _LISTS) else pa.null()
+        return pa.nulls(0, element), np.zeros(len(array) + 1, np.int64)
+    if array.null_count or isinstance(array.type, pa.ListViewType | pa.LargeListViewType):
+        return array.flatten(), offsets_of(np.where(nulls(array), 0, _stored(array.value_lengths())))
+    if isinstance(array.type, pa.FixedSizeListType):
+        size = array.type.list_size
+        return array.values.slice(array.offset * size, len(array) * size), np.arange(len(array) + 1) * size
+    offsets = _stored(array.offsets)
+    first, last = int(offsets[0]), int(offsets[-1])
+    return array.values.slice(first, last - first), np.subtract(offsets, first, dtype=np.int64)
+
+
+def to_numpy(array: Any) -> Array:
+    """Numbers, or lists of them that are of one length at each depth, as `[len(array), ...]`.
+
+    A null is NaN among floats, and MISSING among integers and booleans, which then become int64.
+    """
+    array = plain(array)
+    if isinstance(array.type, _LISTS):
+        return _rectangle(array)
+    if pa.types.is_null(array.type):
+        return np.full(len(array), MISSING)
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
+        raise Trouble(f"holds {array.type}, not numbers.")
+    return _with_gaps(_stored(array), nulls(array)) if array.null_count else _stored(array)
+
+
+def _with_gaps(values: Array, gaps: Array) -> Array:
+    values = values.copy() if values.dtype.kind == "f" else values.astype(np.int64)
+    values[gaps] = np.nan if values.dtype.kind == "f" else MISSING
+    return values
+
+
+def _rectangle(array: Any) -> Array:
+    if isinstance(array.type, pa.FixedSizeListType) and not array.null_count:
+        width = array.type.list_size
+        values = _inner(array.values.slice(array.offset * width, len(array) * width), width, None)
+        return values.reshape(len(array), width, *values.shape[1:])
+    elements, offsets = unnest(array)
+    lengths, present = np.diff(offsets), np.flatnonzero(~nulls(array)) if array.null_count else None
+    lengths = lengths if present is None else lengths[present]
+    width = int(lengths[0]) if len(lengths) else getattr(array.type, "list_size", 0)
+    if (lengths != width).any():
+        odd = int(np.argmax(lengths != width))
+        row = odd if present is None else int(present[odd])
+        raise Trouble(f"has a list of {lengths[odd]} numbers after lists of {width}.", sequence=row)
+    values = _inner(elements, width, present)
+    values = values.reshape(len(lengths), width, *values.shape[1:])
+    if present is None:
+        return values
+    whole = np.zeros((len(array), *values.shape[1:]), values.dtype)
+    whole[present] = values
+    return _with_gaps(whole, nulls(array))
+
+
+def _inner(elements: Any, width: int, present: Indices | None) -> Array:
+    try:
+        return to_numpy(elements)
+    except Trouble as trouble:
+        if trouble.sequence is not None:
+            row = trouble.sequence // width
+            trouble.sequence = row if present is None else int(present[row])
+        raise
+
+
+def to_codes(strings: Any) -> tuple[Array, tuple[str, ...]]:
+    """Strings, plain or in a dictionary, as codes and their names. A null is MISSING."""
+    if not isinstance(strings.type, pa.DictionaryType):
+        strings = plain(strings).dictionary_encode()
+    elif len(strings.dictionary) > MAX_TAGS:  # perhaps of a whole file, with few of them in use
+        strings = strings.dictionary_decode().dictionary_encode()
+    if len(strings.dictionary) > MAX_TAGS:
+        raise Trouble(f"has more than {MAX_TAGS:,} different tags.", "Is it a column of words? Name the right one.")
+    try:
+        names = [name.decode() if isinstance(name, bytes) else name for name in strings.dictionary.to_pylist()]
+    except UnicodeDecodeError:
+        raise Trouble("has a tag that is not UTF-8 text.") from None
+    names = [name and (name.strip() or name) for name in names]  # as in text formats; "O\n" is a common slip
+    codes = _stored(strings.indices)
+    if strings.null_count:
+        codes = np.where(nulls(strings), len(names), codes.astype(np.int32))
+        names.append(None)
+    distinct = {name: code for code, name in enumerate(dict.fromkeys(name for name in names if name is not None))}
+    if len(distinct) < len(names):
+        codes = np.array([distinct.get(name, MISSING) for name in names], np.int32)[codes]
+    return codes, tuple(distinct)
+
+
+def to_sequences(column: Any) -> Sequences:
+    """A column of lists: of strings as codes with names, or of numbers as `[tokens, ...]`."""
+    if column.null_count:
+        row = int(np.argmax(nulls(column)))
+        raise Trouble("is null.", "A sequence without tokens is an empty list.", sequence=row)
+    elements, offsets = unnest(column)
+    depth, element = nesting(elements.type)
+    if depth == 0 and is_text(element):
+        codes, names = to_codes(elements)
+        return Sequences(codes, offsets, names)
+    try:
+        return Sequences(to_numpy(elements), offsets)
+    except Trouble as trouble:
+        if trouble.sequence is None:
+            raise
+        placed = trouble_at(offsets, trouble.sequence, "", trouble.message)
+        raise Trouble(placed.message, sequence=placed.sequence, token=placed.token) from None
+
+
+def class_labels(metadata: bytes | None) -> dict[str, tuple[str, ...]]:
+    """The names of each `ClassLabel` column, from the schema's `huggingface` metadata."""
+    try:
+        features = json.loads(metadata or "{}").get("info", {}).get("features", {}).items()
+    except (ValueError, AttributeError, RecursionError):
+        raise Trouble("its Hugging Face metadata is damaged.", "Write the file again.") from None
+    found = {}
+    for column, feature in features:
+        # By version, the label is wrapped in a Sequence, List or LargeList, or in a bare array.
+        while (isinstance(feature, list) and feature) or (isinstance(feature, dict) and "feature" in feature):
+            feature = feature[0] if isinstance(feature, list) else feature["feature"]
+        if isinstance(feature, dict) and isinstance(feature.get("names"), list) and feature["names"]:
+            found[column] = tuple(map(str, feature["names"]))
+    return found

@@ -1,0 +1,131 @@
+"""Finding the fields of many lines at once, as positions in their bytes."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.files.formats.columns import from_numpy
+from seqeval_cli.sequences import Array, Indices
+
+_TAB, _NEWLINE, _SPACE = b"\t\n "
+
+
+@functools.cache
+def scanner() -> Any:
+    """The extension module, or None where the package was installed without a compiler."""
+    try:
+        return importlib.import_module("seqeval_cli.files.formats.conll._scanner")
+    except ModuleNotFoundError:
+        return None
+
+
+def bare(field: str) -> str:
+    """A tag or a column's name without white space around it, or the quotes that R and spreadsheets add."""
+    field = field.strip()
+    return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' else field
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    block: bytes
+    starts: Indices  # of each field
+    ends: Indices
+    firsts: Indices  # each line's first field
+    counts: Indices  # of each line's fields; 0 if it is blank
+    heads: Indices  # where each line starts
+    initials: Array  # the first byte of each line's first field; white space if it has none
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def text(self, line: int) -> str:
+        start = int(self.heads[line])
+        return self.block[start : self.block.index(b"\n", start)].decode()
+
+    def fields(self, line: int) -> list[str]:
+        own = slice(self.firsts[line], self.firsts[line] + self.counts[line])
+        spans = zip(self.starts[own].tolist(), self.ends[own].tolist(), strict=True)
+        return [bare(self.block[start:end].decode()) for start, end in spans]
+
+    def starting_with(self, prefix: bytes) -> Indices:
+        """The lines whose first field does."""
+        data = np.frombuffer(self.block, np.uint8)
+        lines = np.flatnonzero(self.initials == prefix[0])
+        for offset, byte in enumerate(prefix[1:], 1):  # the line feed ends a match before the block does
+            lines = lines[data[self.starts[self.firsts[lines]] + offset] == byte]
+        return lines
+
+    def strings(self, fields: Indices) -> Any:
+        """These fields, in rising order, as Arrow strings."""
+        return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
+
+    def codes(self, fields: Indices) -> tuple[Array, list[str]]:
+        """These fields as indices into a list of the different ones."""
+        if scanner():
+            codes = np.empty(len(fields), np.int32)
+            return codes, scanner().encode(self.block, self.starts, self.ends, fields, codes)
+        every_other = pa.py_buffer(b"\x55" * (len(fields) // 4 + 1))
+        encoded = self._with_gaps(fields, every_other).dictionary_encode()
+        return np.frombuffer(encoded.buffers()[1], np.int32, len(encoded))[::2], encoded.dictionary.to_pylist()
+
+    def _with_gaps(self, fields: Indices, valid: Any) -> Any:
+        """Strings over the block itself, with no copy: each field, then what lies before the next."""
+        offsets = np.full(2 * len(fields) + 1, len(self.block), np.int32)
+        offsets[:-1:2], offsets[1::2] = self.starts.take(fields), self.ends.take(fields)
+        buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(self.block)]
+        return pa.Array.from_buffers(pa.string(), 2 * len(fields), buffers)
+
+
+def split_lines(block: bytes) -> Lines:
+    """Fields split at tabs, or at runs of spaces in a line without tabs; trailing white space is dropped."""
+    if not scanner():
+        return _split_in_arrays(block)
+    starts, ends, *by_line = (np.empty(len(block), kind) for kind in (*[np.int64] * 5, np.uint8))
+    fields, lines = scanner().split(block, starts, ends, *by_line)
+    return Lines(block, starts[:fields], ends[:fields], *(array[:lines] for array in by_line))
+
+
+def _split_in_arrays(block: bytes) -> Lines:
+    data = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(data <= _SPACE)
+    kinds = data.take(ends)
+    newline, tab, space = kinds == _NEWLINE, kinds == _TAB, kinds == _SPACE
+    if not (separator := newline | tab | space).all():  # other control characters are text, unless they trail
+        if b"\f" in block or b"\v" in block:
+            stripped = b"\n".join(line.rstrip() for line in block.split(b"\n"))
+            if len(stripped) < len(block):
+                return _split_in_arrays(stripped)
+        ends, newline, tab, space = ends[separator], newline[separator], tab[separator], space[separator]
+
+    # A stretch is what lies between two separators. In a tidy block, the stretches are the fields.
+    starts = np.empty_like(ends)
+    starts[0] = 0
+    np.add(ends[:-1], 1, out=starts[1:])
+    empty = starts == ends
+    lasts = np.flatnonzero(newline)
+    counts = np.diff(lasts, prepend=-1)
+    firsts = lasts - counts + 1
+    heads = starts.take(firsts)
+    initials = data.take(heads)
+    blank = initials == _NEWLINE
+    if np.count_nonzero(empty) == np.count_nonzero(blank) and not (tab.any() and space.any()):
+        counts[blank] = 0
+        return Lines(block, starts, ends, firsts, counts, heads, initials)
+
+    filled = np.cumsum(~empty, dtype=np.int32)
+    trailing = filled == np.repeat(filled[lasts], counts)  # no text follows this separator on its line
+    splitting_tab = tab & ~trailing
+    tabbed = np.repeat(np.logical_or.reduceat(splitting_tab, firsts), counts) if tab.any() else tab
+    closes = splitting_tab | (~empty & (trailing | ~tabbed))
+    opens = ~empty & ~tabbed
+    opens[1:] |= splitting_tab[:-1]
+    opens[firsts] |= tabbed[firsts]
+    closed = np.cumsum(closes, dtype=np.int32)[lasts].astype(np.int64)
+    counts = np.diff(closed, prepend=0)
+    starts, firsts, occupied = starts[opens], closed - counts, np.flatnonzero(counts)
+    initials[occupied] = data.take(starts.take(firsts.take(occupied)))
+    return Lines(block, starts, ends[closes], firsts, counts, heads, initials)

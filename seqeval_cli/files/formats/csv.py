@@ -1,0 +1,264 @@
+"""CSV files. Every cell is read as text, so that the token NA and the id 007 stay what they are."""
+
+import ast
+import contextlib
+import csv
+import functools
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.extensions import USUAL_KINDS
+from seqeval_cli.files.formats.json import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
+from seqeval_cli.files.formats.table import Table, skipping
+from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+
+# Leading zeros and very long integers mark an id, which must stay as it is written.
+_FORMS = (
+    (pa.int64(), r"-?(0|[1-9][0-9]{0,17})"),
+    (pa.float64(), r"(?i)[-+]?(((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)"),
+    (pa.bool_(), r"(?i)true|false"),
+)
+_LIST = r"""^\[\s*([-0-9'"\[\]]|None|null|nan|NaN|inf|[Tt]rue|[Ff]alse|array\(|np\.)"""
+# A string, a word, or the gap that NumPy leaves where a comma would be.
+_LITERAL = re.compile(
+    r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(?:None|True|False|nan|inf)\b|(?<=[\w'"\]])\s+(?=[-\w'"\[])"""
+)
+_WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf": "Infinity"}
+
+
+def _all_match(cells: Any, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
+
+
+def look_like_lists(cells: Any) -> bool:
+    """Whether most do, so that a damaged one is reported as such."""
+    return bool(2 * pc.match_substring_regex(cells, _LIST).true_count > len(cells) - cells.null_count)
+
+
+def type_of_cells(cells: Any) -> Any:
+    if not len(cells := cells.drop_null()):
+        return pa.null()
+    if _all_match(cells, r"(?s)\[.*\]"):
+        return pa.string() if (lists := _lists(cells)) is None else undated(lists.type)
+    return next((kind for kind, pattern in _FORMS if _all_match(cells, pattern)), pa.string())
+
+
+def converted(cells: Any, kind: Any) -> Any:
+    """None if they are not lists of this kind."""
+    if pa.types.is_list(kind):
+        return _lists(cells, kind)
+    return pa.nulls(len(cells)) if pa.types.is_null(kind) else cells.cast(kind)
+
+
+def _as_json(literal: re.Match[str]) -> str:
+    text = literal[0]
+    if text.isspace():
+        return ","
+    if "\\" in text and not (text[0] == '"' and re.search(r"\\[u/]", text)):
+        return json.dumps(ast.literal_eval(text))
+    return _WORDS.get(text) or (text if text[0] == '"' else json.dumps(text[1:-1]))
+
+
+def _lists(cells: Any, kind: Any = None) -> Any:
+    """Cells that hold lists as JSON, Python or NumPy prints them; else None."""
+    written = cells.fill_null("null").to_pylist()
+    text = "\0".join(written)
+    if deepest(text.encode()) > MAX_DEPTH:
+        return None
+    if '"' not in text and "\\" not in text:
+        text = text.replace("'", '"')
+    with contextlib.suppress(pa.ArrowException):
+        objects = '{"":' + text.replace("\0", '}\n{"":') + "}"
+        table = parse(objects.encode(), None if kind is None else pa.schema({"": kind}))
+        if table.shape == (len(cells), 1):  # or a cell has closed its object
+            return table[0].combine_chunks()
+    try:
+        return as_column([decoded(_LITERAL.sub(_as_json, cell).encode()) for cell in written], kind)
+    except (ValueError, SyntaxError, RecursionError):
+        return None
+
+
+_SEPARATORS = ",;\t|"
+_QUOTING = 'A cell that holds a quote or a separator goes in quotes, and its own are doubled: "a ""b""".'
+
+_LISTS = "Write lists as JSON or Python does, whole and of one kind: NumPy's arrays need .tolist(). Or use Parquet."
+
+
+class CsvTable(Table):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        self._types: dict[str, Any] = {}
+        with open_text(file, options.encoding) as stream:
+            start = stream.read(MAX_LINE)
+        refuse_binary(file, start)
+        self._header_line, self._separator, self._names = _find_header(start.split("\n", 20)[:20], options.group_by)
+        self._sample = next(self._blocks(), None)
+        self.rows = 0 if self._sample is None else None
+
+    @property
+    def columns(self) -> list[str]:
+        return self._names
+
+    @property
+    def schema(self) -> Any:
+        self._survey(self._names)
+        return pa.schema([(name, self._types[name]) for name in self._names])
+
+    def type_of(self, column: str, as_tags: bool = False) -> Any:
+        lists = self._sample is not None and look_like_lists(self._cells(self._sample, column))
+        if as_tags and not lists:
+            return pa.string()
+        self._survey([column])
+        if lists and self._types[column] == pa.string():
+            raise self._unreadable_list(column)
+        return self._types[column]
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        spelled = {column: self.type_of(column, True) for column in {*tags, *text}}
+        self._survey([column for column in columns if column not in spelled])
+        types = self._types | spelled
+        batches = (
+            pa.record_batch([converted(self._cells(block, name), types[name]) for name in columns], list(columns))
+            for block in self._blocks()
+        )
+        return skipping(batches, skip)
+
+    def _cells(self, block: Any, column: str) -> Any:
+        """Without the spaces around them, unless those are all that there is: a token may be a space."""
+        cells = block[self._names.index(column)]
+        trimmed = pc.ascii_trim_whitespace(cells)
+        filled = pc.binary_length(trimmed).cast(pa.bool_())
+        return pc.if_else(filled, trimmed, cells) if filled.false_count else trimmed
+
+    def _unreadable_list(self, column: str) -> Trouble:
+        kind, before = pa.null(), 0
+
+        def is_spoilt(rows: int) -> bool:
+            return widened(kind, type_of_cells(cells[:rows])) in (None, pa.string())
+
+        for cells in (self._cells(block, column) for block in self._blocks()):
+            if is_spoilt(len(cells)):
+                break
+            kind, before = widened(kind, type_of_cells(cells)), before + len(cells)
+        row = bisect_left(range(len(cells)), True, key=is_spoilt)
+        message = f"column {column!r} holds lists, but row {before + row} has {cells[row - 1].as_py()!r:.60}."
+        return Trouble(message, _LISTS, file=self.file.label)
+
+    def _survey(self, columns: Sequence[str]) -> None:
+        """One odd cell anywhere makes a column text, so the others are read to the end."""
+        unsettled = {column: pa.null() for column in columns if column not in self._types}
+        for block in self._blocks() if unsettled else ():
+            for column, kind in unsettled.items():
+                found = kind if kind == pa.string() else widened(kind, type_of_cells(self._cells(block, column)))
+                unsettled[column] = pa.string() if found is None else found
+            if all(kind == pa.string() for kind in unsettled.values()):
+                break
+        self._types |= unsettled
+
+    def _blocks(self) -> Iterator[Any]:
+        with open_text(self.file, self.options.encoding) as stream:
+            for _ in range(self._header_line):
+                stream.readline(MAX_LINE)
+            line = self._header_line + 1
+            while self._names and (text := stream.read(min(self.options.batch_bytes, MAX_RECORD // 4))):
+                text = self._to_end_of_row(text + stream.readline(MAX_RECORD), stream, line)
+                if len(block := self._parse(text, line)):
+                    yield block
+                line += text.count("\n")
+
+    def _to_end_of_row(self, text: str, stream: IO[str], line: int) -> str:
+        """`text`, and as many more lines as its last cell runs over."""
+        opening = rf'(?<![^{self._separator}\n])"'  # a quote elsewhere is text, as in 5"
+        is_open = text.count('"') % 2 and re.search(opening, re.sub(opening + r'(?:[^"]++|"")*+"', "_", text))
+        parts, size, quotes = [text], len(text), int(bool(is_open))
+        while parts[-1] and quotes % 2 and size < MAX_RECORD:
+            leap = stream.read(1 << 16) if len(parts) > 1000 else ""  # a quote that never closes is soon over
+            parts.append(leap + stream.readline(MAX_RECORD))
+            size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
+        if size >= MAX_RECORD:
+            message = f"a row from here on has over {MAX_RECORD:,} characters."
+            raise Trouble(message, _QUOTING, file=self.file.label, line=line)
+        return "".join(parts)
+
+    def _parse(self, text: str, line: int) -> Any:
+        def refused(row: str, message: str) -> Trouble:
+            before = ("\n" + text + "\n").find(f"\n{row}\n")
+            at = line + text.count("\n", 0, before if before >= 0 else max(0, text.find(row)))
+            return Trouble(message, _QUOTING, file=self.file.label, line=at)
+
+        ragged = []
+
+        def on_ragged(row: Any) -> str:
+            ragged.append(row)
+            return "error" if row.text.strip(_SEPARATORS + " ") else "skip"
+
+        names = list(map(str, range(len(self._names))))
+        # pyarrow lets the end of the text close a quote. A last row of our own shows whether one was open.
+        encoded = f"{text}\n{self._separator.join(names)}\n".encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(encoded),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(encoded) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise
+            row = ragged[-1]
+            message = f"{row.text[:80]!r} has {row.actual_columns} cells, but the header has {row.expected_columns}."
+            raise refused(row.text.partition("\n")[0], message) from error
+        if (last := table[-1][-1].as_py()) != names[-1]:
+            raise refused('"' + last.partition("\n")[0], "a quote opens a cell and is never closed.")
+        columns = [column.combine_chunks()[:-1] for column in table.columns]
+        if self.options.group_by and '"' in text:
+            for index, cells in enumerate(columns):
+                if len(found := cells.filter(pc.match_substring_regex(cells, self._swallowed_rows(index)))):
+                    raise refused(
+                        '"' + found[0].as_py()[:40], "a lone quote opens a cell that runs over the next rows."
+                    )
+        filled = functools.reduce(pc.or_, (cells.is_valid() for cells in columns))  # a spreadsheet's blank rows
+        return pa.record_batch(columns, names).filter(filled)
+
+    def _swallowed_rows(self, column: int) -> str:
+        """Between two tokens with unescaped quotes lie the end of one row and the start of another."""
+        cell = f"[^{self._separator}\n]*"
+        next_cell = re.escape(self._separator) + cell
+        return f"^{cell}{next_cell * (len(self._names) - 1 - column)}\n(?s:.*\n)?{cell}{next_cell * column}$"
+
+
+def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Its line from 1, its separator and its names. A title may stand above one that has a name that we know."""
+    known = {*USUAL_KINDS, *(key.lower() for key in keys)}
+    rows = []
+    for number, line in enumerate(lines, 1):
+        separator = max(_SEPARATORS, key="".join(line.split('"')[::2]).count)
+        names = [
+            name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+        ]
+        if any(names):
+            rows.append((number, separator, names))
+
+    def score(names: list[str]) -> int:
+        return len(known.intersection(name.lower() for name in names))
+
+    sure = (row for row in rows if score(row[2]) > 1)
+    below_titles = [row for row in rows if any(row[2][1:])][:1]  # a title fills only the first cell
+    likely = (row for row in below_titles if score(row[2]) or not score(rows[0][2]))
+    return next(sure, None) or next(likely, rows[0] if rows else (0, ",", []))

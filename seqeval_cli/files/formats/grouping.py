@@ -1,0 +1,146 @@
+"""From a row per token to a row per sequence."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats.columns import as_lists, from_numpy, is_text, nesting, plain, to_numpy
+from seqeval_cli.files.formats.table import joined
+from seqeval_cli.sequences import Array, Indices
+
+
+def whole_sequences(
+    batches: Iterable[tuple[Any, Indices]], size: int, max_memory: int | None = None
+) -> Iterator[tuple[Any, Indices]]:
+    """Given batches of tokens with the rows at which sequences begin, give batches of whole ones with offsets."""
+    held: list[Any] = []
+    begins: list[Indices] = []
+    rows = weight = 0
+    for batch, own in batches:
+        held.append(batch)
+        begins.append(own + rows)
+        rows += len(batch)
+        weight += batch.nbytes
+        if not len(own) and max_memory and 2 * weight > max_memory:  # joining them doubles it
+            message = "has a sequence that does not fit in --max-memory."
+            raise Trouble(message, "Are its blank lines missing, or is --group-by too coarse?")
+        if weight >= size * 3 // 4 and len(own) and begins[-1][-1] > 0:
+            cut, rest = int(own[-1]), len(batch) - int(own[-1])
+            yield joined([*held[:-1], batch.slice(0, cut)]), np.concatenate(begins)
+            held, begins, rows = [batch.slice(cut)], [np.zeros(1, np.int64)], rest
+            weight = held[0].nbytes
+    if rows:
+        yield joined(held), np.concatenate([*begins, [rows]])
+
+
+def _empty(values: Any) -> Array:
+    import pyarrow.compute as pc
+
+    empty = to_numpy(values.is_null(nan_is_null=True))
+    if is_text(values.type):
+        empty = empty | (to_numpy(pc.binary_length(values)) == 0)
+    return empty
+
+
+def _comparable(column: Any) -> Any:
+    column = plain(column)
+    return column.cast(pa.string()) if column.type == pa.string_view() else column
+
+
+def _changes(values: Any) -> Array:
+    """Whether each value but the first differs from the one before. None is null."""
+    import pyarrow.compute as pc
+
+    return to_numpy(pc.not_equal(values[1:], values[:-1])) if len(values) > 1 else np.zeros(0, bool)
+
+
+def one_per_sequence(column: Any, offsets: Indices, name: str) -> Any:
+    """The value that each sequence's rows share. Empty cells, as under a merged one, do not count."""
+    column = _comparable(column)
+    if nesting(column.type)[0] or pa.types.is_nested(column.type):
+        raise Trouble(f"column {name!r} holds {column.type}, not one value for each sequence.")
+    rows = np.flatnonzero(~_empty(column))
+    owners = np.searchsorted(offsets, rows, side="right") - 1
+    within = owners[1:] == owners[:-1]
+    if len(odd := np.flatnonzero(_changes(column.take(from_numpy(rows))) & within)):
+        before, after = (column[int(row)].as_py() for row in rows[odd[0] : odd[0] + 2])
+        message = f"column {name!r} changes from {before!r} to {after!r} within the sequence."
+        raise Trouble(message, "It must have one value for each.", sequence=int(owners[odd[0]]))
+    chosen = offsets[:-1].copy()
+    chosen[owners] = rows
+    return column.take(from_numpy(chosen))
+
+
+class _Seen:
+    """A set of hashes at 8 bytes each: sorted runs that merge as they grow."""
+
+    def __init__(self) -> None:
+        self._runs: list[Array] = []
+
+    def add(self, hashes: Array) -> int | None:
+        """The index of the first that has been added before."""
+        run, firsts = np.unique(hashes, return_index=True)
+        repeated = np.ones(len(hashes), bool)
+        repeated[firsts] = False
+        for old in self._runs:
+            repeated[firsts] |= old.take(np.searchsorted(old, run), mode="clip") == run
+        while self._runs and len(self._runs[-1]) <= len(run):
+            run = np.sort(np.concatenate([self._runs.pop(), run]), kind="stable")
+        self._runs += [run] if len(run) else []
+        return int(np.argmax(repeated)) if repeated.any() else None
+
+
+def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[Any, Indices]]:
+    """Each batch with its empty keys filled from above, and the rows at which a key changes."""
+    last: dict[str, Any] = {}
+    seen, count = _Seen(), 0
+    for batch in batches:
+        begins = np.zeros(len(batch), bool)
+        for key in keys:
+            column = _comparable(batch[key])
+            if pa.types.is_nested(column.type):
+                raise Trouble(f"column {key!r} holds {column.type}, which cannot be a key for --group-by.")
+            empty = _empty(column)
+            if key not in last and empty[0]:
+                raise Trouble(f"the first row has no {key!r}.", "An empty key continues a sequence; none has begun.")
+            column = pa.concat_arrays([last.get(key, column[:1]), column])
+            if empty.any():
+                above = np.maximum.accumulate(np.where(empty, 0, np.arange(1, len(column))))
+                column = column.take(from_numpy(np.concatenate([[0], above])))
+            begins |= _changes(column)
+            begins[0] |= key not in last
+            last[key] = column[-1:]
+            batch = batch.set_column(batch.schema.get_field_index(key), key, column[1:])
+        rows = np.flatnonzero(begins)
+        found = list(zip(*(batch[key].take(from_numpy(rows)).to_pylist() for key in keys), strict=True))
+        if (again := seen.add(np.array([hash(repr(each)) for each in found], np.int64))) is not None:
+            shown = ", ".join(f"{key} {value!r}" for key, value in zip(keys, found[again], strict=True))
+            hint = "A sequence's rows must be consecutive: sort them, or add a --group-by, such as the document."
+            raise Trouble(f"{shown} returns after other rows.", hint, sequence=count + again)
+        count += len(rows)
+        yield batch, rows
+
+
+def grouped(
+    batches: Iterable[Any], keys: Sequence[str], single: Collection[str], size: int, max_memory: int | None = None
+) -> Iterator[Any]:
+    """A row per sequence: one value of each key and of the `single` columns, and a list of each other column."""
+    count = 0
+    for batch, offsets in whole_sequences(beginnings(batches, keys), size, max_memory):
+        columns = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if name in keys:
+                columns.append(column.take(from_numpy(offsets[:-1])))
+            elif name in single:
+                try:
+                    columns.append(one_per_sequence(column, offsets, name))
+                except Trouble as trouble:
+                    trouble.sequence = None if trouble.sequence is None else count + trouble.sequence
+                    raise
+            else:
+                columns.append(as_lists(column, offsets))
+        count += len(offsets) - 1
+        yield pa.RecordBatch.from_arrays(columns, batch.schema.names)

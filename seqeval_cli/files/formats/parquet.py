@@ -1,0 +1,142 @@
+"""Small Parquet files read as one table, which spares each the work of finding and converting its columns."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.extensions import reading
+from seqeval_cli.files.formats.table import Table, evened, skipping
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import Bundle, File, read_small
+
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
+
+
+class ParquetTable(Table):
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        super().__init__(file, options)
+        with self._reading():
+            self._source = file.open_arrow()
+            if self._source.size() <= 1 << 16:  # no more than is read to find the footer
+                with self._source as source:
+                    self._source = pa.BufferReader(source.read_buffer())
+            self._reader = self._open()
+            self._footer = self._reader.metadata
+            self._schema = self._reader.schema_arrow
+            self.rows = self._footer.num_rows
+            self.metadata = (self._schema.metadata or {}).get(b"huggingface")
+
+    @property
+    def schema(self) -> Any:
+        return self._schema
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        with self._reading():
+            yield from evened(self._row_groups(columns, tags, skip), self.options.batch_bytes)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self.file, "Parquet", pa.ArrowException)
+
+    def _open(self, **options: Any) -> Any:
+        reader = pq.ParquetReader()
+        # Without these, whole row groups are fetched at once.
+        reader.open(self._source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True, **options)
+        return reader
+
+    def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[Any]:
+        leaves, coded = leaves_of(self._reader, columns, tags)
+        described = {leaf: self._footer.schema.column(leaf).physical_type for leaf in leaves}
+        reader = self._open(metadata=self._footer, read_dictionary=coded) if coded else self._reader
+        for index in range(self._footer.num_row_groups):
+            group = self._footer.row_group(index)
+            if skip < group.num_rows:
+                size = 1
+                for leaf, physical_type in described.items():
+                    chunk = group.column(leaf)
+                    size += max(chunk.total_uncompressed_size, chunk.num_values * _WIDTHS.get(physical_type, 8))
+                rows = max(1, min(group.num_rows, group.num_rows * self.options.batch_bytes // size))
+                threads = size > 1 << 18 and len(leaves) > 1 and pa.cpu_count() > 1
+                batches = reader.iter_batches(rows, [index], leaves, threads)
+                yield from skipping(_checked(batches, group.num_rows), skip)
+            skip = max(0, skip - group.num_rows)
+
+
+def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tuple[list[int], list[int]]:
+    """The leaves that store these columns, and those of them that are tags to be read as dictionaries."""
+    layout, owners = reader.metadata.schema, [path[0] for path in reader.column_paths]
+    leaves = [leaf for column in columns for leaf, owner in enumerate(owners) if owner == column]
+    coded = [leaf for leaf in leaves if owners[leaf] in tags and layout.column(leaf).physical_type == "BYTE_ARRAY"]
+    return leaves, coded
+
+
+def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
+    """A damaged page can end a row group early, without a word from pyarrow."""
+    found = 0
+    for batch in batches:
+        found += len(batch)
+        yield batch
+    if found != rows:
+        raise ValueError(f"a row group has {found:,} rows, where the footer says {rows:,}")
+
+
+class BundleTable(Table):
+    """Whatever is amiss, its error says only that the files must be read one by one. That finds the true one."""
+
+    def __init__(self, bundle: Bundle, options: ReadOptions) -> None:
+        super().__init__(bundle, options)
+        self._members = bundle.members
+        try:
+            self._first = _opened(bundle.members[0], [])
+            self._schema = self._first.schema_arrow
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise self._apart() from error
+        if not self._schema.names:  # an empty shard, which the others would be taken to be like
+            raise self._apart()
+        self.metadata = _description(self._first.metadata)
+
+    @property
+    def schema(self) -> Any:
+        return self._schema
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        try:
+            table = pa.concat_tables(self._tables(columns, tags)).slice(skip).combine_chunks()
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise self._apart() from error
+        return evened(table.to_batches(), self.options.batch_bytes)
+
+    def _tables(self, columns: Sequence[str], tags: Collection[str]) -> Iterator[Any]:
+        layout, (leaves, coded) = self._first.metadata.schema, leaves_of(self._first, columns, tags)
+        room = 8 * self.options.batch_bytes
+        for member in self._members:
+            reader = _opened(member, coded)
+            footer = reader.metadata
+            if not footer.schema.equals(layout) or _description(footer) != self.metadata:
+                raise self._apart()
+            for group in map(footer.row_group, range(footer.num_row_groups)):  # a small file can unpack to any size
+                room -= group.total_byte_size + 4 * sum(group.column(leaf).num_values for leaf in leaves)
+            if room < 0 or len(table := reader.read_all(leaves, use_threads=False)) != footer.num_rows:
+                raise self._apart()
+            yield table
+
+    def _apart(self) -> Trouble:
+        return Trouble("cannot be read together with the shards after it.", file=self.file.label)
+
+
+def _opened(member: tuple[str, int], coded: list[int]) -> Any:
+    content = pa.BufferReader(read_small(*member))
+    reader = pq.ParquetReader()
+    reader.open(content, read_dictionary=coded, page_checksum_verification=True)
+    return reader
+
+
+def _description(footer: Any) -> bytes | None:
+    return (footer.metadata or {}).get(b"huggingface")

@@ -1,0 +1,72 @@
+"""Named arrays in one .npz or .safetensors file."""
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.sequences import Array
+
+
+class NpyWriter(Writer):
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+        self._template: Array = np.empty(0)
+        self._length = 0
+        self._single = False  # one number, with no axis
+
+    def write(self, rows: Rows) -> None:
+        array = np.asarray(rows.array(), order="C")
+        self._single = not array.ndim
+        array = np.atleast_1d(array)
+        if not self._length:
+            self._template = array[:0].copy()
+            self._write_header()
+        elif len(array) and (array.shape[1:], array.dtype) != (self._template.shape[1:], self._template.dtype):
+            found, before = (f"{one.dtype} {list(one.shape[1:])}" for one in (array, self._template))
+            message = f"rows of {found} cannot follow rows of {before} in one array."
+            raise Trouble(message, "The shards differ: write a table or a folder.", file=self.staged.target.label)
+        self.staged.write(array.reshape(-1).view(np.uint8).data)
+        self._length += len(array)
+
+    def close(self) -> None:
+        self._write_header()
+
+    def _write_header(self) -> None:
+        # NumPy pads the header so that its size does not depend on the first axis.
+        header = np.lib.format.header_data_from_array_1_0(self._template)
+        header["shape"] = () if self._single else (self._length, *self._template.shape[1:])
+        with self.staged.blamed():
+            self.staged.file.seek(0)
+            np.lib.format.write_array_header_1_0(self.staged.file, header)
+
+
+class ArchiveWriter(Writer):
+    """Takes all of its arrays at once, as the columns of one `write`."""
+
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+
+    def write(self, rows: Rows) -> None:
+        if self.staged.target.extension == ".safetensors":
+            from safetensors import SafetensorError
+            from safetensors.numpy import save
+
+            try:
+                self.staged.write(save({name: np.asarray(array, order="C") for name, array in rows.columns.items()}))
+            except SafetensorError as error:
+                raise Trouble(
+                    f"cannot hold this result: {error}.", "Use .npz.", file=self.staged.target.label
+                ) from error
+            return
+        import zipfile
+
+        # Not numpy.savez, which takes the names as keywords beside its own.
+        with self.staged.blamed(), zipfile.ZipFile(self.staged.file, "w") as archive:
+            for name, array in rows.columns.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array)

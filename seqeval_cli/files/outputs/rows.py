@@ -1,0 +1,65 @@
+"""What a job hands to a writer, batch by batch."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.sequences import Array, Indices, Sequences
+
+REMOVED_ID = -100
+
+
+@dataclass(frozen=True, eq=False)
+class Positions:
+    """Where a batch's tokens lay in the input, before padding and ignored positions were removed."""
+
+    size: int  # positions in the input
+    kept: Indices | None = None  # None: all of them
+    steps: int | None = None  # the row length of a padded input
+
+    def restore(self, values: Array, sequences: int) -> Array:
+        if self.kept is not None:
+            fill = REMOVED_ID if values.dtype.kind == "i" else 0
+            restored = np.full((self.size, *values.shape[1:]), fill, values.dtype)
+            restored[self.kept] = values
+            values = restored
+        return values if self.steps is None else values.reshape(sequences, self.steps, *values.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns of one length. Each is `Sequences` (tags are written by name), a NumPy array or an Arrow array."""
+
+    columns: dict[str, Any]
+    primary: str | None = None  # the column that a .npy holds
+    carried: Any = None  # a pyarrow.Table of the input's other columns
+    positions: Positions | None = None
+    text: Any = None  # the tokens, for CoNLL
+
+    def array(self) -> Array:
+        """The primary column, shaped as the input was."""
+        column = self.columns[self.primary or ""]
+        if not isinstance(column, Sequences):
+            return np.asarray(column)
+        values = column.values.astype(np.int64, copy=False) if column.values.dtype.kind == "i" else column.values
+        return self.positions.restore(values, len(column)) if self.positions else values
+
+
+class Writer:
+    """Takes an output's rows in order."""
+
+    staged: Staged | None = None  # the file, where there is one
+
+    def write(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Finish the output."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Let go of the file, finished or not."""

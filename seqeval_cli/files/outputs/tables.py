@@ -1,0 +1,193 @@
+"""Decoded tags as CoNLL: `token gold pred`, with tabs between, since tokens may hold spaces."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.columns import retyped
+from seqeval_cli.files.outputs.arrow import to_arrow, to_table
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.staging import Staged
+
+
+def write_text(staged: Staged, content: Any) -> None:
+    """Append bytes. Both gzip and zstd read separately compressed blocks as one stream."""
+    compression = staged.target.compression
+    staged.write(memoryview(pa.compress(content, compression) if compression else content))
+
+
+class TableWriter(Writer):
+    """Holds every batch to the first one's columns."""
+
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+        self.schema: Any = None
+
+    def write(self, rows: Rows) -> None:
+        table = to_table(rows)
+        with self.staged.blamed():
+            if self.schema is None:
+                self.schema = table.schema
+                self.begin()
+            self.append(self._conformed(table))
+
+    def _conformed(self, table: Any) -> Any:
+        def refused(reason: str) -> Trouble:
+            hint = "Write an output per shard instead, with FOLDER/."
+            return Trouble(f"the shards cannot share one table: {reason}.", hint, file=self.staged.target.label)
+
+        if uneven := set(table.column_names) ^ set(self.schema.names):
+            raise refused(f"only some have the column {min(uneven)!r}")
+        if table.schema.metadata != self.schema.metadata:
+            raise refused("their ClassLabel names differ")
+        try:
+            return table if table.schema == self.schema else table.select(self.schema.names).cast(self.schema)
+        except pa.ArrowException as error:
+            raise refused(f"their column types differ ({error})") from error
+
+    def begin(self) -> None:
+        """Called once the schema is known."""
+
+    def append(self, table: Any) -> None:
+        raise NotImplementedError
+
+
+class ArrowWriter(TableWriter):
+    _writer: Any = None
+
+    def begin(self) -> None:
+        self._writer = pa.ipc.new_file(self.staged.file, self.schema)
+
+    def append(self, table: Any) -> None:
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            with self.staged.blamed():
+                self._writer.close()
+            self._writer = None
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(Trouble):  # or pyarrow would try when it is collected, and print why it could not
+            self.close()
+
+
+class ParquetWriter(ArrowWriter):
+    def begin(self) -> None:
+        import pyarrow.parquet as pq
+
+        # Floats neither repeat nor compress, and trying makes them twice as slow to read.
+        leaves = dict(leaf for field in self.schema for leaf in _leaves(field.name, field.type))
+        others = [path for path, kind in leaves.items() if not pa.types.is_floating(kind)]
+        compression = {path: "snappy" if path in others else "none" for path in leaves}
+        self._writer = pq.ParquetWriter(self.staged.file, self.schema, use_dictionary=others, compression=compression)
+
+    def annotate(self, key: bytes, value: bytes) -> None:
+        """In the footer, but not in the schema, so that a copy of the table does not take it along."""
+        self._writer.add_key_value_metadata({key: value})
+
+
+def _leaves(path: str, kind: Any) -> list[tuple[str, Any]]:
+    if pa.types.is_list(kind):
+        return _leaves(f"{path}.list.element", kind.value_type)
+    if pa.types.is_struct(kind):
+        return [leaf for field in kind for leaf in _leaves(f"{path}.{field.name}", field.type)]
+    return [(path, kind)]
+
+
+def _json_encoder() -> Any:
+    import msgspec
+
+    return msgspec.json.Encoder(enc_hook=str)
+
+
+def _dates_as_text(table: Any) -> Any:
+    """Python's own types stop at microseconds."""
+    kinds = retyped(pa.struct(table.schema), lambda kind: pa.string() if pa.types.is_temporal(kind) else kind)
+    return table.cast(pa.schema(kinds))
+
+
+def _json_lines(table: Any) -> bytes:
+    return bytes(_json_encoder().encode_lines(_dates_as_text(table).to_pylist()))
+
+
+class JsonLinesWriter(TableWriter):
+    def append(self, table: Any) -> None:
+        write_text(self.staged, _json_lines(table))
+
+
+class JsonWriter(TableWriter):
+    _opened = False
+
+    def append(self, table: Any) -> None:
+        if len(table):
+            lines = _json_lines(table)[:-1].replace(b"\n", b",\n")
+            write_text(self.staged, (b",\n" if self._opened else b"[\n") + lines)
+            self._opened = True
+
+    def close(self) -> None:
+        write_text(self.staged, b"\n]\n" if self._opened else b"[]\n")
+
+
+class CsvWriter(TableWriter):
+    """A cell cannot hold a list or raw bytes, so those are written as JSON."""
+
+    _opened = False
+
+    def append(self, table: Any) -> None:
+        import pyarrow.csv
+
+        encode, table = _json_encoder().encode, _dates_as_text(table)
+        for index, field in enumerate(table.schema):
+            binary = "binary" in str(field.type)
+            if binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
+                cells = pa.array(map(encode, table.column(index).to_pylist()), pa.string())
+                table = table.set_column(index, field.name, cells)
+        buffer = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table, buffer, pyarrow.csv.WriteOptions(include_header=not self._opened))
+        write_text(self.staged, buffer.getvalue())
+        self._opened = True
+
+
+WRITERS: dict[str, type[TableWriter]] = {
+    ".parquet": ParquetWriter,
+    ".arrow": ArrowWriter,
+    ".feather": ArrowWriter,
+    ".jsonl": JsonLinesWriter,
+    ".json": JsonWriter,
+    ".csv": CsvWriter,
+}
+
+
+class ConllWriter(Writer):
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+
+    def write(self, rows: Rows) -> None:
+        label, pred = self.staged.target.label, rows.columns["pred"]
+        if not pred.lengths.all():
+            warn(f"{label}: CoNLL cannot hold empty sequences, so they are left out.")
+        if not pred.tokens:
+            return
+        if rows.text is None:
+            text = pa.repeat("_", pred.tokens)
+        else:
+            text = pc.replace_substring_regex(rows.text.flatten().fill_null("_"), r"[\t\r\n]", " ")
+            if pc.any(pc.match_substring_regex(text, "^(-DOCSTART-|-X-)")).as_py():
+                message = "a token starts with -DOCSTART- or -X-, which CoNLL reads as the end of a sequence."
+                raise Trouble(message, "Write a table instead.", file=label)
+        tags = [to_arrow(rows.columns[name]).flatten() for name in ("gold", "pred") if name in rows.columns]
+        fields = pc.binary_join_element_wise(text, *(tag.cast(pa.string()) for tag in tags), "\t")
+        last = np.zeros(pred.tokens, np.int8)
+        last[pred.offsets[1:][pred.lengths > 0] - 1] = 1
+        lines = pc.binary_join_element_wise(fields, pa.array(["\n", "\n\n"]).take(last), "")
+        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+        write_text(self.staged, whole[0].as_buffer())

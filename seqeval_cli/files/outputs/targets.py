@@ -1,0 +1,141 @@
+"""Where a job's rows go: a file, a folder with a file for each shard, or memory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.extensions import TABLES
+from seqeval_cli.files.outputs import CONLL, format_of
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
+from seqeval_cli.files.shards import UNFINISHED, Shard, list_folder
+from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remote, remove, shown
+from seqeval_cli.sequences import Sequences
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    label: str
+    formats: tuple[str, ...]  # that its rows can take; none, for each shard's result as JSON
+
+    @classmethod
+    def at(cls, path: str, formats: tuple[str, ...]) -> "Folder":
+        return cls(path if is_remote(path) else os.path.abspath(path), shown(path), formats)
+
+    def name_for(self, shard: Shard) -> str:
+        file = File(shard.relative, shard.relative)
+        if format_of(file.extension) in self.formats:
+            return shard.relative
+        stem = os.path.splitext(shard.relative)[0] if file.compression else shard.relative
+        return os.path.splitext(stem)[0] + (".parquet" if self.formats else ".json")
+
+    def path_for(self, shard: Shard) -> str:
+        return joined(self.path, self.name_for(shard))
+
+    def stage(self, shard: Shard) -> Staged:
+        return stage_below(self.path, self.name_for(shard), self.label)
+
+    def prepare(self, shards: Sequence[Shard]) -> None:
+        """Make the folder, and see that it can be written and will hold this job's outputs alone."""
+        owners: dict[str, Shard] = {}
+        for shard in shards:
+            if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
+                message = f"{other.relative} and {shard.relative} would both be written to {self.name_for(shard)}."
+                raise Trouble(message, "Rename one of them.", file=self.label)
+        try:
+            make_folder(self.path)
+        except (FileExistsError, NotADirectoryError) as error:
+            raise Trouble("cannot be a folder, since a file is in the way.", file=self.label) from error
+        with Staged(joined(self.path, "_"), self.label):
+            pass
+        if strays := sorted(list_folder(self.path).keys() - owners.keys() - {UNFINISHED}):
+            hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
+            raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+
+    def mark_unfinished(self) -> None:
+        """So that the outputs of some shards are not taken for those of all."""
+        write_below(self.path, UNFINISHED, "")
+
+    def mark_finished(self) -> None:
+        remove(joined(self.path, UNFINISHED))
+
+    def sweep(self) -> None:
+        """Remove what an interrupted run, or a lost worker, left half written."""
+        if is_remote(self.path):
+            import pyarrow.fs
+
+            system, root = remote(self.path)
+            found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True, allow_not_found=True))
+            paths = [joined(self.path, entry.path[len(root) + 1 :]) for entry in found]
+        else:
+            paths = [os.path.join(folder, name) for folder, _, names in os.walk(self.path) for name in names]
+        for path in paths:
+            name = os.path.basename(shown(path))
+            if name.startswith(".seqeval-cli-") and name.endswith(PARTIAL):
+                remove(path)
+
+
+Outputs = Mapping[str, Writer | Folder]
+
+
+class Collected(Writer):
+    """An output that is kept in memory, to be printed or returned."""
+
+    def __init__(self) -> None:
+        self.batches: list[Rows] = []
+
+    def write(self, rows: Rows) -> None:
+        self.batches.append(rows)
+
+    def columns(self) -> dict[str, list[Any]]:
+        """As Python lists, with tags by name."""
+        columns: dict[str, list[Any]] = {}
+        count = 0
+        for rows in self.batches:
+            own = {name: _as_list(column) for name, column in rows.columns.items()}
+            carried = {} if rows.carried is None else rows.carried.to_pydict()
+            for name, values in (carried | own).items():
+                columns.setdefault(name, [None] * count).extend(values)
+            count += len(next(iter(own.values())))
+            for values in columns.values():  # a column that only some shards have
+                values.extend([None] * (count - len(values)))
+        return columns
+
+    def records(self) -> list[dict[str, Any]]:
+        columns = self.columns()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _as_list(column: Any) -> list[Any]:
+    if not isinstance(column, Sequences):
+        return list(column.tolist())
+    values = (column.values if column.names is None else np.array(column.names, object)[column.values]).tolist()
+    offsets = column.offsets.tolist()
+    return [values[start:stop] for start, stop in pairwise(offsets)]
+
+
+def listed_rows(outputs: Outputs) -> list[dict[str, Any]] | None:
+    """What --per-sequence adds to a result."""
+    rows = outputs.get("rows")
+    return rows.records() if isinstance(rows, Collected) else None
+
+
+def _formats(output: Writer | Folder) -> tuple[str, ...]:
+    if isinstance(output, Folder):
+        return output.formats
+    return TABLES if output.staged is None else (format_of(output.staged.target.extension),)
+
+
+def wants_tables(outputs: Outputs, besides: str = "") -> bool:
+    """Whether the input's other columns have anywhere to go."""
+    return any(one in TABLES for name, output in outputs.items() if name != besides for one in _formats(output))
+
+
+def wants_text(outputs: Outputs) -> bool:
+    return any(CONLL in _formats(output) for output in outputs.values())

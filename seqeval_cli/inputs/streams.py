@@ -1,0 +1,275 @@
+"""Reading positions in streams, so that inputs that are cut differently can be walked in step."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats.arrays import open_array
+from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Source
+from seqeval_cli.files.storage import File
+from seqeval_cli.resources import require_memory
+from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences, coded
+
+LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
+BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
+
+
+class Form(Enum):
+    TABLE = auto()  # anything that knows its sequences
+    PADDED = auto()
+    FLAT = auto()  # takes its sequences from another stream
+    VECTOR = auto()  # an array of one value per sequence
+    WHOLE = auto()  # the length of each file of a flat array, for want of anything else to cut it
+
+
+@dataclass(frozen=True)
+class Stream:
+    source: Source
+    form: Form
+    wanted: tuple[Wanted, ...]  # of an array, just one
+    options: ReadOptions = field(default_factory=ReadOptions)
+    carry: bool = False
+    carry_partitions: bool = True
+
+    @property
+    def role(self) -> str:
+        return self.wanted[0].role
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        label = self.source.label
+        return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
+
+    def array(self, shard: Shard) -> Any:
+        """An array that can be sliced: a stored one, or a Python caller's."""
+        if self.source.values is not None:
+            return self.source.values
+        array = open_array(shard.file, self.source.name, self.wanted[0].kind, self.role if self.role in BOUNDS else "")
+        if not array.shape:
+            raise Trouble("holds a single number, not an array.", file=shard.file.label)
+        return array
+
+    def count(self, shard: Shard) -> int:
+        """The sequences in a shard."""
+        if self.form is not Form.TABLE:
+            return 1 if self.form is Form.WHOLE else max(0, int(self._rows(shard).shape[0]) - (self.role == "lod"))
+        if self.source.values is not None:
+            return len(self.source.values)
+        from seqeval_cli.files.formats import count_sequences
+
+        return count_sequences(shard.file, within_partition(self.options, shard), shard.more) - (self.role == "lod")
+
+    def pieces(self, shard: Shard, skip: int = 0) -> Iterator[Piece]:
+        if self.form is Form.TABLE:
+            pieces = self._table_pieces(shard, skip)
+        elif self.form is Form.WHOLE:
+            pieces = iter(
+                [Piece(shard.file.label, 0, 1, {}, fields={"lengths": np.array(self.array(shard).shape[:1])})]
+            )
+        else:
+            pieces = self._array_pieces(shard, skip)
+        return _lengths_from_offsets(pieces) if self.role == "lod" else pieces
+
+    def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
+        column = coded(values, offsets)
+        spelled = frozenset([] if column.names is None else [self.role])
+        return Piece(label, first, len(column), {self.role: column}, spelled)
+
+    def read(self, array: Any, start: int, stop: int) -> Array:
+        require_memory(
+            (stop - start) * row_bytes(array), self.options.max_memory, f"Reading a sequence of {self.source}"
+        )
+        return np.asarray(array[start:stop])
+
+    def _rows(self, shard: Shard) -> Any:
+        array = self.array(shard)
+        if self.form is Form.PADDED:
+            if len(array.shape) < 2:
+                raise Trouble(f"has shape {list(array.shape)}, where other shards are padded.", file=shard.file.label)
+        elif len(array.shape) != 1:
+            if sorted(array.shape)[:-1] != [1]:  # Paddle keeps these as a column, or as one row
+                message = f"has shape {list(array.shape)}, but --{self.role} takes a vector."
+                raise Trouble(message, file=shard.file.label)
+            return self.read(array, 0, array.shape[0]).reshape(-1)
+        return array
+
+    def _array_pieces(self, shard: Shard, skip: int) -> Iterator[Piece]:
+        array, label = self._rows(shard), shard.file.label
+        step = max(1, self.options.batch_bytes // max(8, row_bytes(array)))
+        for start in range(skip, array.shape[0], step):
+            rows = self.read(array, start, min(start + step, array.shape[0]))
+            if self.form is Form.VECTOR:
+                yield Piece(label, start, len(rows), {}, fields={self.role: rows})
+            else:
+                values = rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
+                yield self.piece_of(label, start, values, np.arange(len(rows) + 1) * rows.shape[1])
+
+    def _table_pieces(self, shard: Shard, skip: int) -> Iterator[Piece]:
+        if self.source.values is not None:
+            return self._held_pieces(self.source.values)
+        from seqeval_cli.files.formats import read_pieces
+
+        if not shard.partitions:
+            return read_pieces(shard.file, self.wanted, self.options, self.carry, skip, shard.more)
+        keys = {key.lower(): value for key, value in shard.partitions}
+        named = [one for one in self.wanted if one.kind is Kind.FIELD and one.name]
+        constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
+        stored = [one for one in self.wanted if one.role not in constants]
+        pieces = read_pieces(shard.file, stored, within_partition(self.options, shard), self.carry, skip, shard.more)
+        return (self._with_partitions(piece, shard, constants) for piece in pieces)
+
+    def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
+        spelled = frozenset([] if column.names is None or isinstance(column, NamedIds) else [self.role])
+        whole = Piece(self.source.label, 0, len(column), {self.role: column}, spelled)
+        start, tokens = 0, self.options.batch_bytes // max(1, row_bytes(column.values))
+        while start < len(column):
+            stop = start + fitting(column.offsets[start:], tokens)
+            yield whole.between(start, stop)
+            start = stop
+
+    def _with_partitions(self, piece: Piece, shard: Shard, constants: dict[str, Any]) -> Piece:
+        import pyarrow as pa
+
+        fields = piece.fields | {role: pa.repeat(value, piece.count) for role, value in constants.items()}
+        carried = piece.carried
+        if carried is not None and self.carry_partitions:
+            for key, value in shard.partitions:
+                if key not in carried.schema.names:
+                    cell = pa.scalar(value, pa.string() if value is None else None)  # later shards cannot become null
+                    carried = carried.append_column(key, pa.repeat(cell, piece.count))
+        return replace(piece, fields=fields, carried=carried)
+
+
+def within_partition(options: ReadOptions, shard: Shard) -> ReadOptions:
+    """No sequence crosses into another key=value folder, so those keys need no grouping."""
+    keys = {key.lower() for key, _ in shard.partitions}
+    return replace(options, group_by=tuple(key for key in options.group_by if key.lower() not in keys))
+
+
+def row_bytes(array: Any) -> int:
+    return int(math.prod(array.shape[1:]) * array.dtype.itemsize)
+
+
+def fitting(offsets: Indices, tokens: int) -> int:
+    """How many of these sequences fit in so many tokens, and at least one."""
+    return max(1, int(np.searchsorted(offsets, offsets[0] + tokens, side="right")) - 1)
+
+
+def whole_numbers(piece: Piece, role: str) -> Indices:
+    """Lengths or offsets, checked."""
+    found = np.asarray(piece.fields[role])
+    if found.dtype.kind not in "iu":
+        raise Trouble(f"--{role} must hold integers without nulls, not {found.dtype}.", file=piece.label)
+    if len(wrong := np.flatnonzero((found < 0) | (found > LONGEST))):
+        raise Trouble(f"entry {piece.first + wrong[0]} of --{role} is {found[wrong[0]]}.", file=piece.label)
+    return found.astype(np.int64, copy=False)
+
+
+def _lengths_from_offsets(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    hint = "Offsets start at 0 and never fall, as in [0, 3, 5]; for lengths, use --lengths."
+    last: Indices | None = None
+    for piece in pieces:
+        offsets, first = whole_numbers(piece, "lod"), piece.first
+        if last is not None:
+            offsets, first = np.concatenate([last, offsets]), first - 1
+        elif first == 0 and offsets[0] != 0:
+            raise Trouble(f"the offsets start at {offsets[0]}.", hint, file=piece.label)
+        lengths, last = np.diff(offsets), offsets[-1:]
+        if len(wrong := np.flatnonzero(lengths < 0)):
+            message = f"the offsets fall from {offsets[wrong[0]]} to {offsets[wrong[0] + 1]}."
+            raise Trouble(message, hint, file=piece.label, sequence=first + int(wrong[0]))
+        yield Piece(piece.label, first, len(lengths), {}, fields={"lengths": lengths})
+
+
+def numbered_pieces(stream: Stream, shard: Shard, first: int, skip: int = 0) -> Iterator[Piece]:
+    """The pieces of a shard that starts at sequence `first`, its errors numbered across the whole input."""
+    try:
+        yield from stream.pieces(shard, skip)
+    except Trouble as trouble:
+        if trouble.sequence is not None:
+            trouble.row, trouble.sequence = trouble.sequence, first + trouble.sequence
+        raise
+
+
+def pieces_from(stream: Stream, start: int) -> Iterator[Piece]:
+    """The pieces of all shards, from sequence `start` on."""
+    first = stream.shards[0].first or 0  # a task is given only the shards that it needs
+    for shard in stream.shards:
+        if first < start and shard is not stream.shards[-1] and first + (count := stream.count(shard)) <= start:
+            first += count
+            continue
+        read = skip = max(0, start - first)
+        for piece in numbered_pieces(stream, shard, first, skip):
+            read += piece.count
+            yield piece
+        first += read
+
+
+class Cursor:
+    def __init__(self, stream: Stream, pieces: Iterator[Piece]) -> None:
+        self.stream = stream
+        self._pieces = pieces
+        self._piece = Piece("", 0, 0, {})
+        self._position = 0
+
+    def ready(self) -> int:
+        """How many sequences can be taken at once; 0 at the end."""
+        while self._position == self._piece.count:
+            if (piece := next(self._pieces, None)) is None:
+                return 0
+            self._piece, self._position = piece, 0
+        return self._piece.count - self._position
+
+    def peek(self, count: int) -> Piece:
+        return self._piece.between(self._position, self._position + count)
+
+    def take(self, count: int) -> Piece:
+        piece = self.peek(count)
+        self._position += count
+        return piece
+
+
+class FlatCursor:
+    """A flat array, of one file or many, from which sequences are cut."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        shapes = [stream.array(shard).shape for shard in stream.shards]
+        for shard, shape in zip(stream.shards, shapes, strict=True):
+            if shape[1:] != shapes[0][1:]:
+                raise Trouble(f"has shape {list(shape)}, after a shard of {list(shapes[0])}.", file=shard.file.label)
+        self.tokens: int = sum(shape[0] for shape in shapes)
+        self.taken = 0
+        self._shards = iter(stream.shards)
+        self._array: Any = stream.array(next(self._shards))
+        self._position = 0
+        self.token_bytes = row_bytes(self._array)
+
+    def take(self, offsets: Indices, first: int, cutter: str) -> Piece:
+        label, wanted = self.stream.source.label, int(offsets[-1])
+        if self.taken + wanted > self.tokens:
+            beyond = int(np.searchsorted(offsets, self.tokens - self.taken, side="right"))
+            message = f"{cutter} has it end at token {self.taken + offsets[beyond]}, but there are only {self.tokens}."
+            raise Trouble(message, "Do the two belong together?", file=label, sequence=first + beyond - 1)
+        self.taken += wanted
+        runs: list[Array] = []
+        while True:
+            stop = min(self._position + wanted, self._array.shape[0])
+            runs.append(self.stream.read(self._array, self._position, stop))
+            wanted -= stop - self._position
+            self._position = stop
+            if not wanted:
+                return self.stream.piece_of(label, first, runs[0] if len(runs) == 1 else np.concatenate(runs), offsets)
+            self._array, self._position = self.stream.array(next(self._shards)), 0
+
+    def finish(self, cutter: str) -> None:
+        if self.taken != self.tokens:
+            message = f"has {self.tokens} tokens, but the sequences of {cutter} cover only {self.taken}."
+            raise Trouble(message, "Do the two belong together?", file=self.stream.source.label)

@@ -1,0 +1,143 @@
+"""From what files hold (ids, strings, logits) to checked ids and their names."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.pieces import TAGS, Kind
+from seqeval_cli.inputs.align import Fragment, first_of
+from seqeval_cli.inputs.padding import spelled_id
+from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, trouble_at
+
+
+def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
+    """Each input's tokens. Tags are within their names, where they have any."""
+    columns = {role: fragment.selections[role].sequences() for role in plan.kinds if role in fragment.selections}
+    spelled = {role for role in columns if role in fragment.selections[role].piece.spelled}
+    gold = columns.get("gold")
+    shared = (None if gold is None or "gold" in spelled else gold.names) or plan.tags.get("gold")
+    for role, column in columns.items():
+        kind, given = plan.kinds[role], plan.tags[role] or shared
+        if kind is Kind.EMISSIONS:
+            if role in spelled or column.values.dtype.kind not in "fiuV":
+                raise Trouble("emissions must be real numbers.", role=role)
+            columns[role] = replace(column, names=given)
+        elif kind in TAGS:
+            if role in spelled:
+                _warn_of_joined_tags(column, role)
+                columns[role] = _from_strings(_checked(column, role), given, role, plan.named)
+            else:
+                columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, plan.named)
+    return columns
+
+
+def _from_numbers(column: Sequences, kind: Kind, role: str, named: bool) -> Sequences:
+    values = column.values
+    if not column.tokens:
+        return replace(column, values=np.zeros(0, np.int32), names=column.names or (() if named else None))
+    if named and column.names is None:
+        hint = "Name them with --tags, or use Paddle's numbering with --scheme and --num-chunk-types."
+        raise Trouble(f"{role} holds tag ids, and nothing says what they mean.", hint, role=role)
+    if kind is Kind.PRED and values.dtype.kind in "fV" and values.ndim == 2:
+        return replace(column, values=_best_tags(column, role))
+    if values.dtype.kind not in "iu" or values.size != len(values):
+        shape = "" if values.size == len(values) else f" in rows of {values[0].size}"
+        hint = "Tags are integers or strings." + " Floats are logits, a row of K for each token." * (kind is Kind.PRED)
+        raise Trouble(f"{role} holds {values.dtype}{shape}.", hint, role=role)
+    return _checked(column, role)
+
+
+def _best_tags(logits: Sequences, role: str) -> Array:
+    values, count = logits.values, len(logits.names or ())
+    if logits.names is not None and values.shape[1] != count:
+        hint = "Floats are read as logits. Are these the model's own tags?"
+        raise Trouble(
+            f"{role} has {values.shape[1]} scores for each token, but {count} tags are named.", hint, role=role
+        )
+    values = values.astype(np.float32) if values.itemsize < 4 else values
+    best: Array = values.argmax(axis=1)  # or the first NaN
+    top = np.take_along_axis(values, best[:, None], axis=1)[:, 0]
+    if not (valid := top > -np.inf).all():
+        position = first_of(~valid)
+        found = "hold NaN or null" if np.isnan(top[position]) else "are all -inf"
+        raise trouble_at(logits.offsets, position, role, f"the logits {found}, so no tag is best.")
+    return best
+
+
+def _checked(column: Sequences, role: str) -> Sequences:
+    ids = column.values.reshape(-1)
+    limit = len(column.names) if column.names is not None else np.iinfo(np.int32).max
+    if len(ids) and (ids.min() < 0 or ids.max() >= limit):
+        position = first_of((ids < 0) | (ids >= limit))
+        if ids[position] == MISSING:
+            raise trouble_at(column.offsets, position, role, f"the {role} tag is null.")
+        known = f": the {limit} tags have ids 0 to {limit - 1}" if column.names is not None else ""
+        hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Does gold mark the same padding?"
+        raise trouble_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
+    return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
+
+
+def _warn_of_joined_tags(column: Sequences, role: str) -> None:
+    for name in column.names or ():
+        if " " in name and re.search(r"^[BI]-\S+ (O|[BI]-\S+)( |$)", name):
+            warn(f"{name[:60]!r} is read as one {role} tag. If it is a sequence's tags, store them as a list.")
+            return
+
+
+def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str, named: bool) -> Sequences:
+    """Text formats spell ids as strings. They are ids where names were given and none of those is another id."""
+    ids = [spelled_id(name) for name in column.names or ()]
+    if not column.tokens or ids.count(None) == len(ids):
+        return column
+    table = np.array([MISSING if number is None else number for number in ids]).take(column.values)
+    if (table == MISSING).any():
+        return column  # real names are in use as well, so a number among them is not an id
+    if given is None:
+        if named:
+            warn(f"The {role} tags are numbers, read as names. If they are ids, give --tags or --num-chunk-types.")
+        return column
+    if any(spelled_id(name) not in (None, index) for index, name in enumerate(given)):
+        return column
+    return _checked(Sequences(table, column.offsets, given), role)
+
+
+def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
+    """Gold's tags as the emissions number them."""
+    if gold.names is None or gold.names == emissions.names:
+        return gold.values
+    if emissions.names is None:
+        known = {name: number for name in gold.names if (number := spelled_id(name)) is not None}
+    else:
+        known = {name: index for index, name in enumerate(emissions.names)}
+    ids = np.array([known.get(name, MISSING) for name in gold.names], np.int32)[gold.values]
+    if (unknown := ids == MISSING).any():
+        name = gold.names[gold.values[position := first_of(unknown)]]
+        if emissions.names is None:
+            hint = "Name the emissions' columns with --tags."
+            raise trouble_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
+        raise trouble_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
+    return ids
+
+
+def with_shared_names(columns: Sequence[Sequences]) -> list[Sequences]:
+    """The same tags, numbered by one list of names."""
+    if all(column.names == columns[0].names for column in columns):
+        return list(columns)
+    if any(column.names is None and column.tokens for column in columns):
+        raise Trouble("some shards name their tags and others hold bare ids.", "Name the ids with --tags.", role="gold")
+    numbers = {name: index for index, name in enumerate(dict.fromkeys(n for one in columns for n in one.names or ()))}
+    if len(numbers) > MAX_TAGS:
+        raise Trouble(f"there are more than {MAX_TAGS:,} different tags.", "Is this a column of words?", role="gold")
+    names = tuple(numbers)
+
+    def renumbered(column: Sequences) -> Array:
+        own = column.names or ()
+        if own == names[: len(own)]:
+            return column.values
+        return np.array([numbers[name] for name in own], np.int16).take(column.values)
+
+    return [Sequences(renumbered(column), column.offsets, names) for column in columns]

@@ -1,1 +1,0 @@
-"""From sources to results: align, batch, fold."""

@@ -1,0 +1,96 @@
+"""How a job is run, as opposed to what it computes: the device, the threads, the memory."""
+
+import math
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from seqeval_cli.devices import Device, open_device, parse_device
+from seqeval_cli.errors import Trouble
+
+MAX_THREADS = 1024
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
+_ALWAYS_THERE = 64 << 20  # below this, asking the system would cost more time than the work
+
+
+class Watcher(Protocol):
+    """Told of a job's progress, from any thread."""
+
+    def begin(self, shards: int, sequences: int | None) -> None: ...
+
+    def advance(self, shards: int, sequences: int, tokens: int) -> None: ...
+
+
+def _control_group(*names: str) -> list[str]:
+    """The words of the first of these container limits that exists."""
+    for name in names:
+        if os.path.exists(path := f"/sys/fs/cgroup/{name}"):
+            with open(path) as file:
+                return file.read().split()
+    return ["max"]
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _control_group("cpu.max")
+    return cores if quota[0] == "max" else min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+
+
+def available_memory() -> int:
+    import psutil
+
+    process = psutil.Process()
+    held = process.memory_info()
+    limits = [psutil.virtual_memory().available]
+    if (container := _control_group("memory.max", "memory/memory.limit_in_bytes")[0]) != "max":
+        limits.append(int(container) - held.rss)
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        limits.append(cap - held.vms)
+    return max(0, int(min(limits)))
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise Trouble(f"--max-memory {text!r} is not a size.", "Write it as in 2GB or 512MiB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
+
+
+def show_size(size: int) -> str:
+    power = min((len(str(size)) - 1) // 3, 5) if size < 10**18 else 5
+    return f"{min(size, 10**300) / 1000**power:.3g} {list(_UNITS)[power].upper()}B"
+
+
+def require_memory(needed: int, max_memory: int | None, what: str, hint: str = "") -> None:
+    """Refuse work that cannot fit."""
+    if max_memory is None and needed <= _ALWAYS_THERE:
+        return
+    limit = available_memory() if max_memory is None else max_memory
+    if needed > limit:
+        bound = f"{show_size(limit)} is available" if max_memory is None else f"--max-memory is {show_size(limit)}"
+        raise Trouble(f"{what} needs {show_size(needed)} of memory, but {bound}.", hint)
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: Device = field(default_factory=Device)
+    threads: int = field(default_factory=usable_cores)
+    max_memory: int | None = None  # None: what is available
+    scheduler: str | None = None
+    resume: bool = False
+    watcher: Watcher | None = None
+
+    @property
+    def batch_bytes(self) -> int:
+        # A batch's working memory is up to some hundred times its size, where a token is only a few bytes.
+        return max(1, min(self.device.batch_bytes, (self.max_memory or 1 << 60) // 256))
+
+
+def resources_for(device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None) -> Resources:
+    """From what the user wrote, checked."""
+    if threads is not None and not 1 <= threads <= MAX_THREADS:
+        raise Trouble(f"--threads takes a number from 1 to {MAX_THREADS}, not {threads}.")
+    here = scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
+    memory = None if max_memory is None else parse_size(max_memory)
+    return Resources((open_device if here else parse_device)(device), threads or usable_cores(), memory, scheduler)
