@@ -213,6 +213,7 @@ class ChunkEval(Job[ChunkTotal]):
 
     rules: Rules
     signature: str
+    stored_signature: str
     draws: int | None = None
     seed: int = 0
     baseline: bool = False
@@ -221,6 +222,28 @@ class ChunkEval(Job[ChunkTotal]):
     errors: bool = False  # make the rows of the output "errors"
     examples: bool = False
     source: str | None = None  # named in those rows, where several predictions share them
+
+    def settings(self) -> dict[str, Any]:
+        rules = self.rules
+        return {
+            "rules": {
+                "scheme": rules.scheme,
+                "strict": rules.strict,
+                "suffix": rules.suffix,
+                "match": rules.match,
+                "types": rules.types,
+                "exclude": rules.exclude,
+            },
+            "signature": self.stored_signature,
+            "draws": self.draws,
+            "seed": self.seed,
+            "baseline": self.baseline,
+            "by": self.by,
+            "id": self.id,
+            "errors": self.errors,
+            "examples": self.examples,
+            "source": self.source,
+        }
 
     @property
     def numbers_rows(self) -> bool:
@@ -333,10 +356,18 @@ class ChunkRequest:
 
     @property
     def signature(self) -> str:
+        return _joined(self._first_parts() | {"version": __version__})
+
+    @property
+    def stored_signature(self) -> str:
+        # Records of format 1 hashed the signature of 0.1.0. Any other version here would outdate them all.
+        return _joined(self._first_parts() | {"version": "0.1.0"})
+
+    def _first_parts(self) -> dict[str, Any]:
         """The settings that are always given, then those that are not at their defaults."""
         rules, reading = self.rules, self.reading
         names = {"tags": self.tags, "pred-tags": self.pred_tags, "baseline-tags": self.baseline_tags}
-        settings = {
+        return {
             "scheme": rules.scheme or "any",
             "mode": "strict" if rules.strict else "lenient",
             "match": rules.match,
@@ -350,9 +381,11 @@ class ChunkRequest:
             "group-by": ",".join(reading.options.group_by),
             "bootstrap": self.draws,
             "seed": self.draws and str(self.seed),
-            "version": __version__,
         }
-        return "|".join(f"{key}:{value}" for key, value in settings.items() if value)
+
+
+def _joined(parts: Mapping[str, Any]) -> str:
+    return "|".join(f"{key}:{value}" for key, value in parts.items() if value)
 
 
 def run_chunk_eval(
@@ -368,6 +401,7 @@ def run_chunk_eval(
     job = ChunkEval(
         request.rules,
         request.signature,
+        request.stored_signature,
         request.draws,
         request.seed,
         baseline=request.baseline is not None,

@@ -52,6 +52,10 @@ class Crf:
     names: tuple[str, ...] | None
     dtype: str | None
 
+    def settings(self) -> dict[str, Any]:
+        model = {"start": self.model.start, "end": self.model.end, "transitions": self.model.transitions}
+        return {"model": model, "names": self.names, "dtype": self.dtype}
+
     def emissions(self, batch: Batch) -> Sequences:
         column, count = batch.columns["emissions"], self.model.tag_count
         values = column.values if batch.tokens else column.values.reshape(0, count)

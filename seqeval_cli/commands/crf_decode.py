@@ -76,6 +76,19 @@ class DecodeJob(Job[DecodeTotal]):
     worst: int
     id_column: str | None
 
+    def settings(self) -> dict[str, Any]:
+        return {
+            "crf": self.crf.settings(),
+            "top_k": self.top_k,
+            "confidence": self.confidence,
+            "marginals": self.marginals,
+            "chunks": self.chunks,
+            "scheme": self.scheme,
+            "suffix": self.suffix,
+            "worst": self.worst,
+            "id_column": self.id_column,
+        }
+
     def nothing(self) -> DecodeTotal:
         return DecodeTotal(Suspects(self.worst, []))
 

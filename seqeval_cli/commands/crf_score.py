@@ -85,6 +85,18 @@ class ScoreJob(Job[ScoreTotal]):
     id_column: str | None
     separate_gold: bool
 
+    def settings(self) -> dict[str, Any]:
+        return {
+            "crf": self.crf.settings(),
+            "marginals": self.marginals,
+            "grad_emissions": self.grad_emissions,
+            "grad_transitions": self.grad_transitions,
+            "worst": self.worst,
+            "rank_by": self.rank_by,
+            "id_column": self.id_column,
+            "separate_gold": self.separate_gold,
+        }
+
     def nothing(self) -> ScoreTotal:
         return ScoreTotal(Suspects(self.worst, []))
 

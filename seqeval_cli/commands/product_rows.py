@@ -50,6 +50,10 @@ class TokenProduct(Job[TokenTotal]):
     shapes: tuple[tuple[int, Shape], ...] = ()  # by number, of one token of each operand that has tokens
     peak: int = 0  # elements for each token
 
+    def settings(self) -> dict[str, Any]:
+        function = self.function and _settings_of(self.function)
+        return {"column": self.column, "function": function, "shapes": self.shapes, "peak": self.peak}
+
     def nothing(self) -> TokenTotal:
         return TokenTotal()
 
@@ -71,6 +75,14 @@ class TokenProduct(Job[TokenTotal]):
 
     def working_bytes(self, batch: Batch) -> int:
         return 16 * batch.tokens * (self.peak + sum(math.prod(shape) for _, shape in self.shapes))
+
+
+def _settings_of(function: PerToken) -> dict[str, Any]:
+    steps = [
+        {"number": one.number, "operands": one.operands, "inputs": one.inputs, "output": one.output, "flops": one.flops}
+        for one in function.steps
+    ]
+    return {"steps": steps, "constants": function.constants, "shape": function.shape, "dtype": function.dtype}
 
 
 def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
