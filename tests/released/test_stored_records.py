@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from released.stored_records import FORMAT_1, LINES, OPTIONS, line_of
 
@@ -86,6 +87,16 @@ def test_records_of_format_1_are_not_honoured_under_other_settings(cli, name, ch
 
     assert cli(f"{line_of(name)} {change} --resume").status == 0
     assert not files_in("runs").items() & stored.items()
+
+
+def test_a_new_record_has_the_documented_keys_in_the_documented_places(cli):
+    copy_run("chunks-errors")
+    assert cli("chunk-eval named -o results/").status == cli("crf-decode ids --transitions none -o paths/").status == 0
+    beside = Path("results/_resume/part-0.parquet.json").read_bytes()
+    inside = pq.read_metadata("paths/part-0.parquet").metadata[b"seqeval-cli.resume"]
+    keys = {"format", "version", "settings", "inputs", "outputs", "first", "sequences", "tokens", "total", "notices"}
+    for text in (beside, inside):
+        assert keys <= json.loads(text.splitlines()[0]).keys()
 
 
 @pytest.mark.xfail(__version__ == "0.1.0", reason="0.1.0 has its version in the digest of chunk-eval's settings")
