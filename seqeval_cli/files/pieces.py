@@ -1,5 +1,7 @@
 """What a job asks of a table or a CoNLL file, and what it is given."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -39,12 +41,24 @@ class ReadOptions:
     prefixed: bool = True  # false where any word may be a tag
 
 
+Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together
+
+
+def place_among(origins: Sequence[Origin], sequence: int) -> tuple[str, int]:
+    """The label of the file that holds this sequence, and its row there."""
+    label, start = origins[bisect_right(origins, sequence, key=lambda origin: origin[1]) - 1]
+    return label, sequence - start
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Consecutive whole sequences of one file. Arrow values are typed `Any`, so that .npy runs never import it."""
+    """Consecutive whole sequences of one file, or of small ones that were read together.
 
-    label: str  # of the file
-    first: int  # the number of its first sequence within the file
+    Arrow values are typed `Any`, so that .npy runs never import it.
+    """
+
+    label: str  # of the file, or of the first of those read together: `place` gives a sequence's own
+    first: int  # the number of its first sequence, counted from the start of that file
     count: int
     # GOLD, PRED, EMISSIONS and NUMBERS by role, each with its own offsets, not yet checked against each other.
     # Strings come as codes with names; ids as they are, with their ClassLabel names if the file has any.
@@ -55,6 +69,11 @@ class Piece:
     carried: Any = None  # on request, a pyarrow.RecordBatch of the columns that no per-token role consumed
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
+    origins: tuple[Origin, ...] = ()  # only where files were read together
+
+    def place(self, index: int) -> tuple[str, int]:
+        """The label of the file that holds this piece's sequence `index`, and its row there."""
+        return place_among(self.origins or [(self.label, 0)], self.first + index)
 
     def between(self, start: int, stop: int) -> "Piece":
         if stop - start == self.count:
@@ -69,4 +88,5 @@ class Piece:
             None if self.carried is None else self.carried[start:stop],
             None if self.lines is None else self.lines.between(start, stop),
             self.suggests_padding,
+            self.origins,
         )

@@ -1,14 +1,17 @@
 """Any table or CoNLL file, as pieces of whole sequences."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.extensions import TABLES, is_conll
 from seqeval_cli.files.formats.table import Table
-from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.pieces import Kind, Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Bundle, Excerpt, File
 
-__all__ = ["Table", "count_sequences", "open_table", "read_pieces"]
+__all__ = ["Table", "count_sequences", "open_table", "read_pieces", "read_together"]
 
 
 def open_table(file: File, options: ReadOptions) -> Table:
@@ -52,9 +55,14 @@ def read_pieces(
     carry: bool = False,
     skip: int = 0,
     more: Sequence[File] = (),
+    *,
+    first: int = 0,
 ) -> Iterator[Piece]:
-    """The file's sequences from number `skip`. With --group-by, the rows of `more` tables follow as its own."""
-    try:
+    """The file's sequences from number `skip`. With --group-by, the rows of `more` tables follow as its own.
+
+    `first` is the number of the file's first sequence in the whole input, for errors.
+    """
+    with _placing([(file.label, 0)], first):
         if is_conll(file):
             from seqeval_cli.files.formats.conll.reader import conll_pieces
 
@@ -67,9 +75,36 @@ def read_pieces(
         for piece in pieces:
             if piece.first + piece.count > skip:
                 yield piece.between(max(0, skip - piece.first), piece.count)
+
+
+def read_together(
+    shards: Sequence[Shard], wanted: Sequence[Wanted], options: ReadOptions, carry: bool = False, *, first: int = 0
+) -> tuple[list[Piece], int]:
+    """The pieces of some small Parquet shards, and how many shards that is: the first, and those like it that follow.
+
+    It stops before a shard that differs, is damaged or does not fit. That one can lead the next call.
+    """
+    from seqeval_cli.files.formats.parquet import JoinedTable
+    from seqeval_cli.files.formats.roles import table_pieces
+
+    origins = [(shards[0].file.label, 0)]
+    with _placing(origins, first):
+        pieces = list(table_pieces([JoinedTable(shards, options, origins)], wanted, carry, 0))
+    return [replace(piece, origins=tuple(origins)) for piece in pieces], len(origins)
+
+
+@contextmanager
+def _placing(origins: Sequence[Origin], first: int) -> Iterator[None]:
+    """Readers count sequences from the start of what they read. Here alone, that becomes a place in the input."""
+    try:
+        yield
     except Trouble as trouble:
-        if trouble.file is None and file.label not in trouble.message:
-            trouble.file = file.label
+        label, row = origins[0]
+        if trouble.sequence is not None:
+            label, row = place_among(origins, trouble.sequence)
+            trouble.row, trouble.sequence = row, first + trouble.sequence
+        if trouble.file is None and label not in trouble.message:
+            trouble.file = label
         raise
 
 

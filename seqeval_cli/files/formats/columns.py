@@ -1,10 +1,9 @@
-"""Arrow columns as NumPy arrays, without a Python object per value.
-
-Errors carry the sequence and token within the array given; the caller adds the file.
-"""
+"""Arrow columns as NumPy arrays, without a Python object per value."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,38 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats.nesting import dtype_of
-from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of, trouble_at
+from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _TENSOR = "arrow.fixed_shape_tensor"
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Where an array lies within a column, so that an error about one of its values can name a sequence and a token."""
+
+    column: str | None = None
+    first: int = 0  # the number of the column's first sequence
+    levels: tuple[Indices | int, ...] = ()  # the lists around the array, outermost first: their offsets, or one length
+
+    def inside(self, level: Indices | int) -> "Place":
+        return replace(self, levels=(*self.levels, level))
+
+    def trouble(self, index: int | None, message: str, hint: str = "") -> Trouble:
+        message = message if self.column is None else f"column {self.column!r} {message}"
+        if index is None:
+            return Trouble(message, hint)
+        token = None
+        for level in reversed(self.levels):
+            if isinstance(level, int):
+                index, token = divmod(index, level)
+            else:
+                row = int(np.searchsorted(level, index, side="right")) - 1
+                index, token = row, index - int(level[row])
+        return Trouble(message, hint, sequence=self.first + index, token=token)
+
+
+UNNAMED = Place()
 
 
 def is_text(kind: Any) -> bool:
@@ -120,20 +147,20 @@ def unnest(array: Any) -> tuple[Any, Indices]:
     return array.values.slice(first, last - first), np.subtract(offsets, first, dtype=np.int64)
 
 
-def to_numpy(array: Any) -> Array:
+def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
     """Numbers, or lists of them that are of one length at each depth, as `[len(array), ...]`.
 
     A null is NaN among floats, and MISSING among integers and booleans, which then become int64.
     """
     array = plain(array)
     if isinstance(array.type, _LISTS):
-        return _rectangle(array)
+        return _rectangle(array, place)
     if pa.types.is_null(array.type):
         return np.full(len(array), MISSING)
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.float64())
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
-        raise Trouble(f"holds {array.type}, not numbers.")
+        raise place.trouble(None, f"holds {array.type}, not numbers.")
     return _with_gaps(_stored(array), nulls(array)) if array.null_count else _stored(array)
 
 
@@ -143,10 +170,10 @@ def _with_gaps(values: Array, gaps: Array) -> Array:
     return values
 
 
-def _rectangle(array: Any) -> Array:
+def _rectangle(array: Any, place: Place) -> Array:
     if isinstance(array.type, pa.FixedSizeListType) and not array.null_count:
         width = array.type.list_size
-        values = _inner(array.values.slice(array.offset * width, len(array) * width), width, None)
+        values = to_numpy(array.values.slice(array.offset * width, len(array) * width), place.inside(width))
         return values.reshape(len(array), width, *values.shape[1:])
     elements, offsets = unnest(array)
     lengths, present = np.diff(offsets), np.flatnonzero(~nulls(array)) if array.null_count else None
@@ -155,8 +182,8 @@ def _rectangle(array: Any) -> Array:
     if (lengths != width).any():
         odd = int(np.argmax(lengths != width))
         row = odd if present is None else int(present[odd])
-        raise Trouble(f"has a list of {lengths[odd]} numbers after lists of {width}.", sequence=row)
-    values = _inner(elements, width, present)
+        raise place.trouble(row, f"has a list of {lengths[odd]} numbers after lists of {width}.")
+    values = to_numpy(elements, place.inside(offsets))
     values = values.reshape(len(lengths), width, *values.shape[1:])
     if present is None:
         return values
@@ -165,28 +192,20 @@ def _rectangle(array: Any) -> Array:
     return _with_gaps(whole, nulls(array))
 
 
-def _inner(elements: Any, width: int, present: Indices | None) -> Array:
-    try:
-        return to_numpy(elements)
-    except Trouble as trouble:
-        if trouble.sequence is not None:
-            row = trouble.sequence // width
-            trouble.sequence = row if present is None else int(present[row])
-        raise
-
-
-def to_codes(strings: Any) -> tuple[Array, tuple[str, ...]]:
+def to_codes(strings: Any, place: Place) -> tuple[Array, tuple[str, ...]]:
     """Strings, plain or in a dictionary, as codes and their names. A null is MISSING."""
     if not isinstance(strings.type, pa.DictionaryType):
         strings = plain(strings).dictionary_encode()
     elif len(strings.dictionary) > MAX_TAGS:  # perhaps of a whole file, with few of them in use
         strings = strings.dictionary_decode().dictionary_encode()
     if len(strings.dictionary) > MAX_TAGS:
-        raise Trouble(f"has more than {MAX_TAGS:,} different tags.", "Is it a column of words? Name the right one.")
+        hint = "Is it a column of words? Name the right one."
+        raise place.trouble(_first_use(strings, MAX_TAGS), f"has more than {MAX_TAGS:,} different tags.", hint)
     try:
         names = [name.decode() if isinstance(name, bytes) else name for name in strings.dictionary.to_pylist()]
     except UnicodeDecodeError:
-        raise Trouble("has a tag that is not UTF-8 text.") from None
+        index = _first_use(strings, _first_undecodable(strings.dictionary))
+        raise place.trouble(index, "has a tag that is not UTF-8 text.") from None
     names = [name and (name.strip() or name) for name in names]  # as in text formats; "O\n" is a common slip
     codes = _stored(strings.indices)
     if strings.null_count:
@@ -198,23 +217,54 @@ def to_codes(strings: Any) -> tuple[Array, tuple[str, ...]]:
     return codes, tuple(distinct)
 
 
-def to_sequences(column: Any) -> Sequences:
+def _first_use(strings: Any, code: int) -> int | None:
+    uses = np.flatnonzero((_stored(strings.indices) == code) & ~nulls(strings))
+    return int(uses[0]) if len(uses) else None
+
+
+def _first_undecodable(strings: Any) -> int:
+    def is_spoilt(last: int) -> bool:
+        try:
+            strings[: last + 1].cast(pa.large_string()).validate(full=True)
+        except pa.ArrowInvalid:
+            return True
+        return False
+
+    return bisect_left(range(len(strings)), True, key=is_spoilt)
+
+
+def to_sequences(column: Any, place: Place = UNNAMED) -> Sequences:
     """A column of lists: of strings as codes with names, or of numbers as `[tokens, ...]`."""
     if column.null_count:
-        row = int(np.argmax(nulls(column)))
-        raise Trouble("is null.", "A sequence without tokens is an empty list.", sequence=row)
+        raise place.trouble(int(np.argmax(nulls(column))), "is null.", "A sequence without tokens is an empty list.")
     elements, offsets = unnest(column)
     depth, element = nesting(elements.type)
     if depth == 0 and is_text(element):
-        codes, names = to_codes(elements)
+        codes, names = to_codes(elements, place.inside(offsets))
         return Sequences(codes, offsets, names)
+    return Sequences(to_numpy(elements, place.inside(offsets)), offsets)
+
+
+def to_text(column: Any, place: Place) -> Any:
+    """A column of lists as `list<string>`, empty where it is null."""
+    if column.type == pa.list_(pa.string()) and not column.null_count:
+        return column
+    elements, offsets = unnest(column)
     try:
-        return Sequences(to_numpy(elements), offsets)
-    except Trouble as trouble:
-        if trouble.sequence is None:
-            raise
-        placed = trouble_at(offsets, trouble.sequence, "", trouble.message)
-        raise Trouble(placed.message, sequence=placed.sequence, token=placed.token) from None
+        return as_lists(plain(elements).cast(pa.string()), offsets)
+    except pa.ArrowInvalid:
+        raise place.inside(offsets).trouble(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
+
+
+def first_null(column: Any) -> int | None:
+    """The first row that has a null at any depth."""
+    column = plain(column)
+    rows = [int(np.argmax(nulls(column)))] if column.null_count else []
+    if isinstance(column.type, _LISTS):
+        elements, offsets = unnest(column)
+        if (element := first_null(elements)) is not None:
+            rows.append(int(np.searchsorted(offsets, element, side="right")) - 1)
+    return min(rows, default=None)
 
 
 def class_labels(metadata: bytes | None) -> dict[str, tuple[str, ...]]:

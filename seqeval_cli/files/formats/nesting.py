@@ -38,21 +38,6 @@ def leaves(name: str, array: Any, levels: tuple[Array, ...] = ()) -> Iterator[Le
         yield Leaf(name, levels, array.dictionary_decode() if numbers else array)
 
 
-def first_null(column: Any) -> int | None:
-    """The first row that has a null at any depth."""
-    rows = []
-    for _, levels, values in leaves("", column):
-        gaps = [level < 0 for level in levels]
-        gaps += [values.is_null().to_numpy(zero_copy_only=False)] if values.null_count else []
-        for depth, gap in enumerate(gaps):
-            if gap.any():
-                place = int(gap.argmax())
-                for level in reversed(levels[:depth]):
-                    place = int(np.searchsorted(np.cumsum(np.maximum(level, 0)), place, side="right"))
-                rows.append(place)
-    return min(rows, default=None)
-
-
 def dtype_of(kind: Any) -> np.dtype[Any]:
     """Whatever is no number is held as objects."""
     if pa.types.is_floating(kind):

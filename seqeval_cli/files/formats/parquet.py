@@ -1,4 +1,4 @@
-"""Small Parquet files read as one table, which spares each the work of finding and converting its columns."""
+"""Parquet files: one a row group at a time, or many small ones as one table."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.extensions import reading
 from seqeval_cli.files.formats.table import Table, evened, skipping
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import Origin, ReadOptions
+from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Bundle, File, read_small
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
@@ -83,6 +84,55 @@ def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
         yield batch
     if found != rows:
         raise ValueError(f"a row group has {found:,} rows, where the footer says {rows:,}")
+
+
+class JoinedTable(ParquetTable):
+    """A small shard and those like it that follow, which spares each the work of finding and converting its columns.
+
+    Reading adds to `origins` each further shard that it takes.
+    """
+
+    def __init__(self, shards: Sequence[Shard], options: ReadOptions, origins: list[Origin]) -> None:
+        super().__init__(shards[0].file, options)
+        # Keys would run on into the next shard, and the warning about ranked paths names its own.
+        alone = options.group_by or {"sequence", "rank"} <= set(self.columns)
+        self._others, self._origins = () if alone else shards[1:], origins
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        batches = list(super().batches(columns, tags=tags, text=text))
+        if batches and (others := list(self._alike(batches[0].schema, columns, tags))):
+            batches = pa.concat_tables([pa.Table.from_batches(batches), *others]).combine_chunks().to_batches()
+        return skipping(evened(batches, self.options.batch_bytes), skip)
+
+    def _alike(self, schema: Any, columns: Sequence[str], tags: Collection[str]) -> Iterator[Any]:
+        layout, description = self._footer.schema, _description(self._footer)
+        leaves, coded = leaves_of(self._reader, columns, tags)
+        room = 8 * self.options.batch_bytes - _unpacked_size(self._footer, leaves)
+        start = self._footer.num_rows
+        for shard in self._others:
+            try:
+                reader = _opened((shard.file.path, shard.size), coded)
+                footer = reader.metadata
+                if not footer.schema.equals(layout) or _description(footer) != description:
+                    return
+                if (room := room - _unpacked_size(footer, leaves)) < 0:
+                    return
+                table = reader.read_all(leaves, use_threads=False)
+            except (OSError, ValueError, pa.ArrowException):
+                return  # it will be the first of the next call, which says what is wrong with it
+            if len(table) != footer.num_rows or not table.schema.equals(schema):
+                return
+            self._origins.append((shard.file.label, start))
+            start += len(table)
+            yield table
+
+
+def _unpacked_size(footer: Any, leaves: Sequence[int]) -> int:
+    """A small file can unpack to any size."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return sum(group.total_byte_size + 4 * sum(group.column(leaf).num_values for leaf in leaves) for group in groups)
 
 
 class BundleTable(Table):

@@ -11,12 +11,20 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.extensions import find_name, records_hint
-from seqeval_cli.files.formats.columns import as_lists, class_labels, is_text, nesting, plain, to_sequences, unnest
+from seqeval_cli.files.formats.columns import (
+    Place,
+    class_labels,
+    first_null,
+    is_text,
+    nesting,
+    plain,
+    to_sequences,
+    to_text,
+)
 from seqeval_cli.files.formats.grouping import grouped
-from seqeval_cli.files.formats.nesting import first_null
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import TAGS, Kind, Piece, Wanted
-from seqeval_cli.sequences import MISSING, Sequences, trouble_at
+from seqeval_cli.sequences import MISSING, Sequences
 
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
 _EXPECTED = {
@@ -174,22 +182,18 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
     for batch in batches:
         tokens, fields, spelled = {}, {}, set()
         for one, name in choice.roles.items():
-            try:
-                if one.kind is Kind.NUMBERS and one.role != "mask" and (row := first_null(batch[name])) is not None:
-                    raise Trouble("has a null.", "Fill it or drop its row.", sequence=row)
-                if one.kind is Kind.FIELD:
-                    fields[one.role] = plain(batch[name])
-                elif one.kind is Kind.TEXT:
-                    fields[one.role] = _text(batch[name])
-                elif (column := to_sequences(batch[name])).names is not None:
-                    tokens[one.role] = column
-                    spelled.add(one.role)
-                else:
-                    tokens[one.role] = _numbers(column, one.kind, labels.get(name))
-            except Trouble as trouble:
-                trouble.message = f"column {name!r} {trouble.message}"
-                trouble.sequence = None if trouble.sequence is None else first + trouble.sequence
-                raise
+            place = Place(name, first)
+            if one.kind is Kind.NUMBERS and one.role != "mask" and (row := first_null(batch[name])) is not None:
+                raise place.trouble(row, "has a null.", "Fill it or drop its row.")
+            if one.kind is Kind.FIELD:
+                fields[one.role] = plain(batch[name])
+            elif one.kind is Kind.TEXT:
+                fields[one.role] = to_text(batch[name], place)
+            elif (column := to_sequences(batch[name], place)).names is not None:
+                tokens[one.role] = column
+                spelled.add(one.role)
+            else:
+                tokens[one.role] = _numbers(column, one.kind, labels.get(name), place)
         carried = None
         if choice.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
@@ -200,23 +204,12 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
         first += len(batch)
 
 
-def _text(column: Any) -> Any:
-    """Always `list<string>`, and empty where it is null."""
-    if column.type == pa.list_(pa.string()) and not column.null_count:
-        return column
-    elements, offsets = unnest(column)
-    try:
-        return as_lists(plain(elements).cast(pa.string()), offsets)
-    except pa.ArrowInvalid:
-        raise Trouble("is not UTF-8 text.") from None
-
-
-def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None) -> Sequences:
+def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None, place: Place) -> Sequences:
     values = column.values
     if kind in TAGS and values.ndim == 1 and values.dtype.kind == "f":  # pandas makes floats of ids beside a null
         gaps = np.isnan(values)
         if len(odd := np.flatnonzero(~gaps & ((values != np.rint(values)) | (np.abs(values) >= np.float32(2**31))))):
-            raise trouble_at(column.offsets, int(odd[0]), kind.name.lower(), f"has {values[odd[0]]}, which is no id.")
+            raise place.inside(column.offsets).trouble(int(odd[0]), f"has {values[odd[0]]}, which is no id.")
         values = np.where(gaps, MISSING, np.nan_to_num(values).astype(np.int64))
     elif kind is Kind.EMISSIONS and values.ndim == 1:  # of no type, since it has only nulls or nothing
         values = np.empty((len(values), 0), np.float32)
