@@ -1,4 +1,4 @@
-"""What a job asks of a table or a CoNLL file, and what it is given."""
+"""What a job asks of a file, under which names its columns are found, and the pieces that it is given."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Sequences
 
 
@@ -21,6 +22,54 @@ class Kind(Enum):
 
 
 TAGS = (Kind.GOLD, Kind.PRED)
+
+# The first of each wins outright.
+USUAL_NAMES = {
+    Kind.GOLD: ("gold", "labels", "label", "label_ids", "ner_tags", "tags", "references"),
+    Kind.PRED: ("pred", "predictions", "prediction", "inference"),
+    Kind.EMISSIONS: ("emissions", "emission", "logits"),
+    Kind.TEXT: ("tokens", "words", "token", "word"),
+}
+USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names}
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:80]) for name in names[:most]) + rest if names else "none"
+
+
+def find_name(
+    label: str, names: Sequence[str], name: str | None, kind: Kind | None, noun: str = "column", required: bool = True
+) -> str | None:
+    """The one among `names` that is called `name`, or else has a usual name for `kind`. Case is ignored at need."""
+    usual = USUAL_NAMES.get(kind, ()) if kind else ()
+    spellings = usual if name is None else (name.strip().lower(),)
+    best = usual[0] if name is None and usual else name
+    found = (
+        [each for each in names if each == best]
+        or [each for each in names if each.strip().lower() in spellings[:1]]
+        or [each for each in names if each.strip().lower() in spellings]
+    )
+    if len(found) == 1:
+        return found[0]
+    what = kind.name.lower() if kind and usual else "meant"
+    if len(set(found)) == 1:
+        raise Trouble(f"has {len(found)} {noun}s called {found[0]!r}.", "Give each a name of its own.", file=label)
+    if found and (required or kind is not Kind.TEXT):  # text that only illustrates is not worth stopping for
+        raise Trouble(f"any of {listed(found)} could be {what}.", f"Name one, as in {label}:{found[0]}.", file=label)
+    if not required:
+        return None
+    if name is not None:
+        raise Trouble(f"has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.", file=label)
+    missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
+    hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
+    if kind is Kind.PRED and (logits := [one for one in names if USUAL_KINDS.get(one.lower()) is Kind.EMISSIONS]):
+        hint += f" To score the argmax of its logits, give {label}:{logits[0]} as PRED."
+    raise Trouble(f"{missing}.", hint + records_hint(label) * ("data" in names), file=label)
+
+
+def records_hint(label: str) -> str:
+    return " JSON needs an object for each row, as pandas writes with orient='records'." * (".json" in label.lower())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import holds_arrays
+from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File, is_remote, remote, shown, split_query
 

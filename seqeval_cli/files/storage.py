@@ -1,4 +1,4 @@
-"""Where bytes live: the local disk, or a file system that pyarrow opens by URI."""
+"""Where bytes live, on the local disk or in a file system that pyarrow opens by URI, and why they cannot be read."""
 
 import contextlib
 import functools
@@ -6,8 +6,11 @@ import io
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any, cast
+
+from seqeval_cli.errors import Trouble
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
@@ -135,9 +138,51 @@ class File:
         return pyarrow.OSFile(os.fsencode(self.path))
 
 
+_SIGNATURES = {
+    b"version https://git-lfs": "It is a Git LFS pointer: fetch the file with `git lfs pull`.",
+    b"\x1f\x8b": "It starts like gzip: unpack it, or if it is text, end its name in .gz.",
+    b"\x28\xb5\x2f\xfd": "It starts like zstd: unpack it, or if it is text, end its name in .zst.",
+    b"\xfd7zXZ": "It starts like xz: unpack it.",
+    b"BZh91AY": "It starts like bzip2: unpack it.",
+    b"PAR1": "It starts like Parquet: end its name in .parquet.",
+    b"ARROW1": "It starts like Arrow: end its name in .arrow.",
+    b"\x93NUMPY": "It starts like a NumPy array: end its name in .npy.",
+    b"PK\x03\x04": "It starts like a zip archive: if NumPy wrote it, end its name in .npz; save a spreadsheet as CSV.",
+}
+
+
+def diagnosis(file: File) -> str | None:
+    """What a file that could not be read seems to be instead, from its first bytes."""
+    with file.open() as stream:
+        start = stream.read(32)
+    if not start:
+        return "The file is empty."
+    for signature, advice in _SIGNATURES.items():
+        named = [f"end its name in {extension}" for extension in (file.extension, file.label[file.label.rfind(".") :])]
+        if start.startswith(signature) and not any("." in each and each in advice for each in named):
+            return advice
+    return None
+
+
+@contextlib.contextmanager
+def reading(file: File, what: str, *failures: type[Exception]) -> Iterator[None]:
+    """Turn a library's complaints about a file into an error that names it."""
+    complaints: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, *failures)
+    try:
+        yield
+    except (Trouble, MemoryError):
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise Trouble(f"cannot be opened: {error.strerror or error}.", file=file.label) from error
+    except complaints as error:
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        hint = diagnosis(file) or "Was it cut off or damaged? Write or copy it again."
+        raise Trouble(f"cannot be read as {what}: {reason}.", hint, file=file.label) from error
+
+
 @dataclass(frozen=True, slots=True)
 class Excerpt(File):
-    """Some of a table's rows."""
+    """Some of a table's rows. Among the readers only `open_table` tells it from a whole file."""
 
     start: int
     stop: int

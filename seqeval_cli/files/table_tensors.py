@@ -3,20 +3,17 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import find_name, is_conll
-from seqeval_cli.files.formats import open_table
-from seqeval_cli.files.formats.columns import nesting
+from seqeval_cli.files.formats import is_conll, open_table
+from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
-from seqeval_cli.files.formats.nesting import Leaf, dtype_of, leaves, to_numpy
-from seqeval_cli.files.formats.roles import group_keys
-from seqeval_cli.files.formats.table import Table
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.formats.table import Table, group_keys
+from seqeval_cli.files.pieces import ReadOptions, find_name
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, offsets_of
@@ -58,13 +55,8 @@ def column_batches(source: Source, options: ReadOptions, name: str | None = None
     first = next(_tables(source, options), None)
     keys = group_keys(first[1], required=False) if first else []
     batches = (batch for shard, table in _tables(source, options) for batch in _stored(shard, table, name, keys))
-    try:
-        for batch in grouped(batches, keys, (), options.batch_bytes) if keys else batches:
-            yield batch if name is None else batch.select([0])
-    except Trouble as trouble:
-        if trouble.file is None and source.label not in trouble.message:
-            trouble.file = source.label
-        raise
+    for batch in grouped(batches, keys, (), source.label, options.batch_bytes) if keys else batches:
+        yield batch if name is None else batch.select([0])
 
 
 def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> Iterator[Any]:
@@ -85,6 +77,30 @@ def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> It
 _KEPT_BYTES = 32 << 20  # a table up to this size is read but once
 
 Batches = Callable[[str | None], Iterable[Any]]  # record batches of the column of that name, or of all
+
+
+class Leaf(NamedTuple):
+    name: str  # a struct's fields are "column.field"
+    levels: tuple[Array, ...]  # the lists' lengths, outermost first; -1 for a null
+    values: Any  # a flat Arrow array
+
+
+def leaves(name: str, array: Any, levels: tuple[Array, ...] = ()) -> Iterator[Leaf]:
+    """A column taken apart: the lengths of its lists at each depth, and the values at the bottom."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from leaves(name, plain(array), levels)
+    elif pa.types.is_map(kind):
+        yield from leaves(name, array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))), levels)
+    elif pa.types.is_struct(kind):
+        for member, values in zip(kind, array.flatten(), strict=True):
+            yield from leaves(f"{name}.{member.name}", values, levels)
+    elif is_list(kind):
+        elements, offsets = unnest(array)
+        yield from leaves(name, elements, (*levels, np.where(nulls(array), -1, np.diff(offsets))))
+    else:
+        numbers = pa.types.is_dictionary(kind) and dtype_of(kind.value_type).kind != "O"
+        yield Leaf(name, levels, array.dictionary_decode() if numbers else array)
 
 
 @dataclass
@@ -142,7 +158,7 @@ class Column:
             while end < stop:
                 if (part := next(self._unread, None)) is None:
                     raise Trouble("A table changed while it was being read.")
-                parts.append(to_numpy(part[max(0, start - end) :], self.dtype))
+                parts.append(to_masked(part[max(0, start - end) :], self.dtype))
                 end += len(part)
             self._held, self._start = joined(parts), start
         values = self._held[start - self._start : stop - self._start]

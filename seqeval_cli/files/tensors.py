@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import listed
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import ReadOptions, listed
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, offsets_of
 from seqeval_cli.tensors.operands import Box, Tensor

@@ -1,51 +1,89 @@
-"""Any table or CoNLL file, as pieces of whole sequences."""
+"""Which format a file has, and any table or CoNLL file as pieces of whole sequences.
 
+A format is a subclass of `Table` in a module of its own, and a line of `_READERS`. Each is imported when it is met,
+since most runs are short, and a run on arrays needs no pyarrow.
+"""
+
+import importlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import TABLES, is_conll
-from seqeval_cli.files.formats.table import Table
-from seqeval_cli.files.pieces import Kind, Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.files.pieces import Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Bundle, Excerpt, File
 
-__all__ = ["Table", "count_sequences", "open_table", "read_pieces", "read_together"]
+if TYPE_CHECKING:
+    from seqeval_cli.files.formats.table import Table
+
+# By extension: the module and the class.
+_READERS = {
+    ".parquet": ("parquet", "ParquetTable"),
+    ".arrow": ("arrow", "ArrowTable"),
+    ".feather": ("arrow", "ArrowTable"),
+    ".jsonl": ("json", "JsonTable"),
+    ".json": ("json", "JsonTable"),
+    ".csv": ("csv", "CsvTable"),
+}
+_CONLL = ("conll.reader", "ConllTable")  # any extension that means nothing else
+
+TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")  # which hold any columns, and so can be written
+ARCHIVES = (".npz", ".safetensors")
+ARRAYS = (".npy", *ARCHIVES)
+
+_FROM_TORCH = (
+    "import torch, safetensors.torch as s; x = torch.load({0!r}, 'cpu'); "
+    "x = x.get('state_dict', x.get('model_state_dict', x.get('model', x))) if isinstance(x, dict) else dict(x=x); "
+    "s.save_file({{k: v.contiguous().clone() for k, v in x.items() if torch.is_tensor(v)}}, 'converted.safetensors')"
+)
+_FROM_PADDLE = "import numpy, paddle; numpy.savez('converted.npz', **paddle.load({0!r}, return_numpy=True))"
+_FROM_PICKLE = "import numpy, pickle; numpy.save('converted.npy', pickle.load(open({0!r}, 'rb')))"
+_CONVERSIONS = {
+    **dict.fromkeys((".pt", ".pth", ".th", ".bin", ".ckpt"), _FROM_TORCH),
+    **dict.fromkeys((".pkl", ".pickle"), _FROM_PICKLE),
+    ".pdparams": _FROM_PADDLE,
+}
 
 
-def open_table(file: File, options: ReadOptions) -> Table:
-    """Each format is imported when it is met, since most runs are short."""
+def pickle_refusal(label: str, conversion: str) -> Trouble:
+    return Trouble(
+        "is a pickle, which is never loaded, because loading one can run any code.",
+        f"If you trust it, convert it in Python: {conversion}",
+        file=label,
+    )
+
+
+def holds_arrays(file: File) -> bool:
+    if file.extension in _CONVERSIONS:
+        raise pickle_refusal(file.label, _CONVERSIONS[file.extension].format(file.label))
+    return file.extension in ARRAYS
+
+
+def is_conll(file: File) -> bool:
+    return not holds_arrays(file) and file.extension not in _READERS
+
+
+def open_table(file: File, options: ReadOptions) -> "Table":
     if isinstance(file, Bundle):
         from seqeval_cli.files.formats.parquet import BundleTable
 
         return BundleTable(file, options)
+    if holds_arrays(file):
+        raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
+    module, name = _READERS.get(file.extension, _CONLL)
+    reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if isinstance(file, Excerpt):
-        from seqeval_cli.files.formats.table import ExcerptTable
+        from seqeval_cli.files.formats.excerpt import ExcerptTable
 
-        return ExcerptTable(open_table(File(file.path, file.label), options), file)
-    if is_conll(file):
-        from seqeval_cli.files.formats.conll.reader import ConllTable
+        return ExcerptTable(reader(file, options), file.start, file.stop)
+    return reader(file, options)
 
-        return ConllTable(file, options)
-    match file.extension:
-        case ".parquet":
-            from seqeval_cli.files.formats.parquet import ParquetTable
 
-            return ParquetTable(file, options)
-        case ".arrow" | ".feather":
-            from seqeval_cli.files.formats.arrow import ArrowTable
-
-            return ArrowTable(file, options)
-        case ".json" | ".jsonl":
-            from seqeval_cli.files.formats.json import JsonTable
-
-            return JsonTable(file, options)
-        case ".csv":
-            from seqeval_cli.files.formats.csv import CsvTable
-
-            return CsvTable(file, options)
-    raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
+def count_sequences(file: File, options: ReadOptions, more: Sequence[File] = ()) -> int:
+    with _placing([(file.label, 0)], 0):
+        return open_table(file, options).count_sequences([open_table(each, options) for each in more])
 
 
 def read_pieces(
@@ -63,16 +101,8 @@ def read_pieces(
     `first` is the number of the file's first sequence in the whole input, for errors.
     """
     with _placing([(file.label, 0)], first):
-        if is_conll(file):
-            from seqeval_cli.files.formats.conll.reader import conll_pieces
-
-            pieces = conll_pieces(file, wanted, options, carry)
-        else:
-            from seqeval_cli.files.formats.roles import table_pieces
-
-            tables = (open_table(each, options) for each in (file, *more))
-            pieces = table_pieces(tables, wanted, carry, skip)
-        for piece in pieces:
+        others = (open_table(each, options) for each in more)
+        for piece in open_table(file, options).pieces(wanted, carry, skip, others):
             if piece.first + piece.count > skip:
                 yield piece.between(max(0, skip - piece.first), piece.count)
 
@@ -85,11 +115,10 @@ def read_together(
     It stops before a shard that differs, is damaged or does not fit. That one can lead the next call.
     """
     from seqeval_cli.files.formats.parquet import JoinedTable
-    from seqeval_cli.files.formats.roles import table_pieces
 
     origins = [(shards[0].file.label, 0)]
     with _placing(origins, first):
-        pieces = list(table_pieces([JoinedTable(shards, options, origins)], wanted, carry, 0))
+        pieces = list(JoinedTable(shards, options, origins).pieces(wanted, carry))
     return [replace(piece, origins=tuple(origins)) for piece in pieces], len(origins)
 
 
@@ -103,18 +132,6 @@ def _placing(origins: Sequence[Origin], first: int) -> Iterator[None]:
         if trouble.sequence is not None:
             label, row = place_among(origins, trouble.sequence)
             trouble.row, trouble.sequence = row, first + trouble.sequence
-        if trouble.file is None and label not in trouble.message:
+        if trouble.file is None:
             trouble.file = label
         raise
-
-
-def count_sequences(file: File, options: ReadOptions, more: Sequence[File] = ()) -> int:
-    if is_conll(file):
-        return sum(piece.count for piece in read_pieces(file, [Wanted("tag", Kind.TEXT, "-1")], options))
-    from seqeval_cli.files.formats.roles import group_keys
-
-    table = open_table(file, options)
-    if more or group_keys(table, required=False):
-        return sum(piece.count for piece in read_pieces(file, [], options, more=more))
-    first = table.columns[:1]
-    return sum(map(len, table.batches(first, text=first))) if table.rows is None else table.rows

@@ -6,11 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.files.extensions import reading
 from seqeval_cli.files.formats.columns import retyped
 from seqeval_cli.files.formats.table import Table, evened, skipping
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.storage import File, reading
 
 _MARK = b"\xff" * 4  # before each message of a stream
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.extensions import find_name, holds_arrays, listed
+from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.arrays import StoredArray, open_array, open_arrays
+from seqeval_cli.files.pieces import find_name, listed
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import MAX_TAGS, Array
 
@@ -42,12 +43,13 @@ def _matrix_name(label: str, names: list[str], name: str | None) -> str:
             return str(find_name(label, names, name, None, "array"))
         matrices = short
     if len(matrices) > 1:
-        raise Trouble(f"{label} holds several CRFs: {listed(matrices)}.", f"Name one, as in {label}:{matrices[0]}.")
+        raise Trouble(f"holds several CRFs: {listed(matrices)}.", f"Name one, as in {label}:{matrices[0]}.", file=label)
     if not matrices and len(names) != 1:
         likely = [each for each in names if "trans" in each.lower().replace("transformer", "") or "crf" in each.lower()]
         raise Trouble(
-            f"{label} has no array whose name ends in {_MATRIX!r}.",
+            f"has no array whose name ends in {_MATRIX!r}.",
             f"Name the matrix, as in {label}:NAME. It has {listed(likely + [x for x in names if x not in likely])}.",
+            file=label,
         )
     return (matrices or names)[0]
 
@@ -55,8 +57,9 @@ def _matrix_name(label: str, names: list[str], name: str | None) -> str:
 def _weights(array: StoredArray) -> Array:
     if array.dtype.kind in "Ucb" or array.size > (MAX_TAGS + 2) ** 2:
         raise Trouble(
-            f"{array.label} holds {array.dtype.name} {list(array.shape)}, which cannot be a CRF's scores.",
+            f"holds {array.dtype.name} {list(array.shape)}, which cannot be a CRF's scores.",
             f"Give real numbers, for at most {MAX_TAGS:,} tags.",
+            file=array.label,
         )
     values = array.read()
     return values.astype(np.float32) if values.dtype.kind == "V" else values  # bfloat16

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.nesting import dtype_of
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -47,6 +46,19 @@ UNNAMED = Place()
 
 def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, _LISTS)
+
+
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    """Whatever is no number is held as objects."""
+    if pa.types.is_floating(kind):
+        return np.dtype(f"f{kind.byte_width}")
+    if pa.types.is_integer(kind):
+        return np.dtype(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.byte_width}")
+    return np.dtype(bool if pa.types.is_boolean(kind) else object)
 
 
 def nesting(kind: Any) -> tuple[int, Any]:
@@ -97,6 +109,10 @@ def _tensor_as_lists(array: Any) -> Any:
         mask = storage.is_null() if axis == 0 and storage.null_count else None
         values = pa.FixedSizeListArray.from_arrays(values, shape[axis], mask=mask)
     return values
+
+
+def joined(batches: Sequence[Any]) -> Any:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
 def from_numpy(values: Array) -> Any:
@@ -162,6 +178,25 @@ def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
         raise place.trouble(None, f"holds {array.type}, not numbers.")
     return _with_gaps(_stored(array), nulls(array)) if array.null_count else _stored(array)
+
+
+def to_masked(values: Any, dtype: np.dtype[Any]) -> Array:
+    """A flat array as `dtype`, masked where it is null: for comparing, where no value can stand for a null."""
+    if values.null_count == len(values):
+        array = np.zeros(len(values), dtype)
+    elif dtype.kind == "O":
+        if pa.types.is_timestamp(values.type):  # one instant has one text, whatever its unit and zone
+            values = values.cast(pa.timestamp("ns", values.type.tz and "UTC"), safe=False).cast(pa.string())
+        coded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+        array = np.array(coded.dictionary.to_pylist(), object)[_zero_filled(coded.indices)]
+    else:
+        array = _zero_filled(values).astype(dtype, copy=False)
+    return np.ma.array(array, mask=nulls(values)) if values.null_count else array
+
+
+def _zero_filled(array: Any) -> Array:
+    values = _stored(array)
+    return np.where(nulls(array), np.zeros((), values.dtype), values) if array.null_count else values
 
 
 def _with_gaps(values: Array, gaps: Array) -> Array:

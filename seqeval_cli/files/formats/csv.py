@@ -1,4 +1,7 @@
-"""CSV files. Every cell is read as text, so that the token NA and the id 007 stay what they are."""
+"""CSV files: the header is found, rows are parsed in blocks, and a column gets a type once all its cells are seen.
+
+Every cell is first read as text, so that the token NA and the id 007 stay what they are.
+"""
 
 import ast
 import contextlib
@@ -15,15 +18,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import USUAL_KINDS
 from seqeval_cli.files.formats.json import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File
 
+_SEPARATORS = ",;\t|"
+_QUOTING_HINT = 'A cell that holds a quote or a separator goes in quotes, and its own are doubled: "a ""b""".'
+_LISTS_HINT = (
+    "Write lists as JSON or Python does, whole and of one kind: NumPy's arrays need .tolist(). Or use Parquet."
+)
+
 # Leading zeros and very long integers mark an id, which must stay as it is written.
-_FORMS = (
+_CELL_TYPES = (
     (pa.int64(), r"-?(0|[1-9][0-9]{0,17})"),
     (pa.float64(), r"(?i)[-+]?(((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)"),
     (pa.bool_(), r"(?i)true|false"),
@@ -34,64 +42,6 @@ _LITERAL = re.compile(
     r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(?:None|True|False|nan|inf)\b|(?<=[\w'"\]])\s+(?=[-\w'"\[])"""
 )
 _WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf": "Infinity"}
-
-
-def _all_match(cells: Any, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
-
-
-def look_like_lists(cells: Any) -> bool:
-    """Whether most do, so that a damaged one is reported as such."""
-    return bool(2 * pc.match_substring_regex(cells, _LIST).true_count > len(cells) - cells.null_count)
-
-
-def type_of_cells(cells: Any) -> Any:
-    if not len(cells := cells.drop_null()):
-        return pa.null()
-    if _all_match(cells, r"(?s)\[.*\]"):
-        return pa.string() if (lists := _lists(cells)) is None else undated(lists.type)
-    return next((kind for kind, pattern in _FORMS if _all_match(cells, pattern)), pa.string())
-
-
-def converted(cells: Any, kind: Any) -> Any:
-    """None if they are not lists of this kind."""
-    if pa.types.is_list(kind):
-        return _lists(cells, kind)
-    return pa.nulls(len(cells)) if pa.types.is_null(kind) else cells.cast(kind)
-
-
-def _as_json(literal: re.Match[str]) -> str:
-    text = literal[0]
-    if text.isspace():
-        return ","
-    if "\\" in text and not (text[0] == '"' and re.search(r"\\[u/]", text)):
-        return json.dumps(ast.literal_eval(text))
-    return _WORDS.get(text) or (text if text[0] == '"' else json.dumps(text[1:-1]))
-
-
-def _lists(cells: Any, kind: Any = None) -> Any:
-    """Cells that hold lists as JSON, Python or NumPy prints them; else None."""
-    written = cells.fill_null("null").to_pylist()
-    text = "\0".join(written)
-    if deepest(text.encode()) > MAX_DEPTH:
-        return None
-    if '"' not in text and "\\" not in text:
-        text = text.replace("'", '"')
-    with contextlib.suppress(pa.ArrowException):
-        objects = '{"":' + text.replace("\0", '}\n{"":') + "}"
-        table = parse(objects.encode(), None if kind is None else pa.schema({"": kind}))
-        if table.shape == (len(cells), 1):  # or a cell has closed its object
-            return table[0].combine_chunks()
-    try:
-        return as_column([decoded(_LITERAL.sub(_as_json, cell).encode()) for cell in written], kind)
-    except (ValueError, SyntaxError, RecursionError):
-        return None
-
-
-_SEPARATORS = ",;\t|"
-_QUOTING = 'A cell that holds a quote or a separator goes in quotes, and its own are doubled: "a ""b""".'
-
-_LISTS = "Write lists as JSON or Python does, whole and of one kind: NumPy's arrays need .tolist(). Or use Parquet."
 
 
 class CsvTable(Table):
@@ -115,7 +65,7 @@ class CsvTable(Table):
         return pa.schema([(name, self._types[name]) for name in self._names])
 
     def type_of(self, column: str, as_tags: bool = False) -> Any:
-        lists = self._sample is not None and look_like_lists(self._cells(self._sample, column))
+        lists = self._sample is not None and _look_like_lists(self._cells(self._sample, column))
         if as_tags and not lists:
             return pa.string()
         self._survey([column])
@@ -130,7 +80,7 @@ class CsvTable(Table):
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
         batches = (
-            pa.record_batch([converted(self._cells(block, name), types[name]) for name in columns], list(columns))
+            pa.record_batch([_converted(self._cells(block, name), types[name]) for name in columns], list(columns))
             for block in self._blocks()
         )
         return skipping(batches, skip)
@@ -146,22 +96,22 @@ class CsvTable(Table):
         kind, before = pa.null(), 0
 
         def is_spoilt(rows: int) -> bool:
-            return widened(kind, type_of_cells(cells[:rows])) in (None, pa.string())
+            return widened(kind, _type_of_cells(cells[:rows])) in (None, pa.string())
 
         for cells in (self._cells(block, column) for block in self._blocks()):
             if is_spoilt(len(cells)):
                 break
-            kind, before = widened(kind, type_of_cells(cells)), before + len(cells)
+            kind, before = widened(kind, _type_of_cells(cells)), before + len(cells)
         row = bisect_left(range(len(cells)), True, key=is_spoilt)
         message = f"column {column!r} holds lists, but row {before + row} has {cells[row - 1].as_py()!r:.60}."
-        return Trouble(message, _LISTS, file=self.file.label)
+        return Trouble(message, _LISTS_HINT, file=self.file.label)
 
     def _survey(self, columns: Sequence[str]) -> None:
         """One odd cell anywhere makes a column text, so the others are read to the end."""
         unsettled = {column: pa.null() for column in columns if column not in self._types}
         for block in self._blocks() if unsettled else ():
             for column, kind in unsettled.items():
-                found = kind if kind == pa.string() else widened(kind, type_of_cells(self._cells(block, column)))
+                found = kind if kind == pa.string() else widened(kind, _type_of_cells(self._cells(block, column)))
                 unsettled[column] = pa.string() if found is None else found
             if all(kind == pa.string() for kind in unsettled.values()):
                 break
@@ -189,14 +139,14 @@ class CsvTable(Table):
             size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
         if size >= MAX_RECORD:
             message = f"a row from here on has over {MAX_RECORD:,} characters."
-            raise Trouble(message, _QUOTING, file=self.file.label, line=line)
+            raise Trouble(message, _QUOTING_HINT, file=self.file.label, line=line)
         return "".join(parts)
 
     def _parse(self, text: str, line: int) -> Any:
         def refused(row: str, message: str) -> Trouble:
             before = ("\n" + text + "\n").find(f"\n{row}\n")
             at = line + text.count("\n", 0, before if before >= 0 else max(0, text.find(row)))
-            return Trouble(message, _QUOTING, file=self.file.label, line=at)
+            return Trouble(message, _QUOTING_HINT, file=self.file.label, line=at)
 
         ragged = []
 
@@ -262,3 +212,58 @@ def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[
     below_titles = [row for row in rows if any(row[2][1:])][:1]  # a title fills only the first cell
     likely = (row for row in below_titles if score(row[2]) or not score(rows[0][2]))
     return next(sure, None) or next(likely, rows[0] if rows else (0, ",", []))
+
+
+# From cells of text to numbers and lists.
+
+
+def _all_match(cells: Any, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
+
+
+def _look_like_lists(cells: Any) -> bool:
+    """Whether most do, so that a damaged one is reported as such."""
+    return bool(2 * pc.match_substring_regex(cells, _LIST).true_count > len(cells) - cells.null_count)
+
+
+def _type_of_cells(cells: Any) -> Any:
+    if not len(cells := cells.drop_null()):
+        return pa.null()
+    if _all_match(cells, r"(?s)\[.*\]"):
+        return pa.string() if (lists := _lists(cells)) is None else undated(lists.type)
+    return next((kind for kind, pattern in _CELL_TYPES if _all_match(cells, pattern)), pa.string())
+
+
+def _converted(cells: Any, kind: Any) -> Any:
+    """None if they are not lists of this kind."""
+    if pa.types.is_list(kind):
+        return _lists(cells, kind)
+    return pa.nulls(len(cells)) if pa.types.is_null(kind) else cells.cast(kind)
+
+
+def _as_json(literal: re.Match[str]) -> str:
+    text = literal[0]
+    if text.isspace():
+        return ","
+    if "\\" in text and not (text[0] == '"' and re.search(r"\\[u/]", text)):
+        return json.dumps(ast.literal_eval(text))
+    return _WORDS.get(text) or (text if text[0] == '"' else json.dumps(text[1:-1]))
+
+
+def _lists(cells: Any, kind: Any = None) -> Any:
+    """Cells that hold lists as JSON, Python or NumPy prints them; else None."""
+    written = cells.fill_null("null").to_pylist()
+    text = "\0".join(written)
+    if deepest(text.encode()) > MAX_DEPTH:
+        return None
+    if '"' not in text and "\\" not in text:
+        text = text.replace("'", '"')
+    with contextlib.suppress(pa.ArrowException):
+        objects = '{"":' + text.replace("\0", '}\n{"":') + "}"
+        table = parse(objects.encode(), None if kind is None else pa.schema({"": kind}))
+        if table.shape == (len(cells), 1):  # or a cell has closed its object
+            return table[0].combine_chunks()
+    try:
+        return as_column([decoded(_LITERAL.sub(_as_json, cell).encode()) for cell in written], kind)
+    except (ValueError, SyntaxError, RecursionError):
+        return None

@@ -1,19 +1,18 @@
 """From a row per token to a row per sequence."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.columns import as_lists, from_numpy, is_text, nesting, plain, to_numpy
-from seqeval_cli.files.formats.table import joined
+from seqeval_cli.files.formats.columns import Place, as_lists, from_numpy, is_text, joined, nesting, plain, to_numpy
 from seqeval_cli.sequences import Array, Indices
 
 
 def whole_sequences(
-    batches: Iterable[tuple[Any, Indices]], size: int, max_memory: int | None = None
+    batches: Iterable[tuple[Any, Indices]], label: str, size: int, max_memory: int | None = None
 ) -> Iterator[tuple[Any, Indices]]:
     """Given batches of tokens with the rows at which sequences begin, give batches of whole ones with offsets."""
     held: list[Any] = []
@@ -26,7 +25,7 @@ def whole_sequences(
         weight += batch.nbytes
         if not len(own) and max_memory and 2 * weight > max_memory:  # joining them doubles it
             message = "has a sequence that does not fit in --max-memory."
-            raise Trouble(message, "Are its blank lines missing, or is --group-by too coarse?")
+            raise Trouble(message, "Are its blank lines missing, or is --group-by too coarse?", file=label)
         if weight >= size * 3 // 4 and len(own) and begins[-1][-1] > 0:
             cut, rest = int(own[-1]), len(batch) - int(own[-1])
             yield joined([*held[:-1], batch.slice(0, cut)]), np.concatenate(begins)
@@ -57,18 +56,21 @@ def _changes(values: Any) -> Array:
     return to_numpy(pc.not_equal(values[1:], values[:-1])) if len(values) > 1 else np.zeros(0, bool)
 
 
-def one_per_sequence(column: Any, offsets: Indices, name: str) -> Any:
-    """The value that each sequence's rows share. Empty cells, as under a merged one, do not count."""
+def one_per_sequence(column: Any, offsets: Indices, trouble: Callable[[int | None, str, str], Trouble]) -> Any:
+    """The value that each sequence's rows share. Empty cells, as under a merged one, do not count.
+
+    `trouble` makes an error from a sequence's index, a message and a hint.
+    """
     column = _comparable(column)
     if nesting(column.type)[0] or pa.types.is_nested(column.type):
-        raise Trouble(f"column {name!r} holds {column.type}, not one value for each sequence.")
+        raise trouble(None, f"holds {column.type}, not one value for each sequence.", "")
     rows = np.flatnonzero(~_empty(column))
     owners = np.searchsorted(offsets, rows, side="right") - 1
     within = owners[1:] == owners[:-1]
     if len(odd := np.flatnonzero(_changes(column.take(from_numpy(rows))) & within)):
         before, after = (column[int(row)].as_py() for row in rows[odd[0] : odd[0] + 2])
-        message = f"column {name!r} changes from {before!r} to {after!r} within the sequence."
-        raise Trouble(message, "It must have one value for each.", sequence=int(owners[odd[0]]))
+        message = f"changes from {before!r} to {after!r} within the sequence."
+        raise trouble(int(owners[odd[0]]), message, "It must have one value for each.")
     chosen = offsets[:-1].copy()
     chosen[owners] = rows
     return column.take(from_numpy(chosen))
@@ -93,7 +95,7 @@ class _Seen:
         return int(np.argmax(repeated)) if repeated.any() else None
 
 
-def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[Any, Indices]]:
+def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = None) -> Iterator[tuple[Any, Indices]]:
     """Each batch with its empty keys filled from above, and the rows at which a key changes."""
     last: dict[str, Any] = {}
     seen, count = _Seen(), 0
@@ -102,10 +104,12 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[An
         for key in keys:
             column = _comparable(batch[key])
             if pa.types.is_nested(column.type):
-                raise Trouble(f"column {key!r} holds {column.type}, which cannot be a key for --group-by.")
+                raise Trouble(f"column {key!r} holds {column.type}, which cannot be a key for --group-by.", file=label)
             empty = _empty(column)
             if key not in last and empty[0]:
-                raise Trouble(f"the first row has no {key!r}.", "An empty key continues a sequence; none has begun.")
+                raise Trouble(
+                    f"the first row has no {key!r}.", "An empty key continues a sequence; none has begun.", file=label
+                )
             column = pa.concat_arrays([last.get(key, column[:1]), column])
             if empty.any():
                 above = np.maximum.accumulate(np.where(empty, 0, np.arange(1, len(column))))
@@ -119,27 +123,28 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str]) -> Iterator[tuple[An
         if (again := seen.add(np.array([hash(repr(each)) for each in found], np.int64))) is not None:
             shown = ", ".join(f"{key} {value!r}" for key, value in zip(keys, found[again], strict=True))
             hint = "A sequence's rows must be consecutive: sort them, or add a --group-by, such as the document."
-            raise Trouble(f"{shown} returns after other rows.", hint, sequence=count + again)
+            raise Trouble(f"{shown} returns after other rows.", hint, file=label, sequence=count + again)
         count += len(rows)
         yield batch, rows
 
 
 def grouped(
-    batches: Iterable[Any], keys: Sequence[str], single: Collection[str], size: int, max_memory: int | None = None
+    batches: Iterable[Any],
+    keys: Sequence[str],
+    single: Collection[str],
+    label: str,
+    size: int,
+    max_memory: int | None = None,
 ) -> Iterator[Any]:
     """A row per sequence: one value of each key and of the `single` columns, and a list of each other column."""
     count = 0
-    for batch, offsets in whole_sequences(beginnings(batches, keys), size, max_memory):
+    for batch, offsets in whole_sequences(beginnings(batches, keys, label), label, size, max_memory):
         columns = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             if name in keys:
                 columns.append(column.take(from_numpy(offsets[:-1])))
             elif name in single:
-                try:
-                    columns.append(one_per_sequence(column, offsets, name))
-                except Trouble as trouble:
-                    trouble.sequence = None if trouble.sequence is None else count + trouble.sequence
-                    raise
+                columns.append(one_per_sequence(column, offsets, Place(name, count).trouble))
             else:
                 columns.append(as_lists(column, offsets))
         count += len(offsets) - 1

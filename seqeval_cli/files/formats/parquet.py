@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import reading
 from seqeval_cli.files.formats.table import Table, evened, skipping
 from seqeval_cli.files.pieces import Origin, ReadOptions
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Bundle, File, read_small
+from seqeval_cli.files.storage import Bundle, File, read_small, reading
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
 

@@ -7,8 +7,9 @@ from collections import Counter
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import holds_arrays, listed
+from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.text import open_text, refuse_binary
+from seqeval_cli.files.pieces import listed
 from seqeval_cli.files.storage import File, is_remote, shown
 from seqeval_cli.sequences import MAX_TAGS
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import diagnosis, reading
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.storage import File, diagnosis, reading
 
 MAX_LINE = 1 << 20  # characters in a line of CoNLL or of tag names
 MAX_RECORD = 1 << 26  # in a JSON object or a CSV row
@@ -29,7 +28,7 @@ def _decoded(file: File, encoding: str, errors: str = "strict") -> IO[str]:
 
 @contextmanager
 def open_text(file: File, encoding: str) -> Iterator[IO[str]]:
-    """The text without its BOM, with every line ending in a line stream."""
+    """The text without its BOM, with every line ending in a line feed."""
     with reading(file, f"{file.compression} text" if file.compression else "text"):
         try:
             with _decoded(file, encoding) as stream:
@@ -37,8 +36,10 @@ def open_text(file: File, encoding: str) -> Iterator[IO[str]]:
         except UnicodeError as error:
             found = f"byte 0x{error.object[error.start]:02x}" if isinstance(error, UnicodeDecodeError) else "its start"
             raise Trouble(
-                f"{file.label}, line {_undecodable_line(file, encoding)}: {found} is not {encoding}.",
+                f"{found} is not {encoding}.",
                 diagnosis(file) or "Give the file's encoding, such as --encoding cp1252, latin-1 or utf-16.",
+                file=file.label,
+                line=_undecodable_line(file, encoding),
             ) from error
 
 
@@ -64,11 +65,11 @@ def refuse_binary(file: File, start: str | bytes) -> None:
     start = start[:4096].encode() if isinstance(start, str) else start[:4096]
     if b"\0" in start or start.startswith(b"version https://git-lfs"):
         hint = diagnosis(file) or "If it is UTF-16, give --encoding utf-16-le or utf-16-be."
-        raise Trouble(f"{file.label} does not hold the text of a table.", hint)
+        raise Trouble("does not hold the text of a table.", hint, file=file.label)
 
 
 def line_blocks(file: File, encoding: str, size: int) -> Iterator[bytes]:
-    """About `size` characters at a time, as UTF-8 that ends in a line stream. `size` is at most `MAX_LINE`."""
+    """About `size` characters at a time, as UTF-8 that ends in a line feed. `size` is at most `MAX_LINE`."""
     with open_text(file, encoding) as stream:
         block = stream.read(size)
         refuse_binary(file, block)
@@ -78,8 +79,10 @@ def line_blocks(file: File, encoding: str, size: int) -> Iterator[bytes]:
             last = block.rfind("\n", 0, -1) + 1
             if len(block) - last - block.endswith("\n") > MAX_LINE:
                 raise Trouble(
-                    f"{file.label}, line {_line_at(file, encoding, read + last)} has over {MAX_LINE:,} characters.",
+                    f"has over {MAX_LINE:,} characters.",
                     "A file with this extension is read as CoNLL, a token to a line.",
+                    file=file.label,
+                    line=_line_at(file, encoding, read + last),
                 )
             yield (block if block.endswith("\n") else block + "\n").encode()
             read += len(block)

@@ -1,17 +1,36 @@
-"""Writers of rows, chosen by extension."""
+"""Writing results: `targets` says where rows go, a writer gives them a format, and `staging` makes the file appear.
+
+The writers are in `arrays`, `tables` and `conll`, and are chosen here, by extension.
+"""
+
+import importlib
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import ARCHIVES, TABLES
-from seqeval_cli.files.outputs.rows import Writer
+from seqeval_cli.files.formats import TABLES
+from seqeval_cli.files.outputs.rows import FileWriter, Writer
 from seqeval_cli.files.outputs.staging import Staged
 
 ARRAY_OR_TABLE = (".npy", *TABLES)
 CONLL = "CoNLL"  # any extension that means nothing else
 _UNWRITTEN = (".pt", ".pth", ".pkl", ".pdparams", ".md", ".html", ".xlsx")
 
+# By format: the module, which is imported when it is needed, and the class.
+_WRITERS = {
+    ".npy": ("arrays", "NpyWriter"),
+    ".npz": ("arrays", "NpzWriter"),
+    ".safetensors": ("arrays", "SafetensorsWriter"),
+    ".parquet": ("tables", "ParquetWriter"),
+    ".arrow": ("tables", "ArrowWriter"),
+    ".feather": ("tables", "ArrowWriter"),
+    ".jsonl": ("tables", "JsonLinesWriter"),
+    ".json": ("tables", "JsonWriter"),
+    ".csv": ("tables", "CsvWriter"),
+    CONLL: ("conll", "ConllWriter"),
+}
+
 
 def format_of(extension: str) -> str:
-    return extension if extension in ARRAY_OR_TABLE + ARCHIVES + _UNWRITTEN else CONLL
+    return extension if extension in _WRITERS or extension in _UNWRITTEN else CONLL
 
 
 def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
@@ -21,18 +40,6 @@ def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
     if chosen not in formats or (target.compression and chosen not in (".jsonl", ".json", ".csv", CONLL)):
         known = ", ".join(".conll" if name == CONLL else name for name in formats)
         raise Trouble("this output cannot have that extension.", f"Use one of {known}.", file=target.label)
-    if chosen == ".npy":
-        from seqeval_cli.files.outputs.arrays import NpyWriter
-
-        return NpyWriter(staged)
-    if chosen in ARCHIVES:
-        from seqeval_cli.files.outputs.arrays import ArchiveWriter
-
-        return ArchiveWriter(staged)
-    if chosen == CONLL:
-        from seqeval_cli.files.outputs.tables import ConllWriter
-
-        return ConllWriter(staged)
-    from seqeval_cli.files.outputs.tables import WRITERS
-
-    return WRITERS[chosen](staged)
+    module, name = _WRITERS[chosen]
+    writer: type[FileWriter] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return writer(staged)

@@ -1,18 +1,16 @@
-"""Named arrays in one .npz or .safetensors file."""
+"""Rows as arrays: one in a .npy file, or named ones in an .npz or .safetensors file."""
 
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.sequences import Array
 
 
-class NpyWriter(Writer):
-    staged: Staged
-
+class NpyWriter(FileWriter):
     def __init__(self, staged: Staged) -> None:
-        self.staged = staged
+        super().__init__(staged)
         self._template: Array = np.empty(0)
         self._length = 0
         self._single = False  # one number, with no axis
@@ -43,26 +41,10 @@ class NpyWriter(Writer):
             np.lib.format.write_array_header_1_0(self.staged.file, header)
 
 
-class ArchiveWriter(Writer):
+class NpzWriter(FileWriter):
     """Takes all of its arrays at once, as the columns of one `write`."""
 
-    staged: Staged
-
-    def __init__(self, staged: Staged) -> None:
-        self.staged = staged
-
     def write(self, rows: Rows) -> None:
-        if self.staged.target.extension == ".safetensors":
-            from safetensors import SafetensorError
-            from safetensors.numpy import save
-
-            try:
-                self.staged.write(save({name: np.asarray(array, order="C") for name, array in rows.columns.items()}))
-            except SafetensorError as error:
-                raise Trouble(
-                    f"cannot hold this result: {error}.", "Use .npz.", file=self.staged.target.label
-                ) from error
-            return
         import zipfile
 
         # Not numpy.savez, which takes the names as keywords beside its own.
@@ -70,3 +52,16 @@ class ArchiveWriter(Writer):
             for name, array in rows.columns.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array)
+
+
+class SafetensorsWriter(FileWriter):
+    """Takes all of its arrays at once, as the columns of one `write`."""
+
+    def write(self, rows: Rows) -> None:
+        from safetensors import SafetensorError
+        from safetensors.numpy import save
+
+        try:
+            self.staged.write(save({name: np.asarray(array, order="C") for name, array in rows.columns.items()}))
+        except SafetensorError as error:
+            raise Trouble(f"cannot hold this result: {error}.", "Use .npz.", file=self.staged.target.label) from error

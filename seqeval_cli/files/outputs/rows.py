@@ -1,4 +1,4 @@
-"""What a job hands to a writer, batch by batch."""
+"""What a job hands to a writer, batch by batch, and what a writer is."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -63,3 +63,12 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         """Let go of the file, finished or not."""
+
+
+class FileWriter(Writer):
+    """Writes one format to a staged file, which its owner commits."""
+
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged

@@ -59,6 +59,14 @@ class Staged:
         with self.blamed():
             self.file.write(content)
 
+    def write_text(self, content: bytes | memoryview) -> None:
+        """Compressed, if the target's name says so. Both gzip and zstd read such separate blocks as one stream."""
+        if self.target.compression:
+            import pyarrow
+
+            content = memoryview(pyarrow.compress(content, self.target.compression))
+        self.write(content)
+
     def close(self) -> None:
         with self.blamed():
             self.file.close()

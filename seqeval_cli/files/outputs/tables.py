@@ -1,32 +1,22 @@
-"""Decoded tags as CoNLL: `token gold pred`, with tabs between, since tokens may hold spaces."""
+"""Rows as a table: Parquet, Arrow, JSON or CSV."""
 
 import contextlib
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats.columns import retyped
-from seqeval_cli.files.outputs.arrow import to_arrow, to_table
-from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.arrow import to_table
+from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 
 
-def write_text(staged: Staged, content: Any) -> None:
-    """Append bytes. Both gzip and zstd read separately compressed blocks as one stream."""
-    compression = staged.target.compression
-    staged.write(memoryview(pa.compress(content, compression) if compression else content))
-
-
-class TableWriter(Writer):
+class TableWriter(FileWriter):
     """Holds every batch to the first one's columns."""
 
-    staged: Staged
-
     def __init__(self, staged: Staged) -> None:
-        self.staged = staged
+        super().__init__(staged)
         self.schema: Any = None
 
     def write(self, rows: Rows) -> None:
@@ -119,7 +109,7 @@ def _json_lines(table: Any) -> bytes:
 
 class JsonLinesWriter(TableWriter):
     def append(self, table: Any) -> None:
-        write_text(self.staged, _json_lines(table))
+        self.staged.write_text(_json_lines(table))
 
 
 class JsonWriter(TableWriter):
@@ -128,11 +118,11 @@ class JsonWriter(TableWriter):
     def append(self, table: Any) -> None:
         if len(table):
             lines = _json_lines(table)[:-1].replace(b"\n", b",\n")
-            write_text(self.staged, (b",\n" if self._opened else b"[\n") + lines)
+            self.staged.write_text((b",\n" if self._opened else b"[\n") + lines)
             self._opened = True
 
     def close(self) -> None:
-        write_text(self.staged, b"\n]\n" if self._opened else b"[]\n")
+        self.staged.write_text(b"\n]\n" if self._opened else b"[]\n")
 
 
 class CsvWriter(TableWriter):
@@ -151,43 +141,5 @@ class CsvWriter(TableWriter):
                 table = table.set_column(index, field.name, cells)
         buffer = pa.BufferOutputStream()
         pyarrow.csv.write_csv(table, buffer, pyarrow.csv.WriteOptions(include_header=not self._opened))
-        write_text(self.staged, buffer.getvalue())
+        self.staged.write_text(memoryview(buffer.getvalue()))
         self._opened = True
-
-
-WRITERS: dict[str, type[TableWriter]] = {
-    ".parquet": ParquetWriter,
-    ".arrow": ArrowWriter,
-    ".feather": ArrowWriter,
-    ".jsonl": JsonLinesWriter,
-    ".json": JsonWriter,
-    ".csv": CsvWriter,
-}
-
-
-class ConllWriter(Writer):
-    staged: Staged
-
-    def __init__(self, staged: Staged) -> None:
-        self.staged = staged
-
-    def write(self, rows: Rows) -> None:
-        label, pred = self.staged.target.label, rows.columns["pred"]
-        if not pred.lengths.all():
-            warn(f"{label}: CoNLL cannot hold empty sequences, so they are left out.")
-        if not pred.tokens:
-            return
-        if rows.text is None:
-            text = pa.repeat("_", pred.tokens)
-        else:
-            text = pc.replace_substring_regex(rows.text.flatten().fill_null("_"), r"[\t\r\n]", " ")
-            if pc.any(pc.match_substring_regex(text, "^(-DOCSTART-|-X-)")).as_py():
-                message = "a token starts with -DOCSTART- or -X-, which CoNLL reads as the end of a sequence."
-                raise Trouble(message, "Write a table instead.", file=label)
-        tags = [to_arrow(rows.columns[name]).flatten() for name in ("gold", "pred") if name in rows.columns]
-        fields = pc.binary_join_element_wise(text, *(tag.cast(pa.string()) for tag in tags), "\t")
-        last = np.zeros(pred.tokens, np.int8)
-        last[pred.offsets[1:][pred.lengths > 0] - 1] = 1
-        lines = pc.binary_join_element_wise(fields, pa.array(["\n", "\n\n"]).take(last), "")
-        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
-        write_text(self.staged, whole[0].as_buffer())

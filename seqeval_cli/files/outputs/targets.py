@@ -1,4 +1,4 @@
-"""Where a job's rows go: a file, a folder with a file for each shard, or memory."""
+"""Where a job's rows go: a file (a `FileWriter`), a `Folder` with a file for each shard, or memory (`Collected`)."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import TABLES
+from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below

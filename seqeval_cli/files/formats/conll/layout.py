@@ -8,10 +8,9 @@ from functools import cached_property
 from itertools import groupby, pairwise
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.extensions import USUAL_KINDS, find_name
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
 from seqeval_cli.files.formats.text import line_blocks
-from seqeval_cli.files.pieces import TAGS, Kind, ReadOptions, Wanted
+from seqeval_cli.files.pieces import TAGS, USUAL_KINDS, Kind, ReadOptions, Wanted, find_name
 from seqeval_cli.files.storage import File
 
 BOUNDARIES = ("-DOCSTART-", "-X-", "\ufeff-DOCSTART-")  # the last where files with a BOM were joined

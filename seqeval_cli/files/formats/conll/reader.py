@@ -1,6 +1,6 @@
-"""A CoNLL file seen as a table: a row per sequence, and a list of strings for each column."""
+"""A CoNLL file as pieces, or as a table with a row per sequence and a list of strings for each column."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,7 +59,8 @@ def _token_lines(lines: Lines, before: int, layout: Layout, tag_columns: Collect
         usual = "Each token line needs the same columns: tabs keep a token with spaces whole, and # starts a comment."
         others = "the header has" if layout.header else "other lines have"
         message = f"{text[:80]!r} has {count} field{'s' * (count != 1)}, but {others} {layout.width}."
-        raise Trouble(message, (separator_hint(text) if layout.width == 1 else "") or usual, line=before + line + 1)
+        hint = (separator_hint(text) if layout.width == 1 else "") or usual
+        raise Trouble(message, hint, file=layout.label, line=before + line + 1)
     return np.flatnonzero(is_token), ends
 
 
@@ -80,7 +81,7 @@ def token_batches(
             batch = batch.append_column(f"--group-by {name}", batch[f"string {column}"])
         return batch
 
-    return beginnings((with_keys(batch) for batch, _ in batches), [f"--group-by {name}" for name in keys])
+    return beginnings((with_keys(batch) for batch, _ in batches), [f"--group-by {name}" for name in keys], file.label)
 
 
 def _between_blank_lines(
@@ -110,9 +111,7 @@ def _between_blank_lines(
         before += len(lines)
 
 
-def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, carry: bool) -> Iterator[Piece]:
-    if (layout := read_layout(file, options)) is None:
-        return
+def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadOptions, carry: bool) -> Iterator[Piece]:
     if not layout.keys(options.group_by):
         layout.warn_of_key()
     words = Wanted("", Kind.TEXT, required=False)
@@ -121,7 +120,7 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
     strings = {column for one, column in chosen.items() if one.kind not in TAGS}
     batches = token_batches(file, options, layout, list(vocabularies.values()), strings)
     first = 0
-    for batch, offsets in whole_sequences(batches, options.batch_bytes, options.max_memory):
+    for batch, offsets in whole_sequences(batches, file.label, options.batch_bytes, options.max_memory):
         lines = Sequences(to_numpy(batch["line"]), offsets)
         tokens, fields = {}, {}
         for one, column in chosen.items():
@@ -144,11 +143,10 @@ def conll_pieces(file: File, wanted: Sequence[Wanted], options: ReadOptions, car
 
 
 def _field(strings: Any, lines: Sequences, name: str) -> Any:
-    try:
-        return one_per_sequence(strings, lines.offsets, name)
-    except Trouble as trouble:
-        trouble.line, trouble.sequence = int(lines.values[lines.offsets[trouble.sequence or 0]]), None
-        raise
+    def trouble(sequence: int | None, message: str, hint: str) -> Trouble:
+        return Trouble(f"column {name!r} {message}", hint, line=int(lines.values[lines.offsets[sequence or 0]]))
+
+    return one_per_sequence(strings, lines.offsets, trouble)
 
 
 def _numbers(strings: Any, column: int, kind: Kind) -> Array:
@@ -177,15 +175,19 @@ class ConllTable(Table):
     ) -> Iterator[Any]:
         return skipping(self._batches(columns), skip)
 
+    def pieces(
+        self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable[Table] = ()
+    ) -> Iterator[Piece]:
+        return iter(()) if self._layout is None else _pieces(self.file, self._layout, wanted, self.options, carry)
+
+    def count_sequences(self, more: Sequence[Table] = ()) -> int:
+        return sum(piece.count for piece in self.pieces([Wanted("tag", Kind.TEXT, "-1")]))
+
     def _batches(self, columns: Sequence[str]) -> Iterator[Any]:
         if self._layout is None:
             return
         numbers = [self._names.index(column) for column in columns]
         tokens = token_batches(self.file, self.options, self._layout, (), numbers)
-        try:
-            for batch, offsets in whole_sequences(tokens, self.options.batch_bytes):
-                lists = [as_lists(batch[f"string {number}"], offsets) for number in numbers]
-                yield pa.RecordBatch.from_arrays(lists, list(columns))
-        except Trouble as trouble:
-            trouble.file = self.file.label
-            raise
+        for batch, offsets in whole_sequences(tokens, self.file.label, self.options.batch_bytes):
+            lists = [as_lists(batch[f"string {number}"], offsets) for number in numbers]
+            yield pa.RecordBatch.from_arrays(lists, list(columns))

@@ -104,4 +104,4 @@ def test_a_header_that_claims_more_than_the_file_holds(cli):
     header = json.dumps({"x": {"dtype": "I64", "shape": [10**12], "data_offsets": [0, 8 * 10**12]}}).encode()
     write("a.safetensors", len(header).to_bytes(8, "little") + header)
     assert "a.npy: its header claims" in cli("chunk-eval a.npy a.npy").error
-    assert "a.safetensors cannot be read" in cli("chunk-eval a.safetensors a.safetensors").error
+    assert "a.safetensors: cannot be read" in cli("chunk-eval a.safetensors a.safetensors").error

@@ -1,13 +1,15 @@
 """An array that stays in its file, and gives up any box of itself in time and memory that follow the box."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.storage import File, reading
 from seqeval_cli.sequences import Array
 
 _WINDOW = 4 << 20  # bytes read at once to pick short runs out of
@@ -60,6 +62,19 @@ class StoredArray:
         if not self.stored_dtype.isnative:
             out = out.byteswap(inplace=True).view(self.dtype)
         return np.asarray(out.T if self.fortran_order else out, order="C")
+
+
+@contextmanager
+def opened_at(file: File, start: int, whole: bool) -> Iterator[IO[bytes]]:
+    with reading(file, "an array"), file.open() as stream:
+        stream.seek(start)
+        yield stream
+
+
+def check_shape(label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    possible = len(shape) <= 64 and math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
+    if min(shape, default=0) < 0 or not possible:
+        raise Trouble(f"its header gives the impossible shape {list(shape[:64])}.", "Write the file again.", file=label)
 
 
 def _fill(out: Array, stream: IO[bytes], start: int, strides: list[int]) -> None:

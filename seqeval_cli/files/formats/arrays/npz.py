@@ -1,5 +1,6 @@
-"""The members of an .npz file, as files that can seek cheaply."""
+"""NumPy's .npz: a zip archive of .npy files, opened so that they can seek cheaply."""
 
+import functools
 import shutil
 import struct
 import tempfile
@@ -7,20 +8,21 @@ import threading
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import reading
-from seqeval_cli.files.storage import File
+from seqeval_cli.files.formats.arrays.npy import HEADER_FAILURES, npy_header
+from seqeval_cli.files.formats.arrays.stored import StoredArray
+from seqeval_cli.files.storage import File, reading
 
 
 def _reading(file: File) -> AbstractContextManager[None]:
     return reading(file, "a NumPy archive", zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
 
 
-class ZipMember:
+class _ZipMember:
     def __init__(self, file: File, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
         self.file, self.archive, self.entry, self.size = file, archive, entry, entry.file_size
         self._unpacked: IO[bytes] | None = None
@@ -51,8 +53,9 @@ class ZipMember:
         folder = tempfile.gettempdir()
         if self.size > shutil.disk_usage(folder).free:
             raise Trouble(
-                f"{self.file.label} unpacks to {self.size:,} bytes, which do not fit in {folder}.",
+                f"unpacks to {self.size:,} bytes, which do not fit in {folder}.",
                 "Set TMPDIR to a larger disk, or save it with numpy.savez.",
+                file=self.file.label,
             )
         unpacked = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the member)
         weakref.finalize(self, unpacked.close)
@@ -61,7 +64,7 @@ class ZipMember:
         return unpacked
 
 
-def zip_members(file: File) -> dict[str, ZipMember]:
+def _zip_members(file: File) -> dict[str, _ZipMember]:
     with _reading(file):
         stream = file.open()
         try:
@@ -70,4 +73,15 @@ def zip_members(file: File) -> dict[str, ZipMember]:
             stream.close()
             raise
     weakref.finalize(archive, stream.close)
-    return {entry.filename: ZipMember(file, archive, entry) for entry in archive.infolist() if not entry.is_dir()}
+    return {entry.filename: _ZipMember(file, archive, entry) for entry in archive.infolist() if not entry.is_dir()}
+
+
+def npz_members(file: File) -> dict[str, Callable[[], StoredArray]]:
+    def open_member(name: str, member: _ZipMember) -> StoredArray:
+        label = f"{file.label}:{name}"
+        with reading(file, "a NumPy archive", *HEADER_FAILURES), member.opened(0, True) as stream:
+            header = npy_header(stream, member.size, label, f"numpy.load({file.label!r}, allow_pickle=True)[{name!r}]")
+            return StoredArray(label, *header, functools.partial(member.opened, stream.tell()))
+
+    members = {name.removesuffix(".npy"): member for name, member in _zip_members(file).items()}
+    return {name: functools.partial(open_member, name, member) for name, member in members.items()}

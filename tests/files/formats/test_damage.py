@@ -83,7 +83,7 @@ def test_damaged_bytes_never_crash_a_reader(cli, name, edits):
 
 
 BEYOND = {
-    "line.conll": ("x" * MAX_LINE + " O O\n", f"line 1 has over {MAX_LINE:,} characters"),
+    "line.conll": ("x" * MAX_LINE + " O O\n", f"line 1: has over {MAX_LINE:,} characters"),
     "wide.conll": ("O " * (MAX_FIELDS + 1), f"line 1: has over {MAX_FIELDS:,} fields"),
     "tags.conll": ("".join(f"a O B-{number}\n" for number in range(MAX_TAGS + 1)), f"more than {MAX_TAGS:,}"),
     "tags.jsonl": (json_lines(gold=[["O"]], pred=[[f"B-{n}" for n in range(MAX_TAGS + 1)]]), f"more than {MAX_TAGS:,}"),

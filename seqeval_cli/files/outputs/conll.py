@@ -1,0 +1,32 @@
+"""Decoded tags as CoNLL: `token gold pred`, with tabs between, since tokens may hold spaces."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.outputs.arrow import to_arrow
+from seqeval_cli.files.outputs.rows import FileWriter, Rows
+
+
+class ConllWriter(FileWriter):
+    def write(self, rows: Rows) -> None:
+        label, pred = self.staged.target.label, rows.columns["pred"]
+        if not pred.lengths.all():
+            warn(f"{label}: CoNLL cannot hold empty sequences, so they are left out.")
+        if not pred.tokens:
+            return
+        if rows.text is None:
+            text = pa.repeat("_", pred.tokens)
+        else:
+            text = pc.replace_substring_regex(rows.text.flatten().fill_null("_"), r"[\t\r\n]", " ")
+            if pc.any(pc.match_substring_regex(text, "^(-DOCSTART-|-X-)")).as_py():
+                message = "a token starts with -DOCSTART- or -X-, which CoNLL reads as the end of a sequence."
+                raise Trouble(message, "Write a table instead.", file=label)
+        tags = [to_arrow(rows.columns[name]).flatten() for name in ("gold", "pred") if name in rows.columns]
+        fields = pc.binary_join_element_wise(text, *(tag.cast(pa.string()) for tag in tags), "\t")
+        last = np.zeros(pred.tokens, np.int8)
+        last[pred.offsets[1:][pred.lengths > 0] - 1] = 1
+        lines = pc.binary_join_element_wise(fields, pa.array(["\n", "\n\n"]).take(last), "")
+        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+        self.staged.write_text(memoryview(whole[0].as_buffer()))
