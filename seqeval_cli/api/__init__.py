@@ -1,1 +1,1 @@
-"""The six Python functions: lists and arrays go through the same jobs as files do."""
+"""The Python functions: they turn lists and arrays into sources, and build the same requests as the commands."""

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from seqeval_cli.api import keywords
-from seqeval_cli.api.keywords import TagNames
-from seqeval_cli.api.values import Values, as_list, token_source
+from seqeval_cli.api.keywords import TagNames, options_of, rows_of
+from seqeval_cli.api.values import (
+    Values,
+    as_list,
+    token_source,
+)
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
-from seqeval_cli.chunks.rules import Rules
-from seqeval_cli.commands.chunk_eval import ChunkEvalResult, ChunkRequest, run_chunk_eval
+from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
 
 
@@ -52,6 +54,7 @@ def chunk_eval(
     >>> result.precision, result.recall, result.types["PER"].f1
     (1.0, 0.5, 1.0)
     """
+    keywords = dict(locals())
     if pred is None:
         if not hasattr(gold, "label_ids"):
             raise Trouble("There are no predictions.", "Give gold and pred, or a Trainer's EvalPrediction.")
@@ -63,20 +66,18 @@ def chunk_eval(
 
     counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
     excluded = [exclude] if isinstance(exclude, str) else exclude or ()
-    request = ChunkRequest(
-        token_source("gold", gold, flat=lod is not None),
-        Rules.of(scheme, strict, suffix, match, None if counted is None else map(str, counted), map(str, excluded)),
-        None if baseline is None else predicted("baseline", baseline),
-        keywords.tag_names(tags),
-        keywords.tag_names(pred_tags),
-        keywords.tag_names(baseline_tags),
-        num_chunk_types,
-        None if by is None else tuple(None if value is None else str(value) for value in as_list(by)),
-        DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
-        seed,
-        keywords.reading(lod, lengths, mask, no_padding, ignore_id, suffix),
+    request = ChunkEvalRequest(
+        **options_of(
+            keywords,
+            gold=token_source("gold", gold, flat=lod is not None),
+            pred=[predicted("pred", pred)],
+            baseline=None if baseline is None else predicted("baseline", baseline),
+            types=None if counted is None else tuple(map(str, counted)),
+            exclude=tuple(map(str, excluded)),
+            by=None if by is None else tuple(None if value is None else str(value) for value in as_list(by)),
+            bootstrap=DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
+        )
     )
-    mistakes = Collected()
-    resources = keywords.resources(device, threads, max_memory)
-    result = run_chunk_eval(request, predicted("pred", pred), resources, {"errors": mistakes} if errors else {})
-    return replace(result, mistakes=mistakes.records() if errors else None, examples=None)
+    (result,) = request.run()
+    mistakes = rows_of(request.errors)
+    return replace(result, mistakes=None if mistakes is None else mistakes.records(), examples=None)

@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from seqeval_cli.api import keywords
-from seqeval_cli.api.values import Values, as_array, as_arrow, as_list, as_sequences, is_list
-from seqeval_cli.commands.compare import run_compare
+from seqeval_cli.api.keywords import options_of
+from seqeval_cli.api.values import (
+    Values,
+    as_array,
+    as_arrow,
+    as_list,
+    as_sequences,
+    is_list,
+)
+from seqeval_cli.commands.compare import CompareRequest
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.request import Reading
-from seqeval_cli.tensors.compare import Comparison, Criteria
-from seqeval_cli.tensors.differences import Tolerance
+from seqeval_cli.tensors.compare import Comparison
 from seqeval_cli.tensors.views import Ragged
 
 
@@ -40,14 +45,14 @@ def compare(
     >>> bool(result), result.mismatches, result.worst
     (False, 1, [2])
     """
-    criteria = Criteria(Tolerance(atol, rtol, ulps, equal_nan), axis, broadcast, squeeze, allow)
-    reading = Reading(
+    options = options_of(
+        dict(locals()),
+        x=_source("x", x),
+        y=_source("y", y),
         lengths=None if lengths is None else _source("lengths", lengths),
         mask=None if mask is None else _source("mask", mask),
     )
-    return run_compare(
-        _source("x", x), _source("y", y), criteria, reading, keywords.resources(device, threads, max_memory)
-    )
+    return CompareRequest(**options).run()
 
 
 def _source(name: str, values: Values) -> Source:

@@ -1,11 +1,20 @@
-"""What crf_score and crf_decode share: their request, and their outputs as arrays and lists."""
+"""seqeval_cli.crf_score and seqeval_cli.crf_decode"""
 
-from dataclasses import field
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.api.values import Values, array_source, optional_array, token_source
+from seqeval_cli.api.keywords import Kept, TagNames, options_of, rows_of
+from seqeval_cli.api.values import (
+    Values,
+    array_source,
+    token_source,
+)
+from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
+from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
+from seqeval_cli.commands.request import Target
 from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
 from seqeval_cli.records import HIDDEN
@@ -17,31 +26,152 @@ def column() -> Any:
     return field(default=None, metadata=HIDDEN, repr=False, compare=False)
 
 
-def sources(
-    emissions: Values, gold: Values, transitions: Values, start: Values, end: Values, *, flat: bool
-) -> tuple[Source, Source | None, Source | None, Source | None, Source | None]:
+@dataclass(frozen=True)
+class Scored(ScoreResult):
+    columns: dict[str, Array] = column()  # all of them, those named as a total is too
+    length: Array = column()
+    log_partition: Array = column()
+    marginals: Array | list[Array] | None = column()
+    grad_emissions: Array | list[Array] | None = column()
+
+
+@dataclass(frozen=True)
+class Decoding(DecodeResult):
+    columns: dict[str, Any] = column()  # all of them, each path's `score` too
+    pred: list[list[Any]] = column()  # names where they are known, and otherwise ids
+    gold: list[list[Any]] | None = column()
+    sequence: Array | None = column()
+    rank: Array | None = column()
+    probability: Array | None = column()
+    entropy: Array | None = column()
+    confidence: list[list[float]] | None = column()
+    marginals: Array | list[Array] | None = column()
+    chunks: list[dict[str, Any]] | None = column()
+
+
+def crf_score(
+    emissions: Values,
+    gold: Values,
+    *,
+    transitions: Values,
+    start: Values = None,
+    end: Values = None,
+    layout: str = "from-to",
+    tags: TagNames = None,
+    constrain: bool = False,
+    scheme: str | None = None,
+    suffix: bool = False,
+    dtype: Any = None,
+    weights: Values = None,
+    marginals: bool = False,
+    grad_emissions: bool = False,
+    grad_transitions: bool = False,
+    per_sequence: bool = False,
+    worst: int | None = None,
+    rank_by: str = "nll",
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+    ignore_id: int = -100,
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> Scored:
+    """How likely a linear-chain CRF finds the gold tags, as `seqeval-cli crf-score` gives it.
+
+    `transitions` of None is a plain softmax. `log_likelihood` and `nll` are totals; each sequence's are in `columns`.
+
+    >>> result = crf_score([[[0.0, 0.0], [0.0, 0.0]]], [[0, 1]], transitions=None, marginals=True)
+    >>> round(result.nll, 4), result.marginals[0].tolist()
+    (1.3863, [[0.5, 0.5], [0.5, 0.5]])
+    """
+    keywords, output = dict(locals()), Kept("output")
+    request = ScoreRequest(**_options(keywords), output=output)
+    result = request.run()
+    columns = _columns(output.rows)
+    return Scored(
+        **vars(result),
+        columns=columns,
+        length=columns["length"],
+        log_partition=columns["log_partition"],
+        marginals=_per_token(request.marginals, request.emissions),
+        grad_emissions=_per_token(request.grad_emissions, request.emissions),
+    )
+
+
+def crf_decode(
+    emissions: Values,
+    gold: Values = None,
+    *,
+    transitions: Values,
+    start: Values = None,
+    end: Values = None,
+    layout: str = "from-to",
+    tags: TagNames = None,
+    constrain: bool = False,
+    scheme: str | None = None,
+    suffix: bool = False,
+    dtype: Any = None,
+    top_k: int | None = None,
+    confidence: bool = False,
+    chunks: bool = False,
+    marginals: bool = False,
+    per_sequence: bool = False,
+    worst: int | None = None,
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+    ignore_id: int = -100,
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> Decoding:
+    """The best tag sequences under a linear-chain CRF, as `seqeval-cli crf-decode` gives them.
+
+    `transitions` of None is a plain softmax. `score` is the total; each path's is in `columns`.
+
+    >>> logits = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]]
+    >>> crf_decode(logits, transitions=None, tags="O,B-PER,I-PER", constrain=True, scheme="IOB2").pred
+    [['B-PER', 'I-PER']]
+    """
+    keywords, output = dict(locals()), Kept("output")
+    request = DecodeRequest(**_options(keywords), output=output)
+    result = request.run()
+    columns, listed = _columns(output.rows), rows_of(request.chunks)
+    return Decoding(
+        **columns | vars(result),
+        columns=columns,
+        marginals=_per_token(request.marginals, request.emissions),
+        chunks=None if listed is None else listed.records(),
+    )
+
+
+def _options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    emissions, gold, transitions = keywords["emissions"], keywords["gold"], keywords["transitions"]
+    flat = keywords["lod"] is not None
     softmax = transitions is None or (isinstance(transitions, str) and transitions.lower() == "none")
     scores = token_source("emissions", emissions, flat=flat, scores=True)
     if not isinstance(scores.values, np.ndarray) and scores.values.values.ndim == 1 and scores.values.tokens:
         scores = array_source("emissions", emissions)  # whole numbers, a row for each token
-    return (
-        scores,
-        None if gold is None else token_source("gold", gold, flat=flat),
-        None if softmax else array_source("transitions", transitions),
-        optional_array("start", start),
-        optional_array("end", end),
+    return options_of(
+        keywords,
+        emissions=scores,
+        gold=None if gold is None else token_source("gold", gold, flat=flat),
+        transitions=None if softmax else array_source("transitions", transitions),
     )
 
 
-def columns_of(rows: Collected) -> dict[str, Any]:
+def _columns(rows: Collected) -> dict[str, Any]:
     """A number for each row makes an array, and a value for each token a list of lists."""
     numbers = {name for name, values in rows.batches[0].columns.items() if isinstance(values, np.ndarray)}
     return {name: np.array(values) if name in numbers else values for name, values in rows.columns().items()}
 
 
-def per_token(rows: Collected | None, emissions: Source) -> Array | list[Array] | None:
+def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] | None:
     """Flat or padded as the emissions' array was; for a list of sequences, a list of arrays."""
-    if rows is None:
+    if (rows := rows_of(target)) is None:
         return None
     if isinstance(emissions.values, np.ndarray):
         return np.concatenate([batch.array() for batch in rows.batches])

@@ -1,56 +1,82 @@
-"""The keywords that the functions share, checked as the commands' options are."""
+"""From a function's keywords to the fields of its request."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.api.values import Values, optional_array, token_source
+from seqeval_cli.api.values import (
+    array_source,
+    optional_array,
+    token_source,
+)
+from seqeval_cli.commands.request import Target
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.inputs.request import Reading
-from seqeval_cli.resources import Resources, resources_for
+from seqeval_cli.files.outputs.targets import Collected
 
 TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | str | os.PathLike[str] | None
 
 
-def resources(device: str | None, threads: int | None, max_memory: int | str | None) -> Resources:
-    name = str(device or os.environ.get("SEQEVAL_DEVICE") or "cpu")
-    return resources_for(name, threads, None if max_memory is None else str(max_memory))
+@dataclass(frozen=True)
+class Kept(Target):
+    """An output that is kept in memory."""
+
+    rows: Collected = field(default_factory=Collected)
+
+    def open(self, formats: tuple[str, ...]) -> Collected:
+        return self.rows
 
 
-def reading(
-    lod: Values, lengths: Values, mask: Values, no_padding: bool, ignore_id: int, suffix: bool = False
-) -> Reading:
-    masking = None if mask is None else token_source("mask", mask, flat=lod is not None)
-    cuts = optional_array("lod", lod), optional_array("lengths", lengths)
-    return Reading(*cuts, masking, no_padding, ignore_id, options=ReadOptions(suffix=suffix))
+def rows_of(target: Target | None) -> Collected | None:
+    return target.rows if isinstance(target, Kept) else None
 
 
-def tag_names(tags: TagNames) -> tuple[str, ...] | None:
-    """Names by id, an `id2label`, or whatever --tags takes."""
-    if tags is None:
-        return None
-    import json
+def options_of(keywords: Mapping[str, Any], **own: Any) -> dict[str, Any]:
+    """A function's `locals()` as its request takes them. `own` are those that the function has converted itself."""
+    options = {
+        name: _CONVERTERS[name](name, value) if name in _CONVERTERS and value is not None else value
+        for name, value in keywords.items()
+        if name not in own
+    }
+    if options.get("mask") is not None:
+        options["mask"] = token_source("mask", options["mask"], flat=options.get("lod") is not None)
+    return options | own
 
-    from seqeval_cli.files.formats.tag_names import read_tag_names
 
+def _tag_names(name: str, tags: Any) -> str:
+    """Names by id, or an `id2label`, as the text that --tags takes."""
     tags = getattr(tags, "names", tags) if hasattr(tags, "int2str") else tags  # a ClassLabel
     if isinstance(tags, str | os.PathLike):
-        return read_tag_names(os.fspath(tags))
+        return str(os.fspath(tags))
     if isinstance(tags, Mapping):
-        by_id = {str(key): name for key, name in tags.items()}
+        by_id = {str(key): tag for key, tag in tags.items()}
         if set(by_id) != set(map(str, range(len(by_id)))):
-            raise Trouble("tags does not map the ids 0, 1, 2, ... to names.", "Give id2label, not label2id.")
+            raise Trouble(f"{name} does not map the ids 0, 1, 2, ... to names.", "Give id2label, not label2id.")
         tags = [by_id[str(number)] for number in range(len(by_id))]
     if isinstance(tags, set | frozenset) or not (names := list(tags)) or not all(isinstance(n, str) for n in names):
-        raise Trouble("tags must list the tags' names, as strings, in the order of their ids.")
-    return read_tag_names(json.dumps(names))
+        raise Trouble(f"{name} must list the tags' names, as strings, in the order of their ids.")
+    return json.dumps(names)
 
 
-def dtype_name(dtype: Any) -> str | None:
+def _dtype_name(_: str, dtype: Any) -> str:
     """By name, or NumPy's or PyTorch's own."""
-    if dtype is None:
-        return None
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+
+
+def _kept(name: str, asked: bool) -> Kept | None:
+    return Kept(name) if asked else None
+
+
+# A keyword that is not here goes to the request as it is.
+_CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
+    **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), _tag_names),
+    **dict.fromkeys(("errors", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
+    "upstream": array_source,
+    "dtype": _dtype_name,
+    "device": lambda _, device: str(device) if device else None,
+    "max_memory": lambda _, size: str(size),
+}

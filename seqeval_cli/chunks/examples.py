@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
-from seqeval_cli.chunks.spans import Chunks
 from seqeval_cli.sequences import Array, Indices
 
 BUDGET = 1_200  # examples, shared equally among the pairs of kind and type

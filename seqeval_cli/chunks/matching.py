@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqeval_cli.chunks.spans import Chunks
-from seqeval_cli.chunks.tallies import owners
+from seqeval_cli.chunks.from_tags import Chunks, owners
 from seqeval_cli.devices import namespace
 from seqeval_cli.sequences import Array
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from seqeval_cli.chunks.counts import added
+from seqeval_cli.chunks.from_tags import Chunks, tally
 from seqeval_cli.chunks.matching import Pairs, coinciding, overlapping
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.chunks.spans import Chunks
-from seqeval_cli.chunks.tallies import added, tally
 from seqeval_cli.sequences import Array
 
 KINDS = ("type", "boundary", "both", "missed", "spurious")

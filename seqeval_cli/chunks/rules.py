@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, tally, well_formed
 from seqeval_cli.chunks.schemes import UNTYPED, TagTable, scheme_name, split_tag, tag_table
-from seqeval_cli.chunks.spans import Chunks, lenient_chunks, well_formed
-from seqeval_cli.chunks.tallies import tally
 from seqeval_cli.devices import namespace
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.sequences import Array, Sequences

@@ -1,4 +1,4 @@
-"""The commands: parse, call a job, print."""
+"""The command line: parse it, run it, and turn whatever goes wrong into a message and an exit status."""
 
 import gc
 import importlib
@@ -9,16 +9,48 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from seqeval_cli import __version__
+from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.reports.sections import message
 
 COMMANDS = ("crf-score", "crf-decode", "chunk-eval", "einsum", "multi-dot", "compare")
 _MATRIX_COMMANDS = ("einsum", "multi-dot")
+TROUBLE, INTERRUPTED = 2, 130
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
-    from seqeval_cli.cli.failures import reporting_failures
+    try:
+        with listening(lambda text: _say("warning", text)):
+            return _dispatch(list(arguments) or ["--help"])
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
+        return stop.code if isinstance(stop.code, int) and stop.code != 1 else TROUBLE
+    except Trouble as trouble:
+        _say("error", trouble.finding, trouble.hint)
+    except MemoryError:
+        _say("error", "Out of memory.", "Use fewer --threads, or set --max-memory.")
+    except OSError as error:
+        _say("error", f"{os.fsdecode(error.filename)}: {error.strerror}." if error.filename else str(error))
+    except Exception as error:
+        if hasattr(error, "format_message"):  # a usage error, from whichever Click this Typer brings
+            command_path = getattr(getattr(error, "ctx", None), "command_path", "seqeval-cli")
+            _say("error", error.format_message(), f"See {command_path} --help.")
+        elif os.environ.get("SEQEVAL_DEBUG"):
+            import traceback
 
-    return reporting_failures(lambda: _dispatch(list(arguments) or ["--help"]))
+            traceback.print_exc()
+        else:
+            _say(
+                "error",
+                f"{type(error).__name__}: {error}",
+                "This is a bug in seqeval-cli. SEQEVAL_DEBUG=1 shows where.",
+            )
+    return TROUBLE
+
+
+def _say(kind: str, text: str, hint: str = "") -> None:
+    sys.stderr.write(message(kind, text, hint))
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -36,12 +68,20 @@ def _dispatch(arguments: list[str]) -> int:
         """Score, decode and evaluate the output of sequence taggers."""
 
     # Start-up is most of a small run, so only the command that was named is loaded.
-    for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-        add_command(app, name, importlib.import_module(f"seqeval_cli.cli.{name.replace('-', '_')}"))
-    outcome = typer.main.get_command(app).main(arguments, "seqeval-cli", standalone_mode=False)
-    if callable(outcome):  # run here, since Typer would turn some crashes into exit 1
-        outcome = outcome()
-    return int(outcome or 0)
+    commands = {
+        name: importlib.import_module(f"seqeval_cli.cli.{name.replace('-', '_')}").COMMAND
+        for name in ([arguments[0]] if arguments[0] in COMMANDS else COMMANDS)
+    }
+    for name, command in commands.items():
+        add_command(app, name, command)
+    given = typer.main.get_command(app).main(arguments, "seqeval-cli", standalone_mode=False)
+    if not isinstance(given, dict):
+        return int(given or 0)
+    from seqeval_cli.cli.invocation import Invocation
+
+    name = next(word for word in arguments if word in commands)
+    with Invocation(name, commands[name], given) as invocation:  # outside Typer, which turns some crashes into exit 1
+        return invocation.run()
 
 
 class _WithoutPandas:

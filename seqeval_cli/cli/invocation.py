@@ -1,199 +1,212 @@
-"""One run of a command: its sources, its outputs, and at the end its gates, its report and its exit status."""
+"""One run of a command: from its flags to a request, and from the result to a report and an exit status."""
 
-import codecs
+import importlib
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from seqeval_cli.cli.failures import say
-from seqeval_cli.cli.options import Common, Cutting, Labelling, Sharding
-from seqeval_cli.errors import Trouble
-from seqeval_cli.files.outputs import ARRAY_OR_TABLE, open_writer
+from seqeval_cli.cli.options import REPORTING, Command, Flag
+from seqeval_cli.commands.request import Request, Target
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.overlap import require_apart
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.targets import Folder
-from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Finder, Source
 from seqeval_cli.files.storage import split_query
-from seqeval_cli.inputs.request import Reading
 from seqeval_cli.records import headed, json_line
-from seqeval_cli.reports.gates import Verdict, gate_section, judge, parse_gates
-from seqeval_cli.reports.sections import Section
-from seqeval_cli.resources import resources_for
+from seqeval_cli.reports.sections import Report, message
 
-Result = Mapping[str, Any]
+if TYPE_CHECKING:
+    from seqeval_cli.reports.gates import Gate, Verdict
+
 _FORMATS = ("table", "json", "markdown")
 
 
-def is_folder(path: str) -> bool:
-    return split_query(path)[0].endswith(("/", os.sep))
+@dataclass(frozen=True)
+class _Path(Target):
+    opener: Callable[["_Path", tuple[str, ...]], Writer | Folder] = field(kw_only=True)
+
+    def open(self, formats: tuple[str, ...]) -> Writer | Folder:
+        return self.opener(self, formats)
 
 
 class Invocation(ExitStack):
-    """Outputs are staged when asked for, before the work, and appear only in `report`."""
+    """Outputs are staged before the work, and appear only once all of it has succeeded."""
 
-    def __init__(
-        self, command: str, common: Common, sharding: Sharding | None = None, more_formats: tuple[str, ...] = ()
-    ) -> None:
+    def __init__(self, name: str, command: Command, given: Mapping[str, Any]) -> None:
         super().__init__()
-        self.command = command
-        self.format = _format(common, (*_FORMATS, *more_formats))
-        self.inputs: dict[str, Any] = {}  # the JSON's `inputs`
-        self._gates = parse_gates(common.floors or (), common.ceilings or ())
-        self._bar = None
-        if sys.stderr.isatty():
-            from seqeval_cli.reports.progress import ProgressBar
+        self._name, self._command, self._given = name, command, given
+        self._format = _format(given.get("format"), "json" in given, (*_FORMATS, *command.formats))
+        self._gates: list[Gate] = []
+        if "min" in given or "max" in given:
+            from seqeval_cli.reports.gates import parse_gates
 
-            self._bar = ProgressBar()
-            self.callback(self._bar.close)
-        sharding = sharding or Sharding()
-        resources = resources_for(common.device, common.threads, common.max_memory, sharding.scheduler)
-        self.resources = replace(resources, resume=sharding.resume, watcher=self._bar)
+            self._gates = parse_gates(given.get("min", ()), given.get("max", ()))
         self._finder = self.enter_context(Finder())
+        self._inputs: dict[str, Any] = {}  # the JSON's `inputs`
         self._also_read: list[str] = []
-        self._targets: list[str] = []
+        self._claimed: list[str] = []
         self._staged: list[Staged] = []
         self._writers: list[Writer] = []
-        self._result_file: Staged | None = None
 
-    def source(self, role: str, text: str) -> Source:
+    def run(self) -> int:
+        request: Request[Any] = _imported(self._command.request)(**self._options())
+        result_file = self._report_file("result", (".json", ".md"))
+        page_file = self._report_file("page", (".html", ".htm"))
+        report: Report = _imported(self._command.report)(request, self._watched(request))
+        if report.role:
+            self._inputs[report.role] = report.labels
+        if report.summary and self._format not in _FORMATS and not result_file:
+            warn(f"The layout of {self._format} has no place for --summary. Save it with -o FILE.json.")
+        verdicts = [self._judged(result) for result in report.results]
+        shown = self._rendered(self._format, report, verdicts, request)
+        if result_file:
+            format = "json" if result_file.target.extension == ".json" else "markdown"
+            result_file.write(self._rendered(format, report, verdicts, request).encode())
+        if page_file and report.page:
+            page_file.write(report.page(self._inputs_of(report), verdicts).encode())
+        self._commit()
+        _print(shown)
+        failed = [verdict for own in verdicts for verdict in own if not verdict.passed]
+        for verdict in failed if self._format not in _FORMATS else ():  # a borrowed layout has no place for them
+            sys.stderr.write(message("gate", f"{verdict.key} {verdict.demand}: {verdict.outcome}"))
+        return int(report.failed or bool(failed))
+
+    def _options(self) -> dict[str, Any]:
+        """What was given, as the request takes it."""
+        options = {}
+        for flag in self._command.flags:
+            if flag.name in self._given and flag not in REPORTING:
+                options[flag.name] = self._value(flag, self._given[flag.name])
+            elif flag.panel is None and flag.repeats:
+                self._inputs[flag.name] = []  # keeps its place among the keys, for the report to fill
+        return options
+
+    def _value(self, flag: Flag, given: Any) -> Any:
+        match flag.takes:
+            case "source or none" if given.lower() == "none":
+                return None
+            case "source" if flag.repeats:
+                roles = [f"{flag.numbered}{number}" if flag.numbered else flag.name for number in range(len(given))]
+                return list(map(self._source, roles, given))
+            case "source" | "source or none":
+                return self._source(flag.name, given)
+            case "target" | "result" | "page":
+                return _Path(given, _is_folder(given), opener=self._open)
+            case "commas":
+                return [word.strip() for words in given for word in words.split(",")]
+            case "tags":
+                self._also_read.append(given)
+        return given
+
+    def _source(self, role: str, text: str) -> Source:
         source = self._finder.find(text)
-        self.inputs[role] = str(source)
-        self._check_apart()
+        self._inputs[role] = str(source)
         return source
 
-    def optional_source(self, role: str, text: str | None) -> Source | None:
-        return None if text is None else self.source(role, text)
+    def _watched(self, request: Request[Any]) -> Any:
+        if not sys.stderr.isatty():
+            return request.run()
+        from seqeval_cli.reports.progress import ProgressBar
 
-    def tags(self, text: str | None, encoding: str = "utf-8") -> tuple[str, ...] | None:
-        if text is None:
+        bar = ProgressBar()
+        try:
+            return request.run(bar)
+        finally:
+            bar.close()
+
+    def _report_file(self, takes: str, extensions: tuple[str, ...]) -> Staged | None:
+        path = next((self._given.get(flag.name) for flag in self._command.flags if flag.takes == takes), None)
+        if path is None or (takes == "result" and _is_folder(path)):
             return None
-        from seqeval_cli.files.formats.tag_names import read_tag_names
-
-        self._also_read.append(text)
-        self._check_apart()
-        return read_tag_names(text, _encoding(encoding))
-
-    def reading(self, cutting: Cutting, labelling: Labelling | None = None, *, suffix: bool = False) -> Reading:
-        labelling = labelling or Labelling()
-        return Reading(
-            lod=self.optional_source("lod", cutting.lod),
-            lengths=self.optional_source("lengths", cutting.lengths),
-            mask=self.optional_source("mask", cutting.mask),
-            no_padding=labelling.no_padding,
-            ignore_id=labelling.ignore_id,
-            id=labelling.id,
-            options=ReadOptions(tuple(cutting.group_by or ()), _encoding(cutting.encoding), suffix),
-        )
-
-    def file(self, path: str, extensions: tuple[str, ...] = ()) -> Staged:
-        """An output that the command writes itself."""
-        self._claim(path)
-        staged = self.enter_context(Staged(path))
-        if extensions and (staged.target.extension not in extensions or staged.target.compression):
+        staged = self._stage(path)
+        if staged.target.extension not in extensions or staged.target.compression:
             hint = f"Use {' or '.join(extensions)}."
             raise Trouble("this output cannot have that extension.", hint, file=staged.target.label)
-        self._staged.append(staged)
         return staged
 
-    def rows(self, path: str, formats: tuple[str, ...] = ARRAY_OR_TABLE) -> Writer | Folder:
-        """An output for a job's rows: a file, or with a final slash a folder."""
-        if is_folder(path):
-            self._claim(path)
-            return Folder.at(path, formats)
-        self._writers.append(self.enter_context(open_writer(self.file(path), formats)))
+    def _open(self, path: _Path, formats: tuple[str, ...]) -> Writer | Folder:
+        if path.is_folder:
+            self._claim(path.label)
+            return Folder.at(path.label, formats)
+        self._writers.append(self.enter_context(open_writer(self._stage(path.label), formats)))
         return self._writers[-1]
 
-    def result_output(self, path: str | None) -> dict[str, Folder]:
-        """`-o` where it takes the result itself. Returns the job's outputs: a folder, if that is what it is."""
-        if path is not None and is_folder(path):
-            self._claim(path)
-            return {"result": Folder.at(path, ())}
-        self._result_file = None if path is None else self.file(path, (".json", ".md"))
-        return {}
+    def _stage(self, path: str) -> Staged:
+        self._claim(path)
+        self._staged.append(self.enter_context(Staged(path)))
+        return self._staged[-1]
 
-    def judge(self, result: Result) -> list[Verdict]:
-        return judge(self._gates, result) if self._gates else []
+    def _claim(self, path: str) -> None:
+        self._claimed.append(path)
+        require_apart(self._claimed, self._finder.sources, self._also_read)
 
-    def report(
-        self,
-        results: Sequence[Result],
-        sections: Callable[[], Sequence[Section]],
-        *,
-        summary: Result | None = None,
-        inputs: Sequence[Mapping[str, Any]] | None = None,
-        labels: Sequence[str] = ("",),
-        text: Callable[[], str] | None = None,
-        differs: bool = False,
-    ) -> int:
-        """Judge, commit the outputs, print. Several results need their own `inputs` and `labels`.
-
-        `text` draws the command's own format, if it has one.
-        """
-        if self._bar:
-            self._bar.close()
-        verdicts = [self.judge(result) for result in results]
-
-        def rendered(format: str) -> str:
-            if format == "json":
-                lines = [
-                    self._line(result, own) | ({"gates": gates} if gates else {})
-                    for result, own, gates in zip(results, inputs or [self.inputs], verdicts, strict=True)
-                ]
-                return "".join(map(json_line, lines + ([self._line(summary, self.inputs)] if summary else [])))
-            if text and format not in _FORMATS:
-                return text()
-            if format == "markdown":
-                from seqeval_cli.reports.markdown import render
-            else:
-                from seqeval_cli.reports.terminal import render
-            return render([*sections(), *([gate_section(verdicts, labels)] if self._gates else [])])
-
-        shown = rendered(self.format)
-        if file := self._result_file:
-            file.write(rendered("json" if file.target.extension == ".json" else "markdown").encode())
+    def _commit(self) -> None:
         for writer in self._writers:
             writer.close()
         for staged in self._staged:  # a full disk shows here, before any output is replaced
             staged.close()
         for staged in self._staged:
             staged.commit()
-        _print(shown)
-        failed = [verdict for own in verdicts for verdict in own if not verdict.passed]
-        for verdict in failed if self.format not in _FORMATS else ():  # a borrowed layout has no place for them
-            say("gate", f"{verdict.key} {verdict.demand}: {verdict.outcome}")
-        return int(differs or bool(failed))
 
-    def _line(self, result: Result, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return headed(self.command, self.resources.device, inputs, result)
+    def _judged(self, result: Mapping[str, Any]) -> "list[Verdict]":
+        if not self._gates:
+            return []
+        from seqeval_cli.reports.gates import judge
 
-    def _claim(self, path: str) -> None:
-        self._targets.append(path)
-        self._check_apart()
+        return judge(self._gates, result)
 
-    def _check_apart(self) -> None:
-        require_apart(self._targets, self._finder.sources, self._also_read)
+    def _inputs_of(self, report: Report) -> list[dict[str, Any]]:
+        """Of each result."""
+        return [self._inputs | ({report.role: label} if report.role else {}) for label in report.labels]
+
+    def _rendered(
+        self, format: str, report: Report, verdicts: "Sequence[Sequence[Verdict]]", request: Request[Any]
+    ) -> str:
+        if format == "json":
+            device = request.resources.device
+            lines = [
+                headed(self._name, device, inputs, result) | ({"gates": gates} if gates else {})
+                for result, inputs, gates in zip(report.results, self._inputs_of(report), verdicts, strict=True)
+            ]
+            if report.summary:
+                lines.append(headed(self._name, device, self._inputs, {"summary": report.summary}))
+            return "".join(map(json_line, lines))
+        if report.text and format not in _FORMATS:
+            return report.text()
+        if format == "markdown":
+            from seqeval_cli.reports.markdown import render
+        else:
+            from seqeval_cli.reports.terminal import render
+        sections = list(report.sections())
+        if self._gates:
+            from seqeval_cli.reports.gates import gate_section
+
+            sections.append(gate_section(verdicts, report.labels))
+        return render(sections)
 
 
-def _format(common: Common, formats: tuple[str, ...]) -> str:
-    chosen = (common.format or ("json" if common.json else "table")).lower()
+def _imported(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def _is_folder(path: str) -> bool:
+    return split_query(path)[0].endswith(("/", os.sep))
+
+
+def _format(format: str | None, json: bool, formats: tuple[str, ...]) -> str:
+    chosen = (format or ("json" if json else "table")).lower()
     if chosen not in formats:
-        raise Trouble(f"--format takes {', '.join(formats)}; not {common.format!r}.")
-    if common.json and chosen != "json":
+        raise Trouble(f"--format takes {', '.join(formats)}; not {format!r}.")
+    if json and chosen != "json":
         raise Trouble(f"--json and --format {chosen} contradict each other.", "Give one of them.")
     return chosen
-
-
-def _encoding(name: str) -> str:
-    try:
-        b"".decode(name), "x".encode(name)
-    except (LookupError, ValueError) as error:
-        raise Trouble(f"--encoding {name} is not a text encoding.", "Try utf-8, latin-1 or utf-16.") from error
-    return codecs.lookup(name).name
 
 
 def _print(text: str) -> None:

@@ -1,128 +1,166 @@
-"""The options that commands share, each declared once so that it means the same everywhere."""
+"""How a command's flags are declared, and those that commands share, so that each means the same everywhere."""
 
-import dataclasses
-import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
 INPUT, MODEL, SCORING, OUTPUT, GATES, RUNNING = "Input", "Model", "Scoring", "Output", "Gates", "Running"
 
+Takes: TypeAlias = Literal[
+    "switch",
+    "text",
+    "int",
+    "float",
+    "commas",  # A,B, as a list
+    "source",
+    "source or none",
+    "tags",  # text, which may name a file that is read
+    "target",  # an output that the request writes
+    "result",  # an output that holds the report, as .json or .md; or a folder, which the request writes
+    "page",  # an output that holds the report as HTML
+]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """An option or an argument. What is given goes to the request's field of the same name, which has the default."""
+
+    panel: str | None  # None: an argument
+    spelling: str  # as in the help: "-o --output FILE", "--strict", "[PRED]..."
+    help: str
+    takes: Takes = "text"
+    repeats: bool = False
+    required: bool = False
+    field: str | None = None  # where it is not the flag's name
+    numbered: str | None = None  # for sources that are x0, x1, ... in the JSON's `inputs`: "x"
+
+    @property
+    def name(self) -> str:
+        words = self.spelling.split()
+        word = next((word for word in words if word.startswith("--")), words[0])
+        return self.field or word.strip("-[].").replace("-", "_").lower()
+
+
+@dataclass(frozen=True)
+class Command:
+    help: str
+    request: str  # as "module:name", like `report`: neither is imported for --help
+    report: str
+    flags: Sequence[Flag]
+    examples: Sequence[str]
+    formats: tuple[str, ...] = ()  # its own, beside table, json and markdown
+
+
+TAGS = Flag(INPUT, "--tags NAMES", "Tag names, by id: a file of lines, JSON, config.json, or O,B-X,I-X.", "tags")
+SUFFIX = Flag(INPUT, "--suffix", "Tags are written PER-B.", "switch")
+LOD = Flag(INPUT, "--lod SOURCE", "Offsets that cut flat arrays.", "source")
+LENGTHS = Flag(INPUT, "--lengths SOURCE", "Each sequence's length.", "source")
+MASK = Flag(INPUT, "--mask SOURCE", "0 at positions to remove.", "source")
+READING = (
+    Flag(INPUT, "--group-by COLUMN", "The key of a table with a row per token. Repeatable.", repeats=True),
+    Flag(INPUT, "--encoding NAME", "Of text files. Default: UTF-8."),
+)
+TAG_READING = (
+    LOD,
+    LENGTHS,
+    MASK,
+    *READING,
+    Flag(INPUT, "--ignore-id ID", "The gold id of positions to remove. Default: -100.", "int"),
+    Flag(INPUT, "--no-padding", "Every row of a padded array is full.", "switch"),
+    Flag(INPUT, "--id COLUMN", "Checked between inputs, and copied into listings."),
+)
+REPORTING = (  # these alone are no fields of a request
+    Flag(OUTPUT, "--format FORMAT", "table (default), json, markdown; chunk-eval has conlleval."),
+    Flag(OUTPUT, "--json", "Short for --format json.", "switch"),
+    Flag(GATES, "--min KEY=VALUE", "Exit 1 unless this number of the JSON is at least VALUE.", repeats=True),
+    Flag(GATES, "--max KEY=VALUE", "The same, for at most VALUE. Both repeat.", repeats=True),
+)
+COMMON = (
+    *REPORTING,
+    Flag(RUNNING, "--device DEVICE", "cpu, numpy, cuda[:N]. Default: SEQEVAL_DEVICE, or else cpu."),
+    Flag(RUNNING, "--threads N", "Default: the cores available.", "int"),
+    Flag(RUNNING, "--max-memory SIZE", "Such as 2GB. Default: what is available."),
+)
+SHARDING = (
+    Flag(RUNNING, "--scheduler ADDRESS", "Run shards on Dask: local, or tcp://HOST:PORT."),
+    Flag(RUNNING, "--resume", "With -o FOLDER/, skip the shards that are done.", "switch"),
+)
+
+EMISSIONS = Flag(
+    None, "EMISSIONS", "PATH[:NAME] of the scores: [tokens, K], padded, or a table column.", "source", required=True
+)
+CRF = (
+    Flag(
+        MODEL,
+        "--transitions SOURCE",
+        "[K+2, K], [K, K], a checkpoint, or none for a softmax.",
+        "source or none",
+        required=True,
+    ),
+    Flag(MODEL, "--start SOURCE", "Start scores, beside [K, K].", "source"),
+    Flag(MODEL, "--end SOURCE", "End scores, beside [K, K].", "source"),
+    Flag(MODEL, "--layout LAYOUT", "Of [K, K]: from-to (default), to-from, paddle-viterbi, flair."),
+    Flag(MODEL, "--constrain", "Forbid whatever --scheme forbids.", "switch"),
+    Flag(MODEL, "--scheme SCHEME", "IOB2, IOB1, IOE2, IOE1, IOBES, BILOU, BMES, IO."),
+    Flag(MODEL, "--dtype TYPE", "float32 or float64. Default: the emissions'."),
+    TAGS,
+    SUFFIX,
+    *TAG_READING,
+)
+CRF_OUTPUTS = (
+    Flag(OUTPUT, "--per-sequence", "Also print the rows that -o would hold.", "switch"),
+    Flag(OUTPUT, "--marginals FILE", "Each tag's probability at each token.", "target"),
+)
+
+OPERANDS = Flag(
+    None,
+    "SOURCE...",
+    "PATH[:NAME] of each operand: an array or a table's column.",
+    "source",
+    repeats=True,
+    required=True,
+    field="operands",
+    numbered="x",
+)
+PRODUCT = (
+    LOD,
+    LENGTHS,
+    *READING,
+    Flag(MODEL, "--dtype TYPE", "Default: NumPy's, but at least int64 or float32."),
+    Flag(OUTPUT, "-o --output FILE", "An array or a table; FOLDER/ for a file per shard.", "target"),
+    Flag(OUTPUT, "--column NAME", "The result's name in a table. Default: result."),
+    Flag(OUTPUT, "--explain", "Print the plan, and compute nothing.", "switch"),
+)
+
+
+def add_command(app: typer.Typer, name: str, command: Command) -> None:
+    """Parsing it returns the flags that were given, by name."""
+
+    def given(**values: Any) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if value is not None and value is not False and value != []}
+
+    parameters = [_parameter(flag) for flag in command.flags]
+    given.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    given.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    examples = ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {name} {one}") for one in command.examples)]
+    app.command(name, help=_as_text(command.help), epilog="\n\n".join(examples))(given)
+
+
+def _parameter(flag: Flag) -> inspect.Parameter:
+    words, help = flag.spelling.split(), _as_text(flag.help)
+    if flag.panel is None:
+        declared = typer.Argument(metavar=flag.spelling, help=help, show_default=False)
+    else:
+        metavar = None if flag.takes == "switch" else words.pop()
+        declared = typer.Option(*words, help=help, metavar=metavar, rich_help_panel=flag.panel, show_default=False)
+    kind: Any = {"switch": bool, "int": int, "float": float}.get(flag.takes, str)
+    default = inspect.Parameter.empty if flag.required else False if flag.takes == "switch" else None
+    annotation: Any = Annotated[list[kind] if flag.repeats else kind, declared]
+    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
 
 def _as_text(help: str) -> str:
     return help.replace("[", r"\[")  # or rich would drop [batch, time] as markup
-
-
-def option(panel: str, *flags: str, help: str, metavar: str | None = None, **more: Any) -> Any:
-    """For `Annotated`. Defaults are given in the help, where they are worth giving."""
-    return typer.Option(*flags, help=_as_text(help), metavar=metavar, rich_help_panel=panel, show_default=False, **more)
-
-
-def argument(metavar: str, help: str) -> Any:
-    return typer.Argument(metavar=metavar, help=_as_text(help), show_default=False)
-
-
-Tags = Annotated[
-    str | None,
-    option(
-        INPUT, "--tags", metavar="NAMES", help="Tag names, by id: a file of lines, JSON, config.json, or O,B-X,I-X."
-    ),
-]
-Suffix = Annotated[bool, option(INPUT, "--suffix", help="Tags are written PER-B.")]
-Lod = Annotated[str | None, option(INPUT, "--lod", metavar="SOURCE", help="Offsets that cut flat arrays.")]
-Lengths = Annotated[str | None, option(INPUT, "--lengths", metavar="SOURCE", help="Each sequence's length.")]
-Mask = Annotated[str | None, option(INPUT, "--mask", metavar="SOURCE", help="0 at positions to remove.")]
-GroupBy = Annotated[
-    list[str] | None,
-    option(INPUT, "--group-by", metavar="COLUMN", help="The key of a table with a row per token. Repeatable."),
-]
-Encoding = Annotated[str, option(INPUT, "--encoding", metavar="NAME", help="Of text files. Default: UTF-8.")]
-
-
-@dataclass(frozen=True)
-class Cutting:
-    """How files are read and cut into sequences."""
-
-    lod: Lod = None
-    lengths: Lengths = None
-    mask: Mask = None
-    group_by: GroupBy = None
-    encoding: Encoding = "utf-8"
-
-
-@dataclass(frozen=True)
-class Labelling:
-    """For commands that read gold tags."""
-
-    ignore_id: Annotated[
-        int, option(INPUT, "--ignore-id", metavar="ID", help="The gold id of positions to remove. Default: -100.")
-    ] = -100
-    no_padding: Annotated[bool, option(INPUT, "--no-padding", help="Every row of a padded array is full.")] = False
-    id: Annotated[
-        str | None, option(INPUT, "--id", metavar="COLUMN", help="Checked between inputs, and copied into listings.")
-    ] = None
-
-
-@dataclass(frozen=True)
-class Sharding:
-    scheduler: Annotated[
-        str | None,
-        option(RUNNING, "--scheduler", metavar="ADDRESS", help="Run shards on Dask: local, or tcp://HOST:PORT."),
-    ] = None
-    resume: Annotated[bool, option(RUNNING, "--resume", help="With -o FOLDER/, skip the shards that are done.")] = False
-
-
-@dataclass(frozen=True)
-class Common:
-    format: Annotated[
-        str | None,
-        option(OUTPUT, "--format", metavar="FORMAT", help="table (default), json, markdown; chunk-eval has conlleval."),
-    ] = None
-    json: Annotated[bool, option(OUTPUT, "--json", help="Short for --format json.")] = False
-    floors: Annotated[
-        list[str] | None,
-        option(GATES, "--min", metavar="KEY=VALUE", help="Exit 1 unless this number of the JSON is at least VALUE."),
-    ] = None
-    ceilings: Annotated[
-        list[str] | None, option(GATES, "--max", metavar="KEY=VALUE", help="The same, for at most VALUE. Both repeat.")
-    ] = None
-    device: Annotated[
-        str,
-        option(RUNNING, "--device", metavar="DEVICE", envvar="SEQEVAL_DEVICE", help="cpu (default), numpy, cuda[:N]."),
-    ] = "cpu"
-    threads: Annotated[int | None, option(RUNNING, "--threads", metavar="N", help="Default: the cores available.")] = (
-        None
-    )
-    max_memory: Annotated[
-        str | None, option(RUNNING, "--max-memory", metavar="SIZE", help="Such as 2GB. Default: what is available.")
-    ] = None
-
-
-def add_command(app: typer.Typer, name: str, module: ModuleType) -> None:
-    """Register `module.command`, with `module.EXAMPLES`. A parameter that is a dataclass stands for its fields."""
-    function = module.command
-    groups: dict[str, Any] = {}
-    parameters: list[inspect.Parameter] = []
-    for parameter in inspect.signature(function).parameters.values():
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(groups[parameter.name]).parameters.values()
-        else:
-            parameters.append(parameter)
-
-    def bind(**values: Any) -> Callable[[], int]:
-        for key, group in groups.items():
-            values[key] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
-        return functools.partial(function, **values)
-
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    bind.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    bind.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    examples = "\n\n".join(
-        ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {name} {one}") for one in module.EXAMPLES)]
-    )
-    app.command(name, help=_as_text(inspect.getdoc(function) or ""), epilog=examples)(bind)

@@ -1,49 +1,23 @@
-"""--worst: the few sequences that most deserve a look, kept as batches go by."""
+"""What the CRF commands share: their options, and the model that those describe."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from seqeval_cli.commands.request import Result, TagRequest, Target
+from seqeval_cli.commands.suspects import MAX_SUSPECTS
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
 from seqeval_cli.crf.model import Model, build_model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.batches import Batch, id_key
-from seqeval_cli.inputs.request import Input, Inputs, Reading
-from seqeval_cli.records import plain
+from seqeval_cli.inputs.batches import Batch
+from seqeval_cli.inputs.request import Input, Inputs
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import first_batch
-from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences
-
-
-@dataclass(frozen=True)
-class CrfRequest:
-    emissions: Source
-    gold: Source | None
-    transitions: Source | None  # None: a plain softmax
-    start: Source | None = None
-    end: Source | None = None
-    layout: str = "from-to"
-    tags: tuple[str, ...] | None = None
-    constrain: bool = False
-    scheme: str | None = None
-    dtype: str | None = None
-    reading: Reading = field(default_factory=Reading)
-
-    def inputs(self, *, needs_gold: bool) -> Inputs:
-        emissions, gold = self.emissions, self.gold
-        own_column = emissions.values is None and emissions.shards[0].file.extension != ".npy"
-        if gold is None and needs_gold and not own_column:
-            raise Trouble("holds the emissions alone.", "Give the gold tags as a second source.", file=emissions.label)
-        columns = [Input("emissions", Kind.EMISSIONS, emissions, self.tags)]
-        if gold is not None or own_column:
-            source = gold or replace(emissions, name=None)
-            columns.append(Input("gold", Kind.GOLD, source, self.tags, required=needs_gold or gold is not None))
-        return Inputs(tuple(columns), self.reading)
+from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, trouble_at
 
 
 @dataclass(frozen=True)
@@ -72,9 +46,10 @@ class Crf:
             with np.errstate(over="raise"):
                 return Sequences(np.require(values, dtype, ("C", "A")), batch.offsets, self.names)
         except FloatingPointError as error:
-            raise Trouble(
-                f"some emissions are too large for {dtype}.", "Use --dtype float64.", role="emissions"
-            ) from error
+            with np.errstate(over="ignore"):
+                lost = np.isinf(values.astype(dtype)) & np.isfinite(values)
+            position, message = int(lost.any(axis=1).argmax()), f"some emissions are too large for {dtype}."
+            raise trouble_at(batch.offsets, position, "emissions", message, "Use --dtype float64.") from error
 
     def working_bytes(self, batch: Batch, *, backward: bool, top_k: int = 1) -> int:
         itemsize = np.dtype(self.dtype).itemsize if self.dtype else max(4, batch.columns["emissions"].values.itemsize)
@@ -90,48 +65,77 @@ def joined_kernels(earlier: str, later: str) -> str:
     return "+".join(sorted({*earlier.split("+"), *later.split("+")} - {""}))
 
 
-def load_crf(request: CrfRequest, inputs: Inputs, resources: Resources) -> Crf:
-    if request.dtype not in (None, "float32", "float64"):
-        raise Trouble(f"--dtype takes float32 or float64, not {request.dtype!r}.")
-    if request.constrain and not request.scheme:
-        raise Trouble("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
-    sample = first_batch(inputs, resources).columns["emissions"]
-    label, names = str(request.emissions), sample.names
-    matrix, start, end = _weights(request, resources)
-    if sample.values.ndim != 2 and sample.tokens:
-        raise Trouble("emissions need a row of K scores for each token.", file=label)
-    count = sample.values.shape[1] if sample.values.ndim == 2 else 0
-    if not sample.tokens and not count:  # only empty sequences, which do not tell K
-        count = len(names) if names else 1 if matrix is None or not matrix.ndim else matrix.shape[-1]
-    if names is not None and len(names) != count:
-        hint = "--tags must name every column, in the model's order."
-        raise Trouble(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
-    if count <= MAX_TAGS and (matrix is not None or request.constrain):
-        require_memory(64 * count**2, resources.max_memory, f"A model of {count:,} tags")
-    try:
-        model = build_model(matrix, count, start=start, end=end, layout=request.layout.lower(), names=names)
-    except Trouble as trouble:
-        if trouble.role:
-            trouble.file = str(getattr(request, trouble.role) or request.transitions)
-        raise
-    if request.constrain and request.scheme:
-        from seqeval_cli.crf.constraints import constrain
+@dataclass(frozen=True, kw_only=True)
+class CrfRequest(TagRequest[Result]):
+    emissions: Source
+    gold: Source | None = None
+    transitions: Source | None  # None: a plain softmax
+    start: Source | None = None
+    end: Source | None = None
+    layout: str = "from-to"
+    constrain: bool = False
+    dtype: str | None = None
+    output: Target | None = None
+    per_sequence: bool = False
+    marginals: Target | None = None
+    worst: int | None = None
 
-        if names is None:
-            raise Trouble("--constrain needs the tags' names.", "Give them with --tags.")
-        model = constrain(model, names, request.scheme, suffix=request.reading.options.suffix)
-    return Crf(model, names, request.dtype)
+    def check(self) -> None:
+        if self.dtype not in (None, "float32", "float64"):
+            raise Trouble(f"--dtype takes float32 or float64, not {self.dtype!r}.")
+        if self.constrain and not self.scheme:
+            raise Trouble("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
+        if self.worst is not None and not 1 <= self.worst <= MAX_SUSPECTS:
+            raise Trouble(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
 
+    def inputs(self, *, needs_gold: bool) -> Inputs:
+        emissions, gold = self.emissions, self.gold
+        own_column = emissions.values is None and emissions.shards[0].file.extension != ".npy"
+        if gold is None and needs_gold and not own_column:
+            raise Trouble("holds the emissions alone.", "Give the gold tags as a second source.", file=emissions.label)
+        columns = [Input("emissions", Kind.EMISSIONS, emissions, self.tag_names)]
+        if gold is not None or own_column:
+            source = gold or replace(emissions, name=None)
+            columns.append(Input("gold", Kind.GOLD, source, self.tag_names, required=needs_gold or gold is not None))
+        return Inputs(tuple(columns), self.reading)
 
-def _weights(request: CrfRequest, resources: Resources) -> tuple[Array | None, Array | None, Array | None]:
-    matrix = start = end = None
-    if (source := request.transitions) is not None and source.values is not None:
-        matrix = source.values
-    elif source is not None:
-        from seqeval_cli.files.formats.checkpoints import read_transitions
+    def load_crf(self, inputs: Inputs, resources: Resources) -> Crf:
+        sample = first_batch(inputs, resources).columns["emissions"]
+        label, names = str(self.emissions), sample.names
+        matrix, start, end = self._weights(resources)
+        if sample.values.ndim != 2 and sample.tokens:
+            raise Trouble("emissions need a row of K scores for each token.", file=label)
+        count = sample.values.shape[1] if sample.values.ndim == 2 else 0
+        if not sample.tokens and not count:  # only empty sequences, which do not tell K
+            count = len(names) if names else 1 if matrix is None or not matrix.ndim else matrix.shape[-1]
+        if names is not None and len(names) != count:
+            hint = "--tags must name every column, in the model's order."
+            raise Trouble(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
+        if count <= MAX_TAGS and (matrix is not None or self.constrain):
+            require_memory(64 * count**2, resources.max_memory, f"A model of {count:,} tags")
+        try:
+            model = build_model(matrix, count, start=start, end=end, layout=self.layout.lower(), names=names)
+        except Trouble as trouble:  # the maths knows roles, and no files
+            if trouble.role:
+                trouble.file = str(getattr(self, trouble.role) or self.transitions)
+            raise
+        if self.constrain and self.scheme:
+            from seqeval_cli.crf.constraints import constrain
 
-        matrix, start, end = read_transitions(source.file, source.name)
-    return matrix, _edge(request.start, start, resources), _edge(request.end, end, resources)
+            if names is None:
+                raise Trouble("--constrain needs the tags' names.", "Give them with --tags.")
+            model = constrain(model, names, self.scheme, suffix=self.suffix)
+        return Crf(model, names, self.dtype)
+
+    def _weights(self, resources: Resources) -> tuple[Array | None, Array | None, Array | None]:
+        matrix = start = end = None
+        if (source := self.transitions) is not None and source.values is not None:
+            matrix = source.values
+        elif source is not None:
+            from seqeval_cli.files.formats.checkpoints import read_transitions
+
+            matrix, start, end = read_transitions(source.file, source.name)
+        return matrix, _edge(self.start, start, resources), _edge(self.end, end, resources)
 
 
 def _edge(source: Source | None, stored: Array | None, resources: Resources) -> Any:
@@ -142,72 +146,3 @@ def _edge(source: Source | None, stored: Array | None, resources: Resources) -> 
     array = open_array(source.file, source.name)
     require_memory(int(np.prod(array.shape)) * array.dtype.itemsize, resources.max_memory, f"Reading {source}")
     return array.read()
-
-
-MAX_SUSPECTS = 100_000
-_SHOWN_TOKENS = 120  # of each: a list of suspects must stay small enough to travel
-
-
-@dataclass(frozen=True)
-class Suspect:
-    sequence: int
-    badness: float
-    figures: dict[str, float]
-    id: Any
-    length: int
-    text: list[str]
-    gold: list[str]
-    pred: list[str]
-
-
-def check_count(count: int | None) -> int:
-    if count is not None and not 1 <= count <= MAX_SUSPECTS:
-        raise Trouble(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {count}.")
-    return count or 0
-
-
-def worst_of(badness: Array, count: int) -> Indices:
-    """Worst first, and the earlier of equals."""
-    return np.argsort(-badness, kind="stable")[:count]
-
-
-def _spelled(tags: Sequences | None) -> list[str]:
-    if tags is None:
-        return []
-    ids = tags.values[:_SHOWN_TOKENS]
-    return list((ids.astype(str) if tags.names is None else np.array(tags.names, object)[ids]).tolist())
-
-
-def suspect(
-    batch: Batch, index: int, badness: float, figures: dict[str, float], gold: Sequences | None, path: Sequences | None
-) -> Suspect:
-    text = [] if batch.text is None else batch.text[index].values[:_SHOWN_TOKENS].fill_null("").to_pylist()
-    return Suspect(
-        sequence=batch.first + index,
-        badness=float(badness),
-        figures={name: float(value) for name, value in figures.items()},
-        id=plain(batch.fields["id"][index].as_py()) if "id" in batch.fields else None,
-        length=int(batch.offsets[index + 1] - batch.offsets[index]),
-        text=text,
-        gold=_spelled(gold and gold.between(index, index + 1)),
-        pred=_spelled(path),
-    )
-
-
-@dataclass(frozen=True)
-class Suspects:
-    limit: int
-    kept: list[Suspect]
-
-    def __add__(self, later: "Suspects") -> "Suspects":
-        ranked = sorted(self.kept + later.kept, key=lambda one: -one.badness)
-        return Suspects(self.limit, ranked[: self.limit])
-
-    def renumbered(self, shift: int) -> "Suspects":
-        return Suspects(self.limit, [replace(one, sequence=one.sequence + shift) for one in self.kept])
-
-    def listed(self, id_column: str | None) -> Sequence[dict[str, Any]] | None:
-        if not self.limit:
-            return None
-        key = id_column and id_key(id_column, ("sequence", "nll", "nll_per_token", "probability"))
-        return [{"sequence": one.sequence, **({key: one.id} if key else {}), **one.figures} for one in self.kept]

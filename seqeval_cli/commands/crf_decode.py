@@ -1,4 +1,4 @@
-"""crf-decode as a job: best paths, their alternatives, and how sure the model is."""
+"""crf-decode: best paths, their alternatives, and how sure the model is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,24 +7,17 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable, tag_table
-from seqeval_cli.commands.crf import (
-    Crf,
-    CrfRequest,
-    Suspect,
-    Suspects,
-    check_count,
-    joined_kernels,
-    load_crf,
-    suspect,
-    uses_blas,
-    worst_of,
-)
+from seqeval_cli.commands.crf import Crf, CrfRequest, joined_kernels, uses_blas
+from seqeval_cli.commands.request import Target
+from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.decode import Decoded, LikelyChunks, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.extensions import TABLES
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables, wants_text
+from seqeval_cli.files.outputs.targets import Collected, Outputs, listed_rows, wants_tables, wants_text
 from seqeval_cli.inputs.batches import Batch
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
@@ -42,6 +35,47 @@ class DecodeResult(Record):
     worst: Sequence[dict[str, Any]] | None = None
     rows: list[dict[str, Any]] | None = None
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodeRequest(CrfRequest[DecodeResult]):
+    top_k: int | None = None
+    confidence: bool = False
+    chunks: Target | None = None
+
+    def check(self) -> None:
+        super().check()
+        if self.top_k is not None and self.top_k < 1:
+            raise Trouble(f"--top-k takes a number from 1, not {self.top_k}.")
+        if self.scheme and not (self.constrain or self.chunks):
+            warn("--scheme alone changes no path. Give --constrain to forbid what it forbids.")
+
+    def compute(self, resources: Resources) -> DecodeResult:
+        outputs = self._outputs()
+        text = bool(self.worst or self.chunks) or wants_text(outputs)
+        inputs = replace(self.inputs(needs_gold=False), text=text, carry=wants_tables(outputs, besides="chunks"))
+        crf = self.load_crf(inputs, resources)
+        if self.chunks and crf.names is None:
+            raise Trouble("--chunks needs the tags' names.", "Give them with --tags.")
+        if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
+            inputs = replace(inputs, growth=1 + self.top_k // crf.model.tag_count)
+        job = DecodeJob(self.detached(), crf)
+        return replace(job.result(fold(job, inputs, resources, outputs)), rows=listed_rows(outputs))
+
+    def _outputs(self) -> Outputs:
+        targets = {
+            "output": (self.output, TABLES if self.top_k else (*ARRAY_OR_TABLE, CONLL)),
+            "marginals": (self.marginals, ARRAY_OR_TABLE),
+            "chunks": (self.chunks, TABLES),
+        }
+        outputs = {name: target.open(formats) for name, (target, formats) in targets.items() if target}
+        if self.per_sequence:
+            outputs["rows"] = Collected()
+        paths = {name: one for name, one in outputs.items() if name in ("output", "rows")}
+        if (self.top_k or (self.confidence and not (self.chunks or self.worst))) and not wants_tables(paths):
+            flag = "--top-k" if self.top_k else "--confidence"
+            warn(f"{flag} adds to a table that is not being written. Give -o FILE.parquet or --per-sequence.")
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -66,45 +100,40 @@ class DecodeTotal:
 class DecodeJob(Job[DecodeTotal]):
     command = "crf-decode"
 
+    request: DecodeRequest  # detached
     crf: Crf
-    top_k: int | None
-    confidence: bool
-    marginals: bool
-    chunks: bool
-    scheme: str | None
-    suffix: bool
-    worst: int
-    id_column: str | None
 
     def settings(self) -> dict[str, Any]:
+        request = self.request
         return {
             "crf": self.crf.settings(),
-            "top_k": self.top_k,
-            "confidence": self.confidence,
-            "marginals": self.marginals,
-            "chunks": self.chunks,
-            "scheme": self.scheme,
-            "suffix": self.suffix,
-            "worst": self.worst,
-            "id_column": self.id_column,
+            "top_k": request.top_k,
+            "confidence": request.confidence,
+            "marginals": request.marginals is not None,
+            "chunks": request.chunks is not None,
+            "scheme": request.scheme,
+            "suffix": request.suffix,
+            "worst": request.worst or 0,
+            "id_column": request.id,
         }
 
     def nothing(self) -> DecodeTotal:
-        return DecodeTotal(Suspects(self.worst, []))
+        return DecodeTotal(Suspects(self.request.worst or 0, []))
 
     def run(self, batch: Batch, device: Device) -> tuple[DecodeTotal, dict[str, Rows]]:
-        table = tag_table(self.crf.names or (), self.scheme, self.suffix) if self.chunks else None
+        request = self.request
+        table = tag_table(self.crf.names or (), request.scheme, request.suffix) if request.chunks else None
         decoded = decode(
             self.crf.model,
             self.crf.emissions(batch),
             device,
-            top_k=self.top_k,
-            confidence=self.confidence or bool(self.worst),
-            marginals=self.marginals,
+            top_k=request.top_k,
+            confidence=request.confidence or bool(request.worst),
+            marginals=bool(request.marginals),
             chunks=table,
         )
         total = DecodeTotal(
-            Suspects(self.worst, self._suspects(batch, decoded) if self.worst else []),
+            Suspects(request.worst or 0, self._suspects(batch, decoded) if request.worst else []),
             len(batch),
             batch.tokens,
             float(decoded.score[decoded.rank == 0].sum()),
@@ -118,16 +147,17 @@ class DecodeJob(Job[DecodeTotal]):
         return total, outputs
 
     def _path_rows(self, batch: Batch, decoded: Decoded) -> Rows:
+        request = self.request
         columns: dict[str, Any] = {}
-        if self.top_k:
+        if request.top_k:
             columns |= {"sequence": batch.first + decoded.sequence, "rank": decoded.rank}
         if (gold := batch.columns.get("gold")) is not None:
-            columns["gold"] = gold.take(decoded.sequence) if self.top_k else gold
+            columns["gold"] = gold.take(decoded.sequence) if request.top_k else gold
         columns |= {"pred": decoded.paths, "score": decoded.score}
-        if self.confidence and decoded.confidence is not None:
+        if request.confidence and decoded.confidence is not None:
             confidence = Sequences(decoded.confidence, decoded.paths.offsets)
             columns |= {"probability": decoded.probability, "entropy": decoded.entropy, "confidence": confidence}
-        if self.top_k:
+        if request.top_k:
             return Rows(columns, carried=None if batch.carried is None else batch.carried.take(decoded.sequence))
         return batch.rows(columns, "pred")
 
@@ -141,7 +171,7 @@ class DecodeJob(Job[DecodeTotal]):
             "text": batch.phrases(first + chunks.start, first + chunks.end),
             "probability": chunks.probability,
         }
-        return Rows(batch.with_id(columns, self.id_column, chunks.sequence))
+        return Rows(batch.with_id(columns, self.request.id, chunks.sequence))
 
     def _suspects(self, batch: Batch, decoded: Decoded) -> list[Suspect]:
         assert decoded.log_probability is not None
@@ -152,12 +182,12 @@ class DecodeJob(Job[DecodeTotal]):
             gold = None  # names on one side and bare ids on the other cannot be compared
         return [
             suspect(batch, index, losses[index], {"probability": np.exp(-losses[index])}, gold, path)
-            for index in worst_of(losses, self.worst).tolist()
+            for index in worst_of(losses, self.request.worst or 0).tolist()
             for path in [decoded.paths.between(best[index], best[index] + 1)]
         ]
 
     def result(self, total: DecodeTotal) -> DecodeResult:
-        worst = total.suspects.listed(self.id_column)
+        worst = total.suspects.listed(self.request.id)
         return DecodeResult(
             total.sequences, total.tokens, total.score, total.kernel, worst, suspects=total.suspects.kept
         )
@@ -167,46 +197,12 @@ class DecodeJob(Job[DecodeTotal]):
 
     @property
     def numbers_rows(self) -> bool:
-        return self.chunks or bool(self.top_k)
+        return bool(self.request.chunks or self.request.top_k)
 
     def uses_blas(self, device: Device) -> bool:
         return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
-        backward = self.confidence or self.marginals or self.chunks or bool(self.worst)
-        return self.crf.working_bytes(batch, backward=backward, top_k=self.top_k or 1)
-
-
-def run_crf_decode(
-    request: CrfRequest,
-    resources: Resources,
-    outputs: Outputs,
-    *,
-    top_k: int | None = None,
-    confidence: bool = False,
-    worst: int | None = None,
-) -> DecodeResult:
-    """`outputs` may have `output`, `marginals`, `chunks`, and `rows` for the result itself."""
-    if top_k is not None and top_k < 1:
-        raise Trouble(f"--top-k takes a number from 1, not {top_k}.")
-    count, chunks = check_count(worst), "chunks" in outputs
-    text = bool(worst) or chunks or wants_text(outputs)
-    inputs = replace(request.inputs(needs_gold=False), text=text, carry=wants_tables(outputs, besides="chunks"))
-    crf = load_crf(request, inputs, resources)
-    if chunks and crf.names is None:
-        raise Trouble("--chunks needs the tags' names.", "Give them with --tags.")
-    reading = request.reading
-    job = DecodeJob(
-        crf,
-        top_k,
-        confidence,
-        "marginals" in outputs,
-        chunks,
-        request.scheme,
-        reading.options.suffix,
-        count,
-        reading.id,
-    )
-    if top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
-        inputs = replace(inputs, growth=1 + top_k // crf.model.tag_count)
-    return replace(job.result(fold(job, inputs, resources, outputs)), rows=listed_rows(outputs))
+        request = self.request
+        backward = bool(request.confidence or request.marginals or request.chunks or request.worst)
+        return self.crf.working_bytes(batch, backward=backward, top_k=request.top_k or 1)

@@ -1,4 +1,4 @@
-"""crf-score as a job: likelihoods, gradients and marginals."""
+"""crf-score: likelihoods, gradients and marginals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,24 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.crf import (
-    Crf,
-    CrfRequest,
-    Suspect,
-    Suspects,
-    check_count,
-    joined_kernels,
-    load_crf,
-    suspect,
-    uses_blas,
-    worst_of,
-)
+from seqeval_cli.commands.crf import Crf, CrfRequest, joined_kernels, uses_blas
+from seqeval_cli.commands.request import Target
+from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.score import Likelihoods, score
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
-from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.targets import Collected, listed_rows, wants_tables
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.batches import Batch
 from seqeval_cli.inputs.tags import as_columns_of
@@ -47,6 +39,39 @@ class ScoreResult(Record):
     rows: list[dict[str, Any]] | None = None
     grad_transitions: Array | None = field(default=None, metadata=HIDDEN, repr=False)
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreRequest(CrfRequest[ScoreResult]):
+    grad_emissions: Target | None = None
+    grad_transitions: Target | None = None
+    weights: Source | None = None
+    rank_by: str = "nll"
+
+    def check(self) -> None:
+        super().check()
+        if self.rank_by not in ("nll", "nll_per_token"):
+            raise Trouble(f"--rank-by takes nll or nll_per_token, not {self.rank_by!r}.")
+        if self.grad_transitions and self.grad_transitions.is_folder:
+            raise Trouble("--grad-transitions is summed over all shards.", "Name one file.")
+        if self.weights and not (self.grad_transitions or self.grad_emissions):
+            warn("--weights changes only the gradients, and none were asked for: the totals are unweighted.")
+        if self.scheme and not self.constrain:
+            warn("--scheme alone changes no score. Give --constrain to forbid what it forbids.")
+
+    def compute(self, resources: Resources) -> ScoreResult:
+        targets = {"output": self.output, "marginals": self.marginals, "grad_emissions": self.grad_emissions}
+        outputs = {name: target.open(ARRAY_OR_TABLE) for name, target in targets.items() if target}
+        if self.per_sequence:
+            outputs["rows"] = Collected()
+        gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
+        inputs = self.inputs(needs_gold=True)
+        inputs = replace(inputs, weights=self.weights, text=bool(self.worst), carry=wants_tables(outputs))
+        job = ScoreJob(self.detached(), self.load_crf(inputs, resources))
+        result = job.result(fold(job, inputs, resources, outputs))
+        if isinstance(gradient, Writer):
+            gradient.write(Rows({"grad_transitions": result.grad_transitions}, "grad_transitions"))
+        return replace(result, rows=listed_rows(outputs))
 
 
 @dataclass(frozen=True)
@@ -76,31 +101,27 @@ class ScoreTotal:
 class ScoreJob(Job[ScoreTotal]):
     command = "crf-score"
 
+    request: ScoreRequest  # detached
     crf: Crf
-    marginals: bool
-    grad_emissions: bool
-    grad_transitions: bool
-    worst: int
-    rank_by: str
-    id_column: str | None
-    separate_gold: bool
 
     def settings(self) -> dict[str, Any]:
+        request = self.request
         return {
             "crf": self.crf.settings(),
-            "marginals": self.marginals,
-            "grad_emissions": self.grad_emissions,
-            "grad_transitions": self.grad_transitions,
-            "worst": self.worst,
-            "rank_by": self.rank_by,
-            "id_column": self.id_column,
-            "separate_gold": self.separate_gold,
+            "marginals": request.marginals is not None,
+            "grad_emissions": request.grad_emissions is not None,
+            "grad_transitions": request.grad_transitions is not None,
+            "worst": request.worst or 0,
+            "rank_by": request.rank_by,
+            "id_column": request.id,
+            "separate_gold": request.gold is not None,
         }
 
     def nothing(self) -> ScoreTotal:
-        return ScoreTotal(Suspects(self.worst, []))
+        return ScoreTotal(Suspects(self.request.worst or 0, []))
 
     def run(self, batch: Batch, device: Device) -> tuple[ScoreTotal, dict[str, Rows]]:
+        request = self.request
         emissions = self.crf.emissions(batch)
         gold = Sequences(as_columns_of(emissions, batch.columns["gold"]), batch.offsets, emissions.names)
         weights = batch.fields.get("weights")
@@ -112,12 +133,14 @@ class ScoreJob(Job[ScoreTotal]):
             gold.values,
             device,
             weights=weights,
-            marginals=self.marginals,
-            grad_emissions=self.grad_emissions,
-            grad_transitions=self.grad_transitions,
+            marginals=bool(request.marginals),
+            grad_emissions=bool(request.grad_emissions),
+            grad_transitions=bool(request.grad_transitions),
         )
         total = ScoreTotal(
-            Suspects(self.worst, self._suspects(batch, emissions, gold, scores, device) if self.worst else []),
+            Suspects(
+                request.worst or 0, self._suspects(batch, emissions, gold, scores, device) if request.worst else []
+            ),
             len(batch),
             batch.tokens,
             float(scores.log_likelihood.sum()),
@@ -131,7 +154,7 @@ class ScoreJob(Job[ScoreTotal]):
             "nll": 0.0 - scores.log_likelihood,
             "log_partition": scores.log_partition,
         }
-        if self.separate_gold and batch.carried is not None and "gold" in batch.carried.column_names:
+        if request.gold and batch.carried is not None and "gold" in batch.carried.column_names:
             columns = {"gold": batch.columns["gold"], **columns}  # the gold that was scored, not the table's own
         outputs = dict.fromkeys(("output", "rows"), batch.rows(columns, "log_likelihood"))
         for name, values in (("marginals", scores.marginals), ("grad_emissions", scores.grad_emissions)):
@@ -142,12 +165,13 @@ class ScoreJob(Job[ScoreTotal]):
     def _suspects(
         self, batch: Batch, emissions: Sequences, gold: Sequences, scores: Likelihoods, device: Device
     ) -> list[Suspect]:
+        request = self.request
         from seqeval_cli.crf.decode import decode
 
         figures = {"nll": 0.0 - scores.log_likelihood}
-        if self.rank_by == "nll_per_token":
+        if request.rank_by == "nll_per_token":
             figures["nll_per_token"] = figures["nll"] / np.maximum(emissions.lengths, 1)
-        chosen = worst_of(figures[self.rank_by], self.worst)
+        chosen = worst_of(figures[request.rank_by], request.worst or 0)
         decodable = chosen[scores.log_partition[chosen] > -np.inf]
         paths = decode(self.crf.model, emissions.take(decodable), device).paths
         best = {index: paths.between(place, place + 1) for place, index in enumerate(decodable.tolist())}
@@ -155,7 +179,7 @@ class ScoreJob(Job[ScoreTotal]):
             suspect(
                 batch,
                 index,
-                figures[self.rank_by][index],
+                figures[request.rank_by][index],
                 {n: v[index] for n, v in figures.items()},
                 gold,
                 best.get(index),
@@ -173,7 +197,7 @@ class ScoreJob(Job[ScoreTotal]):
             nll / total.tokens if total.tokens else 0.0,
             total.kernel,
             total.impossible,
-            worst=total.suspects.listed(self.id_column),
+            worst=total.suspects.listed(self.request.id),
             grad_transitions=total.grad_transitions,
             suspects=total.suspects.kept,
         )
@@ -185,32 +209,6 @@ class ScoreJob(Job[ScoreTotal]):
         return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
-        return self.crf.working_bytes(batch, backward=self.marginals or self.grad_emissions or self.grad_transitions)
-
-
-def run_crf_score(
-    request: CrfRequest,
-    resources: Resources,
-    outputs: Outputs,
-    *,
-    weights: Source | None = None,
-    grad_transitions: bool = False,
-    worst: int | None = None,
-    rank_by: str = "nll",
-) -> ScoreResult:
-    """`outputs` may have `output`, `marginals`, `grad_emissions`, and `rows` for the result itself."""
-    if rank_by not in ("nll", "nll_per_token"):
-        raise Trouble(f"--rank-by takes nll or nll_per_token, not {rank_by!r}.")
-    count = check_count(worst)
-    inputs = replace(request.inputs(needs_gold=True), weights=weights, text=bool(worst), carry=wants_tables(outputs))
-    job = ScoreJob(
-        load_crf(request, inputs, resources),
-        "marginals" in outputs,
-        "grad_emissions" in outputs,
-        grad_transitions,
-        count,
-        rank_by,
-        request.reading.id,
-        request.gold is not None,
-    )
-    return replace(job.result(fold(job, inputs, resources, outputs)), rows=listed_rows(outputs))
+        request = self.request
+        backward = bool(request.marginals or request.grad_emissions or request.grad_transitions)
+        return self.crf.working_bytes(batch, backward=backward)

@@ -1,21 +1,51 @@
-"""einsum, from sources to its result."""
+"""einsum: its request and its result."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from seqeval_cli.commands.product import EinsumResult, Output, ProductRequest, run_product
+from seqeval_cli.commands.products import ProductRequest, ProductResult
+from seqeval_cli.records import Record
 from seqeval_cli.resources import Resources
-from seqeval_cli.tensors.einsum_plan import plan_einsum
+from seqeval_cli.sequences import Array
+from seqeval_cli.tensors.arithmetic import DType
+from seqeval_cli.tensors.einsum_plan import EinsumPlan, plan_einsum
 from seqeval_cli.tensors.equation import read_equation
 from seqeval_cli.tensors.operands import Operand
 from seqeval_cli.tensors.products import Einsum
 
 
-def run_einsum(
-    equation: str, request: ProductRequest, resources: Resources, output: Output = None, *, case: str | None = None
-) -> EinsumResult:
-    def planner(operands: Sequence[Operand]) -> Einsum:
-        return Einsum(plan_einsum(read_equation(equation, operands, case), [one.shape for one in operands]))
+@dataclass(frozen=True)
+class Step(Record):
+    operands: Sequence[int]  # numbered from 0; each step's result takes the next number
+    equation: str  # without size-1 axes
+    shape: tuple[int, ...]
+    flops: int
 
-    product, dtype, value = run_product(request, planner, resources, output)
-    assert isinstance(product, Einsum)
-    return EinsumResult.of(product.plan, dtype, value)
+
+@dataclass(frozen=True, eq=False)
+class EinsumResult(ProductResult):
+    flops: int
+    naive_flops: int
+    steps: Sequence[Step]
+
+    @classmethod
+    def of(cls, plan: EinsumPlan, dtype: DType, value: Array | None) -> "EinsumResult":
+        steps = [
+            Step(step.operands, f"{','.join(step.inputs)}->{step.output}", plan.equation.shape(step.output), step.flops)
+            for step in plan.steps
+        ]
+        return cls(plan.shape, dtype.name, value, plan.flops, plan.naive_flops, steps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EinsumRequest(ProductRequest[EinsumResult]):
+    equation: str
+    case: str | None = None
+
+    def plan(self, operands: Sequence[Operand]) -> Einsum:
+        return Einsum(plan_einsum(read_equation(self.equation, operands, self.case), [one.shape for one in operands]))
+
+    def compute(self, resources: Resources) -> EinsumResult:
+        product, dtype, value = self.multiply(resources, self.opened(self.output))
+        assert isinstance(product, Einsum)
+        return EinsumResult.of(product.plan, dtype, value)

@@ -1,65 +1,97 @@
-"""multi-dot, from sources to its result and gradients."""
+"""multi-dot: its request, its result and its gradients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from seqeval_cli.commands.product import Factor, MultiDotResult, Output, ProductRequest, computed, run_product
+from seqeval_cli.commands.products import ProductRequest, ProductResult
+from seqeval_cli.commands.products.factors import Factor, computed
+from seqeval_cli.commands.request import Target
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import listed
+from seqeval_cli.files.extensions import ARCHIVES, listed
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensors
+from seqeval_cli.records import HIDDEN
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import result_type
+from seqeval_cli.tensors.arithmetic import DType, result_type
 from seqeval_cli.tensors.chain import ChainPlan, plan_chain
 from seqeval_cli.tensors.multi_dot import differentiate
 from seqeval_cli.tensors.operands import Operand, Shape
 from seqeval_cli.tensors.products import Chain
 
 
-@dataclass(frozen=True)
-class Gradients:
+@dataclass(frozen=True, eq=False)
+class MultiDotResult(ProductResult):
+    order: str
+    multiplications: int
+    naive_multiplications: int
+    plan: ChainPlan = field(metadata=HIDDEN, repr=False)
+    grad: dict[str, Array] | None = field(default=None, metadata=HIDDEN, repr=False)
+    grad_grad: dict[str, Array] | None = field(default=None, metadata=HIDDEN, repr=False)
+
+    @classmethod
+    def of(cls, plan: ChainPlan, dtype: DType, value: Array | None) -> "MultiDotResult":
+        counts = plan.multiplications, plan.naive_multiplications
+        return cls(plan.shape, dtype.name, value, plan.orders()[-1], *counts, plan)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiDotRequest(ProductRequest[MultiDotResult]):
+    grad: Target | None = None
+    grad_grad: Target | None = None
     upstream: Source | None = None
-    tangents: Source | None = None  # with these, the second order too
+    tangents: Source | None = None
 
+    def check(self) -> None:
+        if (self.tangents is None) != (self.grad_grad is None):
+            raise Trouble("--tangents and --grad-grad need each other.", "The first is read, and the second written.")
+        if self.upstream and not (self.grad or self.grad_grad):
+            raise Trouble("--upstream changes only the gradients.", "Ask for them with --grad FILE.npz.")
+        if any(target and target.is_folder for target in (self.grad, self.grad_grad)):
+            raise Trouble("Gradients are summed over all shards.", "Name one .npz file.")
 
-def run_multi_dot(
-    request: ProductRequest, resources: Resources, output: Output = None, gradients: Gradients | None = None
-) -> MultiDotResult:
-    if gradients is None or request.explain:
-        product, dtype, value = run_product(request, _planned, resources, output)
-        assert isinstance(product, Chain)
-        return MultiDotResult.of(product.plan, dtype, value)
+    def plan(self, operands: Sequence[Operand]) -> Chain:
+        return Chain(plan_chain(operands), len(operands[0].shape) == 2)
 
-    factors, options = request.factors, request.reading.options
-    chain = _planned([factor.operand for factor in factors])
-    plan, count = chain.plan, len(factors)
-    upstream = [_fitting(Factor("--upstream", gradients.upstream, options), plan.shape)] if gradients.upstream else []
-    tangents = _tangents(gradients.tangents, factors, options) if gradients.tangents else None
-    everything = [*factors, *upstream, *(tangents or {}).values()]
+    def compute(self, resources: Resources) -> MultiDotResult:
+        output = self.opened(self.output)
+        writers = [self.opened(target, ARCHIVES) for target in (self.grad, self.grad_grad)]
+        if not any(writers):
+            product, dtype, value = self.multiply(resources, output)
+            assert isinstance(product, Chain)
+            return MultiDotResult.of(product.plan, dtype, value)
+        result = self._with_gradients(resources, output)
+        for writer, arrays in zip(writers, (result.grad, result.grad_grad), strict=True):
+            if isinstance(writer, Writer) and arrays:
+                writer.write(Rows(arrays))
+        return result
 
-    def work(arrays: Sequence[Array]) -> list[Array]:
-        moved = None if tangents is None else dict(zip(tangents, arrays[count + len(upstream) :], strict=True))
-        return differentiate(plan, arrays[:count], arrays[count] if upstream else None, moved)
+    def _with_gradients(self, resources: Resources, output: Writer | Folder | None) -> MultiDotResult:
+        factors, options = self.factors, self.read_options
+        chain = self.plan([factor.operand for factor in factors])
+        plan, count = chain.plan, len(factors)
+        upstream = [_fitting(Factor("--upstream", self.upstream, options), plan.shape)] if self.upstream else []
+        tangents = _tangents(self.tangents, factors, options) if self.tangents else None
+        everything = [*factors, *upstream, *(tangents or {}).values()]
 
-    orders = 1 if tangents is None else 2
-    own, wide = (result_type([one.operand for one in some], request.dtype) for some in (factors, everything))
-    value, *found = computed(work, everything, wide, plan.peak(orders), _flops(plan, orders), resources)
-    # An upstream of a wider type widens the gradients, but must not change the product.
-    _, dtype, product_value = run_product(
-        request, lambda _: chain, resources, output, known=value if own == wide else None, whole=True
-    )
-    names = [f"x{number}" for number in range(count)]
-    return replace(
-        MultiDotResult.of(plan, dtype, product_value),
-        grad=dict(zip(names, found[:count], strict=True)),
-        grad_grad=None if tangents is None else dict(zip([*names, "upstream"], found[count:], strict=True)),
-    )
+        def work(arrays: Sequence[Array]) -> list[Array]:
+            moved = None if tangents is None else dict(zip(tangents, arrays[count + len(upstream) :], strict=True))
+            return differentiate(plan, arrays[:count], arrays[count] if upstream else None, moved)
 
-
-def _planned(operands: Sequence[Operand]) -> Chain:
-    return Chain(plan_chain(operands), len(operands[0].shape) == 2)
+        orders = 1 if tangents is None else 2
+        own, wide = (result_type([one.operand for one in some], self.dtype) for some in (factors, everything))
+        value, *found = computed(work, everything, wide, plan.peak(orders), _flops(plan, orders), resources)
+        # An upstream of a wider type widens the gradients, but must not change the product.
+        _, dtype, product_value = self.multiply(resources, output, known=value if own == wide else None, planned=chain)
+        names = [f"x{number}" for number in range(count)]
+        return replace(
+            MultiDotResult.of(plan, dtype, product_value),
+            grad=dict(zip(names, found[:count], strict=True)),
+            grad_grad=None if tangents is None else dict(zip([*names, "upstream"], found[count:], strict=True)),
+        )
 
 
 def _flops(plan: ChainPlan, orders: int) -> int:

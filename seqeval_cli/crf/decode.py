@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seqeval_cli.chunks.from_tags import lenient_chunks
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.chunks.spans import lenient_chunks
 from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, path_limit
 from seqeval_cli.crf.model import Model

@@ -4,40 +4,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqeval_cli.chunks.mistakes import NO_CHUNK
-from seqeval_cli.commands.chunk_eval import Baseline, ChunkEvalResult
-from seqeval_cli.reports.sections import Cell, Section, Styled, counted, inert, number, percent
+from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
+from seqeval_cli.commands.chunk_eval.results import Baseline, ChunkEvalResult, summary_of
+from seqeval_cli.reports.sections import Cell, Report, Section, Styled, counted, inert, number, percent
+from seqeval_cli.reports.wording import MEANINGS, most_confused, points, significance
 
-MEANINGS = {
-    "type": "right boundaries, wrong type",
-    "boundary": "right type, wrong boundaries",
-    "both": "overlapped, with another type and other boundaries",
-    "missed": "nothing predicted there",
-    "spurious": "predicted where gold has nothing",
-}
 _COUNTS, _RATIOS = ("gold", "pred", "correct"), ("precision", "recall", "f1")
 _HEADERS = [*_COUNTS, "precision", "recall", "F1"]
 _CONFUSED_TYPES = 12
 
 
-def points(delta: float) -> str:
-    return f"{100 * delta + 0.0:+.2f}"
+def report(request: ChunkEvalRequest, results: Sequence[ChunkEvalResult]) -> Report:
+    labels = [str(source) for source in request.predictions]
+    summary = summary_of(results) if request.summary else None
+
+    def page(inputs: Sequence[Mapping[str, Any]], verdicts: Sequence[Any]) -> str:
+        from seqeval_cli.reports.page import render_page
+
+        return render_page(results, inputs, verdicts, summary)
+
+    return Report(
+        results,
+        lambda: _sections(results, labels, summary),
+        role="pred",
+        labels=labels,
+        summary=summary,
+        text=lambda: "".join(map(conlleval_text, results)),
+        page=page,
+    )
 
 
-def significance(baseline: Mapping[str, Any]) -> str:
-    """By the interval, as the gate `baseline.high=0` is."""
-    if baseline["high"] < 0:
-        return "significantly worse"
-    return "significantly better" if baseline["low"] > 0 else "not significant"
-
-
-def most_confused(confusion: Mapping[str, Mapping[str, int]], most: int) -> list[str]:
-    """The labels of the commonest types, in their own order, and then O."""
-    types = [label for label in confusion if label != NO_CHUNK]
-    common = sorted(types, key=lambda name: -sum(confusion[name].values()) - confusion[NO_CHUNK].get(name, 0))[:most]
-    return [*(name for name in types if name in common), NO_CHUNK]
-
-
-def chunk_sections(
+def _sections(
     results: Sequence[ChunkEvalResult], labels: Sequence[str], summary: Mapping[str, Any] | None
 ) -> list[Section]:
     several = len(results) > 1

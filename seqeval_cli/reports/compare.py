@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.reports.sections import Cell, Section, Styled, number
+from seqeval_cli.commands.compare import CompareRequest
+from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
 from seqeval_cli.tensors.compare import Comparison
 from seqeval_cli.tensors.tally import EDGES, LISTED, Pair
 
 _BAR = 30  # characters
 
 
-def compare_sections(found: Comparison) -> list[Section]:
+def report(request: CompareRequest, result: Comparison) -> Report:
+    return Report([result], lambda: _sections(result), failed=not result)
+
+
+def _sections(found: Comparison) -> list[Section]:
     parts = found.tensors or {"": found}
     figures: list[tuple[str, Cell]] = [("verdict", _verdict(found))]
     if found.size is not None:

@@ -5,16 +5,24 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from seqeval_cli.commands.crf import Suspect
+from seqeval_cli.commands.suspects import Suspect
 from seqeval_cli.records import plain
-from seqeval_cli.reports.sections import Cell, Section, Styled, number
+from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
 
 if TYPE_CHECKING:
-    from seqeval_cli.commands.crf_decode import DecodeResult
-    from seqeval_cli.commands.crf_score import ScoreResult
+    from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
+    from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
 
 
-def score_sections(result: "ScoreResult") -> list[Section]:
+def score_report(request: "ScoreRequest", result: "ScoreResult") -> Report:
+    return Report([result], lambda: _score_sections(result))
+
+
+def decode_report(request: "DecodeRequest", result: "DecodeResult") -> Report:
+    return Report([result], lambda: _decode_sections(result))
+
+
+def _score_sections(result: "ScoreResult") -> list[Section]:
     figures = {
         "sequences": result.sequences,
         "tokens": result.tokens,
@@ -31,7 +39,7 @@ def score_sections(result: "ScoreResult") -> list[Section]:
     ]
 
 
-def decode_sections(result: "DecodeResult") -> list[Section]:
+def _decode_sections(result: "DecodeResult") -> list[Section]:
     figures = {"sequences": result.sequences, "tokens": result.tokens, "score": result.score}
     return [
         *_row_sections(result.rows),
@@ -85,4 +93,4 @@ def _marked(suspect: Suspect) -> Cell:
     runs = [Styled(" ".join(one.text for one in run), style) for style, run in groupby(words, lambda one: one.style)]
     if suspect.length > len(pred):
         runs.append(Styled(f"... {suspect.length - len(pred):,} more", "dim"))
-    return [span for run in runs for span in (run, Styled(" ", "plain"))][:-1]
+    return [part for run in runs for part in (run, Styled(" ", "plain"))][:-1]

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from seqeval_cli.reports.sections import Cell, Section, Styled, inert, spans
+from seqeval_cli.reports.sections import Cell, Section, Styled, inert, styled_parts
 
 # Markup, and what GitHub would turn into a link, a mention, an emoji or a formula.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=](?=\s|[-=]|$)")
@@ -29,9 +29,9 @@ def render(sections: Iterable[Section]) -> str:
 
 
 def _row(cells: Sequence[Cell]) -> str:
-    return "| " + " | ".join("".join(map(_span, spans(cell))) for cell in cells) + " |"
+    return "| " + " | ".join("".join(map(_span, styled_parts(cell))) for cell in cells) + " |"
 
 
-def _span(span: Styled) -> str:
-    text = "-" if span.text == "-" else escape(span.text)
-    return f"**{text.strip()}**" if span.style in ("bold", "bad") and text.strip() else text
+def _span(part: Styled) -> str:
+    text = "-" if part.text == "-" else escape(part.text)
+    return f"**{text.strip()}**" if part.style in ("bold", "bad") and text.strip() else text

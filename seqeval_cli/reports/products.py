@@ -1,14 +1,29 @@
 """The tables of einsum and multi-dot."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from seqeval_cli.commands.product import SHOWN, EinsumResult, MultiDotResult, ProductResult
-from seqeval_cli.reports.sections import Section, number
+from seqeval_cli.commands.products import ProductResult
+from seqeval_cli.commands.products.factors import SHOWN
+from seqeval_cli.reports.sections import Report, Section, number
+
+if TYPE_CHECKING:
+    from seqeval_cli.commands.einsum import EinsumRequest, EinsumResult
+    from seqeval_cli.commands.multi_dot import MultiDotRequest, MultiDotResult
 
 _COLUMNS, _ROWS = 8, 20  # of a value that is printed
 
 
-def einsum_sections(result: EinsumResult, explain: bool) -> list[Section]:
+def einsum_report(request: "EinsumRequest", result: "EinsumResult") -> Report:
+    return Report([result], lambda: _einsum_sections(result, request.explain))
+
+
+def multi_dot_report(request: "MultiDotRequest", result: "MultiDotResult") -> Report:
+    return Report([result], lambda: _multi_dot_sections(result, request.explain))
+
+
+def _einsum_sections(result: "EinsumResult", explain: bool) -> list[Section]:
     first = len(result.steps) + 1 if len(result.steps[0].operands) > 1 else 1
     rows = [
         [f"{own} = {' × '.join(map(str, step.operands))}", step.equation, str(list(step.shape)), number(step.flops)]
@@ -19,7 +34,7 @@ def einsum_sections(result: EinsumResult, explain: bool) -> list[Section]:
     return [*[steps] * explain, *_result_sections(result, costs)]
 
 
-def multi_dot_sections(result: MultiDotResult, explain: bool) -> list[Section]:
+def _multi_dot_sections(result: "MultiDotResult", explain: bool) -> list[Section]:
     plan = result.plan
     rows = [
         [order, str([plan.sizes[product.start], plan.sizes[product.stop]]), number(plan.cost(product))]

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 # Control characters, and those that reorder text: in a token or a file name they must show, not act.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,7 +32,27 @@ class Section:
         return self.align[column : column + 1] == "l"
 
 
-def spans(cell: Cell) -> list[Styled]:
+@dataclass(frozen=True)
+class Report:
+    """A command's results, and how to draw them. Only what is asked for is drawn."""
+
+    results: Sequence[Mapping[str, Any]]
+    sections: Callable[[], Sequence[Section]]
+    role: str | None = None  # where each result is of one source: their key in `inputs`
+    labels: Sequence[str] = ("",)  # of those sources
+    summary: Mapping[str, Any] | None = None
+    text: Callable[[], str] | None = None  # in the command's own format
+    page: Callable[[Sequence[Mapping[str, Any]], Sequence[Any]], str] | None = None  # from inputs and verdicts
+    failed: bool = False  # exit 1, whatever the gates say
+
+
+def message(kind: str, text: str, hint: str = "") -> str:
+    """A warning or an error, with its hint below."""
+    lines = [f"{'':{len(kind) + 2}}{inert(line)}\n" for line in hint.split("\n")] if hint else []
+    return "".join([f"{kind}: {inert(text)}\n", *lines])
+
+
+def styled_parts(cell: Cell) -> list[Styled]:
     parts: Iterable[Styled] = (
         [Styled(cell, "plain")] if isinstance(cell, str) else [cell] if isinstance(cell, Styled) else cell
     )

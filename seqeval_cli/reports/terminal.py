@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from seqeval_cli.reports.sections import Cell, Section, inert, spans
+from seqeval_cli.reports.sections import Cell, Section, inert, styled_parts
 
 _STYLES = {"plain": "", "bold": "bold", "dim": "dim", "good": "green", "bad": "bold red"}
 _PIPED_WIDTH = 240  # a log has no edge to wrap at, and a script wants a row on one line
@@ -38,7 +38,7 @@ def render(sections: Iterable[Section]) -> str:
 
 
 def _text(cell: Cell) -> Text:
-    return Text.assemble(*((span.text, _STYLES[span.style]) for span in spans(cell)))
+    return Text.assemble(*((part.text, _STYLES[part.style]) for part in styled_parts(cell)))
 
 
 def _table(section: Section, lines: box.Box, width: int) -> Table:

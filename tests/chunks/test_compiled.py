@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from chunk_oracles import PREFIXES, as_sequences, names_of, random_tags
 
-from seqeval_cli.chunks.compiled import count_compiled, counter
-from seqeval_cli.chunks.counts import Matched
+from seqeval_cli.chunks.counts import Matched, count_compiled, counter
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from chunk_oracles import PREFIXES, as_sequences, names_of, read_chunks, strict_chunks, write_chunks
 
+from seqeval_cli.chunks.from_tags import lenient_chunks, well_formed
 from seqeval_cli.chunks.schemes import paddle_names, scheme_name, tag_table
-from seqeval_cli.chunks.spans import lenient_chunks, well_formed
 from seqeval_cli.errors import Trouble
 
 

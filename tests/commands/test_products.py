@@ -22,7 +22,7 @@ def files(cli):
 def planning(request, monkeypatch):
     """A long column is planned for without first counting its tokens."""
     if request.param == "guessed":
-        monkeypatch.setattr("seqeval_cli.commands.product._WORTH_A_PASS", 0)
+        monkeypatch.setattr("seqeval_cli.commands.products.factors._WORTH_A_PASS", 0)
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ import jinja2
 from seqeval_cli import __version__
 from seqeval_cli.chunks.examples import Example, Mark
 from seqeval_cli.chunks.scores import in_order
-from seqeval_cli.commands.chunk_eval import ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.records import plain
-from seqeval_cli.reports.chunk_eval import MEANINGS, most_confused, points, significance
 from seqeval_cli.reports.gates import Verdict
 from seqeval_cli.reports.sections import inert, number, percent
+from seqeval_cli.reports.wording import MEANINGS, most_confused, points, significance
 
 _CONFUSED_TYPES = 40
 

@@ -36,7 +36,7 @@ def test_six_functions_are_public():
 
 @pytest.mark.parametrize("name", seqeval_cli.__all__)
 def test_the_examples_in_docstrings(name):
-    failed, attempted = doctest.testmod(importlib.import_module(f"seqeval_cli.api.{name}"))
+    failed, attempted = doctest.testmod(importlib.import_module(getattr(seqeval_cli, name).__module__))
     assert attempted and not failed
 
 

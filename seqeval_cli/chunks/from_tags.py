@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.chunks.tallies import owners
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.sequences import Array, Sequences, trouble_at
 
@@ -32,6 +31,26 @@ class Chunks:
     def sequences(self, offsets: Array) -> Array:
         """The sequence that each chunk is in."""
         return owners(offsets, self.starts)
+
+
+def owners(offsets: Array, positions: Array) -> Array:
+    """The run that each position is in: under offsets [0, 2, 2, 3], positions 1 and 2 are in runs 0 and 2."""
+    runs: Array = namespace(positions).asarray(offsets).searchsorted(positions, side="right") - 1
+    return runs
+
+
+def tally(keys: Array, size: int) -> dict[int, int]:
+    """How often each key that occurs does, on the host. The keys are below `size`, which may be huge."""
+    xp = namespace(keys)
+    if not len(keys):
+        return {}
+    if size > 1 << 14:  # more bins cost a GPU much memory, and most would be empty
+        found, counts = xp.unique(keys, return_counts=True)
+    else:
+        counts = xp.bincount(keys)
+        found = xp.flatnonzero(counts)
+        counts = counts.take(found)
+    return dict(zip(to_host(found).tolist(), to_host(counts).tolist(), strict=True))
 
 
 def require_readable(tags: Sequences, table: TagTable, role: str) -> None:

@@ -11,7 +11,7 @@ from seqeval_cli.cli import COMMANDS
 
 
 def examples(command):
-    return importlib.import_module(f"seqeval_cli.cli.{command.replace('-', '_')}").EXAMPLES
+    return importlib.import_module(f"seqeval_cli.cli.{command.replace('-', '_')}").COMMAND.examples
 
 
 def in_a_process(line, *flags):
@@ -64,3 +64,9 @@ def test_a_table_is_written_in_a_real_process(cli):
     done = in_a_process("crf-decode test.parquet --transitions transitions.npy --tags tags.txt -o p.parquet")
     assert (done.returncode, done.stderr) == (0, "")
     assert cli("compare p.parquet:pred test.conll:-1").status == 0
+
+
+@pytest.mark.parametrize("line", ["--help", "chunk-eval --help"])
+def test_help_needs_no_numpy(line):
+    done = in_a_process(line, "-X", "importtime")
+    assert done.returncode == 0 and "numpy" not in re.findall(r"\| +(\w+)", done.stderr)

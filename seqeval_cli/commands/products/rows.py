@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.product import SHOWN, ProductRequest
+from seqeval_cli.commands.products.factors import SHOWN, Factor
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -15,7 +15,7 @@ from seqeval_cli.files.outputs.targets import Folder, wants_tables
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.batches import Batch
-from seqeval_cli.inputs.request import Input, Inputs
+from seqeval_cli.inputs.request import Input, Inputs, Reading
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
@@ -95,14 +95,16 @@ def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> A
 
 
 def streamed(
-    request: ProductRequest,
+    factors: Sequence[Factor],
+    reading: Reading,
+    column: str,
     operands: Sequence[Operand],
     product: Product,
     dtype: DType,
     resources: Resources,
     output: Writer | Folder | None,
 ) -> tuple[Product, DType, Array | None]:
-    factors, leading = request.factors, product.leading
+    leading = product.leading
     # Costed for the fewest tokens that keep their axis, so that the job is the same however many shards there are.
     small = product.with_rows(2)
     constants = {number: factor for number, factor in enumerate(factors) if number not in leading}
@@ -115,29 +117,37 @@ def streamed(
     outputs = {} if output is None else {"output": output}
     inputs = Inputs(
         tuple(Input(f"operand {number}", Kind.NUMBERS, factors[number].source) for number in leading),
-        request.reading if 0 in leading else replace(request.reading, lod=None, lengths=None),
+        reading if 0 in leading else replace(reading, lod=None, lengths=None),
         carry=wants_tables(outputs),
         growth=max(1, peak // max(1, sum(math.prod(shape) for _, shape in shapes))),
     )
-    total = fold(TokenProduct(request.column, function, shapes, peak), inputs, resources, outputs)
+    total = fold(TokenProduct(column, function, shapes, peak), inputs, resources, outputs)
     return product.with_rows(total.tokens), dtype, total.value
 
 
-def write_table(request: ProductRequest, product: Product, value: Array, resources: Resources, writer: Writer) -> None:
-    """A result that was computed whole: a row for each sequence if it has them, and otherwise along its first axis."""
-    column, factors = request.column, request.factors
-    if (owner := request.owner(product)) is not None:
-        columns = [Input("result", Kind.NUMBERS, Source(str(request.sources[owner]), values=value))]
+def write_table(
+    factors: Sequence[Factor],
+    reading: Reading,
+    column: str,
+    owner: int | None,
+    product: Product,
+    value: Array,
+    resources: Resources,
+    writer: Writer,
+) -> None:
+    """A result that was computed whole: a row for each sequence of operand `owner`, or else along its first axis."""
+    if owner is not None:
+        columns = [Input("result", Kind.NUMBERS, Source(str(factors[owner].source), values=value))]
         if factors[owner].has_sequences:
             columns.append(Input(f"operand {owner}", Kind.NUMBERS, factors[owner].source))
-        reading = replace(request.reading, lod=None, lengths=None) if owner else request.reading
+        reading = replace(reading, lod=None, lengths=None) if owner else reading
         fold(TokenProduct(column), Inputs(tuple(columns), reading, carry=True), resources, {"output": writer})
     elif tables := [factors[number].source for number in product.leading if factors[number].source.is_table]:
         from seqeval_cli.files.outputs.arrow import usual_table
         from seqeval_cli.files.table_tensors import column_batches
 
         start, consumed = 0, {one.source.name for one in factors if one.source.shards == tables[0].shards}
-        for batch in column_batches(replace(tables[0], name=None), request.reading.options):
+        for batch in column_batches(replace(tables[0], name=None), reading.options):
             carried = usual_table(batch, [name for name in batch.schema.names if name not in consumed])
             writer.write(Rows({column: value[start : start + len(batch)]}, column, carried))
             start += len(batch)

@@ -1,0 +1,95 @@
+"""The JSON keys of chunk-eval, and the figures that only some options ask for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
+from seqeval_cli.chunks.examples import Example
+from seqeval_cli.chunks.mistakes import NO_CHUNK, MistakeCounts, confusion_label
+from seqeval_cli.chunks.scores import Figures, in_order
+from seqeval_cli.records import HIDDEN, NULLABLE, Record
+
+_DENSE_TYPES = 200  # beyond this, the confusion matrix leaves out its zeros
+
+
+@dataclass(frozen=True)
+class Interval(Record):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Change(Record):
+    f1: float  # the baseline's
+    delta: float  # pred − baseline
+
+
+@dataclass(frozen=True)
+class Baseline(Change):
+    low: float
+    high: float
+    p_value: float
+    types: dict[str, Change]
+
+
+@dataclass(frozen=True)
+class ChunkEvalResult(Figures):
+    """The JSON keys of chunk-eval. One that was not asked for is None, and absent from the mapping."""
+
+    signature: str
+    groups: dict[str, Figures] | None = None
+    interval: Interval | None = None
+    baseline: Baseline | None = None
+    errors: dict[str, int] | None = None
+    confusion: dict[str, dict[str, int]] | None = None
+    examples: list[Example] | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
+    mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
+
+
+@dataclass(frozen=True)
+class Spread(Record):
+    mean: float
+    std: float | None = field(metadata=NULLABLE)  # one prediction has no sample deviation
+
+
+def compared(pred: Figures, baseline: Figures, table: Frequencies, draws: int, seed: int) -> Baseline:
+    def change(name: str) -> Change:
+        now, before = (side.types[name].f1 if name in side.types else 0.0 for side in (pred, baseline))
+        return Change(before, now - before)
+
+    types = {name: change(name) for name in in_order([*pred.types, *baseline.types])}
+    return Baseline(baseline.f1, pred.f1 - baseline.f1, *paired_test(table, draws, seed), types)
+
+
+def confusion_matrix(counts: MistakeCounts, types: Sequence[str]) -> dict[str, dict[str, int]]:
+    """With its zeros, so that a gate may demand one."""
+    labels = [*map(confusion_label, types), NO_CHUNK]
+    zeros = dict.fromkeys(labels if len(types) <= _DENSE_TYPES else (), 0)
+    matrix = {gold: zeros | dict(sorted(counts.confusion.get(gold, {}).items())) for gold in labels}
+    matrix[NO_CHUNK].pop(NO_CHUNK, None)  # nothing counts the places where neither side has a chunk
+    return matrix
+
+
+def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
+    """The mean and sample deviation of each score, over several predictions."""
+
+    def spreads(parts: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> dict[str, Spread]:
+        columns = {key: np.array([part[key] for part in parts]) for key in keys}
+        return {
+            key: Spread(float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None)
+            for key, values in columns.items()
+        }
+
+    ratios = ("precision", "recall", "f1")
+    unseen = dict.fromkeys(ratios, 0.0)
+    types = in_order(name for result in results for name in result.types)
+    return {
+        "n": len(results),
+        **spreads(results, (*ratios, "accuracy")),
+        "macro": spreads([result.macro for result in results], ratios),
+        "weighted": spreads([result.weighted for result in results], ratios),
+        "types": {name: spreads([result.types.get(name, unseen) for result in results], ratios) for name in types},
+    }

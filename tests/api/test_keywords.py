@@ -1,0 +1,75 @@
+"""The functions and the commands build one request, and so take, refuse and warn of the same things."""
+
+import dataclasses
+import importlib
+import inspect
+import pkgutil
+
+import numpy as np
+import pytest
+
+import seqeval_cli
+from seqeval_cli import compare, crf_decode, crf_score, einsum, multi_dot
+from seqeval_cli.cli.options import REPORTING
+
+EMISSIONS, GOLD, TAGS = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]], [[1, 2]], "O,B-X,I-X"
+
+
+def command_and_fields(name):
+    command = importlib.import_module(f"seqeval_cli.cli.{name}").COMMAND
+    return command, {field.name: field for field in dataclasses.fields(pkgutil.resolve_name(command.request))}
+
+
+@pytest.mark.parametrize("name", seqeval_cli.__all__)
+def test_every_flag_is_a_field_of_the_request(name):
+    command, fields = command_and_fields(name)
+    for flag in set(command.flags) - set(REPORTING):
+        assert flag.required == (fields[flag.name].default is dataclasses.MISSING), flag.name
+
+
+@pytest.mark.parametrize("name", seqeval_cli.__all__)
+def test_every_keyword_has_the_default_of_the_request(name):
+    command, fields = command_and_fields(name)
+    outputs = {flag.name for flag in command.flags if flag.takes == "target"}
+    for keyword in inspect.signature(getattr(seqeval_cli, name)).parameters.values():
+        default = fields[keyword.name].default
+        if keyword.name in outputs:
+            assert (keyword.default, default) == (False, None), keyword.name
+        elif keyword.kind is keyword.KEYWORD_ONLY and keyword.default is not keyword.empty:
+            assert keyword.default == default, keyword.name
+
+
+@pytest.mark.parametrize(
+    ("call", "warning"),
+    [
+        (lambda: crf_score(EMISSIONS, GOLD, transitions=None, tags=TAGS, scheme="IOB2"), "alone changes no score"),
+        (lambda: crf_decode(EMISSIONS, transitions=None, tags=TAGS, scheme="IOB2"), "alone changes no path"),
+        (lambda: crf_score(EMISSIONS, GOLD, transitions=None, weights=[2.0]), "changes only the gradients"),
+        (lambda: multi_dot([[1]], [[2]], grad=True, explain=True), "computes nothing"),
+        (lambda: einsum("ij->j", [[1, 2], [3, 4]], lod=[0, 1, 2]), "nothing to cut"),
+    ],
+)
+def test_a_keyword_that_does_nothing_is_a_warning(call, warning):
+    with pytest.warns(UserWarning, match=warning):
+        call()
+
+
+def test_broadcast_is_read_in_any_case():
+    assert compare([[1], [1]], [[1, 1]], broadcast="BOTH")
+
+
+@pytest.mark.parametrize("cut", [{"lod": [0, 2, 2, 3]}, {"lengths": [2, 0, 1]}])
+def test_products_keep_sequences(cut):
+    tokens, head = np.arange(6).reshape(3, 2), np.array([[1, 0, 2], [1, 1, 0]])
+    whole = (tokens @ head).tolist()
+    for found in (einsum("th,hk->tk", tokens, head, **cut), multi_dot(tokens, head, grad=True, **cut)):
+        assert found.value.tolist() == whole and "result" not in found
+        assert [part.tolist() for part in found.result] == [whole[:2], [], whole[2:]]
+    with pytest.raises(ValueError):
+        einsum("th,hk->tk", tokens[:2], head, **cut)
+
+
+def test_an_emission_too_large_for_float32_is_placed():
+    emissions = [[[0.0, -np.inf]], [[0.0, 0.0], [0.0, 0.0], [0.0, 1e300]]]
+    with pytest.raises(ValueError, match="sequence 1, token 2: some emissions are too large for float32"):
+        crf_decode(emissions, transitions=None, dtype="float32")
