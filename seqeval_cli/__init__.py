@@ -1,24 +1,18 @@
 """Score, decode and evaluate the output of sequence taggers. The six functions here are all that is public."""
 
 import importlib
-from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
 __all__ = ["chunk_eval", "compare", "crf_decode", "crf_score", "einsum", "multi_dot"]
 _SHARED_MODULES = {"crf_decode": "crf", "crf_score": "crf", "einsum": "products", "multi_dot": "products"}
 
-if TYPE_CHECKING:
-    from seqeval_cli.api.chunk_eval import chunk_eval
-    from seqeval_cli.api.compare import compare
-    from seqeval_cli.api.crf import crf_decode, crf_score
-    from seqeval_cli.api.products import einsum, multi_dot
-else:
 
-    def __getattr__(name: str) -> object:
-        """Each function is imported when it is first used, so that a command starts without the others."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.api.{_SHARED_MODULES.get(name, name)}"), name)
+def __getattr__(name: str) -> object:
+    """Each function is imported when it is first used, so that a command starts without the others."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.api.{_SHARED_MODULES.get(name, name)}"), name)
 
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -62,6 +62,6 @@ def test_a_crash_never_looks_like_a_failed_gate(cli, monkeypatch, crash):
     def fail(*_):
         raise crash
 
-    monkeypatch.setattr("seqeval_cli.jobs.chunk_eval.ChunkEval.run", fail)
+    monkeypatch.setattr("seqeval_cli.commands.chunk_eval.ChunkEvalJob.run", fail)
     run = cli("chunk-eval a.conll --min f1=0")
     assert (run.status, run.stdout) == (2, "")
