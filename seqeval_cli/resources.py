@@ -1,10 +1,16 @@
-"""How a job is run, as opposed to what it computes: the device, the threads, the memory."""
+"""What a run may use, as opposed to what it computes: the device, the threads, the memory."""
 
+import contextvars
+import functools
 import math
 import os
 import re
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
+from itertools import islice
+from typing import Protocol, TypeVar
 
 from seqeval_cli.devices import Device, open_device, parse_device
 from seqeval_cli.errors import Trouble
@@ -12,6 +18,9 @@ from seqeval_cli.errors import Trouble
 MAX_THREADS = 1024
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 _ALWAYS_THERE = 64 << 20  # below this, asking the system would cost more time than the work
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 
 class Watcher(Protocol):
@@ -22,6 +31,7 @@ class Watcher(Protocol):
     def advance(self, shards: int, sequences: int, tokens: int) -> None: ...
 
 
+@functools.cache
 def _control_group(*names: str) -> list[str]:
     """The words of the first of these container limits that exists."""
     for name in names:
@@ -94,3 +104,38 @@ def resources_for(device: str, threads: int | None, max_memory: str | None, sche
     here = scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
     memory = None if max_memory is None else parse_size(max_memory)
     return Resources((open_device if here else parse_device)(device), threads or usable_cores(), memory, scheduler)
+
+
+def on_threads(
+    function: Callable[[Item], Value], items: Iterable[Item], threads: int, slack: int = 1
+) -> Generator[Value, None, None]:
+    """`map`, working ahead in parallel. Results and errors come in the order of the items."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    remaining, turn, over = iter(items), threading.Event(), threading.Event()
+    turn.set()
+
+    # Each thread takes its own item, in turn, so that what it reads lies in the cache of the core that uses it.
+    def work(own: threading.Event, following: threading.Event) -> list[Value]:
+        own.wait()
+        try:
+            taken = [] if over.is_set() else list(islice(remaining, 1))
+        finally:
+            following.set()
+        return list(map(function, taken))
+
+    pool, pending = ThreadPoolExecutor(threads), deque[Callable[[], list[Value]]]()
+    try:
+        while True:
+            while len(pending) < threads + slack:
+                own, turn = turn, threading.Event()
+                pending.append(pool.submit(contextvars.copy_context().run, work, own, turn).result)
+            if not (done := pending.popleft()()):
+                return
+            yield done.pop()
+    finally:
+        over.set()  # not by cancelling, which could leave a thread waiting for its turn
+        pool.shutdown(wait=False)  # so that Ctrl-C does not wait for a long sequence

@@ -26,6 +26,10 @@ def runs(starts: Indices, offsets: Indices) -> Indices:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
 
 
+def first_of(wrong: Array) -> int:
+    return int(np.argmax(wrong))
+
+
 def trouble_at(offsets: Indices, position: int, role: str, message: str, hint: str = "") -> Trouble:
     """An error at a position among all tokens, placed by its sequence and token."""
     sequence = int(np.searchsorted(offsets, position, side="right")) - 1

@@ -1,78 +1,17 @@
-"""Removing padding and ignored positions from an input, while remembering where the rest lay."""
+"""Removing padding and ignored positions from every input of a batch."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from seqeval_cli.files.pieces import Piece
-from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of, runs
-
-
-def spelled_id(name: str) -> int | None:
-    """The id that a text format writes so. pandas adds .0 in a column that has a gap."""
-    found = re.fullmatch(r"(-?[0-9]{1,9})(\.0)?", name)
-    return int(found[1]) if found else None
-
-
-def ignored_positions(gold: Sequences, spelled: bool, ignore_id: int) -> Array:
-    if spelled:  # text formats spell ids too
-        codes = [code for code, name in enumerate(gold.names or ()) if spelled_id(name) == ignore_id]
-        return np.isin(gold.values, codes).reshape(-1) if codes else np.zeros(0, bool)
-    return np.asarray(gold.values == ignore_id).reshape(-1)
+from seqeval_cli.errors import Trouble
+from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, trouble_at
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
-    """The positions of one input that count."""
-
-    piece: Piece
-    role: str
-    offsets: Indices
-    kept: Indices | None = None  # among the piece's own positions; None for all
-    padded: bool = False
-
-    @property
-    def stored(self) -> Sequences:
-        return self.piece.tokens[self.role]
-
-    @property
-    def lengths(self) -> Indices:
-        return np.diff(self.offsets)
-
-    def sequences(self) -> Sequences:
-        if self.kept is None:
-            return self.stored
-        return Sequences(self.stored.values.take(self.kept, axis=0), self.offsets, self.stored.names)
-
-    def keeping(self, positions: Indices, offsets: Indices) -> "Selection":
-        return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
-
-    def trimmed(self, offsets: Indices) -> "Selection":
-        """Only the start of each sequence."""
-        return self.keeping(runs(self.offsets[:-1], offsets), offsets)
-
-    def applied_to(self, column: Any) -> Any:
-        """An Arrow column of the same piece, less the removed positions if it has a value for each token."""
-        import pyarrow as pa
-
-        if self.kept is None or not pa.types.is_list(column.type):
-            return column
-        if not np.array_equal(np.diff(column.offsets.to_numpy()), self.stored.lengths) or column.null_count:
-            return column
-        return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
-
-    def line(self, sequence: int, token: int | None) -> int | None:
-        position = int(self.offsets[sequence]) + (token or 0)
-        if self.piece.lines is None or position >= self.offsets[sequence + 1]:
-            return None
-        return int(self.piece.lines.values[position if self.kept is None else self.kept[position]])
-
-
-@dataclass(frozen=True, eq=False)
-class Removal:
+class _Removal:
     """The positions that a mask, or gold's ignored ids, take out of every input."""
 
     keep: Array
@@ -107,3 +46,85 @@ class Removal:
         if not np.array_equal(selection.offsets, self.offsets):
             positions = positions + np.repeat(selection.offsets[:-1] - self.offsets[:-1], np.diff(self.kept_offsets))
         return selection.keeping(positions, self.kept_offsets)
+
+
+@dataclass
+class Padding:
+    """Remembers how each input was padded in earlier batches, since it must be so throughout."""
+
+    _widths: dict[str, int | None] = field(default_factory=dict)  # by role: the one length of all rows so far
+    _already_removed: dict[tuple[str, str], bool] = field(default_factory=dict)
+
+    def trim(self, batch: Batch, offsets: Indices, label: str) -> None:
+        """To the lengths that the file `label` gives."""
+        for role, selection in batch.selections.items():
+            batch.selections[role] = self._trimmed(selection, offsets, label, beside_flats=bool(batch.plan.flats))
+
+    def mask(self, batch: Batch, mask: Selection) -> None:
+        self.remove(batch, mask, _kept_by(mask))
+
+    def remove(self, batch: Batch, remover: Selection, keep: Array) -> None:
+        removal = _Removal(keep, remover.offsets)
+        for role, selection in batch.selections.items():
+            misfits = removal.misfits(selection, may_overhang=selection.padded and batch.plan.ragged_padding)
+            # An input may come with those positions already gone, as our own tables do: but then all of it.
+            already = np.array_equal(selection.offsets, removal.kept_offsets)
+            consistent = (
+                not removal.has_holes or self._already_removed.setdefault((remover.role, role), already) == already
+            )
+            if not consistent or (misfits.any() and not already):
+                where = _describe(remover, selection)
+                if self._already_removed.get((remover.role, role)) or _is_nearer(selection, removal):
+                    raise _unequal(selection, np.diff(removal.kept_offsets), f"{where}, removed positions aside")
+                raise _unequal(selection, remover.lengths, where, misfits)
+            if not already:
+                batch.selections[role] = removal.applied_to(selection)
+
+    def _trimmed(self, selection: Selection, offsets: Indices, label: str, *, beside_flats: bool) -> Selection:
+        stored, lengths = selection.lengths, np.diff(offsets)
+        if (stored != self._widths.setdefault(selection.role, int(stored[0]))).any():
+            self._widths[selection.role] = None
+        if np.array_equal(stored, lengths):
+            return selection
+        # A table's rows count as padded only if the lengths are its own, or if the rows are all alike.
+        alike = self._widths[selection.role] is not None and not beside_flats and selection.piece.lines is None
+        if not (selection.padded or alike or selection.piece.label == label):
+            raise _unequal(selection, lengths, label)
+        if (lengths > stored).any():
+            raise _unequal(selection, lengths, label, lengths > stored)
+        return selection.trimmed(offsets)
+
+
+def unequal_lengths(selection: Selection, reference: Selection) -> Trouble:
+    return _unequal(selection, reference.lengths, _describe(reference, selection))
+
+
+def _is_nearer(selection: Selection, removal: _Removal) -> bool:
+    """Whether an input that fits neither way is more like what remains than like what was there."""
+    lengths = selection.lengths
+    return bool((lengths == np.diff(removal.kept_offsets)).sum() > (lengths == np.diff(removal.offsets)).sum())
+
+
+def _kept_by(mask: Selection) -> Array:
+    values = mask.sequences().values
+    if values.size != len(values) or "mask" in mask.piece.spelled:
+        raise Trouble("a mask has one number or boolean for each position.", role="mask")
+    values = values.reshape(-1)
+    if values.dtype != bool and not (valid := values >= 0).all():
+        position = first_of(~valid)
+        hint = "A mask is 0 where a position is removed and 1 where it is kept; an additive mask is the reverse."
+        raise trouble_at(mask.offsets, position, "mask", f"the mask holds {values[position]}.", hint)
+    return np.asarray(values != 0)
+
+
+def _describe(other: Selection, selection: Selection) -> str:
+    return other.role if other.piece.label == selection.piece.label else f"{other.role} ({other.piece.label})"
+
+
+def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | None = None) -> Trouble:
+    sequence = first_of(selection.lengths != lengths if wrong is None else wrong)
+    message = (
+        f"{selection.role} has {selection.lengths[sequence]} tokens, but there are {lengths[sequence]} in {where}."
+    )
+    hint = "Inputs must have the same tokens. Was one truncated, or split into sentences differently?"
+    return Trouble(message, hint, role=selection.role, sequence=sequence)

@@ -1,7 +1,7 @@
-"""Which streams a job's inputs need, and which of them knows the sequences. Made from headers."""
+"""What a job reads, and the plan for it: the streams that it needs, and which of them knows the sequences."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.extensions import is_conll
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
-from seqeval_cli.inputs.padding import ignored_positions
-from seqeval_cli.inputs.request import Input, Inputs
-from seqeval_cli.inputs.streams import Form, Stream, pieces_from, within_partition
+from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs.streams import Form, Stream, within_partition
+from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences
 
@@ -19,7 +19,44 @@ PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
 
 
 @dataclass(frozen=True)
+class Input:
+    """Something with a value for each token."""
+
+    role: str  # its key in a batch and its name in messages: "gold", "pred", "baseline", "emissions", ...
+    kind: Kind
+    source: Source  # inputs that share one Source object are columns of one file
+    tags: tuple[str, ...] | None = None  # names for its ids, where the file has none
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How inputs are cut into sequences: the options that the commands share."""
+
+    lod: Source | None = None
+    lengths: Source | None = None
+    mask: Source | None = None
+    no_padding: bool = False
+    ignore_id: int = -100
+    id: str | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    columns: tuple[Input, ...]  # outputs mirror the first that is not gold
+    reading: Reading = field(default_factory=Reading)
+    weights: Source | None = None  # becomes Batch.fields["weights"]
+    by: str | None = None  # becomes Batch.fields["by"]
+    text: bool = False  # fill Batch.text, where an input has it
+    carry: bool = False  # fill Batch.carried
+    named: bool = False  # ids that nothing names are an error
+
+
+@dataclass(frozen=True)
 class Plan:
+    """Made once, from headers. A task has a plan of its own, narrowed to some of the shards."""
+
     leader: Stream  # its shards are the job's shards
     companions: tuple[Stream, ...]  # walked in step with it
     flats: tuple[Stream, ...]
@@ -31,6 +68,7 @@ class Plan:
     named: bool
     ragged_padding: bool  # a table's mask or ignored ids say where padded arrays end
     padding_told: bool  # an option says where the padding is, or that there is none
+    last: bool = True  # it reaches the last shard, after which nothing may be left of any input
 
     @property
     def streams(self) -> tuple[Stream, ...]:
@@ -41,14 +79,48 @@ class Plan:
         """Whether work can start at any shard. A flat array can only be cut from its beginning."""
         return not self.flats
 
+    @property
+    def first(self) -> int:
+        """The number of the first sequence. Where nothing has been counted, each task numbers its own from 0."""
+        return self.leader.shards[0].first or 0
 
-def make_plan(inputs: Inputs, resources: Resources, *, batch_bytes: int = 0, carry_partitions: bool = True) -> Plan:
+    @property
+    def batch_bytes(self) -> int:
+        return self.leader.options.batch_bytes
+
+    @property
+    def in_memory(self) -> bool:
+        return all(stream.source.values is not None for stream in self.streams)
+
+    @property
+    def nbytes(self) -> int:
+        """Of a plan that is in memory."""
+        held = (stream.source.values for stream in self.streams)
+        return sum((one.values if isinstance(one, Sequences) else one).nbytes for one in held)
+
+    def for_growth(self, growth: int) -> "Plan":
+        """With smaller batches, for a job whose rows are so many times larger than its input."""
+        size = max(1, self.batch_bytes // growth)
+        return self._with_streams(lambda stream: replace(stream, options=replace(stream.options, batch_bytes=size)))
+
+    def for_folders(self) -> "Plan":
+        """An output for each shard lies in the same key=value folders, so it needs no columns for them."""
+        return self._with_streams(lambda stream: replace(stream, carry_partitions=False))
+
+    def no_sequences(self) -> Trouble:
+        return Trouble("holds no sequences.", "Did the step that writes it finish?", file=self.leader.source.label)
+
+    def _with_streams(self, change: Callable[[Stream], Stream]) -> "Plan":
+        companions, flats = tuple(map(change, self.companions)), tuple(map(change, self.flats))
+        return replace(self, leader=change(self.leader), companions=companions, flats=flats)
+
+
+def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     reading = inputs.reading
     if reading.lod and reading.lengths:
         raise Trouble("--lod and --lengths both say where sequences end.", "Give one of them.")
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
-    batch_bytes = max(1, min(batch_bytes or 1 << 60, resources.batch_bytes // inputs.growth))
-    options = replace(reading.options, batch_bytes=batch_bytes, max_memory=resources.max_memory)
+    options = replace(reading.options, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
     streams = [
         replace(stream, options=options)
@@ -69,7 +141,7 @@ def make_plan(inputs: Inputs, resources: Resources, *, batch_bytes: int = 0, car
                 required = len(tables) == 1 or (role == "id" and not is_conll(stream.shards[0].file))
                 extra.append(Wanted(role, Kind.FIELD, name, required))
             wanted = (*stream.wanted, *extra)
-            streams[index] = replace(stream, wanted=wanted, carry=inputs.carry, carry_partitions=carry_partitions)
+            streams[index] = replace(stream, wanted=wanted, carry=inputs.carry)
 
     flats = tuple(stream for stream in streams if stream.form is Form.FLAT)
     others = [stream for stream in streams if stream.form is not Form.FLAT]
@@ -206,5 +278,5 @@ def _has_ignored_ids(gold: Stream, ignore_id: int) -> bool:
     if gold.form is Form.FLAT:
         return any(np.any(gold.array(shard)[:] == ignore_id) for shard in gold.shards)
     alone = replace(gold, wanted=tuple(wanted for wanted in gold.wanted if wanted.kind in PER_TOKEN), carry=False)
-    pieces = (piece for piece in pieces_from(alone, 0) if "gold" in piece.tokens)
+    pieces = (piece for piece in alone.pieces_from(0) if "gold" in piece.tokens)
     return any(ignored_positions(piece.tokens["gold"], "gold" in piece.spelled, ignore_id).any() for piece in pieces)

@@ -1,7 +1,7 @@
-"""Reading positions in streams, so that inputs that are cut differently can be walked in step."""
+"""Any source as a stream of pieces, and the cursors that let streams which are cut differently be walked in step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -19,6 +19,7 @@ from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences, coded
 
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
+_MOST_TOGETHER = 64  # shards
 
 
 class Form(Enum):
@@ -66,16 +67,45 @@ class Stream:
 
         return count_sequences(shard.file, within_partition(self.options, shard), shard.more) - (self.role == "lod")
 
-    def pieces(self, shard: Shard, skip: int = 0) -> Iterator[Piece]:
+    def pieces(self, shard: Shard, first: int = 0, skip: int = 0) -> Iterator[Piece]:
+        """Of a shard whose sequences are numbered from `first`, less the first `skip` of them."""
         if self.form is Form.TABLE:
-            pieces = self._table_pieces(shard, skip)
+            pieces = self._table_pieces(shard, first, skip)
         elif self.form is Form.WHOLE:
             pieces = iter(
                 [Piece(shard.file.label, 0, 1, {}, fields={"lengths": np.array(self.array(shard).shape[:1])})]
             )
         else:
             pieces = self._array_pieces(shard, skip)
-        return _lengths_from_offsets(pieces) if self.role == "lod" else pieces
+        return _lengths_from_offsets(pieces, first) if self.role == "lod" else pieces
+
+    def pieces_from(self, start: int) -> Iterator[Piece]:
+        """Of all shards, from sequence `start` on."""
+        shards = self.shards
+        first = shards[0].first or 0  # a task is given only the shards that it needs
+        for shard in shards:
+            if first < start and shard is not shards[-1] and first + (count := self.count(shard)) <= start:
+                first += count
+                continue
+            read = skip = max(0, start - first)
+            for piece in self.pieces(shard, first, skip):
+                read += piece.count
+                yield piece
+            first += read
+
+    def next_shards(self, index: int, first: int, *, together: bool) -> tuple[Iterator[Piece], int]:
+        """The pieces of one shard, or `together` of a run of small Parquet shards; and how many shards those are."""
+        run = self._small_run(index) if together and not self.options.group_by else []
+        if len(run) < 2:
+            return self.pieces(self.shards[index], first), 1
+        from seqeval_cli.files.formats import read_together
+
+        stored, constants = self._beside_partitions(run[0])
+        pieces, taken = read_together(run, stored, self.options, self.carry, first=first)
+        return (self._with_partitions(piece, run[0], constants) for piece in pieces), taken
+
+    def with_shards(self, shards: Sequence[Shard]) -> "Stream":
+        return replace(self, source=replace(self.source, shards=tuple(shards)))
 
     def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
         column = coded(values, offsets)
@@ -111,19 +141,33 @@ class Stream:
                 values = rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
                 yield self.piece_of(label, start, values, np.arange(len(rows) + 1) * rows.shape[1])
 
-    def _table_pieces(self, shard: Shard, skip: int) -> Iterator[Piece]:
+    def _table_pieces(self, shard: Shard, first: int, skip: int) -> Iterator[Piece]:
         if self.source.values is not None:
             return self._held_pieces(self.source.values)
         from seqeval_cli.files.formats import read_pieces
 
-        if not shard.partitions:
-            return read_pieces(shard.file, self.wanted, self.options, self.carry, skip, shard.more)
+        stored, constants = self._beside_partitions(shard)
+        options = within_partition(self.options, shard)
+        pieces = read_pieces(shard.file, stored, options, self.carry, skip, shard.more, first=first)
+        return (self._with_partitions(piece, shard, constants) for piece in pieces)
+
+    def _small_run(self, index: int) -> list[Shard]:
+        room, run = self.options.batch_bytes // 4, list[Shard]()
+        largest = room // 4
+        for shard in self.shards[index : index + _MOST_TOGETHER]:
+            small = 0 < shard.size <= min(largest, room) and shard.file.extension == ".parquet"
+            if not small or (run and shard.partitions != run[0].partitions):
+                break
+            run.append(shard)
+            room -= shard.size
+        return run
+
+    def _beside_partitions(self, shard: Shard) -> tuple[list[Wanted], dict[str, Any]]:
+        """What must be read from the shard, and by role the fields that its key=value folders give."""
         keys = {key.lower(): value for key, value in shard.partitions}
         named = [one for one in self.wanted if one.kind is Kind.FIELD and one.name]
         constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
-        stored = [one for one in self.wanted if one.role not in constants]
-        pieces = read_pieces(shard.file, stored, within_partition(self.options, shard), self.carry, skip, shard.more)
-        return (self._with_partitions(piece, shard, constants) for piece in pieces)
+        return [one for one in self.wanted if one.role not in constants], constants
 
     def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
         spelled = frozenset([] if column.names is None or isinstance(column, NamedIds) else [self.role])
@@ -135,6 +179,8 @@ class Stream:
             start = stop
 
     def _with_partitions(self, piece: Piece, shard: Shard, constants: dict[str, Any]) -> Piece:
+        if not shard.partitions:
+            return piece
         import pyarrow as pa
 
         fields = piece.fields | {role: pa.repeat(value, piece.count) for role, value in constants.items()}
@@ -172,7 +218,7 @@ def whole_numbers(piece: Piece, role: str) -> Indices:
     return found.astype(np.int64, copy=False)
 
 
-def _lengths_from_offsets(pieces: Iterator[Piece]) -> Iterator[Piece]:
+def _lengths_from_offsets(pieces: Iterator[Piece], before: int) -> Iterator[Piece]:
     hint = "Offsets start at 0 and never fall, as in [0, 3, 5]; for lengths, use --lengths."
     last: Indices | None = None
     for piece in pieces:
@@ -184,32 +230,8 @@ def _lengths_from_offsets(pieces: Iterator[Piece]) -> Iterator[Piece]:
         lengths, last = np.diff(offsets), offsets[-1:]
         if len(wrong := np.flatnonzero(lengths < 0)):
             message = f"the offsets fall from {offsets[wrong[0]]} to {offsets[wrong[0] + 1]}."
-            raise Trouble(message, hint, file=piece.label, sequence=first + int(wrong[0]))
+            raise Trouble(message, hint, file=piece.label, sequence=before + first + int(wrong[0]))
         yield Piece(piece.label, first, len(lengths), {}, fields={"lengths": lengths})
-
-
-def numbered_pieces(stream: Stream, shard: Shard, first: int, skip: int = 0) -> Iterator[Piece]:
-    """The pieces of a shard that starts at sequence `first`, its errors numbered across the whole input."""
-    try:
-        yield from stream.pieces(shard, skip)
-    except Trouble as trouble:
-        if trouble.sequence is not None:
-            trouble.row, trouble.sequence = trouble.sequence, first + trouble.sequence
-        raise
-
-
-def pieces_from(stream: Stream, start: int) -> Iterator[Piece]:
-    """The pieces of all shards, from sequence `start` on."""
-    first = stream.shards[0].first or 0  # a task is given only the shards that it needs
-    for shard in stream.shards:
-        if first < start and shard is not stream.shards[-1] and first + (count := stream.count(shard)) <= start:
-            first += count
-            continue
-        read = skip = max(0, start - first)
-        for piece in numbered_pieces(stream, shard, first, skip):
-            read += piece.count
-            yield piece
-        first += read
 
 
 class Cursor:

@@ -1,27 +1,42 @@
 """From what files hold (ids, strings, logits) to checked ids and their names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import TAGS, Kind
-from seqeval_cli.inputs.align import Fragment, first_of
-from seqeval_cli.inputs.padding import spelled_id
-from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, trouble_at
+from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, first_of, trouble_at
 
 
-def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
-    """Each input's tokens. Tags are within their names, where they have any."""
-    columns = {role: fragment.selections[role].sequences() for role in plan.kinds if role in fragment.selections}
-    spelled = {role for role in columns if role in fragment.selections[role].piece.spelled}
+def spelled_id(name: str) -> int | None:
+    """The id that a text format writes so. pandas adds .0 in a column that has a gap."""
+    found = re.fullmatch(r"(-?[0-9]{1,9})(\.0)?", name)
+    return int(found[1]) if found else None
+
+
+def ignored_positions(gold: Sequences, spelled: bool, ignore_id: int) -> Array:
+    if spelled:  # text formats spell ids too
+        codes = [code for code, name in enumerate(gold.names or ()) if spelled_id(name) == ignore_id]
+        return np.isin(gold.values, codes).reshape(-1) if codes else np.zeros(0, bool)
+    return np.asarray(gold.values == ignore_id).reshape(-1)
+
+
+def named_columns(
+    columns: dict[str, Sequences],
+    spelled: Container[str],
+    kinds: Mapping[str, Kind],
+    tags: Mapping[str, tuple[str, ...] | None],
+    *,
+    named: bool,
+) -> dict[str, Sequences]:
+    """All by role. Afterwards tags are within their names, where they have any; if `named`, they must."""
     gold = columns.get("gold")
-    shared = (None if gold is None or "gold" in spelled else gold.names) or plan.tags.get("gold")
+    shared = (None if gold is None or "gold" in spelled else gold.names) or tags.get("gold")
     for role, column in columns.items():
-        kind, given = plan.kinds[role], plan.tags[role] or shared
+        kind, given = kinds[role], tags[role] or shared
         if kind is Kind.EMISSIONS:
             if role in spelled or column.values.dtype.kind not in "fiuV":
                 raise Trouble("emissions must be real numbers.", role=role)
@@ -29,9 +44,9 @@ def named_columns(fragment: Fragment, plan: Plan) -> dict[str, Sequences]:
         elif kind in TAGS:
             if role in spelled:
                 _warn_of_joined_tags(column, role)
-                columns[role] = _from_strings(_checked(column, role), given, role, plan.named)
+                columns[role] = _from_strings(_checked(column, role), given, role, named)
             else:
-                columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, plan.named)
+                columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, named)
     return columns
 
 
@@ -127,8 +142,6 @@ def with_shared_names(columns: Sequence[Sequences]) -> list[Sequences]:
     """The same tags, numbered by one list of names."""
     if all(column.names == columns[0].names for column in columns):
         return list(columns)
-    if any(column.names is None and column.tokens for column in columns):
-        raise Trouble("some shards name their tags and others hold bare ids.", "Name the ids with --tags.", role="gold")
     numbers = {name: index for index, name in enumerate(dict.fromkeys(n for one in columns for n in one.names or ()))}
     if len(numbers) > MAX_TAGS:
         raise Trouble(f"there are more than {MAX_TAGS:,} different tags.", "Is this a column of words?", role="gold")

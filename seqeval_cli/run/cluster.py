@@ -1,39 +1,145 @@
-"""Parts on a Dask cluster. Workers read and write the files; totals and warnings travel."""
+"""Tasks on a Dask cluster. Workers read and write the files; totals and warnings travel."""
 
-import asyncio
 import functools
 import getpass
 import itertools
-import logging
 import os
 import pickle
 import re
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from seqeval_cli import __version__
 from seqeval_cli.devices import Device, open_device
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged, partial_beside
 from seqeval_cli.files.outputs.targets import Collected
-from seqeval_cli.files.shards import UNFINISHED, Shard
+from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remove, remove_folder
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Stream
 from seqeval_cli.resources import Resources
+from seqeval_cli.run.dask_client import Call, Workers, checked_address, local_cluster
 from seqeval_cli.run.job import Total
-from seqeval_cli.run.tasks import Advance, Outcome, Part, Work, count_shards, run_part, usual_part_count
-from seqeval_cli.run.threads import ahead
+from seqeval_cli.run.tasks import Advance, Outcome, Task, Work, count_shards, usual_task_count
 
 _choosing = threading.Lock()
+
+
+class Cluster:
+    def __init__(self, resources: Resources, shards: int, stack: ExitStack) -> None:
+        self._tidying = stack.enter_context(ExitStack())  # once the workers have been told to stop
+        if resources.scheduler == "local":
+            count = min(resources.threads, shards)
+            if resources.device.kind == "cuda":
+                count = min(count, resources.device.arrays.cuda.runtime.getDeviceCount())
+            self._workers = Workers(local_cluster(count, stack), stack)
+        else:
+            self._workers = Workers(checked_address(str(resources.scheduler)), stack)
+            self._workers.require_version()
+
+    def task_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int:
+        slots = self._workers.slots
+        count = max(8 * slots, usual_task_count(plan.leader.shards) // 4)
+        # A task that begins within another input's shard may have to read that from its start.
+        return min([count, *(max(2 * slots, len(stream.shards)) for stream in plan.companions)])
+
+    def count(self, streams: list[Stream]) -> Iterator[list[int]]:
+        return self._workers.map(Call(count_shards, (stream,), _named(stream.shards)) for stream in streams)
+
+    def run(
+        self, work: Work[Total], tasks: list[Task], writers: Mapping[str, Writer], advance: Advance
+    ) -> Iterator[Outcome[Total]]:
+        work = work if work.device.kind == "cuda" else replace(work, threads=1)  # Dask decides how many run at once
+        spools = {name: partial_beside(writer.staged.target.path) for name, writer in writers.items() if writer.staged}
+        for folder in spools.values():
+            self._tidying.callback(remove_folder, folder)
+            make_folder(folder)
+        kept = [name for name in writers if name not in spools]
+        calls = (
+            Call(_run_task, (work, task, number, spools, kept), _named(task.shards))
+            for number, task in enumerate(tasks)
+        )
+        for number, (outcome, rows) in enumerate(self._workers.map(calls)):
+            for name, writer in writers.items():
+                for batch in _unspooled(joined(spools[name], str(number))) if name in spools else rows[name]:
+                    writer.write(batch)
+            advance(len(tasks[number].shards), outcome.sequences, outcome.tokens)
+            yield outcome
+
+
+def _named(shards: Sequence[Shard]) -> str:
+    return " to ".join(dict.fromkeys(shard.file.label for shard in (shards[0], shards[-1])))
+
+
+class _Spool(Writer):
+    """A task's share of an output that is one file. It lies beside that file until the client appends it."""
+
+    staged: Staged
+
+    def __init__(self, staged: Staged) -> None:
+        self.staged = staged
+
+    def write(self, rows: Rows) -> None:
+        self.staged.write(pickle.dumps(rows))
+
+
+def _unspooled(path: str) -> Iterator[Rows]:
+    with File(path, path).open() as file:
+        while file.peek(1):  # type: ignore[attr-defined]
+            yield pickle.load(file)  # what our own task wrote, under a name made for it
+    remove(path)
+
+
+class _Cancelled(Exception):
+    """Dask cannot stop a running task, which might then write over the outputs of a later run."""
+
+
+def _run_task(
+    work: Work[Total], task: Task, number: int, spools: dict[str, str], kept: list[str]
+) -> tuple[Outcome[Total], dict[str, list[Rows]]]:
+    from distributed import get_worker
+
+    worker = get_worker()
+    running = worker.state.tasks[worker.get_current_task()]
+
+    def advance(*_: int) -> None:
+        if running.state == "cancelled":
+            raise _Cancelled
+
+    shards = [stream.shards[0].file.path for stream in task.plan.streams if stream.source.values is None]
+    for path in (*shards, *work.written_paths, *spools.values()):
+        _require_in_sight(path, worker.address)
+    if work.device.kind == "cuda":
+        work = replace(work, device=own_gpu(work.device))
+    with ExitStack() as stack:
+        if work.job.uses_blas(work.device):  # the other cores belong to other workers
+            stack.enter_context(threadpool_limits(1, user_api="blas"))
+        paths = {name: joined(folder, str(number)) for name, folder in spools.items()}
+        files = {name: _Spool(stack.enter_context(Staged(path, prove=False))) for name, path in paths.items()}
+        collected = {name: Collected() for name in kept}
+        outcome = work.run(task, {**files, **collected}, advance)
+        for spool in files.values():
+            spool.staged.commit()
+    return outcome, {name: one.batches for name, one in collected.items()}
+
+
+def _require_in_sight(path: str, worker: str) -> None:
+    """Or a worker would write the outputs to a disk of its own, and the run would seem to have gone well."""
+    if is_remote(path) or os.path.exists(path):
+        return
+    folder, name = os.path.split(path)
+    if not (os.path.isdir(folder) and name in os.listdir(folder)):  # NFS may remember that it was not there
+        hint = (
+            "Every worker needs the inputs and outputs at the same paths: on a shared disk, or at URIs such as s3://."
+        )
+        raise Trouble(f"the worker {worker} does not see this.", hint, file=path)
 
 
 def own_gpu(asked: Device) -> Device:
@@ -64,281 +170,3 @@ def _claimed(asked: Device) -> tuple[Device, Any]:
 
 def _user() -> object:
     return os.getuid() if hasattr(os, "getuid") else getpass.getuser()
-
-
-CONNECT_SECONDS = 4
-WORKERLESS_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Call:
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    about: str  # the shards, for an error
-
-
-@dataclass(frozen=True)
-class _Reply:
-    value: Any
-    trouble: Trouble | None
-    notices: list[str]
-
-
-def _guarded() -> Callable[[str, bytes], Any]:
-    """A task that travels as code, so that a worker can refuse it whatever version it has, or none."""
-
-    def seqeval_cli_task(version: str, payload: bytes) -> Any:
-        import importlib.util
-
-        there = importlib.util.find_spec("seqeval_cli")
-        found = getattr(importlib.import_module("seqeval_cli"), "__version__", "none") if there else "none"
-        if found != version or not payload:
-            return found
-        return importlib.import_module("seqeval_cli.run.cluster").answer(payload)
-
-    return seqeval_cli_task
-
-
-def answer(payload: bytes) -> _Reply:
-    """On a worker. Bad input comes back as a value, since trying again would not mend it."""
-    call = pickle.loads(payload)
-    notices: list[str] = []
-    with listening(notices.append):
-        try:
-            return _Reply(call.function(*call.arguments), None, notices)
-        except Trouble as trouble:
-            return _Reply(None, trouble, notices)
-
-
-def _dask() -> Any:
-    try:
-        import distributed
-    except ImportError as error:
-        raise Trouble("--scheduler needs Dask.", "Install seqeval-cli with its extra: [dask].") from error
-    return distributed
-
-
-def local_cluster(workers: int, stack: ExitStack) -> Any:
-    distributed = _dask()
-    import dask.config
-
-    # By default a worker gives each large array back to the system, only to ask for it again for the next batch.
-    stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}))
-    # Told its host, Dask opens no socket towards the outside to find one.
-    cluster = distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-    )
-    return stack.enter_context(cluster)
-
-
-def checked_address(address: str) -> str:
-    match = re.fullmatch(r"(?:(?!inproc)[a-z]+://)?(?:[^\s:/]+|\[[^\]]+\]):([0-9]{1,5})", address)
-    if not match or not 0 < int(match[1]) < 1 << 16:
-        raise Trouble(f"--scheduler {address} is no address.", "Write local, or tcp://HOST:PORT.")
-    return address
-
-
-async def _greet(address: str) -> None:
-    """Dask's own timeout ends once a port accepts, and it would wait for ever for a server that says nothing."""
-    distributed = _dask()
-    async with distributed.rpc(address, connection_args=distributed.Security().get_connection_args("client")) as server:
-        await server.ncores()
-
-
-class Workers:
-    """Those of one scheduler, once there are some and they have this version."""
-
-    def __init__(self, scheduler: Any, stack: ExitStack) -> None:
-        distributed = _dask()
-        for name in ("distributed", "distributed.client", "tornado.application"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)  # their failures reach the user as ours
-        self._name = scheduler if isinstance(scheduler, str) else scheduler.scheduler_address
-        try:
-            if isinstance(scheduler, str):
-                asyncio.run(asyncio.wait_for(_greet(scheduler), CONNECT_SECONDS))
-            self._client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-        except Exception as error:  # whatever else listens there may answer with anything
-            message = f"The Dask scheduler at {self._name} cannot be reached."
-            raise Trouble(message, "Is it running, on that port?") from error
-        stack.callback(self._client.close)  # which also cancels what is still to do
-        self._task = _guarded()
-        self._last_seen = time.monotonic()
-        while not (threads := self._threads()):
-            time.sleep(0.1)
-        self.slots: int = sum(threads.values())
-
-    def _threads(self) -> dict[str, int]:
-        try:
-            threads: dict[str, int] = self._client.nthreads()
-        except (OSError, AttributeError) as error:
-            raise self._lost() from error
-        if threads:
-            self._last_seen = time.monotonic()
-        elif time.monotonic() - self._last_seen > WORKERLESS_SECONDS:
-            message = f"The Dask scheduler at {self._name} has had no workers for {WORKERLESS_SECONDS} seconds."
-            raise Trouble(message, f"Start some, with: dask worker {self._name}")
-        return threads
-
-    def _lost(self) -> Trouble:
-        return Trouble(f"The connection to the Dask scheduler at {self._name} was lost.")
-
-    def require_version(self) -> None:
-        """Before any work is done. Each task asks again, for the workers that join later."""
-        for worker, version in self._client.run(self._task, __version__, b"", on_error="ignore").items():
-            _require_version(version, f"The worker {worker}")
-
-    def map(self, calls: Iterable[Call]) -> Generator[Any, None, None]:
-        def start(call: Call) -> Callable[[], Any]:
-            if self._client.status != "running":
-                raise self._lost()
-            future = self._client.submit(self._task, __version__, pickle.dumps(call), pure=False, retries=2)
-            return lambda: self._wait(future, call.about)
-
-        return ahead(start, calls, 8 * self.slots + 16)
-
-    def _wait(self, future: Any, about: str) -> Any:
-        distributed = _dask()
-        self._last_seen = time.monotonic()
-        while True:
-            try:
-                reply = future.result(timeout=2)
-                break
-            except TimeoutError:
-                if future.status == "error":
-                    raise
-                self._threads()
-            except distributed.KilledWorker as error:
-                raise Trouble("every worker that took this died.", "Have they enough memory?", file=about) from error
-            except distributed.client.FutureCancelledError as error:
-                raise self._lost() from error
-        if not isinstance(reply, _Reply):
-            _require_version(reply, "A worker that joined later")
-        for notice in reply.notices:
-            warn(notice)
-        if reply.trouble:
-            raise reply.trouble
-        return reply.value
-
-
-def _require_version(version: str, who: str) -> None:
-    if version != __version__:
-        has = "no seqeval-cli" if version == "none" else f"seqeval-cli version {version}"
-        raise Trouble(f"{who} has {has}, but this is version {__version__}.", "Install the same version everywhere.")
-
-
-class Cluster:
-    def __init__(self, resources: Resources, shards: int, stack: ExitStack) -> None:
-        self._tidying = stack.enter_context(ExitStack())  # once the workers have been told to stop
-        if resources.scheduler == "local":
-            count = min(resources.threads, shards)
-            if resources.device.kind == "cuda":
-                count = min(count, resources.device.arrays.cuda.runtime.getDeviceCount())
-            self._workers = Workers(local_cluster(count, stack), stack)
-        else:
-            self._workers = Workers(checked_address(str(resources.scheduler)), stack)
-            self._workers.require_version()
-
-    def part_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int:
-        slots = self._workers.slots
-        count = max(8 * slots, usual_part_count(plan.leader.shards) // 4)
-        # A part that begins within another input's shard may have to read that from its start.
-        return min([count, *(max(2 * slots, len(stream.shards)) for stream in plan.companions)])
-
-    def count(self, streams: list[Stream]) -> Iterator[list[int]]:
-        return self._workers.map(Call(count_shards, (stream,), _named(stream.shards)) for stream in streams)
-
-    def run(
-        self, work: Work[Total], parts: list[Part], writers: Mapping[str, Writer], advance: Advance
-    ) -> Iterator[Outcome[Total]]:
-        work = work if work.device.kind == "cuda" else replace(work, threads=1)  # Dask decides how many run at once
-        spools = {name: partial_beside(writer.staged.target.path) for name, writer in writers.items() if writer.staged}
-        for folder in spools.values():
-            self._tidying.callback(remove_folder, folder)
-            make_folder(folder)
-        kept = [name for name in writers if name not in spools]
-        calls = (
-            Call(_run_task, (work, part, number, spools, kept), _named(part.shards))
-            for number, part in enumerate(parts)
-        )
-        for number, (outcome, rows) in enumerate(self._workers.map(calls)):
-            for name, writer in writers.items():
-                for batch in _unspooled(joined(spools[name], str(number))) if name in spools else rows[name]:
-                    writer.write(batch)
-            advance(len(parts[number].shards), outcome.sequences, outcome.tokens)
-            yield outcome
-
-
-def _named(shards: Sequence[Shard]) -> str:
-    return " to ".join(dict.fromkeys(shard.file.label for shard in (shards[0], shards[-1])))
-
-
-class _Spool(Writer):
-    """A part's share of an output that is one file. It lies beside that file until the client appends it."""
-
-    staged: Staged
-
-    def __init__(self, staged: Staged) -> None:
-        self.staged = staged
-
-    def write(self, rows: Rows) -> None:
-        self.staged.write(pickle.dumps(rows))
-
-
-def _unspooled(path: str) -> Iterator[Rows]:
-    with File(path, path).open() as file:
-        while file.peek(1):  # type: ignore[attr-defined]
-            yield pickle.load(file)  # what our own task wrote, under a name made for it
-    remove(path)
-
-
-class _Cancelled(Exception):
-    """Dask cannot stop a running task, which might then write over the outputs of a later run."""
-
-
-def _run_task(
-    work: Work[Total], part: Part, number: int, spools: dict[str, str], kept: list[str]
-) -> tuple[Outcome[Total], dict[str, list[Rows]]]:
-    from distributed import get_worker
-
-    worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-
-    def advance(*_: int) -> None:
-        if task.state == "cancelled":
-            raise _Cancelled
-
-    marks = [joined(folder.path, UNFINISHED) for folder in work.records.folders.values()] if work.records else []
-    shards = [stream.shards[0].file.path for stream in part.plan.streams if stream.source.values is None]
-    for path in (*shards, *marks, *spools.values()):
-        _require_in_sight(path, worker.address)
-    if work.device.kind == "cuda":
-        work = replace(work, device=own_gpu(work.device))
-    with ExitStack() as stack:
-        if work.job.uses_blas(work.device):  # the other cores belong to other workers
-            stack.enter_context(threadpool_limits(1, user_api="blas"))
-        paths = {name: joined(folder, str(number)) for name, folder in spools.items()}
-        files = {name: _Spool(stack.enter_context(Staged(path, prove=False))) for name, path in paths.items()}
-        collected = {name: Collected() for name in kept}
-        outcome = run_part(work, part, {**files, **collected}, advance)
-        for spool in files.values():
-            spool.staged.commit()
-    return outcome, {name: one.batches for name, one in collected.items()}
-
-
-def _require_in_sight(path: str, worker: str) -> None:
-    """Or a worker would write the outputs to a disk of its own, and the run would seem to have gone well."""
-    if is_remote(path) or os.path.exists(path):
-        return
-    folder, name = os.path.split(path)
-    if not (os.path.isdir(folder) and name in os.listdir(folder)):  # NFS may remember that it was not there
-        hint = (
-            "Every worker needs the inputs and outputs at the same paths: on a shared disk, or at URIs such as s3://."
-        )
-        raise Trouble(f"the worker {worker} does not see this.", hint, file=path)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from seqeval_cli.devices import Device
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.inputs.batches import Batch
+from seqeval_cli.inputs.batch import Batch
 
 
 class Addable(Protocol):
@@ -17,12 +17,20 @@ Total = TypeVar("Total", bound=Addable)
 
 
 class Job(ABC, Generic[Total]):
-    """A frozen dataclass of every setting that affects the result; its fields are what --resume compares.
+    """What one batch comes to. It travels to Dask's workers, so it must pickle.
 
-    A total is a dataclass of counts and sums, in types that msgspec can store (NumPy arrays too).
+    A total is a dataclass of counts and sums, in types that msgspec can store (NumPy arrays too). Its field names are
+    stored in resume records, so they never change, and a new field has a default.
     """
 
     command: ClassVar[str]
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that affects the result, which --resume compares. Released keys never change.
+
+        An entry that is None or False is left out, so that a new option that is off outdates no record.
+        """
 
     @abstractmethod
     def nothing(self) -> Total:

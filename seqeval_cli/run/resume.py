@@ -1,11 +1,8 @@
 """The record that a finished shard leaves, from which a later run takes its total."""
 
-import dataclasses
 import functools
 import hashlib
 import json
-import os
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,83 +15,47 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, write_below
 from seqeval_cli.files.outputs.targets import Folder
+from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Excerpt, File, is_remote, joined, remote
+from seqeval_cli.files.storage import Excerpt, File, joined
 from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.streams import Form
 from seqeval_cli.run.job import Job
-from seqeval_cli.run.tasks import Outcome, Part
+from seqeval_cli.run.seals import Seal, is_unchanged, seal
+from seqeval_cli.run.tasks import Outcome, Task
 
-
-@dataclass(frozen=True)
-class Seal:
-    size: int
-    times: tuple[int, ...]
-    checksum: int
-
-
-def seal(path: str) -> Seal:
-    if is_remote(path):
-        # Downloading all of it would cost as much as the job. Object stores keep only seconds, hence the tail.
-        system, inner = remote(path)
-        found = system.get_file_info(inner)
-        with system.open_input_file(inner) as file:
-            tail = min(found.size, 1 << 16)
-            return Seal(found.size, (found.mtime_ns or 0,), zlib.crc32(file.read_at(tail, found.size - tail)))
-    status, checksum = os.stat(path), 0
-    with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
-    return Seal(status.st_size, _times(status), checksum)
-
-
-def is_unchanged(path: str, earlier: Seal) -> bool:
-    try:
-        if is_remote(path):
-            return seal(path) == earlier
-        status = os.stat(path)
-        # A file that was only copied or touched is read again, to be sure.
-        return status.st_size == earlier.size and (
-            _times(status) == earlier.times or seal(path).checksum == earlier.checksum
-        )
-    except FileNotFoundError:
-        return False
-
-
-def _times(status: os.stat_result) -> tuple[int, int]:
-    return status.st_mtime_ns, status.st_ctime_ns  # `cp -p` can forge the first, but not the second
+FORMAT = 1
+_FORMS = {Form.TABLE: "TABLE", Form.PADDED: "PADDED", Form.FLAT: "FLAT", Form.VECTOR: "VECTOR", Form.WHOLE: "WHOLE"}
 
 
 def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
+    """One hash of all that a shard's outputs depend on, but the files that are read for it."""
     streams = [
-        [
-            stream.form.name,
-            [(wanted.role, wanted.name) for wanted in stream.wanted],
-            dataclasses.replace(stream.options, batch_bytes=0, max_memory=None),
-        ]
+        [_FORMS[stream.form], [(wanted.role, wanted.name) for wanted in stream.wanted], _reading(stream.options)]
         for stream in plan.streams
     ]
     padding = [plan.ignore_id, plan.ragged_padding, plan.padding_told]
-    settings = [job.command, job, streams, plan.tags, padding, sorted(outputs)]
-    return hashlib.sha256(json.dumps(_spelled(settings), sort_keys=True).encode()).hexdigest()
+    settings = [job.command, _spelled(job.settings()), _spelled(streams), plan.tags, padding, sorted(outputs)]
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+
+
+def _reading(options: ReadOptions) -> dict[str, Any]:
+    return {
+        "group_by": options.group_by,
+        "encoding": options.encoding,
+        "suffix": options.suffix,
+        "prefixed": options.prefixed,
+        "batch_bytes": 0,  # format 1 hashed it so
+    }
 
 
 def _spelled(value: Any) -> Any:
-    """In JSON's types. An option that is off is left out, so that adding one does not outdate every record."""
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-        return {name: _spelled(one) for name, one in fields.items() if one is not None and one is not False}
+    """In JSON's types, without the settings that are off."""
     if isinstance(value, np.ndarray | np.generic):
         return [value.dtype.name, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     if isinstance(value, Mapping):
-        return {str(key): _spelled(one) for key, one in value.items()}
-    if isinstance(value, list | tuple):
-        return [_spelled(one) for one in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(f"--resume cannot compare settings of {type(value)}")
-
-
-FORMAT = 1
+        return {str(key): _spelled(one) for key, one in value.items() if one is not None and one is not False}
+    return [_spelled(one) for one in value] if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)
@@ -111,31 +72,22 @@ class ShardRecord:
     total: Any  # with sequences numbered from the shard's first
 
 
-@dataclass(frozen=True)
-class Records:
-    folders: dict[str, Folder]
-    settings: str
-
-    def ledger(self, job: Job[Any]) -> "Ledger":
-        return Ledger(self, job)
-
-
 class Ledger:
-    """Reads and writes the records of one part.
+    """Reads and writes the records of one task.
 
     A record lies with the shard's first output: in its footer if that is Parquet, since some readers refuse a folder
     that holds anything else, and otherwise below `_resume`.
     """
 
-    def __init__(self, records: Records, job: Job[Any]) -> None:
-        self.folders, self._settings, self._job = records.folders, records.settings, job
+    def __init__(self, folders: Mapping[str, Folder], settings: str, job: Job[Any]) -> None:
+        self.folders, self._settings, self._job = folders, settings, job
         self._home_name, self._home = next(iter(self.folders.items()))
         # One file of gold may serve many shards.
         self._seal, self._is_unchanged = functools.lru_cache(16)(seal), functools.lru_cache(16)(is_unchanged)
 
-    def sealed_inputs(self, part: Part, first: int) -> list[tuple[str, Seal]]:
+    def sealed_inputs(self, task: Task, first: int) -> list[tuple[str, Seal]]:
         """Before they are read, so that a change meanwhile is seen as one."""
-        return [(place, self._seal(file.path)) for place, file in _inputs(part, first)]
+        return [(place, self._seal(file.path)) for place, file in _inputs(task, first)]
 
     def record(self, read: list[tuple[str, Seal]], first: int, done: Outcome[Any], notices: list[str]) -> ShardRecord:
         total, shown = self._job.renumbered(done.total, -first), first if self._job.numbers_rows else None
@@ -162,9 +114,9 @@ class Ledger:
         close_with_note(writers[holder], text)
         staged[holder].commit()
 
-    def finished(self, part: Part, first: int) -> ShardRecord | None:
-        """The record of the part's one shard, if nothing that it vouches for has changed."""
-        (shard,), inputs = part.shards, list(_inputs(part, first))
+    def finished(self, task: Task, first: int) -> ShardRecord | None:
+        """The record of the task's one shard, if nothing that it vouches for has changed."""
+        (shard,), inputs = task.shards, list(_inputs(task, first))
         record = self._stored(shard)
         if record is None or record.first not in (None, first):
             return None
@@ -210,9 +162,9 @@ def _text_in(file: File) -> str | bytes:
         return stream.read()
 
 
-def _inputs(part: Part, first: int) -> Iterator[tuple[str, File]]:
-    """Each file that the part reads, with its role and its place, in words."""
-    plan = part.plan
+def _inputs(task: Task, first: int) -> Iterator[tuple[str, File]]:
+    """Each file that the task reads, with its role and its place, in words."""
+    plan = task.plan
     for stream in plan.streams:
         for index, shard in enumerate(stream.shards):
             place = f"{stream.role}: {shard.relative}"

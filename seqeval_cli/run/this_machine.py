@@ -1,4 +1,4 @@
-"""Parts on this machine's threads."""
+"""Tasks on this machine's threads."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -9,10 +9,9 @@ from typing import Any
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream
-from seqeval_cli.resources import Resources, available_memory
+from seqeval_cli.resources import Resources, available_memory, on_threads
 from seqeval_cli.run.job import Total
-from seqeval_cli.run.tasks import Advance, Outcome, Part, Work, count_shards, run_part, usual_part_count
-from seqeval_cli.run.threads import on_threads
+from seqeval_cli.run.tasks import Advance, Outcome, Task, Work, count_shards, usual_task_count
 
 _GPU_THREADS = 3  # one copies in, one computes, one copies out
 
@@ -38,33 +37,33 @@ class ThisMachine:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
         stack.push(self._wait)
 
-    def part_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int:
-        """Within one part the files are read in order, and only the batches run side by side."""
+    def task_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int:
+        """Within one task the files are read in order, and only the batches run side by side."""
         if writers or plan.flats or (plan.companions and not all(map(_is_quick_to_count, plan.streams))):
             return 1
-        return min([usual_part_count(plan.leader.shards), *(len(stream.shards) for stream in plan.companions)])
+        return min([usual_task_count(plan.leader.shards), *(len(stream.shards) for stream in plan.companions)])
 
     def count(self, streams: list[Stream]) -> Iterator[list[int]]:
         return self._stack.enter_context(closing(on_threads(count_shards, streams, self._threads)))
 
     def run(
-        self, work: Work[Total], parts: list[Part], writers: Mapping[str, Writer], advance: Advance
+        self, work: Work[Total], tasks: list[Task], writers: Mapping[str, Writer], advance: Advance
     ) -> Iterator[Outcome[Total]]:
-        outer = min(work.threads, len(parts))
+        outer = min(work.threads, len(tasks))
         inner = replace(work, threads=work.threads // outer)
 
-        def run_one(part: Part) -> Outcome[Total]:
+        def run_one(task: Task) -> Outcome[Total]:
             self._running.add(ended := threading.Event())
             try:
-                return run_part(inner, part, writers, advance)
+                return inner.run(task, writers, advance)
             finally:
                 self._running.discard(ended)
                 ended.set()
 
-        return self._stack.enter_context(closing(on_threads(run_one, parts, outer, slack=outer)))
+        return self._stack.enter_context(closing(on_threads(run_one, tasks, outer, slack=outer)))
 
     def _wait(self, _: object, error: BaseException | None, __: object) -> None:
-        """After an error the other parts stop at their next batch, and tidy up. Ctrl-C does not wait for that."""
+        """After an error the other tasks stop at their next batch, and tidy up. Ctrl-C does not wait for that."""
         for ended in self._running.copy() if isinstance(error, Exception) else ():
             ended.wait()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from shards.corpus import MODEL, cut, figures, rows_in, write
+from run.corpus import MODEL, cut, figures, rows_in, write
 
 
 def ids(cli, source):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from shards.servers import PATIENCE, STALL
+from run.servers import PATIENCE, STALL
 
 pty = pytest.importorskip("pty")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from shards.corpus import EDGES, MODEL, cut, figures, files_below, write, write_conll
+from run.corpus import EDGES, MODEL, cut, figures, files_below, write, write_conll
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from shards.corpus import JOBS, MODEL, changed, cut, everything, figures, files_below, nearly, rows_in, write
-from shards.servers import STALL, wait_for
+from run.corpus import JOBS, MODEL, changed, cut, everything, figures, files_below, nearly, rows_in, write
+from run.servers import STALL, wait_for
 
 SCORE = f"crf-score shards {MODEL} --worst 5"
 EVERY = list(range(13))

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.fs
 import pytest
-from shards.corpus import MODEL, cut, figures, files_below, nearly, rows_in, write, write_conll
-from shards.servers import Processes, logged
+from run.corpus import MODEL, cut, figures, files_below, nearly, rows_in, write, write_conll
+from run.servers import Processes, logged
 
 SECRET = "dummy-secret"
 _numbers = itertools.count()

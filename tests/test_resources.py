@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from seqeval_cli.run.threads import on_threads
+from seqeval_cli.resources import on_threads
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from shards.corpus import MODEL, changed, cut, figures, files_below, nearly, write, write_conll
+from run.corpus import MODEL, changed, cut, figures, files_below, nearly, write, write_conll
 
 OUTPUTS = ["", "-o out/", "-o out.parquet", "--threads 1"]
 

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from shards.corpus import figures
-from shards.servers import logged
+from run.corpus import figures
+from run.servers import logged
 
 pytestmark = pytest.mark.usefixtures("dask")
 

@@ -9,7 +9,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from shards.corpus import (
+from run.corpus import (
     EDGES,
     JOBS,
     MODEL,

@@ -1,16 +1,16 @@
 import importlib.util
 
 import pytest
-from shards.corpus import cut, make_table, write, write_weights
-from shards.servers import Processes
+from run.corpus import cut, make_table, write, write_weights
+from run.servers import Processes
 
 from seqeval_cli.run import tasks
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
+def small_tasks(monkeypatch):
     """So that a dozen shards make several tasks."""
-    monkeypatch.setattr(tasks, "_PART_SHARDS", 4)
+    monkeypatch.setattr(tasks, "_TASK_SHARDS", 4)
 
 
 @pytest.fixture
