@@ -1,4 +1,5 @@
 import functools
+import importlib.util
 import json
 import os
 import shlex
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from run.corpus import cut, make_table, write, write_weights
+from run.servers import Processes
 
 from seqeval_cli.devices import open_device
 from seqeval_cli.errors import Trouble
@@ -76,3 +79,25 @@ def cli(capsys, tmp_path, monkeypatch):
 def unavailable():
     """Skip for want of a tool. CI has them all, so there it fails instead."""
     return pytest.fail if os.environ.get("SEQEVAL_REQUIRE_EVERYTHING") else pytest.skip
+
+
+@pytest.fixture
+def table(cli):
+    """It lies in the current folder as whole.parquet and as shards/, beside the weights."""
+    table = make_table()
+    write(table, "whole.parquet")
+    cut(table, "shards")
+    write_weights()
+    return table
+
+
+@pytest.fixture
+def processes(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("processes")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def dask(unavailable):
+    if not importlib.util.find_spec("distributed"):
+        unavailable("needs the extra dask")

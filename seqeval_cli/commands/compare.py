@@ -7,8 +7,7 @@ from seqeval_cli.commands.request import Request, Target
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import only_one, read_tensor, read_tensors
-from seqeval_cli.resources import Resources, require_memory
-from seqeval_cli.run.threads import on_threads
+from seqeval_cli.resources import Resources, on_threads, require_memory
 from seqeval_cli.tensors.compare import BLOCK, Comparer, Comparison, Criteria
 from seqeval_cli.tensors.differences import Tolerance
 from seqeval_cli.tensors.padding import read_padding

@@ -13,10 +13,10 @@ from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.batches import Batch
-from seqeval_cli.inputs.request import Input, Inputs
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.plan import Input, Inputs
 from seqeval_cli.resources import Resources, require_memory
-from seqeval_cli.run.fold import first_batch
 from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, trouble_at
 
 
@@ -99,8 +99,8 @@ class CrfRequest(TagRequest[Result]):
             columns.append(Input("gold", Kind.GOLD, source, self.tag_names, required=needs_gold or gold is not None))
         return Inputs(tuple(columns), self.reading)
 
-    def load_crf(self, inputs: Inputs, resources: Resources) -> Crf:
-        sample = first_batch(inputs, resources).columns["emissions"]
+    def load_crf(self, batches: Batches, resources: Resources) -> Crf:
+        sample = batches.peek().columns["emissions"]
         label, names = str(self.emissions), sample.names
         matrix, start, end = self._weights(resources)
         if sample.values.ndim != 2 and sample.tokens:

@@ -14,11 +14,12 @@ from seqeval_cli.crf.decode import Decoded, LikelyChunks, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.extensions import TABLES
+from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Collected, Outputs, listed_rows, wants_tables, wants_text
-from seqeval_cli.inputs.batches import Batch
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
@@ -54,13 +55,14 @@ class DecodeRequest(CrfRequest[DecodeResult]):
         outputs = self._outputs()
         text = bool(self.worst or self.chunks) or wants_text(outputs)
         inputs = replace(self.inputs(needs_gold=False), text=text, carry=wants_tables(outputs, besides="chunks"))
-        crf = self.load_crf(inputs, resources)
+        batches = Batches.of(inputs, resources)
+        crf = self.load_crf(batches, resources)
         if self.chunks and crf.names is None:
             raise Trouble("--chunks needs the tags' names.", "Give them with --tags.")
         if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
-            inputs = replace(inputs, growth=1 + self.top_k // crf.model.tag_count)
+            batches = Batches(batches.plan.for_growth(1 + self.top_k // crf.model.tag_count))
         job = DecodeJob(self.detached(), crf)
-        return replace(job.result(fold(job, inputs, resources, outputs)), rows=listed_rows(outputs))
+        return replace(job.result(fold(job, batches, resources, outputs)), rows=listed_rows(outputs))
 
     def _outputs(self) -> Outputs:
         targets = {

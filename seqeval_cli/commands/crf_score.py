@@ -17,7 +17,8 @@ from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Collected, listed_rows, wants_tables
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.batches import Batch
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import as_columns_of
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
@@ -67,8 +68,9 @@ class ScoreRequest(CrfRequest[ScoreResult]):
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
         inputs = self.inputs(needs_gold=True)
         inputs = replace(inputs, weights=self.weights, text=bool(self.worst), carry=wants_tables(outputs))
-        job = ScoreJob(self.detached(), self.load_crf(inputs, resources))
-        result = job.result(fold(job, inputs, resources, outputs))
+        batches = Batches.of(inputs, resources)
+        job = ScoreJob(self.detached(), self.load_crf(batches, resources))
+        result = job.result(fold(job, batches, resources, outputs))
         if isinstance(gradient, Writer):
             gradient.write(Rows({"grad_transitions": result.grad_transitions}, "grad_transitions"))
         return replace(result, rows=listed_rows(outputs))

@@ -7,10 +7,10 @@ from seqeval_cli.commands.products import ProductRequest, ProductResult
 from seqeval_cli.commands.products.factors import Factor, computed
 from seqeval_cli.commands.request import Target
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import ARCHIVES, listed
+from seqeval_cli.files.formats import ARCHIVES
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import ReadOptions, listed
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensors
 from seqeval_cli.records import HIDDEN

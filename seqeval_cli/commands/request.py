@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.request import Reading
+from seqeval_cli.inputs.plan import Reading
 from seqeval_cli.resources import Resources, Watcher, resources_for
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.inputs.batches import Batch, id_key
+from seqeval_cli.inputs.batch import Batch, id_key
 from seqeval_cli.records import plain
 from seqeval_cli.sequences import Array, Indices, Sequences
 

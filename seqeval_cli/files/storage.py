@@ -186,10 +186,3 @@ class Excerpt(File):
 
     start: int
     stop: int
-
-
-@dataclass(frozen=True, slots=True)
-class Bundle(File):
-    """Small Parquet files that are read as one table, under the name of the first."""
-
-    members: tuple[tuple[str, int], ...]  # each one's path and size

@@ -11,9 +11,10 @@ from seqeval_cli.files.pieces import Kind, Piece
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs.batch import Batch, gathered
 from seqeval_cli.inputs.padding import Padding, unequal_lengths
-from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.plan import Inputs, Plan, make_plan
 from seqeval_cli.inputs.streams import Cursor, FlatCursor, Form, fitting, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
+from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array, Indices, Sequences, first_of, offsets_of
 
 _SAME_SEQUENCES = "Every input must hold the same sequences, in the same order."
@@ -28,6 +29,10 @@ class Batches:
         self.plan = plan
         self.shards_read = 0  # in the latest pass
         self._begun: Iterator[Batch] | None = None
+
+    @classmethod
+    def of(cls, inputs: Inputs, resources: Resources) -> "Batches":
+        return cls(make_plan(inputs, resources))
 
     def __iter__(self) -> Iterator[Batch]:
         batches, self._begun = self._begun or self._read(), None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.extensions import is_conll
+from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.sources import Source

@@ -6,10 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import is_conll
-from seqeval_cli.files.formats import open_table
+from seqeval_cli.files.formats import is_conll, open_table
 from seqeval_cli.files.formats.grouping import beginnings
-from seqeval_cli.files.formats.roles import sequence_keys
+from seqeval_cli.files.formats.table import sequence_keys
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Excerpt, File
@@ -77,7 +76,7 @@ def _extents(stream: Stream, shards: list[Shard], first: int) -> list[_Extent]:
             extent.sequences += len(begins)
     except Trouble as trouble:
         label = shards[len(extents) - 1].file.label
-        if trouble.file is None and label not in trouble.message:
+        if trouble.file is None:
             trouble.file = label
         if trouble.sequence is not None:
             trouble.row = trouble.sequence - sum(extent.sequences for extent in extents[:-1])

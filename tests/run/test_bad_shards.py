@@ -40,7 +40,7 @@ def test_numbers_too_large_for_the_type_name_the_right_shard(cli, table):
 
 def test_a_shard_without_the_column_is_named(cli, table):
     write(table.drop_columns("pred"), "shards/part-7.parquet")
-    assert "shards/part-7.parquet has no pred column" in cli("chunk-eval shards").error
+    assert "shards/part-7.parquet: has no pred column" in cli("chunk-eval shards").error
 
 
 def test_the_first_of_several_bad_shards_is_named(cli, table):

@@ -21,13 +21,14 @@ from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, c
 from seqeval_cli.commands.request import Names, TagRequest, Target
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.extensions import TABLES
+from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.batches import Batch
-from seqeval_cli.inputs.request import Input, Inputs
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.plan import Input, Inputs
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
@@ -81,7 +82,7 @@ class ChunkEvalRequest(TagRequest[list[ChunkEvalResult]]):
     def _score(self, pred: Source, resources: Resources, outputs: Outputs) -> ChunkEvalResult:
         source = str(pred) if len(self.pred) > 1 else None
         job = ChunkEvalJob(self.detached(), self.signature, self.stored_signature, source)
-        total = fold(job, self._inputs(pred), resources, outputs)
+        total = fold(job, Batches.of(self._inputs(pred), resources), resources, outputs)
         self.rules.warn_of(total.seen)
         result = job.result(total)
         if self.draws:

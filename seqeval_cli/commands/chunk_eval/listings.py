@@ -8,7 +8,7 @@ from seqeval_cli.chunks.examples import Examples, choose_examples
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.inputs.batches import Batch
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.sequences import Array
 
 NO_VALUE = "(null)"

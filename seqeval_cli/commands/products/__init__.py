@@ -8,7 +8,7 @@ from functools import cached_property
 from seqeval_cli.commands.products.factors import SHOWN, Factor, computed
 from seqeval_cli.commands.request import Request, Result, Target
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.extensions import ARCHIVES, TABLES
+from seqeval_cli.files.formats import ARCHIVES, TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder

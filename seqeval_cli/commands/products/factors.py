@@ -11,7 +11,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensor
-from seqeval_cli.inputs.request import Input, Inputs, Reading
+from seqeval_cli.inputs.plan import Input, Inputs, Reading
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.arithmetic import DType, Polynomial, bytes_needed, converted, evaluate
@@ -53,10 +53,10 @@ class Factor:
 
     def guessed(self, resources: Resources) -> Operand:
         """A column of sequences, with as many tokens as its files could hold."""
-        from seqeval_cli.run.fold import first_batch
+        from seqeval_cli.inputs.align import Batches
 
         inputs = Inputs((Input("operand", Kind.NUMBERS, self.source),), Reading(options=self._options))
-        values = first_batch(inputs, resources).columns["operand"].values
+        values = Batches.of(inputs, resources).peek().columns["operand"].values
         tokens = sum(shard.size for shard in self.source.shards) // max(1, values[:1].nbytes)
         return Operand(self.name, (max(tokens, 2), *values.shape[1:]), values.dtype)
 

@@ -14,8 +14,9 @@ from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder, wants_tables
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.batches import Batch
-from seqeval_cli.inputs.request import Input, Inputs, Reading
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.plan import Input, Inputs, Reading, make_plan
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
@@ -119,9 +120,10 @@ def streamed(
         tuple(Input(f"operand {number}", Kind.NUMBERS, factors[number].source) for number in leading),
         reading if 0 in leading else replace(reading, lod=None, lengths=None),
         carry=wants_tables(outputs),
-        growth=max(1, peak // max(1, sum(math.prod(shape) for _, shape in shapes))),
     )
-    total = fold(TokenProduct(column, function, shapes, peak), inputs, resources, outputs)
+    growth = max(1, peak // max(1, sum(math.prod(shape) for _, shape in shapes)))
+    batches = Batches(make_plan(inputs, resources).for_growth(growth))
+    total = fold(TokenProduct(column, function, shapes, peak), batches, resources, outputs)
     return product.with_rows(total.tokens), dtype, total.value
 
 
@@ -141,7 +143,8 @@ def write_table(
         if factors[owner].has_sequences:
             columns.append(Input(f"operand {owner}", Kind.NUMBERS, factors[owner].source))
         reading = replace(reading, lod=None, lengths=None) if owner else reading
-        fold(TokenProduct(column), Inputs(tuple(columns), reading, carry=True), resources, {"output": writer})
+        batches = Batches.of(Inputs(tuple(columns), reading, carry=True), resources)
+        fold(TokenProduct(column), batches, resources, {"output": writer})
     elif tables := [factors[number].source for number in product.leading if factors[number].source.is_table]:
         from seqeval_cli.files.outputs.arrow import usual_table
         from seqeval_cli.files.table_tensors import column_batches

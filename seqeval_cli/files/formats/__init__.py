@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Bundle, Excerpt, File
+from seqeval_cli.files.storage import Excerpt, File
 
 if TYPE_CHECKING:
     from seqeval_cli.files.formats.table import Table
@@ -66,10 +66,6 @@ def is_conll(file: File) -> bool:
 
 
 def open_table(file: File, options: ReadOptions) -> "Table":
-    if isinstance(file, Bundle):
-        from seqeval_cli.files.formats.parquet import BundleTable
-
-        return BundleTable(file, options)
     if holds_arrays(file):
         raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
     module, name = _READERS.get(file.extension, _CONLL)
