@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.api.keywords import Kept, TagNames, options_of, rows_of
+from seqeval_cli.api.keywords import InMemory, TagNames, options_of, rows_of
 from seqeval_cli.api.values import (
     Values,
     array_source,
@@ -86,7 +86,7 @@ def crf_score(
     >>> round(result.nll, 4), result.marginals[0].tolist()
     (1.3863, [[0.5, 0.5], [0.5, 0.5]])
     """
-    keywords, output = dict(locals()), Kept("output")
+    keywords, output = dict(locals()), InMemory("output")
     request = ScoreRequest(**_options(keywords), output=output)
     result = request.run()
     columns = _columns(output.rows)
@@ -136,7 +136,7 @@ def crf_decode(
     >>> crf_decode(logits, transitions=None, tags="O,B-PER,I-PER", constrain=True, scheme="IOB2").pred
     [['B-PER', 'I-PER']]
     """
-    keywords, output = dict(locals()), Kept("output")
+    keywords, output = dict(locals()), InMemory("output")
     request = DecodeRequest(**_options(keywords), output=output)
     result = request.run()
     columns, listed = _columns(output.rows), rows_of(request.chunks)

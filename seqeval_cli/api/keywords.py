@@ -21,7 +21,7 @@ TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | st
 
 
 @dataclass(frozen=True)
-class Kept(Target):
+class InMemory(Target):
     """An output that is kept in memory."""
 
     rows: Collected = field(default_factory=Collected)
@@ -31,7 +31,7 @@ class Kept(Target):
 
 
 def rows_of(target: Target | None) -> Collected | None:
-    return target.rows if isinstance(target, Kept) else None
+    return target.rows if isinstance(target, InMemory) else None
 
 
 def options_of(keywords: Mapping[str, Any], **own: Any) -> dict[str, Any]:
@@ -66,8 +66,8 @@ def _dtype_name(_: str, dtype: Any) -> str:
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
-def _kept(name: str, asked: bool) -> Kept | None:
-    return Kept(name) if asked else None
+def _kept(name: str, asked: bool) -> InMemory | None:
+    return InMemory(name) if asked else None
 
 
 # A keyword that is not here goes to the request as it is.

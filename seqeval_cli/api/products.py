@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from seqeval_cli.api.keywords import Kept, options_of
+from seqeval_cli.api.keywords import InMemory, options_of
 from seqeval_cli.api.values import (
     Values,
     array_source,
@@ -75,8 +75,8 @@ def multi_dot(
         operands=_sources(chain),
         tangents=None if tangents is None else Source("tangents", values=moved),
         # These outputs need no file's name, so to give their inputs is to ask for them.
-        grad=Kept("grad") if grad or upstream is not None else None,
-        grad_grad=Kept("grad_grad") if grad_grad or tangents is not None else None,
+        grad=InMemory("grad") if grad or upstream is not None else None,
+        grad_grad=InMemory("grad_grad") if grad_grad or tangents is not None else None,
     )
     return _run(MultiDotRequest(**options))
 
@@ -88,7 +88,7 @@ def _sources(operands: Iterable[Values]) -> list[Source]:
 def _run(request: ProductRequest[Product]) -> Product:
     if request.explain or not (request.lod or request.lengths):
         return request.run()
-    output = Kept("output")
+    output = InMemory("output")
     found = replace(request, output=output).run()
     columns = [batch.columns[request.column] for batch in output.rows.batches]
     if not all(isinstance(one, Sequences) for one in columns):  # the tokens' axis does not lead the result
