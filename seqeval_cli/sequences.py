@@ -1,4 +1,4 @@
-"""The one data type: the values of all tokens end to end, and the offsets that cut them into sequences."""
+"""The two column types. Each holds its values end to end, and the offsets that cut them into sequences."""
 
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -77,3 +77,49 @@ def coded(values: Array, offsets: Indices) -> Sequences:
 
 class NamedIds(Sequences):
     """Ids that a caller gave with their names, as opposed to strings that we numbered."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Chunks as an extractor wrote them: in any order, perhaps nested, and not yet checked against any text."""
+
+    offsets: Indices  # [sequences + 1], from 0 to the number of spans
+    starts: Indices | None  # within the sequence; None for strings without offsets
+    ends: Indices | None
+    types: Array  # indices into `names`
+    names: tuple[str, ...]
+    scores: Array | None = None  # float64, and NaN where a span has none
+    strings: Any = None  # each span's own text, as Arrow strings that may be null
+    verbatim: bool = True  # those are meant to stand at the offsets, as a tokeniser's `word` is not
+    unit: str | None = None  # what the offsets count, where the format fixes it
+    lacking: Array | None = None  # for each sequence, whether its row had null in place of a list
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Indices:
+        """How many spans each sequence has."""
+        return np.diff(self.offsets)
+
+    @property
+    def nbytes(self) -> int:
+        return 32 * len(self.types) + (0 if self.strings is None else int(self.strings.nbytes))
+
+    def take(self, indices: Indices) -> "Spans":
+        """These sequences, in this order."""
+        offsets = offsets_of(self.lengths[indices])
+        spans = runs(self.offsets[indices], offsets)
+        return self._only(indices, offsets, spans, None if self.strings is None else self.strings.take(spans))
+
+    def between(self, start: int, stop: int) -> "Spans":
+        offsets = self.offsets[start : stop + 1]
+        spans = slice(int(offsets[0]), int(offsets[-1]))
+        strings = None if self.strings is None else self.strings[spans]
+        return self._only(slice(start, stop), offsets - offsets[0], spans, strings)
+
+    def _only(self, sequences: Indices | slice, offsets: Indices, spans: Indices | slice, strings: Any) -> "Spans":
+        each = {"starts": self.starts, "ends": self.ends, "types": self.types, "scores": self.scores}
+        kept: dict[str, Any] = {name: values[spans] for name, values in each.items() if values is not None}
+        lacking = None if self.lacking is None else self.lacking[sequences]
+        return replace(self, offsets=offsets, strings=strings, lacking=lacking, **kept)

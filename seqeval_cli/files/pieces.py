@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.sequences import Sequences
+from seqeval_cli.sequences import Sequences, Spans
 
 
 class Kind(Enum):
@@ -18,7 +18,16 @@ class Kind(Enum):
     EMISSIONS = auto()  # [tokens, K]
     NUMBERS = auto()  # any numbers or booleans per token, [tokens, ...]: a mask, an operand
     TEXT = auto()  # the tokens' text, as an Arrow list of strings
+    DOCUMENT = auto()  # each sequence's raw text, in which spans count characters, as Arrow strings
     FIELD = auto()  # one value per sequence, as an Arrow array: an id, a domain, a weight
+
+
+class Holding(Enum):
+    """How a file gives the chunks of a role."""
+
+    TAGS = auto()
+    SPANS = auto()  # a list for each sequence
+    SPAN_ROWS = auto()  # a row for each span, with the key of its sequence
 
 
 TAGS = (Kind.GOLD, Kind.PRED)
@@ -88,6 +97,8 @@ class ReadOptions:
     batch_bytes: int = 4 << 20  # about the decoded size of a piece, unless one sequence is larger
     max_memory: int | None = None
     prefixed: bool = True  # false where any word may be a tag
+    special: tuple[str, ...] = ()  # tags without a prefix that the user has declared, such as <PAD>
+    spans: bool = False  # gold and predictions may be spans
 
 
 Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together
@@ -119,6 +130,7 @@ class Piece:
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
     origins: tuple[Origin, ...] = ()  # only where files were read together
+    spans: dict[str, Spans] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
 
     def place(self, index: int) -> tuple[str, int]:
         """The label of the file that holds this piece's sequence `index`, and its row there."""
@@ -138,4 +150,5 @@ class Piece:
             None if self.lines is None else self.lines.between(start, stop),
             self.suggests_padding,
             self.origins,
+            {role: column.between(start, stop) for role, column in self.spans.items()},
         )
