@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, Protocol
 
 from seqeval_cli.errors import Trouble, listening, warn
@@ -14,8 +15,9 @@ from seqeval_cli.files.outputs.targets import Folder, Outputs
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream
-from seqeval_cli.resources import Resources
+from seqeval_cli.resources import Resources, available_memory
 from seqeval_cli.run.job import Job, Total
+from seqeval_cli.run.kept import KeptBatches, Room
 from seqeval_cli.run.tasks import Advance, Outcome, Task, Work, cut_into_tasks, paired, with_numbers
 from seqeval_cli.run.this_machine import ThisMachine, affordable_threads
 
@@ -48,14 +50,46 @@ def fold(job: Job[Total], batches: Batches, resources: Resources, outputs: Outpu
         # A call from a training loop has no shards to share out, and threads would cost more than its one batch.
         work = Work(job, resources.device, 1, resources.max_memory)
         return _checked(work.run(Task(batches), writers, lambda *_: None), plan).total
-    work = Work(job, resources.device, affordable_threads(resources), resources.max_memory)
     with ExitStack() as stack:
+        return Passes(batches, resources, stack, keep=False)(job, writers)
+
+
+@contextmanager
+def passes(batches: Batches, resources: Resources) -> Iterator["Passes"]:
+    """To fold many jobs over the same batches: `with passes(batches, resources) as fold_once: fold_once(job)`.
+
+    The jobs share one cluster, and each warning is given once. On this machine, batches that fit in half of the memory
+    allowed are read only once, so a job must not change them.
+    """
+    with ExitStack() as stack:
+        yield Passes(batches, resources, stack, keep=not resources.scheduler)
+
+
+class Passes:
+    """Folds jobs of one kind. The first decides the tasks, so that every pass adds in the same order."""
+
+    def __init__(self, batches: Batches, resources: Resources, stack: ExitStack, *, keep: bool) -> None:
+        self._batches, self._resources, self._stack, self._keep = batches, resources, stack, keep
+        self._threads = affordable_threads(resources)
+        self._started: tuple[Runner, list[Task]] | None = None
         stack.enter_context(_few_warnings())
-        runner = _runner(work, plan, resources, stack)
-        divisible = plan.divisible or (bool(resources.scheduler) and paired(plan))
-        tasks = _tasks(job, batches, runner, runner.task_count(plan, writers) if divisible else 1)
-        outcomes = runner.run(work, tasks, writers, _watched(plan, resources, stack))
+
+    def __call__(self, job: Job[Total], writers: Mapping[str, Writer] | None = None) -> Total:
+        plan, resources, writers = self._batches.plan, self._resources, writers or {}
+        work = Work(job, resources.device, self._threads, resources.max_memory)
+        runner, tasks = self._started = self._started or self._start(work, writers)
+        outcomes = runner.run(work, tasks, writers, _watched(plan, resources, self._stack))
         return _checked(_added(job, tasks, outcomes), plan).total
+
+    def _start(self, work: Work[Any], writers: Mapping[str, Writer]) -> tuple[Runner, list[Task]]:
+        plan, resources = self._batches.plan, self._resources
+        runner = _runner(work, plan, resources, self._stack)
+        divisible = plan.divisible or (bool(resources.scheduler) and paired(plan))
+        tasks = _tasks(work.job, self._batches, runner, runner.task_count(plan, writers) if divisible else 1)
+        if self._keep:
+            room = Room((resources.max_memory or available_memory()) // 2)
+            tasks = [replace(task, batches=KeptBatches(task.batches, room)) for task in tasks]
+        return runner, tasks
 
 
 def _fold_into_folders(
