@@ -2,6 +2,7 @@
 
 from seqeval_cli.cli.options import (
     COMMON,
+    FAIL_IF_WORSE,
     GATES,
     INPUT,
     OUTPUT,
@@ -43,6 +44,7 @@ COMMAND = Command(
         Flag(INPUT, "--num-chunk-types N", "Paddle's numbering, with --scheme.", "int"),
         SUFFIX,
         Flag(GATES, "--baseline SOURCE", "Test against another prediction.", "source"),
+        FAIL_IF_WORSE,
         Flag(GATES, "--bootstrap N", "A 95% interval of F1, from N resamples.", "int"),
         Flag(GATES, "--seed N", "Of the resamples. Default: 0.", "int"),
         *TAG_READING,

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from seqeval_cli.cli.options import REPORTING, Command, Flag
+from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING, Command, Flag
 from seqeval_cli.commands.request import Request, Target
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.outputs import open_writer
@@ -42,11 +42,7 @@ class Invocation(ExitStack):
         super().__init__()
         self._name, self._command, self._given = name, command, given
         self._format = _format(given.get("format"), "json" in given, (*_FORMATS, *command.formats))
-        self._gates: list[Gate] = []
-        if "min" in given or "max" in given:
-            from seqeval_cli.reports.gates import parse_gates
-
-            self._gates = parse_gates(given.get("min", ()), given.get("max", ()))
+        self._gates = _gates(given)
         self._finder = self.enter_context(Finder())
         self._inputs: dict[str, Any] = {}  # the JSON's `inputs`
         self._also_read: list[str] = []
@@ -81,7 +77,7 @@ class Invocation(ExitStack):
         """What was given, as the request takes it."""
         options = {}
         for flag in self._command.flags:
-            if flag.name in self._given and flag not in REPORTING:
+            if flag.name in self._given and flag not in (*REPORTING, FAIL_IF_WORSE):
                 options[flag.name] = self._value(flag, self._given[flag.name])
             elif flag.panel is None and flag.repeats:
                 self._inputs[flag.name] = []  # keeps its place among the keys, for the report to fill
@@ -183,6 +179,8 @@ class Invocation(ExitStack):
             from seqeval_cli.reports.markdown import render
         else:
             from seqeval_cli.reports.terminal import render
+        if format == "markdown" and report.comment:
+            return render(report.comment(verdicts))
         sections = list(report.sections())
         if self._gates:
             from seqeval_cli.reports.gates import gate_section
@@ -194,6 +192,19 @@ class Invocation(ExitStack):
 def _imported(reference: str) -> Any:
     module, _, name = reference.partition(":")
     return getattr(importlib.import_module(module), name)
+
+
+def _gates(given: Mapping[str, Any]) -> "list[Gate]":
+    floors, ceilings = list(given.get("min", ())), given.get("max", ())
+    if FAIL_IF_WORSE.name in given:
+        if "baseline" not in given:
+            raise Trouble("--fail-if-worse has nothing to compare with.", "Give the old predictions as --baseline.")
+        floors.append("baseline.high=0")
+    if not floors and not ceilings:
+        return []
+    from seqeval_cli.reports.gates import parse_gates
+
+    return parse_gates(floors, ceilings)
 
 
 def _is_folder(path: str) -> bool:

@@ -72,11 +72,12 @@ TAG_READING = (
     Flag(INPUT, "--no-padding", "Every row of a padded array is full.", "switch"),
     Flag(INPUT, "--id COLUMN", "Checked between inputs, and copied into listings."),
 )
-REPORTING = (  # these alone are no fields of a request
+FAIL_IF_WORSE = Flag(GATES, "--fail-if-worse", "Exit 1 if F1 is significantly below the baseline's.", "switch")
+REPORTING = (  # these and FAIL_IF_WORSE alone are no fields of a request
     Flag(OUTPUT, "--format FORMAT", "table (default), json, markdown; chunk-eval has conlleval."),
     Flag(OUTPUT, "--json", "Short for --format json.", "switch"),
     Flag(GATES, "--min KEY=VALUE", "Exit 1 unless this number of the JSON is at least VALUE.", repeats=True),
-    Flag(GATES, "--max KEY=VALUE", "The same, for at most VALUE. Both repeat.", repeats=True),
+    Flag(GATES, "--max KEY=VALUE", "The same, for at most VALUE. Both repeat; * is every key.", repeats=True),
 )
 COMMON = (
     *REPORTING,

@@ -2,21 +2,30 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.records import HIDDEN, NULLABLE, Record, plain
-from seqeval_cli.reports.sections import Cell, Section, Styled, number
+from seqeval_cli.reports.sections import Cell, Section, Styled, number, percent
 
 _WHY_ABSENT = {
     **dict.fromkeys(("errors", "confusion"), "It comes with --errors or --report."),
     "interval": "It comes with --bootstrap.",
     "baseline": "It comes with --baseline.",
     "groups": "It comes with --by.",
+    "slices": "It comes with --by-length or --train.",
+    "top_errors": "It comes with --top-errors.",
+    "calibration": "It comes with --calibration.",
+    "missing": "It comes with --allow-missing.",
+    "absent": "It comes with --match text or distinct, where the text is known.",
     "dropped": "It comes with --strict.",
     "summary": "Gates hold for each prediction, and not for their summary.",
 }
+_RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
+_EVERY = "*"
+
+Keys: TypeAlias = tuple[str, ...]  # from the top of a result to one of its numbers
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,9 @@ class Gate:
     key: str
     bound: float
     is_floor: bool
+
+    def __str__(self) -> str:
+        return f"{'--min' if self.is_floor else '--max'} {self.key}={self.bound:.15g}"
 
 
 @dataclass(frozen=True)
@@ -33,15 +45,28 @@ class Verdict(Record):
     bound: float
     passed: bool
     is_floor: bool = field(metadata=HIDDEN)
+    in_percent: bool = field(metadata=HIDDEN)  # how it is shown, as the figure itself is
+
+    @property
+    def found(self) -> str:
+        return f"{percent(self.value)}%" if self.in_percent and self.value is not None else number(self.value)
 
     @property
     def demand(self) -> str:
-        return f"{'>=' if self.is_floor else '<='} {self.bound:.15g}"
+        bound = f"{100 * self.bound:.12g}%" if self.in_percent else f"{self.bound:.15g}"
+        return f"{'>=' if self.is_floor else '<='} {bound}"
 
     @property
     def outcome(self) -> str:
-        margin = "no value" if self.value is None else f"by {number(abs(self.value - self.bound), 3)}"
-        return f"{'passed' if self.passed else 'FAILED'}, {margin}"
+        word = "passed" if self.passed else "FAILED"
+        if self.value is None:
+            return f"{word}, no value"
+        margin = abs(self.value - self.bound)
+        return f"{word}, by {number(100 * margin, 3)} points" if self.in_percent else f"{word}, by {_plainly(margin)}"
+
+
+def _plainly(margin: float) -> str:
+    return number(int(margin) if margin % 1 == 0 and margin < 1e15 else margin, 3)
 
 
 def parse_gates(floors: Iterable[str], ceilings: Iterable[str]) -> list[Gate]:
@@ -63,10 +88,23 @@ def _parse(text: str, is_floor: bool) -> Gate:
 def judge(gates: Iterable[Gate], result: Mapping[str, Any]) -> list[Verdict]:
     figures, verdicts = plain(result), []
     for gate in gates:
-        value = _number_at(figures, gate.key)
-        passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
-        verdicts.append(Verdict(gate.key, value, gate.bound, passed, gate.is_floor))
+        for keys, value in _numbers_at(figures, gate.key):
+            is_ratio = _is_ratio(keys, value)
+            if is_ratio and abs(gate.bound) > 1:
+                meant = replace(gate, bound=gate.bound / 100)
+                hint = f"For {gate.bound:.15g}%, write {meant}." if abs(meant.bound) <= 1 else ""
+                raise Trouble(f"{gate} is beyond what that figure can be: gates take fractions, not percent.", hint)
+            passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
+            in_percent = is_ratio and keys[-1] not in ("p_value", "threshold")
+            verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent))
     return verdicts
+
+
+def _is_ratio(keys: Keys, value: float | None) -> bool:
+    """The user's own names end a path too: a type's before its count, and a column's in `rows`."""
+    if isinstance(value, int) or keys[0] == "rows":
+        return False
+    return keys[-1] in _RATIOS or (keys[0], keys[-1]) == ("calibration", "score")
 
 
 def _children(node: Any) -> dict[str, Any]:
@@ -75,11 +113,19 @@ def _children(node: Any) -> dict[str, Any]:
     return node if isinstance(node, dict) else {}
 
 
-def _matches(node: Any, path: str) -> Iterator[Any]:
+def _matches(node: Any, path: str, above: Keys = ()) -> list[tuple[Keys, float | None]]:
     """Keys may hold dots themselves, as the type PER.NAM does, so the longest is tried first."""
     children = _children(node)
-    for key in sorted((key for key in children if path == key or path.startswith(key + ".")), key=len, reverse=True):
-        yield from [children[key]] if key == path else _matches(children[key], path[len(key) + 1 :])
+
+    def below(key: str, spelled: str) -> list[tuple[Keys, float | None]]:
+        if spelled == path:
+            return [((*above, key), children[key])] if _is_number(children[key]) else []
+        return _matches(children[key], path[len(spelled) + 1 :], (*above, key))
+
+    if path.partition(".")[0] == _EVERY:
+        return [match for key in children for match in below(key, _EVERY)]
+    fitting = sorted((key for key in children if path == key or path.startswith(key + ".")), key=len, reverse=True)
+    return next(filter(None, (below(key, key) for key in fitting)), [])
 
 
 def _is_number(value: Any) -> bool:
@@ -91,9 +137,9 @@ def _paths(node: Any, prefix: str = "") -> Iterator[str]:
         yield from [prefix + key] if _is_number(child) else _paths(child, f"{prefix}{key}.")
 
 
-def _number_at(figures: Any, path: str) -> float | None:
-    for value in filter(_is_number, _matches(figures, path)):
-        return value  # type: ignore[no-any-return]
+def _numbers_at(figures: Any, path: str) -> list[tuple[Keys, float | None]]:
+    if found := _matches(figures, path):
+        return found
     import difflib
     import itertools
 
@@ -111,7 +157,7 @@ def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str]) -
     for label, own in zip(labels, verdicts, strict=True):
         for verdict in own:
             outcome = Styled(verdict.outcome, "good" if verdict.passed else "bad")
-            rows.append([label, verdict.key, number(verdict.value), verdict.demand, outcome])
+            rows.append([label, verdict.key, verdict.found, verdict.demand, outcome])
     skip = int(len(labels) == 1)
     headers = ["result", "gate", "value", "bound", "verdict"]
     return Section("Gates", headers[skip:], [row[skip:] for row in rows], align="llrrl"[skip:])

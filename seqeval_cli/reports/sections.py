@@ -42,6 +42,7 @@ class Report:
     labels: Sequence[str] = ("",)  # of those sources
     summary: Mapping[str, Any] | None = None
     text: Callable[[], str] | None = None  # in the command's own format
+    comment: Callable[[Sequence[Any]], Sequence[Section]] | None = None  # from verdicts: its own order for Markdown
     page: Callable[[Sequence[Mapping[str, Any]], Sequence[Any]], str] | None = None  # from inputs and verdicts
     failed: bool = False  # exit 1, whatever the gates say
 

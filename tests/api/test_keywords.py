@@ -10,7 +10,7 @@ import pytest
 
 import seqeval_cli
 from seqeval_cli import compare, crf_decode, crf_score, einsum, multi_dot
-from seqeval_cli.cli.options import REPORTING
+from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING
 
 EMISSIONS, GOLD, TAGS = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]], [[1, 2]], "O,B-X,I-X"
 
@@ -23,7 +23,7 @@ def command_and_fields(name):
 @pytest.mark.parametrize("name", seqeval_cli.__all__)
 def test_every_flag_is_a_field_of_the_request(name):
     command, fields = command_and_fields(name)
-    for flag in set(command.flags) - set(REPORTING):
+    for flag in set(command.flags) - {*REPORTING, FAIL_IF_WORSE}:
         assert flag.required == (fields[flag.name].default is dataclasses.MISSING), flag.name
 
 

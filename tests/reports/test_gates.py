@@ -33,8 +33,8 @@ def test_a_failed_gate_says_which_and_by_how_much(cli):
         {"key": "recall", "value": 0.5, "bound": 0.75, "passed": False},
         {"key": "gold", "value": 4, "bound": 4, "passed": True},
     ]
-    assert "recall 0.5 >= 0.75 FAILED, by 0.25" in " ".join(cli(line).stdout.split())
-    assert "FAILED, by 0.25" in cli(f"{line} --format conlleval").stderr
+    assert "recall 50.00% >= 75% FAILED, by 25.00 points" in " ".join(cli(line).stdout.split())
+    assert "FAILED, by 25.00 points" in cli(f"{line} --format conlleval").stderr
 
 
 @pytest.mark.parametrize("gate", ["f2=0.5", "f1=high", "f1=nan", "f1", "types=1", "signature=1", "types.ORG.f1=0"])
@@ -65,3 +65,45 @@ def test_a_crash_never_looks_like_a_failed_gate(cli, monkeypatch, crash):
     monkeypatch.setattr("seqeval_cli.commands.chunk_eval.ChunkEvalJob.run", fail)
     run = cli("chunk-eval a.conll --min f1=0")
     assert (run.status, run.stdout) == (2, "")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("f1", "accuracy", "macro.recall", "weighted.precision", "types.PER.f1", "types.*.f1", "interval.low"),
+        *("groups.travel.f1", "groups.*.types.*.recall", "baseline.f1", "baseline.delta", "baseline.high"),
+        *("baseline.p_value", "baseline.types.PER.delta"),
+    ],
+)
+def test_a_bound_in_percent_is_trouble(cli, key):
+    line = "chunk-eval test.parquet test.conll --by domain --baseline baseline.conll --bootstrap 40"
+    error = cli(f"{line} --max {key}=40").error
+    assert "fractions" in error and f"--max {key}=0.4." in error
+    assert "fractions" in cli(f"{line} --min {key}=-1.5").error
+
+
+def test_a_count_may_have_any_bound_whatever_its_type_is_called(cli):
+    Path("b.conll").write_text("a B-f1 B-f1\nb B-f1 B-recall\n")
+    gates = "--max types.f1.gold=5 --max types.f1.correct=5 --max confusion.f1.f1=5 --max confusion.f1.recall=5"
+    assert cli(f"chunk-eval b.conll --errors e.csv {gates} --max f1=1 --min f1=-1").status == 0
+
+
+def test_a_star_gives_a_gate_for_every_key_at_its_level(cli):
+    gates = cli("chunk-eval a.conll --min types.*.recall=0.5 --max types.PER.*=0.9 --json").json["gates"]
+    assert [(gate["key"], gate["passed"]) for gate in gates[:4]] == [
+        ("types.PER.recall", True),
+        ("types.PER.NAM.recall", True),
+        ("types.PER.gold", False),
+        ("types.PER.pred", False),
+    ]
+    assert len(gates) == 2 + 6
+    assert "--by" in cli("chunk-eval a.conll --min groups.*.f1=0").error
+    assert "types.*.f2" in cli("chunk-eval a.conll --min types.*.f2=0").error
+
+
+def test_fail_if_worse_is_the_gate_on_the_upper_end_of_the_change(cli):
+    line = "chunk-eval test.conll:2 baseline.conll --baseline test.conll:2 --json"
+    run = cli(f"{line} --fail-if-worse")
+    assert run.status == 1 and run.json == cli(f"{line} --min baseline.high=0").json
+    assert cli("chunk-eval test.conll --baseline baseline.conll --fail-if-worse").status == 0
+    assert "--baseline" in cli("chunk-eval test.conll --fail-if-worse").error

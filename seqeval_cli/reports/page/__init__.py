@@ -11,7 +11,7 @@ from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.records import plain
 from seqeval_cli.reports.gates import Verdict
-from seqeval_cli.reports.sections import inert, number, percent
+from seqeval_cli.reports.sections import inert, percent
 from seqeval_cli.reports.wording import MEANINGS, most_confused, points, significance
 
 _CONFUSED_TYPES = 40
@@ -43,7 +43,7 @@ def _section(result: ChunkEvalResult, inputs: Mapping[str, Any], verdicts: Seque
     return {
         "name": inputs["pred"],
         "result": plain(result) | {"inputs": inputs, "version": __version__},
-        "gates": [{**one, "value": number(one.value), "bound": one.demand, "verdict": one.outcome} for one in verdicts],
+        "gates": [{**one, "value": one.found, "bound": one.demand, "verdict": one.outcome} for one in verdicts],
         "heat": {"labels": labels, "counts": confusion, "left_out": len(confusion) - len(labels)},
         "examples": [
             {
