@@ -15,6 +15,7 @@ from seqeval_cli.api.values import (
 from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
 from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
 from seqeval_cli.commands.request import Target
+from seqeval_cli.crf.model import DEFAULT_LAYOUT
 from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
 from seqeval_cli.records import HIDDEN
@@ -33,6 +34,7 @@ class Scored(ScoreResult):
     log_partition: Array = column()
     marginals: Array | list[Array] | None = column()
     grad_emissions: Array | list[Array] | None = column()
+    chunks: list[dict[str, Any]] | None = column()
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def crf_score(
     transitions: Values,
     start: Values = None,
     end: Values = None,
-    layout: str = "from-to",
+    layout: str = DEFAULT_LAYOUT,
+    scale: float | None = None,
     tags: TagNames = None,
     constrain: bool = False,
     scheme: str | None = None,
@@ -66,6 +69,7 @@ def crf_score(
     marginals: bool = False,
     grad_emissions: bool = False,
     grad_transitions: bool = False,
+    chunks: bool = False,
     per_sequence: bool = False,
     worst: int | None = None,
     rank_by: str = "nll",
@@ -97,6 +101,7 @@ def crf_score(
         log_partition=columns["log_partition"],
         marginals=_per_token(request.marginals, request.emissions),
         grad_emissions=_per_token(request.grad_emissions, request.emissions),
+        chunks=_records(request.chunks),
     )
 
 
@@ -107,7 +112,8 @@ def crf_decode(
     transitions: Values,
     start: Values = None,
     end: Values = None,
-    layout: str = "from-to",
+    layout: str = DEFAULT_LAYOUT,
+    scale: float | None = None,
     tags: TagNames = None,
     constrain: bool = False,
     scheme: str | None = None,
@@ -139,12 +145,12 @@ def crf_decode(
     keywords, output = dict(locals()), InMemory("output")
     request = DecodeRequest(**_options(keywords), output=output)
     result = request.run()
-    columns, listed = _columns(output.rows), rows_of(request.chunks)
+    columns = _columns(output.rows)
     return Decoding(
         **columns | vars(result),
         columns=columns,
         marginals=_per_token(request.marginals, request.emissions),
-        chunks=None if listed is None else listed.records(),
+        chunks=_records(request.chunks),
     )
 
 
@@ -167,6 +173,10 @@ def _columns(rows: Collected) -> dict[str, Any]:
     """A number for each row makes an array, and a value for each token a list of lists."""
     numbers = {name for name, values in rows.batches[0].columns.items() if isinstance(values, np.ndarray)}
     return {name: np.array(values) if name in numbers else values for name, values in rows.columns().items()}
+
+
+def _records(target: Target | None) -> list[dict[str, Any]] | None:
+    return None if (rows := rows_of(target)) is None else rows.records()
 
 
 def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] | None:

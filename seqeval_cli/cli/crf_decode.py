@@ -1,15 +1,7 @@
 """seqeval-cli crf-decode"""
 
-from seqeval_cli.cli.options import (
-    COMMON,
-    CRF,
-    CRF_OUTPUTS,
-    EMISSIONS,
-    OUTPUT,
-    SHARDING,
-    Command,
-    Flag,
-)
+from seqeval_cli.cli.crf import CRF, CRF_OUTPUTS, EMISSIONS
+from seqeval_cli.cli.options import COMMON, OUTPUT, SHARDING, Command, Flag
 
 COMMAND = Command(
     help="The best tag sequences under a linear-chain CRF, and how sure it is of them.",

@@ -1,16 +1,21 @@
 """What the CRF commands share: their options, and the model that those describe."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.request import Result, TagRequest, Target
+from seqeval_cli.chunks.schemes import TagTable, tag_table
+from seqeval_cli.commands.request import Names, Result, TagRequest, Target
 from seqeval_cli.commands.suspects import MAX_SUSPECTS
+from seqeval_cli.crf.chunks import LikelyChunks
+from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
-from seqeval_cli.crf.model import Model, build_model
+from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, build_model, scaled
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
@@ -23,14 +28,18 @@ from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, trouble_at
 @dataclass(frozen=True)
 class Crf:
     model: Model
-    names: tuple[str, ...] | None
+    names: Names
     dtype: str | None
+    scale: float = 1.0  # of the emissions
+    table: TagTable | None = None  # where chunks are wanted
 
     def settings(self) -> dict[str, Any]:
         model = {"start": self.model.start, "end": self.model.end, "transitions": self.model.transitions}
-        return {"model": model, "names": self.names, "dtype": self.dtype}
+        scale = None if self.scale == 1 else self.scale
+        return {"model": model, "names": self.names, "dtype": self.dtype, "scale": scale}
 
     def emissions(self, batch: Batch) -> Sequences:
+        """As the kernels take them: scaled, and in the type to compute in."""
         column, count = batch.columns["emissions"], self.model.tag_count
         values = column.values if batch.tokens else column.values.reshape(0, count)
         if values.shape[1:] != (count,):
@@ -41,19 +50,38 @@ class Crf:
         if batch.tokens and column.names != self.names:
             hint = "Name the model's columns with --tags."
             raise Trouble("its ClassLabel names differ from an earlier shard's.", hint, role="gold")
-        dtype = self.dtype or ("float32" if values.itemsize <= 2 or values.dtype == np.float32 else "float64")
+        dtype = self._dtype_for(values)
         try:
             with np.errstate(over="raise"):
-                return Sequences(np.require(values, dtype, ("C", "A")), batch.offsets, self.names)
+                return Sequences(scaled(values, self.scale, dtype), batch.offsets, self.names)
         except FloatingPointError as error:
             with np.errstate(over="ignore"):
-                lost = np.isinf(values.astype(dtype)) & np.isfinite(values)
-            position, message = int(lost.any(axis=1).argmax()), f"some emissions are too large for {dtype}."
-            raise trouble_at(batch.offsets, position, "emissions", message, "Use --dtype float64.") from error
+                lost = np.isinf(scaled(values, self.scale, dtype)) & np.isfinite(values)
+            times = "" if self.scale == 1 else f", once multiplied by {self.scale:g}"
+            message = f"some emissions are too large for {dtype}{times}."
+            hint = "Use --dtype float64." if dtype == "float32" else "To forbid a tag, use -inf."
+            raise trouble_at(batch.offsets, int(lost.any(axis=1).argmax()), "emissions", message, hint) from error
+
+    def _dtype_for(self, values: Array) -> str:
+        single = values.itemsize <= 2 or (values.dtype.kind == "f" and values.itemsize == 4)  # in either byte order
+        return self.dtype or ("float32" if single else "float64")
 
     def working_bytes(self, batch: Batch, *, backward: bool, top_k: int = 1) -> int:
-        itemsize = np.dtype(self.dtype).itemsize if self.dtype else max(4, batch.columns["emissions"].values.itemsize)
+        itemsize = np.dtype(self._dtype_for(batch.columns["emissions"].values)).itemsize
         return working_bytes(batch.tokens, self.model.tag_count, itemsize, backward=backward, top_k=top_k)
+
+
+def chunk_rows(batch: Batch, chunks: LikelyChunks, table: TagTable, id_column: str | None) -> Rows:
+    first = batch.offsets[chunks.sequence]
+    columns = {
+        "sequence": batch.first + chunks.sequence,
+        "start": chunks.start.astype(np.int64),
+        "end": chunks.end.astype(np.int64),
+        "type": np.array(table.types, str)[chunks.type],
+        "text": batch.phrases(first + chunks.start, first + chunks.end),
+        "probability": chunks.probability,
+    }
+    return Rows(batch.with_id(columns, id_column, chunks.sequence))
 
 
 def uses_blas(device: Device) -> bool:
@@ -66,27 +94,21 @@ def joined_kernels(earlier: str, later: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrfRequest(TagRequest[Result]):
+class EmissionsRequest(TagRequest[Result]):
+    """Of a command that reads emissions, and perhaps gold."""
+
     emissions: Source
     gold: Source | None = None
-    transitions: Source | None  # None: a plain softmax
-    start: Source | None = None
-    end: Source | None = None
-    layout: str = "from-to"
     constrain: bool = False
     dtype: str | None = None
     output: Target | None = None
-    per_sequence: bool = False
-    marginals: Target | None = None
-    worst: int | None = None
 
     def check(self) -> None:
+        super().check()
         if self.dtype not in (None, "float32", "float64"):
             raise Trouble(f"--dtype takes float32 or float64, not {self.dtype!r}.")
         if self.constrain and not self.scheme:
             raise Trouble("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
-        if self.worst is not None and not 1 <= self.worst <= MAX_SUSPECTS:
-            raise Trouble(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
 
     def inputs(self, *, needs_gold: bool) -> Inputs:
         emissions, gold = self.emissions, self.gold
@@ -99,43 +121,85 @@ class CrfRequest(TagRequest[Result]):
             columns.append(Input("gold", Kind.GOLD, source, self.tag_names, required=needs_gold or gold is not None))
         return Inputs(tuple(columns), self.reading)
 
-    def load_crf(self, batches: Batches, resources: Resources) -> Crf:
+    def columns_of(self, batches: Batches, likely_count: int = 1) -> tuple[int, Names]:
+        """How many tags the emissions have, and their names. Empty sequences alone do not tell the number."""
         sample = batches.peek().columns["emissions"]
         label, names = str(self.emissions), sample.names
-        matrix, start, end = self._weights(resources)
         if sample.values.ndim != 2 and sample.tokens:
             raise Trouble("emissions need a row of K scores for each token.", file=label)
         count = sample.values.shape[1] if sample.values.ndim == 2 else 0
-        if not sample.tokens and not count:  # only empty sequences, which do not tell K
-            count = len(names) if names else 1 if matrix is None or not matrix.ndim else matrix.shape[-1]
+        if not sample.tokens and not count:
+            count = len(names) if names else likely_count
         if names is not None and len(names) != count:
             hint = "--tags must name every column, in the model's order."
             raise Trouble(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
-        if count <= MAX_TAGS and (matrix is not None or self.constrain):
+        if not 1 <= count <= MAX_TAGS:
+            hint = f"They need a column per tag, from 1 to {MAX_TAGS:,}."
+            raise Trouble(f"the emissions have {count:,} columns.", hint, file=label)
+        return count, names
+
+    def _as_read(self, names: Names, option: str) -> tuple[str, ...]:
+        """What the emissions' columns mean, which `option` needs to know."""
+        if names is None:
+            raise Trouble(f"{option} needs the tags' names.", "Give them with --tags.")
+        return names
+
+    def constrained(self, model: Model, names: Names) -> Model:
+        if not (self.constrain and self.scheme):
+            return model
+        return constrain(model, self._as_read(names, "--constrain"), self.scheme, suffix=self.suffix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrfRequest(EmissionsRequest[Result]):
+    """Of a command that is given a model."""
+
+    transitions: Source | None  # None: a plain softmax
+    start: Source | None = None
+    end: Source | None = None
+    layout: str = DEFAULT_LAYOUT
+    scale: float | None = None  # None: the checkpoint's, or else 1
+    per_sequence: bool = False
+    marginals: Target | None = None
+    chunks: Target | None = None
+    worst: int | None = None
+
+    def check(self) -> None:
+        super().check()
+        if self.worst is not None and not 1 <= self.worst <= MAX_SUSPECTS:
+            raise Trouble(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
+        if self.scale is not None and not math.isfinite(self.scale):
+            raise Trouble(f"--scale takes a finite number, not {self.scale}.")
+
+    def load_crf(self, batches: Batches, resources: Resources) -> Crf:
+        matrix, start, end, scale = self._weights(resources)
+        count, names = self.columns_of(batches, 1 if matrix is None or not matrix.ndim else matrix.shape[-1])
+        if matrix is not None or self.constrain:
             require_memory(64 * count**2, resources.max_memory, f"A model of {count:,} tags")
         try:
-            model = build_model(matrix, count, start=start, end=end, layout=self.layout.lower(), names=names)
+            model = build_model(matrix, count, start=start, end=end, layout=self.layout, names=names)
         except Trouble as trouble:  # the maths knows roles, and no files
             if trouble.role:
                 trouble.file = str(getattr(self, trouble.role) or self.transitions)
             raise
-        if self.constrain and self.scheme:
-            from seqeval_cli.crf.constraints import constrain
+        if scale <= 0:
+            warn(f"A scale of {scale:g} {'reverses' if scale else 'discards'} the emissions' preferences.")
+        table = tag_table(self._as_read(names, "--chunks"), self.scheme, self.suffix) if self.chunks else None
+        return Crf(self.constrained(model, names), names, self.dtype, scale, table)
 
-            if names is None:
-                raise Trouble("--constrain needs the tags' names.", "Give them with --tags.")
-            model = constrain(model, names, self.scheme, suffix=self.suffix)
-        return Crf(model, names, self.dtype)
-
-    def _weights(self, resources: Resources) -> tuple[Array | None, Array | None, Array | None]:
+    def _weights(self, resources: Resources) -> tuple[Array | None, Array | None, Array | None, float]:
+        """The matrix, start, end and scale. An option takes the place of what a checkpoint holds."""
         matrix = start = end = None
+        scale = 1.0
         if (source := self.transitions) is not None and source.values is not None:
             matrix = source.values
         elif source is not None:
-            from seqeval_cli.files.formats.checkpoints import read_transitions
+            from seqeval_cli.files.formats.checkpoints import read_checkpoint
 
-            matrix, start, end = read_transitions(source.file, source.name)
-        return matrix, _edge(self.start, start, resources), _edge(self.end, end, resources)
+            stored = read_checkpoint(source.file, source.name)
+            matrix, start, end, scale = stored.matrix, stored.start, stored.end, stored.scale
+        edges = _edge(self.start, start, resources), _edge(self.end, end, resources)
+        return matrix, *edges, scale if self.scale is None else float(self.scale)
 
 
 def _edge(source: Source | None, stored: Array | None, resources: Resources) -> Any:

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.chunks.schemes import TagTable, tag_table
-from seqeval_cli.commands.crf import Crf, CrfRequest, joined_kernels, uses_blas
-from seqeval_cli.commands.request import Target
+from seqeval_cli.commands.crf import Crf, CrfRequest, chunk_rows, joined_kernels, uses_blas
 from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
-from seqeval_cli.crf.decode import Decoded, LikelyChunks, decode
+from seqeval_cli.crf.decode import Decoded, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
@@ -42,7 +40,6 @@ class DecodeResult(Record):
 class DecodeRequest(CrfRequest[DecodeResult]):
     top_k: int | None = None
     confidence: bool = False
-    chunks: Target | None = None
 
     def check(self) -> None:
         super().check()
@@ -57,8 +54,6 @@ class DecodeRequest(CrfRequest[DecodeResult]):
         inputs = replace(self.inputs(needs_gold=False), text=text, carry=wants_tables(outputs, besides="chunks"))
         batches = Batches.of(inputs, resources)
         crf = self.load_crf(batches, resources)
-        if self.chunks and crf.names is None:
-            raise Trouble("--chunks needs the tags' names.", "Give them with --tags.")
         if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
             batches = Batches(batches.plan.for_growth(1 + self.top_k // crf.model.tag_count))
         job = DecodeJob(self.detached(), crf)
@@ -123,8 +118,7 @@ class DecodeJob(Job[DecodeTotal]):
         return DecodeTotal(Suspects(self.request.worst or 0, []))
 
     def run(self, batch: Batch, device: Device) -> tuple[DecodeTotal, dict[str, Rows]]:
-        request = self.request
-        table = tag_table(self.crf.names or (), request.scheme, request.suffix) if request.chunks else None
+        request, table = self.request, self.crf.table
         decoded = decode(
             self.crf.model,
             self.crf.emissions(batch),
@@ -145,7 +139,7 @@ class DecodeJob(Job[DecodeTotal]):
         if decoded.marginals is not None:
             outputs["marginals"] = batch.per_token("marginals", decoded.marginals)
         if table is not None and decoded.chunks is not None:
-            outputs["chunks"] = self._chunk_rows(batch, decoded.chunks, table)
+            outputs["chunks"] = chunk_rows(batch, decoded.chunks, table, request.id)
         return total, outputs
 
     def _path_rows(self, batch: Batch, decoded: Decoded) -> Rows:
@@ -162,18 +156,6 @@ class DecodeJob(Job[DecodeTotal]):
         if request.top_k:
             return Rows(columns, carried=None if batch.carried is None else batch.carried.take(decoded.sequence))
         return batch.rows(columns, "pred")
-
-    def _chunk_rows(self, batch: Batch, chunks: LikelyChunks, table: TagTable) -> Rows:
-        first = batch.offsets[chunks.sequence]
-        columns = {
-            "sequence": batch.first + chunks.sequence,
-            "start": chunks.start.astype(np.int64),
-            "end": chunks.end.astype(np.int64),
-            "type": np.array(table.types, str)[chunks.type],
-            "text": batch.phrases(first + chunks.start, first + chunks.end),
-            "probability": chunks.probability,
-        }
-        return Rows(batch.with_id(columns, self.request.id, chunks.sequence))
 
     def _suspects(self, batch: Batch, decoded: Decoded) -> list[Suspect]:
         assert decoded.log_probability is not None

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.crf import Crf, CrfRequest, joined_kernels, uses_blas
+from seqeval_cli.commands.crf import Crf, CrfRequest, chunk_rows, joined_kernels, uses_blas
 from seqeval_cli.commands.request import Target
 from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.score import Likelihoods, score
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Collected, listed_rows, wants_tables
@@ -57,17 +58,19 @@ class ScoreRequest(CrfRequest[ScoreResult]):
             raise Trouble("--grad-transitions is summed over all shards.", "Name one file.")
         if self.weights and not (self.grad_transitions or self.grad_emissions):
             warn("--weights changes only the gradients, and none were asked for: the totals are unweighted.")
-        if self.scheme and not self.constrain:
+        if self.scheme and not (self.constrain or self.chunks):
             warn("--scheme alone changes no score. Give --constrain to forbid what it forbids.")
 
     def compute(self, resources: Resources) -> ScoreResult:
         targets = {"output": self.output, "marginals": self.marginals, "grad_emissions": self.grad_emissions}
         outputs = {name: target.open(ARRAY_OR_TABLE) for name, target in targets.items() if target}
+        if self.chunks:
+            outputs["chunks"] = self.chunks.open(TABLES)
         if self.per_sequence:
             outputs["rows"] = Collected()
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
-        inputs = self.inputs(needs_gold=True)
-        inputs = replace(inputs, weights=self.weights, text=bool(self.worst), carry=wants_tables(outputs))
+        text, carry = bool(self.worst or self.chunks), wants_tables(outputs, besides="chunks")
+        inputs = replace(self.inputs(needs_gold=True), weights=self.weights, text=text, carry=carry)
         batches = Batches.of(inputs, resources)
         job = ScoreJob(self.detached(), self.load_crf(batches, resources))
         result = job.result(fold(job, batches, resources, outputs))
@@ -113,6 +116,7 @@ class ScoreJob(Job[ScoreTotal]):
             "marginals": request.marginals is not None,
             "grad_emissions": request.grad_emissions is not None,
             "grad_transitions": request.grad_transitions is not None,
+            "chunks": request.chunks and {"scheme": request.scheme, "suffix": request.suffix},
             "worst": request.worst or 0,
             "rank_by": request.rank_by,
             "id_column": request.id,
@@ -138,7 +142,10 @@ class ScoreJob(Job[ScoreTotal]):
             marginals=bool(request.marginals),
             grad_emissions=bool(request.grad_emissions),
             grad_transitions=bool(request.grad_transitions),
+            chunks=self.crf.table,
         )
+        if scores.grad_emissions is not None and self.crf.scale != 1:  # by the emissions as given
+            np.multiply(scores.grad_emissions, self.crf.scale, out=scores.grad_emissions)
         total = ScoreTotal(
             Suspects(
                 request.worst or 0, self._suspects(batch, emissions, gold, scores, device) if request.worst else []
@@ -162,6 +169,8 @@ class ScoreJob(Job[ScoreTotal]):
         for name, values in (("marginals", scores.marginals), ("grad_emissions", scores.grad_emissions)):
             if values is not None:
                 outputs[name] = batch.per_token(name, values)
+        if self.crf.table is not None and scores.chunks is not None:
+            outputs["chunks"] = chunk_rows(batch, scores.chunks, self.crf.table, request.id)
         return total, outputs
 
     def _suspects(
@@ -207,10 +216,14 @@ class ScoreJob(Job[ScoreTotal]):
     def renumbered(self, total: ScoreTotal, shift: int) -> ScoreTotal:
         return replace(total, suspects=total.suspects.renumbered(shift))
 
+    @property
+    def numbers_rows(self) -> bool:
+        return bool(self.request.chunks)
+
     def uses_blas(self, device: Device) -> bool:
         return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
         request = self.request
-        backward = bool(request.marginals or request.grad_emissions or request.grad_transitions)
+        backward = bool(request.marginals or request.grad_emissions or request.grad_transitions or request.chunks)
         return self.crf.working_bytes(batch, backward=backward)

@@ -4,25 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import lenient_chunks
 from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.crf.chunks import LikelyChunks, ask_for_chunks, likely_chunks
 from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, path_limit
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Array, Sequences, offsets_of
-
-
-@dataclass(frozen=True, eq=False)
-class LikelyChunks:
-    """The chunks of each sequence's best path, in order."""
-
-    sequence: Array
-    start: Array  # within its sequence
-    end: Array  # exclusive
-    type: Array  # index into TagTable.types
-    probability: Array  # of all paths whose lenient reading has this chunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +46,6 @@ def decode(
     """Equal scores go to the lowest last tag, then the lowest tag at each step back."""
     if top_k is not None and top_k < 1:
         raise Trouble(f"--top-k is {top_k}.", "It must be at least 1.")
-    if chunks is not None and len(chunks.names) != model.tag_count:
-        raise Trouble(f"There are {len(chunks.names)} tag names, but the emissions have {model.tag_count} tags.")
     problem = Problem.of(model, emissions)
     count, (tokens, tag_count) = len(emissions), problem.emissions.shape
     ranks = path_limit(top_k, tag_count, int(problem.lengths.max(initial=0))) if top_k else 1
@@ -72,7 +59,7 @@ def decode(
     if confidence:
         problem.entropy, problem.confidence = np.zeros(count), np.empty(tokens * ranks, problem.emissions.dtype)
     if chunks is not None:
-        problem.chunk_table, problem.chunk_probability = chunks, np.zeros(tokens)
+        ask_for_chunks(problem, chunks)
     solve(problem, device)
 
     found = problem.path_losses < np.inf
@@ -100,7 +87,7 @@ def decode(
         entropy=None if problem.entropy is None else problem.entropy[sequence],
         confidence=None if problem.confidence is None else _of_paths(problem.confidence, found, problem),
         marginals=problem.marginals,
-        chunks=None if chunks is None else _likely_chunks(problem, chunks),
+        chunks=None if chunks is None else likely_chunks(problem, _best_paths(problem), "emissions"),
     )
 
 
@@ -109,12 +96,5 @@ def _of_paths(values: Array, wanted: Array, problem: Problem) -> Array:
     return values if wanted.all() else values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))]
 
 
-def _likely_chunks(problem: Problem, table: TagTable) -> LikelyChunks:
-    assert problem.chunk_probability is not None
-    best = np.tile(np.arange(problem.ranks) == 0, len(problem.lengths))
-    spans = lenient_chunks(Sequences(_of_paths(problem.tags, best, problem), problem.offsets), table, "emissions")
-    sequence = np.repeat(np.arange(len(problem.lengths)), np.diff(spans.starts.searchsorted(problem.offsets)))
-    first = problem.offsets[sequence]
-    return LikelyChunks(
-        sequence, spans.starts - first, spans.ends - first, spans.types, problem.chunk_probability[spans.starts]
-    )
+def _best_paths(problem: Problem) -> Array:
+    return _of_paths(problem.tags, np.tile(np.arange(problem.ranks) == 0, len(problem.lengths)), problem)

@@ -11,6 +11,13 @@ LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
 FLAIR_START, FLAIR_STOP = "<START>", "<STOP>"
 
 
+class _Unstated(str):
+    """A default that can be told from the same word chosen by the user."""
+
+
+DEFAULT_LAYOUT: str = _Unstated("from-to")
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Scores in float64, where -inf forbids. The arrays must not change: kernels keep tables made from them."""
@@ -30,10 +37,11 @@ def build_model(
     *,
     start: Array | None = None,
     end: Array | None = None,
-    layout: str = "from-to",
+    layout: str = DEFAULT_LAYOUT,
     names: tuple[str, ...] | None = None,
 ) -> Model:
     """The model for emissions of `tag_count` columns. `matrix` is [K+2, K], square in `layout`, or None."""
+    stated, layout = not isinstance(layout, _Unstated), layout.lower()
     if layout not in LAYOUTS:
         raise Trouble(f"There is no layout {layout!r}.", f"--layout takes {', '.join(LAYOUTS)}.")
     if not 1 <= tag_count <= MAX_TAGS:
@@ -67,6 +75,12 @@ def build_model(
         model = _from_paddle_viterbi(matrix)
     elif layout == "flair":
         model = _from_flair(matrix, names or ())
+    elif not stated and {FLAIR_START, FLAIR_STOP} <= set(names or ()):
+        raise Trouble(
+            f"The tags include {FLAIR_START} and {FLAIR_STOP}, as flair's do, and flair stores its matrix transposed.",
+            "If flair trained this model, give --layout flair. If a row is the previous tag, give --layout from-to.",
+            role="transitions",
+        )
     else:
         return Model(*edges, matrix if layout == "from-to" else matrix.T.copy())
 
@@ -77,6 +91,17 @@ def build_model(
             role="transitions",
         )
     return model
+
+
+def scaled(emissions: Array, factor: float, dtype: str) -> Array:
+    """emissions × factor. What -inf forbids stays forbidden, whatever the factor."""
+    if factor == 1:
+        return np.require(emissions, dtype, ("C", "A"))
+    with np.errstate(invalid="ignore"):
+        product: Array = np.multiply(emissions, factor, dtype=dtype, order="C", casting="unsafe")
+    if not np.dtype(dtype).type(factor) > 0:
+        np.copyto(product, emissions, casting="unsafe", where=np.isinf(emissions))
+    return product
 
 
 def _from_paddle_viterbi(matrix: Array) -> Model:
@@ -119,7 +144,7 @@ def _scores(values: Array, role: str) -> Array:
         index = np.argwhere(~np.atleast_1d(scores < np.inf))[0]
         raise Trouble(
             f"The {role} score at {index.tolist()} is {np.atleast_1d(scores)[tuple(index)]}.",
-            "Likelihoods must be finite, or -inf to forbid. Did training diverge?",
+            "Scores must be finite, or -inf to forbid. Did training diverge?",
             role=role,
         )
     return scores

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.crf.chunks import LikelyChunks, ask_for_chunks, likely_chunks
 from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, require_known_tags
 from seqeval_cli.crf.model import Model
@@ -19,6 +21,7 @@ class Likelihoods:
     marginals: Array | None  # [tokens, K]; zeros where no path exists
     grad_emissions: Array | None  # [tokens, K]
     grad_transitions: Array | None  # [K + 2, K]: start, end, then [from, to]
+    chunks: LikelyChunks | None  # gold's
 
 
 def score(
@@ -31,6 +34,7 @@ def score(
     marginals: bool = False,
     grad_emissions: bool = False,
     grad_transitions: bool = False,
+    chunks: TagTable | None = None,
 ) -> Likelihoods:
     """The gradients are those of Σ weight × nll, to which impossible sequences add nothing."""
     problem = Problem.of(model, emissions)
@@ -43,6 +47,8 @@ def score(
         problem.grad_emissions = np.empty_like(problem.emissions)
     if grad_transitions:
         problem.grad_transitions = np.zeros((model.tag_count + 2, model.tag_count))
+    if chunks is not None:
+        ask_for_chunks(problem, chunks)
     solve(problem, device)
     return Likelihoods(
         problem.log_likelihood,
@@ -50,6 +56,7 @@ def score(
         problem.marginals,
         problem.grad_emissions,
         problem.grad_transitions,
+        None if chunks is None else likely_chunks(problem, problem.tags, "gold"),
     )
 
 

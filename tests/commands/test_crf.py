@@ -6,6 +6,7 @@ import pytest
 from all_paths import AllPaths, chunks_of
 from small_tables import read_table, save, write_table
 
+from seqeval_cli import crf_score
 from seqeval_cli.crf.model import build_model
 
 NAMES = ["O", "B-X", "I-X"]
@@ -90,6 +91,81 @@ def test_each_chunk_has_the_probability_of_all_paths_that_hold_it(cli, device):
     assert rows["id"] == ["uvwxyz"[row] for row, _ in expected]
 
 
+def test_each_gold_chunk_has_the_probability_of_all_paths_that_hold_it(cli, device):
+    run = cli(f"crf-score t.parquet {MODEL} --chunks c.parquet --id id --device {device}")
+    rows = read_table("c.parquet")
+    assert (run.status, run.stderr) == (0, "")
+    assert list(rows) == ["id", "sequence", "start", "end", "type", "text", "probability"]
+    expected = [(row, chunk) for row, gold in enumerate(GOLD) for chunk in chunks_of(named(gold))]
+    assert list(zip(rows["sequence"], rows["start"], rows["end"], strict=True)) == [(r, *c[:2]) for r, c in expected]
+    assert rows["probability"] == pytest.approx([PATHS[row].chunk_probabilities(NAMES)[c] for row, c in expected])
+    assert rows["text"] == [" ".join("abcde"[start:end]) for _, (start, end, _) in expected]
+
+
+def test_gold_chunks_are_numbered_across_shards(cli):
+    Path("parts").mkdir()
+    for part, rows in enumerate((slice(0, 3), slice(3, 6))):
+        write_table(f"parts/{part}.parquet", gold=list(map(named, GOLD[rows])), emissions=EMISSIONS[rows])
+    cli(f"crf-score t.parquet {MODEL} --chunks whole.parquet")
+    assert cli(f"crf-score parts {MODEL} --chunks chunks/").status == 0
+    assert read_table("chunks")["sequence"] == read_table("whole.parquet")["sequence"]
+
+
+@pytest.mark.parametrize(
+    ("model", "scale"),
+    [
+        ("w.npy --scale 0.3", 0.3),
+        ("m.npz", 0.3),
+        ("m.npz --scale 2", 2),
+        ("m.npz --scale 1", 1),
+        ("m.npz --scale 0", 0),
+        ("m.npz:crf.transitions", 0.3),
+        ("w.npy --scale -1", -1),
+    ],
+)
+def test_a_scale_multiplies_the_emissions_and_what_is_forbidden_stays_so(cli, device, model, scale):
+    weights = {"transitions": MATRIX[2:], "start_transitions": MATRIX[0], "end_transitions": MATRIX[1]}
+    np.savez("m.npz", **{f"crf.{name}": one for name, one in (weights | {"emission_scale": 0.3}).items()})
+    rows, gold = EMISSIONS[3], GOLD[3]
+    forbidden = (np.arange(3) == (gold[:, None] + 1) % 3) & (np.arange(5)[:, None] % 2 == 0)
+    save(e=np.where(forbidden, -np.inf, rows)[None], y=gold[None])
+    paths = AllPaths(build_model(MATRIX, 3), np.where(forbidden, -np.inf, rows * scale))
+    line = f"e.npy y.npy --transitions {model} --device {device} --json"
+    run = cli(f"crf-score {line} --grad-emissions g.npy")
+    assert run.json["log_likelihood"] == pytest.approx(paths.log_likelihood(gold))
+    assert ("A scale of" in run.stderr) == (scale <= 0)
+    np.testing.assert_allclose(np.load("g.npy")[0], scale * paths.gradients(gold)[0], atol=1e-9)
+    assert cli(f"crf-decode {line}").json["score"] == pytest.approx(float(max(paths.scores.values())))
+
+
+def test_another_scale_is_not_resumed(cli):
+    line = f"crf-score t.parquet {MODEL} -o out/ --json"
+    cli(line)
+    assert cli(f"{line} --scale 0.5 --resume").json["nll"] == cli(f"{line} --scale 0.5").json["nll"]
+
+
+def test_flairs_markers_need_a_layout(cli):
+    save(e=np.arange(8.0).reshape(1, 2, 4) % 3, y=[[0, 1]], square=np.arange(16.0).reshape(4, 4) % 5)
+    emissions, square, tags = np.load("e.npy"), np.load("square.npy"), "O,B-X,<START>,<STOP>"
+    line = f"crf-score e.npy y.npy --transitions square.npy --tags '{tags}' --json"
+    assert "--layout flair" in cli(line).error
+    with pytest.raises(ValueError, match="flair"):
+        crf_score(emissions, [[0, 1]], transitions=square, tags=tags)
+    expected = pytest.approx(AllPaths(build_model(square, 4), emissions[0]).log_likelihood([0, 1]))
+    assert cli(f"{line} --layout from-to").json["log_likelihood"] == expected
+    assert crf_score(emissions, [[0, 1]], transitions=square, tags=tags, layout="from-to").log_likelihood == expected
+
+
+def test_the_byte_order_of_float32_changes_nothing(cli):
+    flat = np.concatenate(EMISSIONS)
+    save(big=flat.astype(">f4"), little=flat.astype("<f4"))
+    for order in ("big", "little"):
+        cli(f"crf-score {order}.npy ids.npy --lengths n.npy {MODEL} --marginals {order}-marginals.npy")
+    found = crf_score(flat.astype(">f4"), np.concatenate(GOLD), lengths=LENGTHS, transitions=MATRIX, marginals=True)
+    for marginals in (found.marginals, np.load("big-marginals.npy")):
+        np.testing.assert_array_equal(marginals, np.load("little-marginals.npy"), strict=True)
+
+
 def test_constraints_repair_a_token_classifier(cli):
     save(noise=np.random.default_rng(1).normal(size=(734, 9)))
     line = "crf-decode noise.npy gold.npy --lod lod.npy --tags tags.txt --transitions none -o p.parquet"
@@ -148,6 +224,8 @@ def test_sums_do_not_depend_on_the_threads(cli):
         ("t.parquet --transitions w.npy --dtype float16", "--dtype"),
         ("padded.npy --transitions w.npy", "padding"),
         ("t.parquet", "--transitions"),
+        ("t.parquet --transitions w.npy --scale nan", "--scale"),
+        ("flat.npy --lengths n.npy --transitions w.npy --scale 1e38 --dtype float32", "--dtype float64"),
     ],
 )
 def test_what_cannot_be_decoded_is_refused(cli, line, words):

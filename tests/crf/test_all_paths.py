@@ -78,6 +78,20 @@ def test_best_path_its_confidence_and_its_chunks(kernel, kind, dtype):
         assert_close(found.probability, [totals[number][chunk] for number, chunk in spans], dtype)
 
 
+def test_gold_chunks_have_the_probability_of_all_paths_that_hold_them(kernel, kind, dtype):
+    """Also where gold itself is forbidden, or every path is."""
+    for model, emissions, gold, truths in cases(kind, dtype):
+        names = NAMES[: model.tag_count]
+        table, paths = tag_table(names, None), pieces(gold, emissions.offsets)
+        found = score(model, emissions, gold, kernel, chunks=table).chunks
+
+        spans = [(number, chunk) for number, path in enumerate(paths) for chunk in chunks_of([names[t] for t in path])]
+        totals = [truth.chunk_probabilities(names) for truth in truths]
+        listed = zip(found.sequence, found.start, found.end, found.type, strict=True)
+        assert [(number, (start, end, table.types[type_])) for number, start, end, type_ in listed] == spans
+        assert_close(found.probability, [totals[number][chunk] for number, chunk in spans], dtype)
+
+
 @pytest.mark.parametrize("top_k", [2, 7, 10**9])
 def test_top_paths_come_best_first_and_fewer_where_fewer_exist(kernel, kind, dtype, top_k):
     for model, emissions, truths in decodable(kind, dtype):

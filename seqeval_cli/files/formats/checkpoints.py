@@ -1,6 +1,7 @@
-"""A CRF's weights, from a plain array or straight from a pytorch-crf or AllenNLP checkpoint."""
+"""A CRF's weights, from a plain array or straight from a checkpoint: pytorch-crf's, AllenNLP's or crf-fit's."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,25 +14,48 @@ from seqeval_cli.sequences import MAX_TAGS, Array
 
 _MATRIX = "transitions"
 _EDGES = ("start_transitions", "end_transitions")
+_SCALE = "emission_scale"
 _ALLOWED = "_constraint_mask"  # AllenNLP: [K+2, K+2], from-to, with the start at K and the end at K+1
 
 
-def read_transitions(file: File, name: str | None) -> tuple[Array, Array | None, Array | None]:
-    """The matrix, and the start and end scores where the file has them beside it."""
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """The matrix, and what the file has beside it."""
+
+    matrix: Array
+    start: Array | None = None
+    end: Array | None = None
+    scale: float = 1.0  # of the emissions
+
+    def arrays(self) -> dict[str, Array]:
+        """By the names that `read_checkpoint` looks for."""
+        each = {_MATRIX: self.matrix, _EDGES[0]: self.start, _EDGES[1]: self.end, _SCALE: np.array(self.scale)}
+        return {name: array for name, array in each.items() if array is not None}
+
+
+def read_checkpoint(file: File, name: str | None) -> Checkpoint:
     if not holds_arrays(file) or file.extension == ".npy":
-        return _weights(open_array(file, name)), None, None
+        return Checkpoint(_weights(open_array(file, name)))
     arrays = open_arrays(file)
     name = _matrix_name(file.label, list(arrays), name)
     matrix = _weights(arrays[name])
     if not name.endswith(_MATRIX):
-        return matrix, None, None
+        return Checkpoint(matrix)
     prefix = name.removesuffix(_MATRIX)
     start, end = (_weights(arrays[prefix + edge]) if prefix + edge in arrays else None for edge in _EDGES)
     if (start is None) != (end is None):
         present, absent = _EDGES if end is None else _EDGES[::-1]
         warn(f"{file.label} has {prefix}{present} but no {prefix}{absent}.")
     _warn_of_constraints(arrays, prefix + _ALLOWED, len(matrix) if matrix.ndim else 0)
-    return matrix, start, end
+    return Checkpoint(matrix, start, end, _scale(arrays[prefix + _SCALE]) if prefix + _SCALE in arrays else 1.0)
+
+
+def _scale(array: StoredArray) -> float:
+    values = _weights(array)
+    if values.size != 1 or not np.isfinite(values).all():
+        found = values.item() if values.size == 1 else f"{values.size:,} numbers"
+        raise Trouble(f"holds {found}, but a scale is one finite number.", file=array.label)
+    return float(values.item())
 
 
 def _matrix_name(label: str, names: list[str], name: str | None) -> str:
