@@ -1,0 +1,139 @@
+"""What looks wrong with offsets: counts that add across batches, and the likely cause of one bad span."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+
+from seqeval_cli.errors import Trouble, warn
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+
+
+@dataclass(frozen=True)
+class Cases:
+    """How many there are of something, and the first of them in words."""
+
+    count: int = 0
+    sequence: int = 0
+    example: str = ""
+
+    def __add__(self, other: "Cases") -> "Cases":
+        first = min(self, other, key=lambda cases: (not cases.count, cases.sequence))
+        return Cases(self.count + other.count, first.sequence, first.example)
+
+
+@dataclass(frozen=True)
+class SideDoubts:
+    checked: int = 0  # own texts that could be compared with the text at their offsets
+    differing: Cases = Cases()
+    cutting: Cases = Cases()
+    blank: int = 0  # spans of white space alone
+    lacking: int = 0  # rows without a list of spans
+    unaligned: Cases = Cases()  # sequences whose tokens are not in their text, where no score needs them to be
+
+    def __add__(self, other: "SideDoubts") -> "SideDoubts":
+        return SideDoubts(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """A total, judged once at the end, so that the verdict does not depend on how the batches were cut."""
+
+    sides: dict[str, SideDoubts] = field(default_factory=dict)  # by role
+
+    def __add__(self, other: "Doubts") -> "Doubts":
+        none = SideDoubts()
+        roles = self.sides | other.sides
+        return Doubts({role: self.sides.get(role, none) + other.sides.get(role, none) for role in roles})
+
+    def judge(self, files: Mapping[str, str] | None = None) -> None:
+        named = [((files or {}).get(role, role), side) for role, side in self.sides.items()]
+        for name, side in named:
+            if 2 * side.differing.count > side.checked:
+                raise Trouble(_differing(side), file=name)
+        for name, side in named:
+            if side.differing.count:
+                warn(f"{name}: {_differing(side)}")
+            if side.cutting.count:
+                warn(
+                    f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
+                    f"{_first(side.cutting)} --snap widens spans to whole tokens."
+                )
+            if side.blank:
+                warn(f"{name}: {_counted(side.blank, 'span holds', 'spans hold')} only white space.")
+            if side.lacking:
+                warn(f"{name}: {_counted(side.lacking, 'row has', 'rows have')} no list of spans, and so no chunks.")
+            if side.unaligned.count:
+                warn(
+                    f"{name}: the tokens of {_counted(side.unaligned.count, 'sequence', 'sequences')} are not in the "
+                    f"text, so spans that cut a token go unnoticed there. {_first(side.unaligned)}"
+                )
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _first(cases: Cases) -> str:
+    return f"In sequence {cases.sequence}: {cases.example}"
+
+
+def _differing(side: SideDoubts) -> str:
+    return (
+        f"For {side.differing.count:,} of {_counted(side.checked, 'span', 'spans')}, the span's own text differs "
+        f"from the text at its offsets. {_first(side.differing)}"
+    )
+
+
+def likely_cause(
+    start: int, end: int, own: str | None, unit: str, option: str, document: str | None, tokens: list[str] | None
+) -> str:
+    """The first other reading of the offsets that gives the span's own text or, without one, whole words."""
+    for cause, text, first, stop in _readings(start, end, unit, option, document, tokens):
+        if not 0 <= first < stop <= len(text):
+            continue
+        if own is not None:
+            fits = "".join("".join(text[first:stop]).split()).casefold() == "".join(own.split()).casefold()
+        else:
+            fits = isinstance(text, list) or not any(_within_word(text, at) for at in (first, stop))
+        if fits:
+            return cause
+    return "Were the offsets counted in this very text?"
+
+
+def _within_word(text: str, at: int) -> bool:
+    return 0 < at < len(text) and all(letter.isascii() and letter.isalnum() for letter in text[at - 1 : at + 1])
+
+
+def _readings(
+    start: int, end: int, unit: str, option: str, document: str | None, tokens: list[str] | None
+) -> Iterator[tuple[str, str | list[str], int, int]]:
+    """Each is a question for the user, a text, and the range that the offsets would mean in it."""
+    if unit == "chars" and document is not None:
+        if not document.isascii():
+            for what, encoding, width in (("UTF-16 units, as JavaScript does", "utf-16-le", 2), ("bytes", "utf-8", 1)):
+                data = document.encode(encoding)
+                if len(document) * width < len(data) >= end * width:
+                    first, stop = (len(data[: at * width].decode(encoding, "ignore")) for at in (start, end))
+                    yield f"Do the offsets count {what}? They must count Unicode code points.", document, first, stop
+        if "\r\n" in document:
+            question = "The text has CRLF line ends. Were the offsets counted with LF alone?"
+            yield question, document.replace("\r\n", "\n"), start, end
+        elif "\n" in document:
+            question = "Were the offsets counted with CRLF line ends? The text has LF alone."
+            yield question, document.replace("\n", "\r\n"), start, end
+        yield "Are the ends inclusive? In characters, an end is one past the last.", document, start, end + 1
+        yield "Do the offsets count from 1? They must count from 0.", document, start - 1, end - 1
+        yield "Do the offsets count from 1, with inclusive ends? Take 1 off each start.", document, start - 1, end
+    if tokens is not None:
+        if unit != "tokens":
+            yield f"Do the offsets count tokens, with exclusive ends? Then give {option} tokens.", tokens, start, end
+        if unit != "tokens-inclusive":
+            question = f"Do the offsets count tokens, with inclusive ends? Then give {option} tokens-inclusive."
+            yield question, tokens, start, end + 1
+        if unit != "chars":
+            last = end + (unit == "tokens-inclusive")
+            yield "Do the offsets count from 1? They must count from 0.", tokens, start - 1, last - 1
+    if unit != "chars" and document is not None:
+        yield f"Do the offsets count characters? Then give {option} chars.", document, start, end
