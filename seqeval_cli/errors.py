@@ -1,5 +1,6 @@
 """The package's one error type and one warning type."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,8 +49,16 @@ class Notice(UserWarning):
     """The input has a likely reading, which was taken, and another that the user may have meant."""
 
 
+def stack_level() -> int:
+    """The `stacklevel` at which the calling function's warning points to the user's own line."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (__package__, "contextlib"):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def _as_warning(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=3)
+    warnings.warn(message, Notice, stacklevel=stack_level())
 
 
 _listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_as_warning)

@@ -1,0 +1,134 @@
+"""From seqeval's arguments to chunks, and their counts by type."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqeval_cli import scheme as schemes
+from seqeval_cli.chunks.counts import count_compiled
+from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
+from seqeval_cli.chunks.numbering import numbered_as_before
+from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
+from seqeval_cli.errors import Trouble
+from seqeval_cli.sequences import MAX_TAGS, Sequences, first_of, trouble_at
+
+_PREFIXES = tuple("BIESMLU")
+_ALL_TAGS = "Tags are O, or a prefix and a type, as in B-PER."
+
+
+class Tally(NamedTuple):
+    """The chunks of one type, or of all."""
+
+    gold: int
+    pred: int
+    correct: int
+
+
+def numbered_tags(**sides: list[Any]) -> list[Sequences]:
+    """By the arguments' names."""
+    if found := numbered_as_before(list(sides.values())):
+        return found
+    for name, rows in sides.items():
+        if not set(map(type, rows)) <= {list}:
+            raise TypeError(f"{name} must be a list of lists of tags, a list for each sequence.")
+        for sequence, row in enumerate(rows):
+            if odd := [tag for tag in row if not isinstance(tag, str)]:
+                hint = "Tags are strings. To score ids, call seqeval_cli.chunk_eval with tags=."
+                raise Trouble(f"holds {odd[0]!r:.60}.", hint, file=name, sequence=sequence)
+    raise Trouble(f"There are more than {MAX_TAGS:,} different tags.", "Are these words?")
+
+
+def paired_tags(y_true: Iterable[Any], y_pred: Iterable[Any]) -> list[Sequences]:
+    gold, pred = numbered_tags(y_true=list(y_true), y_pred=list(y_pred))
+    if not len(gold) and not len(pred):
+        raise TypeError("y_true and y_pred must be lists of lists of tags, but are empty.")
+    if gold.offsets.tobytes() != pred.offsets.tobytes():
+        raise unequal_lengths(gold.lengths.tolist(), pred.lengths.tolist())
+    return [gold, pred]
+
+
+def unequal_lengths(gold: list[int], pred: list[int]) -> Trouble:
+    lead = "Found input variables with inconsistent numbers of samples"  # what callers of seqeval look for
+    if len(gold) != len(pred):
+        return Trouble(f"{lead}: y_true has {len(gold):,} sequences, and y_pred {len(pred):,}.")
+    index = next(index for index, (one, other) in enumerate(zip(gold, pred, strict=True)) if one != other)
+    return Trouble(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
+
+
+def name_of(scheme: Any) -> str:
+    """Of one of our schemes, or of seqeval's own."""
+    if (name := getattr(scheme, "__name__", scheme)) not in schemes.__all__:
+        raise TypeError(f"scheme must be one of {', '.join(schemes.__all__)} in seqeval_cli.scheme, not {scheme!r}.")
+    return str(name)
+
+
+def guessed_scheme(gold: Sequences, suffix: bool) -> str:
+    """By the prefixes that gold has."""
+    table = tag_table(gold.names or (), None, suffix)
+    _require_readable(gold, table, "y_true", suffix)
+    used = {split_tag(table.names[tag], suffix)[0] for tag in np.flatnonzero(np.bincount(gold.values)).tolist()}
+    for name, needed, optional, alone in (
+        ("IOB2", "B", "IO", "B"),
+        ("IOE2", "E", "IO", "E"),
+        ("IOBES", "BE", "ISO", "S"),
+        ("BILOU", "BL", "IUO", "U"),
+    ):
+        if used - set(optional) == set(needed) or used == {alone}:
+            return name
+    raise Trouble(f"The prefixes of y_true, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
+
+
+def tallies(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, Tally]:
+    """By type, in alphabetical order. With a scheme, only well-formed chunks count."""
+    if scheme is None and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
+        counts = counted.counts
+        return {
+            name: Tally(counts.gold.get(name, 0), counts.pred.get(name, 0), counts.halves.get(name, 0) // 2)
+            for name in sorted(counted.seen)
+        }
+    table = tag_table(gold.names or (), scheme, suffix)
+    wanted, found = chunks_of(gold, table, "y_true", suffix), chunks_of(pred, table, "y_pred", suffix)
+    _, ours, theirs = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
+    right = ours[(wanted.ends[ours] == found.ends[theirs]) & (wanted.types[ours] == found.types[theirs])]
+    columns = (np.bincount(one, minlength=len(table.types)) for one in (wanted.types, found.types, wanted.types[right]))
+    rows = zip(table.types, *(column.tolist() for column in columns), strict=True)
+    return {name: Tally(*row) for name, *row in rows if any(row)}
+
+
+def chunks_of(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Chunks:
+    """Leniently, unless the table has a scheme."""
+    _require_readable(tags, table, name, suffix)
+    chunks = lenient_chunks(tags, table)
+    if table.scheme is None or not len(chunks):
+        return chunks
+    sound = well_formed(chunks, tags, table)
+    return _as_seqeval_reads_iob1(chunks, sound, tags, table) if table.scheme == "IOB1" else chunks[sound]
+
+
+def _as_seqeval_reads_iob1(chunks: Chunks, sound: Any, tags: Sequences, table: TagTable) -> Chunks:
+    """Around a B that parts nothing, seqeval keeps the I that follow it, and drops a lone B just before it."""
+    is_b = table.only_after_its_type[tags.values[chunks.starts]]
+    dropped = np.zeros(len(chunks), bool)
+    dropped[:-1] = ~sound[1:] & (chunks.starts[:-1] + 1 == chunks.starts[1:]) & is_b[:-1]
+    dropped[:-1] &= ~np.isin(chunks.starts[1:], tags.offsets)
+    chunks = replace(chunks, starts=chunks.starts + ~sound)
+    return chunks[~dropped & (chunks.starts < chunks.ends)]
+
+
+def _require_readable(tags: Sequences, table: TagTable, name: str, suffix: bool) -> None:
+    """As chunk-eval refuses a tag, but with the cures that these functions have."""
+    if not table.unreadable or not (wrong := np.isin(tags.values, list(table.unreadable))).any():
+        return
+    tag = int(tags.values[position := first_of(wrong)])
+    if split_tag(table.names[tag], suffix)[0] in _PREFIXES:
+        hint = "Give the scheme that the tags are written in."
+    elif split_tag(table.names[tag], not suffix)[0] in _PREFIXES:
+        hint = f"Give suffix={not suffix}."
+    else:
+        hint = f"{_ALL_TAGS} For tags without prefixes, call seqeval_cli.chunk_eval with scheme='plain' or 'token'."
+    trouble = trouble_at(tags.offsets, position, name, table.unreadable[tag][0], hint)
+    trouble.file = name
+    raise trouble

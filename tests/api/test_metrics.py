@@ -1,0 +1,162 @@
+"""seqeval_cli.metrics against seqeval itself: values, types, warnings and exceptions."""
+
+import inspect
+import random
+import subprocess
+import sys
+import warnings
+from itertools import product
+
+import numpy as np
+import pytest
+import seqeval.metrics.sequence_labeling as theirs
+import seqeval.scheme
+
+from seqeval_cli import chunk_eval, metrics, scheme
+from seqeval_cli.chunks import counts, numbering
+from seqeval_cli.metrics import accuracy_score, classification_report, f1_score, get_entities, performance_measure
+
+PREFIXES = {"IOB1": "BI", "IOB2": "BI", "IOE1": "IE", "IOE2": "IE", "IOBES": "BIES", "BILOU": "BILU"}
+
+
+@pytest.fixture(params=["compiled", "without a compiler"])
+def either_build(request, monkeypatch):
+    if request.param != "compiled":
+        monkeypatch.setattr(numbering, "compiled", lambda: None)
+        monkeypatch.setattr(counts, "counter", lambda: None)
+
+
+def exactly(value):
+    if isinstance(value, dict):
+        return [(key, exactly(item)) for key, item in value.items()]
+    return type(value), getattr(value, "dtype", None), repr(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def outcome(function, *arguments, **keywords):
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        try:
+            found = exactly(function(*arguments, **keywords))
+        except (ValueError, TypeError, ZeroDivisionError) as error:
+            return ValueError if isinstance(error, ValueError) else type(error)
+    return found, {(one.category, str(one.message)) for one in heard}
+
+
+def random_sides(rng, prefixes, suffix=False):
+    types = rng.choice([["PER"], ["PER", "LOC"], ["A", "b", "WORK-OF-ART", "A_VERY_LONG_TYPE", "場所"], [""]])
+    names = ["-".join(filter(None, [one, kind][:: -1 if suffix else 1])) for one in prefixes for kind in types]
+    names += ["O"] * rng.choice([0, 1, len(names), 30 * len(names)])
+    gold = [rng.choices(names, k=rng.randrange(9)) for _ in range(rng.randrange(1, 5))]
+    return gold, [[tag if rng.random() < 0.7 else rng.choice(names) for tag in row] for row in gold]
+
+
+@pytest.mark.parametrize("name", metrics.__all__)
+def test_the_arguments_are_seqevals(name):
+    def parameters(function):
+        return [(one.name, one.kind, one.default) for one in inspect.signature(function).parameters.values()]
+
+    assert parameters(getattr(metrics, name)) == parameters(getattr(theirs, name))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        (name, mode)
+        for name, mode in product(PREFIXES, [None, "strict"])
+        if (name, mode) not in [("BILOU", None), ("IOE1", "strict")]
+    ],
+)
+def test_scores_and_reports_are_seqevals(name, mode, either_build):
+    rng = random.Random(name)
+    for _ in range(60):
+        function = rng.choice(["f1_score", "precision_score", "recall_score", "classification_report"])
+        keywords = {"suffix": rng.random() < 0.3, "mode": mode, "zero_division": rng.choice(["warn", "warn", 0, 1])}
+        gold, pred = random_sides(rng, PREFIXES[name], keywords["suffix"])
+        keywords["sample_weight"] = rng.choice([None, list(range(len(gold)))])
+        if function == "classification_report":
+            keywords |= {"digits": rng.choice([0, 2, 4, 17]), "output_dict": rng.random() < 0.5}
+        else:
+            keywords["average"] = rng.choice([None, "micro", "macro", "weighted"])
+        named = (name == "BILOU" and function != "classification_report") or rng.random() < 0.8
+        ours, peer = (getattr(module, name) if named else None for module in (scheme, seqeval.scheme))
+        expected = outcome(getattr(theirs, function), gold, pred, scheme=peer, **keywords)
+        assert outcome(getattr(metrics, function), gold, pred, scheme=ours, **keywords) == expected, (gold, pred)
+
+
+def test_the_functions_without_a_scheme_are_seqevals(either_build):
+    rng = random.Random(0)
+    for suffix, flat, _ in product([False, True], [False, True], range(30)):
+        gold, pred = (side[0] if flat else side for side in random_sides(rng, "BIES", suffix))
+        assert outcome(get_entities, gold, suffix) == outcome(theirs.get_entities, gold, suffix)
+        assert outcome(accuracy_score, gold, pred) == outcome(theirs.accuracy_score, gold, pred)
+        assert outcome(performance_measure, gold, pred) == outcome(theirs.performance_measure, gold, pred)
+
+
+@pytest.mark.parametrize(
+    ("gold", "pred", "keywords"),
+    [
+        (["B-X"], ["B-X"], {}),
+        ([("B-X",)], [("B-X",)], {}),
+        (np.array([["B-X"]]), [["B-X"]], {}),
+        ([], [], {}),
+        ([[]], [[]], {"average": "macro"}),
+        ([["O"]], [[]], {}),
+        ([["O"]], [["O"], ["O"]], {}),
+        ([["O"]], [["O"]], {"average": "samples"}),
+        ((["B-X"], ["O"]), np.array([[np.str_("B-X")], ["B-Y"], []], object)[:2], {}),
+        ([["S-X"]], [["O"]], {"mode": "strict", "scheme": seqeval.scheme.IOB2}),
+        ([["B-X", "I-X"]], [["I-X", "I-X"]], {"mode": "strict", "scheme": seqeval.scheme.IOB2}),
+    ],
+)
+def test_odd_input_fares_as_in_seqeval(gold, pred, keywords, either_build):
+    assert outcome(f1_score, gold, pred, **keywords) == outcome(theirs.f1_score, gold, pred, **keywords)
+
+
+@pytest.mark.parametrize("name", PREFIXES)
+def test_a_schemes_tags_answer_as_seqevals(name):
+    tags = ["O", *(f"{prefix}-{kind}" for prefix in PREFIXES[name] for kind in "XY")]
+    for before, tag, question in product(tags, tags, ["is_start", "is_inside", "is_end"]):
+        ours, peer = (getattr(module, name) for module in (scheme, seqeval.scheme))
+        assert getattr(ours(tag), question)(ours(before)) == getattr(peer(tag), question)(peer(before))
+    with pytest.raises(ValueError, match=name):
+        getattr(scheme, name)("S-X" if name == "BILOU" else "U-X").is_valid()
+
+
+def test_what_seqeval_misreads_is_read_rightly():
+    assert get_entities(["U-X", "U-X", "B-X", "L-X"]) == [("X", 0, 0), ("X", 1, 1), ("X", 2, 3)]
+    assert metrics.recall_score([["E-X", "I-X"]], [["O", "I-X"]], mode="strict", scheme=scheme.IOE1) == 0.5
+    rng = random.Random(0)
+    for name, strict, _ in product(["BILOU", "IOE1"], [False, True], range(5)):
+        gold, pred = ([*side, [f"{PREFIXES[name][-1]}-X"] * 2 + ["I-X"]] for side in random_sides(rng, PREFIXES[name]))
+        found = f1_score(gold, pred, mode="strict" if strict else None, scheme=getattr(scheme, name))
+        with warnings.catch_warnings(action="ignore"):
+            assert found == pytest.approx(chunk_eval(gold, pred, scheme=name, strict=strict).f1)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: f1_score([["O"], ["O", "B-X"]], [["O"], ["O", "PER"]]), "y_pred, sequence 1, token 1: .*'PER'.*plain"),
+        (lambda: classification_report([["NN"]], [["NN"]], mode="strict"), "'NN' has no prefix"),
+        (lambda: get_entities(["O", "MISC"]), "'MISC' has no prefix"),
+        (lambda: f1_score([["PER-B"]], [["O"]]), "suffix=True"),
+        (lambda: f1_score([[1, 0]], [[1, 0]]), "y_true, sequence 0: holds 1.*tags="),
+        (lambda: f1_score([["O", ["O"]]], [["O", "O"]]), "Tags are strings"),
+        (lambda: get_entities([f"B-{number}" for number in range(10_001)]), "more than 10,000"),
+        (lambda: accuracy_score([["O"], ["O", "O"]], [["O", "O"], ["O"]]), "sequence 0 has 1 tags"),
+        (lambda: performance_measure(["O", "O"], ["O"]), "inconsistent"),
+    ],
+)
+def test_what_seqeval_would_mangle_is_refused(call, words, either_build):
+    with pytest.raises(ValueError, match=words):
+        call()
+    assert f1_score([["B-X"]], [["B-X"]]) == 1
+
+
+def test_neither_scikit_learn_nor_arrow_is_imported():
+    code = (
+        "import sys; from seqeval_cli.metrics import f1_score; f1_score([['O']], [['O']]);"
+        "assert not {'sklearn', 'pyarrow'} & sys.modules.keys()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stderr.startswith("<string>:1: UndefinedMetricWarning")
