@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from seqeval_cli import __version__
@@ -14,6 +14,15 @@ HIDDEN = {"hidden": True}  # field metadata: an attribute for tables or Python c
 
 class Record(Mapping[str, Any]):
     """A dataclass whose fields are JSON keys, in order, and can be read as attributes or as items."""
+
+    _table: Callable[[Any], str] | None = None  # set on what a Python function returns; this layer cannot draw
+
+    def __str__(self) -> str:
+        return repr(self) if self._table is None else self._table(self)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """What a notebook shows."""
+        return {"text/plain": str(self)}
 
     def __iter__(self) -> Iterator[str]:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]

@@ -14,9 +14,9 @@ __all__ = ["BILOU", "IOB1", "IOB2", "IOBES", "IOE1", "IOE2"]
 class _Token:
     _rules: ClassVar[Scheme]
 
-    def __init__(self, token: str, suffix: bool = False) -> None:
+    def __init__(self, token: str, suffix: bool = False, delimiter: str = "-") -> None:
         self.token = token
-        self._prefix, self.tag = split_tag(token, suffix)
+        self._prefix, self.tag = split_tag(token.replace(delimiter, "-"), suffix)
         if self._prefix not in tuple("OBIESLU"):
             raise KeyError(token)
 

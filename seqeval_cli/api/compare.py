@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from seqeval_cli.api.keywords import options_of
+from seqeval_cli.api.messages import naming_keywords
+from seqeval_cli.api.printing import printable
 from seqeval_cli.api.values import (
     Values,
     as_array,
@@ -19,6 +21,7 @@ from seqeval_cli.tensors.compare import Comparison
 from seqeval_cli.tensors.views import Ragged
 
 
+@naming_keywords
 def compare(
     x: Values,
     y: Values,
@@ -52,7 +55,8 @@ def compare(
         lengths=None if lengths is None else _source("lengths", lengths),
         mask=None if mask is None else _source("mask", mask),
     )
-    return CompareRequest(**options).run()
+    request = CompareRequest(**options)
+    return printable(request.run(), request, "compare:report")
 
 
 def _source(name: str, values: Values) -> Source:

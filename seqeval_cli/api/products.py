@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seqeval_cli.api.keywords import InMemory, options_of
+from seqeval_cli.api.messages import naming_keywords
+from seqeval_cli.api.printing import printable
 from seqeval_cli.api.values import (
     Values,
     array_source,
@@ -22,6 +24,7 @@ from seqeval_cli.tensors.views import Ragged
 Product = TypeVar("Product", bound=ProductResult)
 
 
+@naming_keywords
 def einsum(
     equation: str,
     *operands: Values,
@@ -41,9 +44,11 @@ def einsum(
     >>> einsum("ij,j->i", [[1, 2], [3, 4]], [10, 1]).value.tolist()
     [12, 34]
     """
-    return _run(EinsumRequest(**options_of(dict(locals()), operands=_sources(operands))))
+    request = EinsumRequest(**options_of(dict(locals()), operands=_sources(operands)))
+    return printable(_run(request), request, "products:einsum_report")
 
 
+@naming_keywords
 def multi_dot(
     *operands: Values,
     grad: bool = False,
@@ -78,7 +83,8 @@ def multi_dot(
         grad=InMemory("grad") if grad or upstream is not None else None,
         grad_grad=InMemory("grad_grad") if grad_grad or tangents is not None else None,
     )
-    return _run(MultiDotRequest(**options))
+    request = MultiDotRequest(**options)
+    return printable(_run(request), request, "products:multi_dot_report")
 
 
 def _sources(operands: Iterable[Values]) -> list[Source]:

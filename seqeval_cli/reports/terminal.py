@@ -15,14 +15,16 @@ _STYLES = {"plain": "", "bold": "bold", "dim": "dim", "good": "green", "bad": "b
 _PIPED_WIDTH = 240  # a log has no edge to wrap at, and a script wants a row on one line
 
 
-def render(sections: Iterable[Section]) -> str:
+def render(sections: Iterable[Section], *, plain: bool = False) -> str:
+    """`plain`: without colours and at any width, for text that may go elsewhere than to the screen."""
     screen = Console()
     buffer = io.StringIO()
     console = Console(
         file=buffer,
-        force_terminal=screen.is_terminal,
-        color_system=screen.color_system,  # type: ignore[arg-type]
-        width=screen.width if sys.stdout.isatty() else _PIPED_WIDTH,
+        force_terminal=screen.is_terminal and not plain,
+        force_jupyter=False,
+        color_system=None if plain else screen.color_system,  # type: ignore[arg-type]
+        width=screen.width if not plain and sys.stdout.isatty() else _PIPED_WIDTH,
     )
     lines = box.HORIZONTALS if screen.encoding.startswith("utf") else box.ASCII2
     for index, section in enumerate(sections):

@@ -1,0 +1,83 @@
+"""Errors and warnings are worded once, for the command line. Here their flags become a function's keywords."""
+
+import contextvars
+import functools
+import inspect
+import re
+from collections.abc import Callable, Container
+from typing import ParamSpec, TypeVar
+
+from seqeval_cli.errors import Trouble, listening, warn
+
+Keywords = ParamSpec("Keywords")
+Result = TypeVar("Result")
+
+# Messages quote the user's own text, as repr does. An apostrophe follows a letter, and opens no quotation.
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_SCHEMES = r"IOB[12]?|IOE[12]?|IOBES|BILOU|BMES|IO|plain|token"
+_UNITS = r"chars|tokens(?:-inclusive)?"
+_DTYPES = r"(?:float|int|complex)\d+"
+# The words after a flag that are its value, and not the rest of the sentence. So are a number and a quotation.
+_VALUES = {
+    "align": "text",
+    "broadcast": "y|both|none",
+    "case": "fold|keep",
+    "device": r"cpu|numpy|cuda(?::\d+)?",
+    "dtype": _DTYPES,
+    "layout": "from-to|to-from|paddle-viterbi|flair",
+    "match": "exact|untyped|overlap|partial|text|distinct|token",
+    "offsets": _UNITS,
+    "pred_offsets": _UNITS,
+    "rank_by": "nll(?:_per_token)?",
+    "scheme": _SCHEMES,
+    "to": f"spans|{_SCHEMES}",
+    "types": r"\w+(?:,\w+)+",
+}
+
+
+def in_keywords(text: str, switches: Container[str]) -> str:
+    """`--scheme IOB2` becomes `scheme='IOB2'`, `--strict` becomes `strict=True`, and `--tags` becomes `tags=`."""
+    parts, position, search = [], 0, re.compile(rf"{_QUOTED}|(?<![^\s(])--([a-z]\w*(?:-\w+)*)(?![/\w]|\.\w)").search
+    while found := search(text, position):
+        parts.append(text[position : found.start()])
+        word, position = found[0], found.end()
+        if found[1]:
+            name = found[1].replace("-", "_")
+            value, length = ("True", 0) if name in switches else _value(name, text[position:])
+            word, position = f"{name}={value}", position + length
+        parts.append(word)
+    return "".join([*parts, text[position:]])
+
+
+def _value(keyword: str, rest: str) -> tuple[str, int]:
+    """The value with which the rest of a message begins, as Python writes it, and the characters that it took."""
+    if keyword == "rename" and (pair := re.match(r" (?!['\"])([^\s=]+)=(\S*[^\s.,])", rest)):
+        return repr({pair[1]: pair[2]}), pair.end()
+    if keyword == "rename" and (pair := re.match(r" '([^'=]+)=([^']+)'", rest)):
+        return repr({pair[1]: pair[2]}), pair.end()
+    if literal := re.match(rf" ({_QUOTED}|-?\d+(?:\.\d+)?(?![\w,]\w))", rest):
+        return literal[1], literal.end()
+    if keyword in _VALUES and (word := re.match(rf" ({_VALUES[keyword]})(?![\w-])", rest)):
+        return repr(word[1]), word.end()
+    return "", 0
+
+
+def naming_keywords(function: Callable[Keywords, Result]) -> Callable[Keywords, Result]:
+    """For every public function."""
+
+    def reworded(text: str) -> str:
+        parameters = inspect.signature(function).parameters
+        return in_keywords(text, [name for name, one in parameters.items() if one.default is False])
+
+    @functools.wraps(function)
+    def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
+        outside = contextvars.copy_context()
+        try:
+            with listening(lambda text: outside.copy().run(warn, reworded(text))):
+                return function(*arguments, **keywords)
+        except Trouble as trouble:
+            trouble.message, trouble.hint = reworded(trouble.message), reworded(trouble.hint)
+            trouble.args = (trouble.message,)
+            raise
+
+    return call
