@@ -1,7 +1,7 @@
 """What a job asks of a file, under which names its columns are found, and the pieces that it is given."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -37,9 +37,11 @@ USUAL_NAMES = {
     Kind.GOLD: ("gold", "labels", "label", "label_ids", "ner_tags", "tags", "references"),
     Kind.PRED: ("pred", "predictions", "prediction", "inference"),
     Kind.EMISSIONS: ("emissions", "emission", "logits"),
-    Kind.TEXT: ("tokens", "words", "token", "word"),
+    Kind.TEXT: ("tokens", "words", "token", "word", "tokenized_text"),
+    Kind.DOCUMENT: ("text",),
 }
-USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names}
+USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.DOCUMENT}
+SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
@@ -48,7 +50,13 @@ def listed(names: Sequence[str], most: int = 20) -> str:
 
 
 def find_name(
-    label: str, names: Sequence[str], name: str | None, kind: Kind | None, noun: str = "column", required: bool = True
+    label: str,
+    names: Sequence[str],
+    name: str | None,
+    kind: Kind | None,
+    noun: str = "column",
+    required: bool = True,
+    spans: bool = False,
 ) -> str | None:
     """The one among `names` that is called `name`, or else has a usual name for `kind`. Case is ignored at need."""
     usual = USUAL_NAMES.get(kind, ()) if kind else ()
@@ -64,13 +72,18 @@ def find_name(
     what = kind.name.lower() if kind and usual else "meant"
     if len(set(found)) == 1:
         raise Trouble(f"has {len(found)} {noun}s called {found[0]!r}.", "Give each a name of its own.", file=label)
-    if found and (required or kind is not Kind.TEXT):  # text that only illustrates is not worth stopping for
+    if found and (required or kind not in (Kind.TEXT, Kind.DOCUMENT)):  # those are not worth stopping for
         raise Trouble(f"any of {listed(found)} could be {what}.", f"Name one, as in {label}:{found[0]}.", file=label)
     if not required:
         return None
     if name is not None:
         raise Trouble(f"has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.", file=label)
     missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
+    if kind in TAGS and {"command", "version", "device"} <= set(names):
+        hint = "Give the predictions that it was computed from: a baseline, too, is a file of predictions."
+        raise Trouble("is a result of seqeval-cli, and holds no tags.", hint, file=label)
+    if spans and kind in TAGS:
+        missing += f", nor one of spans ({', '.join(SPAN_NAMES)})"
     hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
     if kind is Kind.PRED and (logits := [one for one in names if USUAL_KINDS.get(one.lower()) is Kind.EMISSIONS]):
         hint += f" To score the argmax of its logits, give {label}:{logits[0]} as PRED."
@@ -87,6 +100,15 @@ class Wanted:
     kind: Kind
     name: str | None = None  # the NAME of PATH:NAME
     required: bool = True  # otherwise a file without it leaves the role out
+    holding: Holding | None = None  # as the source's other shards do; it settles a column of only empty lists
+    own_source: bool = False  # the user gave it a source of its own, though perhaps the same file as another role's
+
+
+def refuse_one_for_both(label: str, spans: Mapping[Wanted, str]) -> None:
+    """Given each role's column of spans. One FILE with one set of spans would be scored against itself."""
+    found = [(one.kind, column) for one, column in spans.items() if one.name is None and not one.own_source]
+    if any((Kind.PRED, column) in found for kind, column in found if kind is Kind.GOLD):
+        raise Trouble("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
 
 
 @dataclass(frozen=True)
@@ -99,6 +121,7 @@ class ReadOptions:
     prefixed: bool = True  # false where any word may be a tag
     special: tuple[str, ...] = ()  # tags without a prefix that the user has declared, such as <PAD>
     spans: bool = False  # gold and predictions may be spans
+    names: tuple[str, ...] = ()  # the NAMEs asked of the file, by which its header is known
 
 
 Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together

@@ -132,6 +132,8 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
         raise Trouble("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
         sizes = {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
+    if any(File(name, name).extension == ".ann" for name in sizes):  # beside them lie their texts and brat's settings
+        sizes = {name: size for name, size in sizes.items() if File(name, name).extension not in (".txt", ".conf")}
     partitions = _partitions({relative.rpartition("/")[0] for relative in sizes})
     shards = tuple(
         Shard(File(joined(root, name), joined(label, name)), name, sizes[name], partitions[name.rpartition("/")[0]])

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats import is_conll, open_table
+from seqeval_cli.files.formats.choice import group_keys
 from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
-from seqeval_cli.files.formats.table import Table, group_keys
+from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import ReadOptions, find_name
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from seqeval_cli.errors import Trouble
-from seqeval_cli.files.pieces import Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.files.pieces import TAGS, Holding, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Excerpt, File
 
@@ -26,6 +26,8 @@ _READERS = {
     ".jsonl": ("json", "JsonTable"),
     ".json": ("json", "JsonTable"),
     ".csv": ("csv", "CsvTable"),
+    ".ann": ("standoff", "BratTable"),
+    ".pubtator": ("standoff", "PubTatorTable"),
 }
 _CONLL = ("conll.reader", "ConllTable")  # any extension that means nothing else
 
@@ -65,10 +67,15 @@ def is_conll(file: File) -> bool:
     return not holds_arrays(file) and file.extension not in _READERS
 
 
-def open_table(file: File, options: ReadOptions) -> "Table":
+def open_table(file: File, options: ReadOptions, wanted: Sequence[Wanted] = ()) -> "Table":
+    """Of `wanted` only the NAMEs matter, which may say how a text file is laid out."""
     if holds_arrays(file):
         raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
     module, name = _READERS.get(file.extension, _CONLL)
+    if names := tuple(one.name for one in wanted if one.name and one.kind in TAGS):
+        options = replace(options, names=names)
+        if is_conll(file) and names[0].lower() == "pubtator":
+            module, name = _READERS[".pubtator"]
     reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if isinstance(file, Excerpt):
         from seqeval_cli.files.formats.excerpt import ExcerptTable
@@ -77,9 +84,15 @@ def open_table(file: File, options: ReadOptions) -> "Table":
     return reader(file, options)
 
 
-def count_sequences(file: File, options: ReadOptions, more: Sequence[File] = ()) -> int:
-    with _placing([(file.label, 0)], 0):
-        return open_table(file, options).count_sequences([open_table(each, options) for each in more])
+def holding(file: File, wanted: Sequence[Wanted], options: ReadOptions) -> dict[str, Holding] | None:
+    """By role, how the file gives gold and predictions. None if it is empty; a role of only empty lists is left out."""
+    with _placing([(file.label, 0)], 0), listening(lambda _: None):  # reading it will give the warnings
+        return open_table(file, options, wanted).holding(wanted)
+
+
+def count_sequences(file: File, options: ReadOptions, more: Sequence[File] = (), wanted: Sequence[Wanted] = ()) -> int:
+    with _placing([(file.label, 0)], 0), listening(lambda _: None):
+        return open_table(file, options, wanted).count_sequences([open_table(each, options) for each in more])
 
 
 def read_pieces(
@@ -98,7 +111,7 @@ def read_pieces(
     """
     with _placing([(file.label, 0)], first):
         others = (open_table(each, options) for each in more)
-        for piece in open_table(file, options).pieces(wanted, carry, skip, others):
+        for piece in open_table(file, options, wanted).pieces(wanted, carry, skip, others):
             if piece.first + piece.count > skip:
                 yield piece.between(max(0, skip - piece.first), piece.count)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats.span_keys import part_of
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -73,6 +74,18 @@ def nesting(kind: Any) -> tuple[int, Any]:
         depth, element = nesting(kind.value_type)
         return depth + 1, element
     return 0, kind
+
+
+def described(kind: Any) -> str:
+    """A column's type in plain words."""
+    depth, element = nesting(kind)
+    if pa.types.is_struct(element):
+        values = f"objects with the keys {', '.join(field.name for field in element):.80}"
+    elif dtype_of(element).kind != "O":
+        values = {"b": "booleans", "f": "numbers"}.get(dtype_of(element).kind, "whole numbers")
+    else:
+        values = "strings" if is_text(element) else "nulls" if pa.types.is_null(element) else f"{element!s:.60} values"
+    return "lists of " * depth + values
 
 
 def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -291,6 +304,14 @@ def to_text(column: Any, place: Place) -> Any:
         raise place.inside(offsets).trouble(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
 
 
+def to_documents(column: Any, place: Place) -> Any:
+    column = plain(column)
+    try:
+        return column if column.type in (pa.string(), pa.large_string()) else column.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        raise place.trouble(_first_undecodable(column), "is not UTF-8 text.") from None
+
+
 def first_null(column: Any) -> int | None:
     """The first row that has a null at any depth."""
     column = plain(column)
@@ -310,9 +331,16 @@ def class_labels(metadata: bytes | None) -> dict[str, tuple[str, ...]]:
         raise Trouble("its Hugging Face metadata is damaged.", "Write the file again.") from None
     found = {}
     for column, feature in features:
-        # By version, the label is wrapped in a Sequence, List or LargeList, or in a bare array.
-        while (isinstance(feature, list) and feature) or (isinstance(feature, dict) and "feature" in feature):
-            feature = feature[0] if isinstance(feature, list) else feature["feature"]
+        feature = _unwrapped(feature)
+        if isinstance(feature, dict) and "_type" not in feature:  # spans, whose types may be labels
+            feature = next((_unwrapped(own) for key, own in feature.items() if part_of(key) == "type"), feature)
         if isinstance(feature, dict) and isinstance(feature.get("names"), list) and feature["names"]:
             found[column] = tuple(map(str, feature["names"]))
     return found
+
+
+def _unwrapped(feature: Any) -> Any:
+    """By version, a label is wrapped in a Sequence, List or LargeList, or in a bare array."""
+    while (isinstance(feature, list) and feature) or (isinstance(feature, dict) and "feature" in feature):
+        feature = feature[0] if isinstance(feature, list) else feature["feature"]
+    return feature

@@ -18,7 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
+from seqeval_cli.files.formats.span_values import span_column
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import USUAL_KINDS, ReadOptions
@@ -37,6 +39,11 @@ _CELL_TYPES = (
     (pa.bool_(), r"(?i)true|false"),
 )
 _LIST = r"""^\[\s*([-0-9'"\[\]]|None|null|nan|NaN|inf|[Tt]rue|[Ff]alse|array\(|np\.)"""
+# Objects, a mapping, or triples with a string in them.
+_SPANS = r"""^(\{\s*(\}|['"][^:]*:\s*(\[|null|None))|\[\s*(\{|[\[(][^\])]*['"]))"""
+_NUMPY_SCALAR = re.compile(
+    r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|np\.\w+(?=\()"""
+)  # np.float32(0.9)
 # A string, a word, or the gap that NumPy leaves where a comma would be.
 _LITERAL = re.compile(
     r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(?:None|True|False|nan|inf)\b|(?<=[\w'"\]])\s+(?=[-\w'"\[])"""
@@ -73,10 +80,32 @@ class CsvTable(Table):
             raise self._unreadable_list(column)
         return self._types[column]
 
+    def holds_spans(self, column: str) -> bool:
+        for block in self._blocks():
+            cells = self._cells(block, column).drop_null()
+            if len(cells := cells.filter(pc.not_equal(cells, "[]"))):
+                return bool(2 * pc.match_substring_regex(cells[:1000], _SPANS).true_count > len(cells[:1000]))
+        return False
+
+    def span_batches(
+        self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
+    ) -> Iterator[Any]:
+        first = skip
+        for batch in self._typed(columns, {*tags, *text}, spans, skip):
+            for name in spans:
+                place = Place(name, first)
+                rows = [_span_cell(cell, row, place) for row, cell in enumerate(batch[name].to_pylist())]
+                batch = batch.set_column(columns.index(name), name, span_column(rows, place))
+            yield batch
+            first += len(batch)
+
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
-        spelled = {column: self.type_of(column, True) for column in {*tags, *text}}
+        return self._typed(columns, {*tags, *text}, (), skip)
+
+    def _typed(self, columns: Sequence[str], text: Collection[str], raw: Collection[str], skip: int) -> Iterator[Any]:
+        spelled = {column: self.type_of(column, True) for column in text} | dict.fromkeys(raw, pa.string())
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
         batches = (
@@ -267,3 +296,15 @@ def _lists(cells: Any, kind: Any = None) -> Any:
         return as_column([decoded(_LITERAL.sub(_as_json, cell).encode()) for cell in written], kind)
     except (ValueError, SyntaxError, RecursionError):
         return None
+
+
+def _span_cell(cell: str | None, row: int, place: Place) -> Any:
+    """As JSON or as Python prints it."""
+    if cell is None:
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    try:
+        return ast.literal_eval(_NUMPY_SCALAR.sub(r"\1", cell) if "np." in cell else cell)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise place.trouble(row, f"holds {cell!r:.60}, not a list of spans.", _LISTS_HINT) from None

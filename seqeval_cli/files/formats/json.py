@@ -16,7 +16,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.columns import nesting, retyped
+from seqeval_cli.files.formats.columns import Place, nesting, retyped
+from seqeval_cli.files.formats.span_values import look_like_spans, span_column
+from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import ReadOptions
@@ -43,12 +45,17 @@ class JsonTable(Table):
         super().__init__(file, options)
         first = next(_read_blocks(file, options.encoding, _SAMPLE), None)
         self._sampled = {} if first is None else self._types(first)
-        if first is not None and not self._sampled:
+        self._spans: dict[str, bool] = {}
+        if first is not None and not self._sampled and not self.look_further():
             raise Trouble("its objects have no keys.", file=file.label, line=first.line(0))
 
     @property
     def columns(self) -> list[str]:
         return list(self._sampled)
+
+    def look_further(self) -> bool:
+        before, self._sampled = len(self._sampled), self._surveyed
+        return len(self._sampled) > before
 
     @property
     def schema(self) -> Any:
@@ -66,6 +73,26 @@ class JsonTable(Table):
             raise self._mixed(column)
         return kind
 
+    def holds_spans(self, column: str) -> bool:
+        kind = self._sampled.get(column, pa.null())
+        if kind is not None and not pa.types.is_null(nesting(kind)[1]):
+            return is_span_type(kind)
+        if column not in self._spans:  # no type holds it, or none is known yet: its first value tells
+            rows = (row.get(column) for block in self._blocks(_SAMPLE) for row in self._objects(block))
+            self._spans[column] = bool(look_like_spans(rows))
+        return self._spans[column]
+
+    def span_batches(
+        self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
+    ) -> Iterator[Any]:
+        others = pa.schema([(name, self.type_of(name, name in tags)) for name in columns if name not in spans])
+        first = 0
+        for block in self._blocks():
+            if first + len(block.starts) > skip:
+                batch = self._read_spans(block, others, spans, first).select(list(columns))
+                yield batch.slice(max(0, skip - first))
+            first += len(block.starts)
+
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
@@ -80,8 +107,8 @@ class JsonTable(Table):
                 types[name] = widened(types.get(name, kind), kind)
         return types
 
-    def _blocks(self) -> Iterator[_Block]:
-        return _read_blocks(self.file, self.options.encoding, self.options.batch_bytes)
+    def _blocks(self, size: int | None = None) -> Iterator[_Block]:
+        return _read_blocks(self.file, self.options.encoding, size or self.options.batch_bytes)
 
     def _types(self, block: _Block) -> dict[str, Any]:
         """None for a column that no one type holds: spans such as [0, 4, "PER"] must not bar the others."""
@@ -99,6 +126,20 @@ class JsonTable(Table):
             rows = self._objects(block)
         columns = [self._column(block, [row.get(field.name) for row in rows], field) for field in schema]
         return [pa.RecordBatch.from_arrays(columns, schema=schema)]
+
+    def _read_spans(self, block: _Block, others: Any, spans: Collection[str], first: int) -> Any:
+        """Any span may bring a new key, so the types of those columns are found anew in each block."""
+        try:
+            table = parse(block.text, others, infer=True)
+            if (schema := pa.schema(undated(pa.struct(table.schema)))) != table.schema:
+                table = parse(block.text, schema)
+            columns = {name: table[name].combine_chunks() for name in table.schema.names}
+        except (pa.ArrowException, UnicodeError):
+            rows = self._objects(block)
+            columns = {each.name: self._column(block, [row.get(each.name) for row in rows], each) for each in others}
+            columns |= {name: span_column([row.get(name) for row in rows], Place(name, first)) for name in spans}
+        columns = dict.fromkeys(spans, pa.nulls(len(block.starts))) | columns
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     def _column(self, block: _Block, values: list[Any], field: Any) -> Any:
         if (column := as_column(values, field.type)) is None:
@@ -196,10 +237,10 @@ def deepest(text: bytes) -> int:
 # From text to Arrow, here and for the lists in CSV cells.
 
 
-def parse(text: bytes, schema: Any = None) -> Any:
-    """Objects as a table: with a schema, only its columns."""
+def parse(text: bytes, schema: Any = None, infer: bool = False) -> Any:
+    """Objects as a table: with a schema, only its columns, unless the others are to be inferred."""
     reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-    others = "infer" if schema is None else "ignore"
+    others = "infer" if infer or schema is None else "ignore"
     parsing = pyarrow.json.ParseOptions(
         explicit_schema=schema, newlines_in_values=True, unexpected_field_behavior=others
     )

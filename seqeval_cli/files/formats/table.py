@@ -1,73 +1,41 @@
-"""What every format of rows shares: which column plays each role, and how its batches become pieces."""
+"""What every format of rows shares: how its batches become pieces."""
 
 import functools
 import itertools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.choice import Choice, Header, choose, group_keys
 from seqeval_cli.files.formats.columns import (
     Place,
     class_labels,
     first_null,
-    is_text,
     joined,
-    nesting,
     plain,
+    to_documents,
     to_sequences,
     to_text,
 )
 from seqeval_cli.files.formats.grouping import grouped
-from seqeval_cli.files.pieces import TAGS, Kind, Piece, ReadOptions, Wanted, find_name, records_hint
-from seqeval_cli.files.storage import File
-from seqeval_cli.sequences import MISSING, Sequences
+from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted
+from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
 
-_CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
-_EXPECTED = {
-    Kind.GOLD: "a list of tags",
-    Kind.PRED: "a list of tags or of logits",
-    Kind.EMISSIONS: "a list of score vectors",
-    Kind.NUMBERS: "a list of numbers",
-    Kind.TEXT: "a list of strings",
-    Kind.FIELD: "one value",
-}
 _class_labels = functools.lru_cache(16)(class_labels)  # shards repeat their metadata
 
 
-class Table(ABC):
+class Table(Header):
     """A file of rows, of which only the header has been read.
 
-    A format gives `schema` and `batches`. One that finds its columns in its own way, as CoNLL does, gives `pieces` too.
+    A format gives `schema` and `batches`. One that finds its columns in its own way, as CoNLL does, gives `holding`
+    and `pieces` too.
     """
-
-    rows: int | None = None  # None where only reading would tell
-    metadata: bytes | None = None  # Hugging Face's description of the columns
-
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        self.file, self.options = file, options
-
-    @property
-    @abstractmethod
-    def schema(self) -> Any: ...
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
-        return list(self.schema.names)
-
-    @property
-    def unreadable(self) -> frozenset[str]:
-        """The columns that no one type can hold."""
-        return frozenset()
-
-    def type_of(self, column: str, as_tags: bool = False) -> Any:
-        """A column's type, at least as far as its nesting goes."""
-        return self.schema.field(column).type
 
     @abstractmethod
     def batches(
@@ -77,6 +45,23 @@ class Table(ABC):
 
         Strings among `tags` may come as dictionaries. A format without types leaves `tags` and `text` as strings.
         """
+
+    def span_batches(
+        self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
+    ) -> Iterator[Any]:
+        """As `batches`, where some columns are for `to_spans`. Their types may change from batch to batch."""
+        return self.batches(columns, tags=[*tags, *spans], text=text, skip=skip)
+
+    def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
+        if not self.columns:
+            return None
+        if self.rows != 0:
+            return choose(self, wanted).holding
+        try:  # an empty shard need have no useful columns, but a table of no spans is a prediction
+            found = choose(self, wanted).holding
+        except Trouble:
+            return None
+        return found if Holding.SPAN_ROWS in found.values() else None
 
     def pieces(
         self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable["Table"] = ()
@@ -123,98 +108,22 @@ def evened(batches: Iterable[Any], size: int) -> Iterator[Any]:
         yield joined(small)
 
 
-@dataclass(frozen=True)
-class _Choice:
-    """The columns of a table that are to be read, and what for."""
-
-    table: Table
-    roles: dict[Wanted, str]
-    keys: list[str]  # empty where a row is a sequence already
-    carried: list[str] | None
-
-    def named(self, *kinds: Kind) -> list[str]:
-        return [column for wanted, column in self.roles.items() if wanted.kind in kinds]
-
-    def batches(self, skip: int = 0) -> Iterator[Any]:
-        columns = list(dict.fromkeys([*(self.carried or ()), *self.roles.values(), *self.keys]))
-        text = [*self.named(*TAGS, Kind.TEXT), *(key for key in self.keys if key not in self.named(Kind.FIELD))]
-        tags = [column for column in self.named(*TAGS) if column not in (self.carried or ())]
-        return self.table.batches(columns or self.table.columns[:1], tags=tags, text=text, skip=skip)
-
-
-def group_keys(table: Table, required: bool) -> list[str]:
-    label, columns = table.file.label, table.columns
-    keys = [find_name(label, columns, key, None, required=required) for key in table.options.group_by]
-    return [] if None in keys else list(dict.fromkeys(map(str, keys)))
-
-
-def _fits(kind: Kind, depth: int, element: Any) -> bool:
-    """Whether values nested so deep can be one sequence's worth of `kind`."""
-    unknown = pa.types.is_null(element)
-    number = pa.types.is_floating(element) or pa.types.is_integer(element) or pa.types.is_decimal(element)
-    match kind:
-        case Kind.FIELD:
-            return depth == 0
-        case Kind.TEXT:
-            return depth == 1 and (unknown or number or is_text(element))
-        case Kind.NUMBERS:
-            return depth >= 1 and (unknown or number or element == pa.bool_())
-        case Kind.EMISSIONS:
-            return (depth == 2 and number) or (depth in (1, 2) and unknown)
-    logits = kind is Kind.PRED and depth == 2 and (number or unknown)
-    return logits or (depth == 1 and (unknown or number or is_text(element)))
-
-
-def _shape(table: Table, wanted: Wanted, column: str) -> tuple[int, Any]:
-    try:
-        return nesting(table.type_of(column, wanted.kind in (*TAGS, Kind.TEXT)))
-    except Trouble:
-        if wanted.kind is Kind.TEXT and not wanted.required:  # it only illustrates
-            return -2, pa.null()
-        raise
-
-
-def _choose(table: Table, wanted: Sequence[Wanted], carry: bool) -> _Choice:
-    label, columns = table.file.label, table.schema.names if carry else table.columns
-    found = {one: find_name(label, columns, one.name, one.kind, required=one.required) for one in wanted}
-    roles = {one: column for one, column in found.items() if column is not None}
-    shapes = {one: _shape(table, one, column) for one, column in roles.items()}
-
-    # --group-by is given once for all inputs, and some of them may have a row per sequence.
-    per_token = [one for one in roles if one.kind not in (Kind.FIELD, Kind.TEXT)]
-    ready = bool(per_token) and all(_fits(one.kind, *shapes[one]) for one in per_token)
-    either = all(one.kind is Kind.NUMBERS or (one.kind is Kind.PRED and _is_vector(*shapes[one])) for one in per_token)
-    keys = [] if ready and not either else group_keys(table, required=bool(per_token) and not ready)
-
-    for one, (depth, element) in shapes.items():
-        if _fits(one.kind, depth + bool(keys and one.kind is not Kind.FIELD), element):
-            continue
-        if one.kind is Kind.TEXT and not one.required:
-            del roles[one]
-            continue
-        hint = f"Name another column, as in {label}:NAME."
-        if not keys and _fits(one.kind, depth + 1, element):
-            hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
-        elif pa.types.is_struct(element) or depth > 1:
-            hint += records_hint(label)
-        kind = table.type_of(roles[one], one.kind in TAGS)
-        message = f"column {roles[one]!r} holds {kind!s:.80}, not {_EXPECTED[one.kind]} for each sequence."
-        raise Trouble(message, hint, file=label)
-
-    consumed = [column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"]
-    carried = (
-        [column for column in columns if column and column not in {*consumed, *table.unreadable}] if carry else None
+def _batches(table: Table, choice: Choice, skip: int) -> Iterator[Any]:
+    spans = [column for column in choice.spans.values() if column]
+    columns = list(
+        dict.fromkeys([*(choice.carried or ()), *choice.roles.values(), *choice.keys, *spans, *choice.parts])
     )
-    for column in sorted(table.unreadable) if carry else ():
-        warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
-    for column in carried or ():
-        find_name(label, columns, column, None)  # refuses a name that is there twice
-    return _Choice(table, roles, keys, carried)
+    text = [*choice.named(*TAGS, Kind.TEXT, Kind.DOCUMENT), *choice.parts]
+    text += [key for key in choice.keys if key not in choice.named(Kind.FIELD)]
+    tags = [column for column in choice.named(*TAGS) if column not in (choice.carried or ())]
+    if spans:
+        return table.span_batches(columns, spans, tags=tags, text=text, skip=skip)
+    return table.batches(columns or table.columns[:1], tags=tags, text=text, skip=skip)
 
 
 def sequence_keys(table: Table, wanted: Sequence[Wanted]) -> list[str]:
     """The columns that group its rows into sequences; none where each row is one."""
-    return _choose(table, wanted, carry=False).keys
+    return choose(table, wanted).keys
 
 
 def _warn_of_alternatives(table: Table) -> None:
@@ -225,49 +134,43 @@ def _warn_of_alternatives(table: Table) -> None:
         )
 
 
-def _is_vector(depth: int, element: Any) -> bool:
-    return depth == 1 and bool(pa.types.is_floating(element))
-
-
 def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool, skip: int) -> Iterator[Piece]:
-    choices = (_choose(table, wanted, carry) for table in tables if table.rows != 0 and table.columns)
-    if (choice := next(choices, None)) is None:
+    choices = ((table, choose(table, wanted, carry)) for table in tables if table.rows != 0 and table.columns)
+    if (leading := next(choices, None)) is None:
         return
+    table, choice = leading
     first = 0 if choice.keys else skip
-    batches = _chained(choice, choices, first)
+    batches = _chained(table, choice, choices, first)
     if choice.keys:
-        options, fields = choice.table.options, choice.named(Kind.FIELD)
-        batches = grouped(
-            batches, choice.keys, fields, choice.table.file.label, options.batch_bytes, options.max_memory
-        )
-    if choice.named(Kind.PRED) and {"sequence", "rank"} <= set(choice.table.columns):
-        _warn_of_alternatives(choice.table)
-    yield from _of_one_width(_pieces(choice, batches, first))
+        options, fields = table.options, choice.named(Kind.FIELD)
+        batches = grouped(batches, choice.keys, fields, table.file.label, options.batch_bytes, options.max_memory)
+    if choice.named(Kind.PRED) and {"sequence", "rank"} <= set(table.columns):
+        _warn_of_alternatives(table)
+    yield from _of_one_form(_of_one_width(_pieces(table, choice, batches, first)))
 
 
-def _chained(choice: _Choice, others: Iterator[_Choice], skip: int) -> Iterator[Any]:
+def _chained(table: Table, choice: Choice, others: Iterator[tuple[Table, Choice]], skip: int) -> Iterator[Any]:
     schema = None
-    for each in itertools.chain([choice], others):
-        for batch in each.batches(skip if each is choice else 0):
+    for each, own in itertools.chain([(table, choice)], others):
+        for batch in _batches(each, own, skip if each is table else 0):
             schema = schema or batch.schema
-            if each is not choice and not batch.schema.equals(schema):
+            if each is not table and not batch.schema.equals(schema):
                 try:
                     batch = batch.select(schema.names).cast(schema)
                 except (KeyError, pa.ArrowException) as error:
-                    message = f"its columns do not match those of {choice.table.file.label}: {error}."
-                    raise Trouble(message, file=each.table.file.label) from error
+                    message = f"its columns do not match those of {table.file.label}: {error}."
+                    raise Trouble(message, file=each.file.label) from error
             yield batch
 
 
-def _suggests_padding(choice: _Choice) -> bool:
-    types = [choice.table.type_of(name, True) for name in choice.named(*TAGS) if not choice.keys]
+def _suggests_padding(table: Table, choice: Choice) -> bool:
+    types = [table.type_of(name, True) for name in choice.named(*TAGS) if not choice.keys]
     fixed = any(isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType) for kind in types)
-    return fixed or any(name.lower().endswith("mask") for name in choice.table.columns)
+    return fixed or any(name.lower().endswith("mask") for name in table.columns)
 
 
-def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
-    table = choice.table
-    labels, suggests_padding = _class_labels(table.metadata), _suggests_padding(choice)
+def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
+    labels, suggests_padding = _class_labels(table.metadata), _suggests_padding(table, choice)
     for batch in batches:
         tokens, fields, spelled = {}, {}, set()
         for one, name in choice.roles.items():
@@ -278,6 +181,8 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
                 fields[one.role] = plain(batch[name])
             elif one.kind is Kind.TEXT:
                 fields[one.role] = to_text(batch[name], place)
+            elif one.kind is Kind.DOCUMENT:
+                fields[one.role] = to_documents(batch[name], place)
             elif (column := to_sequences(batch[name], place)).names is not None:
                 tokens[one.role] = column
                 spelled.add(one.role)
@@ -287,10 +192,34 @@ def _pieces(choice: _Choice, batches: Iterator[Any], first: int) -> Iterator[Pie
         if choice.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
             carried = batch.select(choice.carried).replace_schema_metadata(described)
-        yield Piece(
-            table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, None, suggests_padding
-        )
+        spans = {one.role: _spans(batch, name, choice.parts, labels, first) for one, name in choice.spans.items()}
+        piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
+        yield replace(piece, suggests_padding=True) if suggests_padding else piece
         first += len(batch)
+
+
+def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tuple[str, ...]], first: int) -> Spans:
+    if parts:
+        spans = rows_to_spans({part: batch[part] for part in parts}, first)
+        known = next((labels[part] for part in parts if part in labels), ())
+    else:
+        spans = to_spans(pa.nulls(len(batch)) if name is None else batch[name], Place(name, first))
+        known = labels.get(name or "", ())
+    by_id = {str(number): label for number, label in enumerate(known)}
+    return replace(spans, names=tuple(by_id.get(own, own) for own in spans.names)) if known else spans
+
+
+def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Spans have offsets or none do, wherever the batches are cut."""
+    placed: dict[str, bool] = {}
+    for piece in pieces:
+        for role, spans in piece.spans.items():
+            own = spans.starts is not None
+            if len(spans.types) and placed.setdefault(role, own) != own:
+                message = f"has spans {'with' if own else 'without'} offsets, unlike the sequences before it."
+                sequence = piece.first + first_of(spans.lengths > 0)
+                raise Trouble(message, "Give every span a start and an end, or none.", sequence=sequence)
+        yield piece
 
 
 def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None, place: Place) -> Sequences:

@@ -13,25 +13,25 @@ MAX_LINE = 1 << 20  # characters in a line of CoNLL or of tag names
 MAX_RECORD = 1 << 26  # in a JSON object or a CSV row
 
 
-def _decoded(file: File, encoding: str, errors: str = "strict") -> IO[str]:
+def _decoded(file: File, encoding: str, errors: str = "strict", newline: str | None = None) -> IO[str]:
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         "".encode(codec)  # refuses the codecs that are not for text
     except LookupError:
         raise Trouble(f"--encoding {encoding!r} is unknown.", "Try utf-8, utf-16, latin-1 or cp1252.") from None
     if file.compression is None:
-        return io.TextIOWrapper(file.open(), codec, errors)
+        return io.TextIOWrapper(file.open(), codec, errors, newline)
     import pyarrow as pa
 
-    return io.TextIOWrapper(pa.CompressedInputStream(file.open_arrow(), file.compression), codec, errors)
+    return io.TextIOWrapper(pa.CompressedInputStream(file.open_arrow(), file.compression), codec, errors, newline)
 
 
 @contextmanager
-def open_text(file: File, encoding: str) -> Iterator[IO[str]]:
-    """The text without its BOM, with every line ending in a line feed."""
+def open_text(file: File, encoding: str, newline: str | None = None) -> Iterator[IO[str]]:
+    """The text without its BOM, with every line ending in a line feed unless `newline` says otherwise."""
     with reading(file, f"{file.compression} text" if file.compression else "text"):
         try:
-            with _decoded(file, encoding) as stream:
+            with _decoded(file, encoding, newline=newline) as stream:
                 yield stream
         except UnicodeError as error:
             found = f"byte 0x{error.object[error.start]:02x}" if isinstance(error, UnicodeDecodeError) else "its start"

@@ -14,7 +14,7 @@ from seqeval_cli.files.formats.conll.lines import Lines, bare, split_lines
 from seqeval_cli.files.formats.grouping import beginnings, one_per_sequence, whole_sequences
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import line_blocks
-from seqeval_cli.files.pieces import TAGS, Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences
 
@@ -115,7 +115,7 @@ def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadO
     if not layout.keys(options.group_by):
         layout.warn_of_key()
     words = Wanted("", Kind.TEXT, required=False)
-    chosen = layout.choose([*wanted, *[words] * carry])
+    chosen = layout.choose([*(one for one in wanted if one.kind is not Kind.DOCUMENT), *[words] * carry])
     vocabularies = {column: _Vocabulary(column) for one, column in chosen.items() if one.kind in TAGS}
     strings = {column for one, column in chosen.items() if one.kind not in TAGS}
     batches = token_batches(file, options, layout, list(vocabularies.values()), strings)
@@ -174,6 +174,9 @@ class ConllTable(Table):
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
         return skipping(self._batches(columns), skip)
+
+    def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
+        return None if self._layout is None else {one.role: Holding.TAGS for one in wanted if one.kind in TAGS}
 
     def pieces(
         self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable[Table] = ()

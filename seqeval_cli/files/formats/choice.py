@@ -1,0 +1,300 @@
+"""Which of a table's columns plays each role, and whether it holds tags or spans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.columns import described, is_text, nesting
+from seqeval_cli.files.formats.span_keys import keys_by_part
+from seqeval_cli.files.formats.spans import is_span_type
+from seqeval_cli.files.pieces import (
+    SPAN_NAMES,
+    TAGS,
+    USUAL_NAMES,
+    Holding,
+    Kind,
+    ReadOptions,
+    Wanted,
+    find_name,
+    listed,
+    records_hint,
+    refuse_one_for_both,
+)
+from seqeval_cli.files.storage import File
+
+_CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
+_PER_SEQUENCE = (Kind.FIELD, Kind.DOCUMENT)
+_ILLUSTRATING = (Kind.TEXT, Kind.DOCUMENT)
+_EXPECTED = {
+    Kind.GOLD: "a list of tags",
+    Kind.PRED: "a list of tags or of logits",
+    Kind.EMISSIONS: "a list of score vectors",
+    Kind.NUMBERS: "a list of numbers",
+    Kind.TEXT: "a list of strings",
+    Kind.DOCUMENT: "a string",
+    Kind.FIELD: "one value",
+}
+
+
+class Header(ABC):
+    """What a file of rows says of its columns."""
+
+    rows: int | None = None  # None where only reading would tell
+    metadata: bytes | None = None  # Hugging Face's description of the columns
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.options = file, options
+
+    @property
+    @abstractmethod
+    def schema(self) -> Any: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
+        return list(self.schema.names)
+
+    def look_further(self) -> bool:
+        """Whether there was more of the file in which to find `columns`."""
+        return False
+
+    @property
+    def unreadable(self) -> frozenset[str]:
+        """The columns that no one type can hold."""
+        return frozenset()
+
+    def type_of(self, column: str, as_tags: bool = False) -> Any:
+        """A column's type, at least as far as its nesting goes."""
+        return self.schema.field(column).type
+
+    def holds_spans(self, column: str) -> bool:
+        """Whether it can hold nothing else."""
+        return is_span_type(self.type_of(column, True))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The columns of a table that are to be read, and what for."""
+
+    roles: dict[Wanted, str]
+    keys: list[str]  # empty where a row is a sequence already
+    carried: list[str] | None = None
+    holding: dict[str, Holding] = field(default_factory=dict)  # by role; not where there are only empty lists
+    spans: dict[Wanted, str | None] = field(default_factory=dict)  # None in a shard where no row has the column
+    parts: list[str] = field(default_factory=list)  # where each row is a span, the columns of its start, end, ...
+
+    def named(self, *kinds: Kind) -> list[str]:
+        return [column for wanted, column in self.roles.items() if wanted.kind in kinds]
+
+
+def group_keys(table: Header, required: bool) -> list[str]:
+    label, columns = table.file.label, table.columns
+    keys = [find_name(label, columns, key, None, required=required) for key in table.options.group_by]
+    return [] if None in keys else list(dict.fromkeys(map(str, keys)))
+
+
+def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choice:
+    label, columns = table.file.label, table.schema.names if carry else table.columns
+    if parts := _span_parts(table, wanted):
+        return _row_choice(table, wanted, parts)
+    found = {one: _column(table, one) for one in wanted}
+    holding = _holding(table, found)
+    spans = {one: column for one, column in found.items() if _reads_spans(one, holding)}
+    refuse_one_for_both(label, {one: column for one, column in spans.items() if column is not None})
+    roles = {one: column for one, column in found.items() if column is not None and one not in spans}
+    shapes = {one: _shape(table, one, column) for one, column in roles.items()}
+
+    # --group-by is given once for all inputs, and some of them may have a row per sequence.
+    per_token = [one for one in roles if one.kind not in (Kind.FIELD, *_ILLUSTRATING)]
+    ready = bool(per_token) and all(_fits(one.kind, *shapes[one]) for one in per_token)
+    either = all(one.kind is Kind.NUMBERS or (one.kind is Kind.PRED and _is_vector(*shapes[one])) for one in per_token)
+    keys = [] if spans or (ready and not either) else group_keys(table, required=bool(per_token) and not ready)
+
+    for one, (depth, element) in shapes.items():
+        if _fits(one.kind, depth + bool(keys and one.kind is not Kind.FIELD), element):
+            continue
+        if one.kind not in _ILLUSTRATING or one.required:
+            raise _misfit(table, one, roles[one], grouped=bool(keys or spans))
+        del roles[one]
+
+    consumed = {column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"}
+    consumed |= {column for column in spans.values() if column}
+    carried = [column for column in columns if column and column not in consumed | table.unreadable] if carry else None
+    for column in sorted(table.unreadable - consumed) if carry else ():
+        warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
+    for column in carried or ():
+        find_name(label, columns, column, None)  # refuses a name that is there twice
+    return Choice(roles, keys, carried, holding, spans)
+
+
+def _column(table: Header, one: Wanted) -> str | None:
+    """A usual name is passed over if its column cannot play the role, unless that leaves a needed role without one."""
+    label = table.file.label
+    while True:
+        if one.name is None and (fitting := _fitting(table, one)):
+            return fitting
+        if one.name is not None and (named := find_name(label, table.columns, one.name, one.kind, required=False)):
+            return named
+        if not one.required or not table.look_further():
+            break
+    if not one.required or (one.holding is Holding.SPANS and table.file.extension in (".json", ".jsonl")):
+        return None
+    return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
+
+
+def _fitting(table: Header, one: Wanted) -> str | None:
+    label = table.file.label
+    usual = [column for column in _called(table, USUAL_NAMES.get(one.kind, ())) if _may_be(table, one, column)]
+    if usual:
+        return find_name(label, usual, None, one.kind, required=one.required)
+    if one.kind is Kind.EMISSIONS:  # as Trainer.predict calls them
+        others = [column for column in _called(table, USUAL_NAMES[Kind.PRED]) if _may_be(table, one, column)]
+        others = [column for column in others if pa.types.is_floating(_shape(table, one, column)[1])]
+    elif one.kind in TAGS and table.options.spans:
+        others = [column for column in _called(table, SPAN_NAMES) if _may_be(table, one, column, named_so=True)]
+    else:
+        return None
+    if len(others) > 1:
+        message = f"any of {listed(others)} could be {one.kind.name.lower()}."
+        raise Trouble(message, f"Name one, as in {label}:{others[0]}.", file=label)
+    return next(iter(others), None)
+
+
+def _called(table: Header, names: Sequence[str]) -> list[str]:
+    return [column for column in table.columns if column.strip().lower() in names]
+
+
+def _may_be(table: Header, one: Wanted, column: str, named_so: bool = False) -> bool:
+    if table.columns.count(column) > 1:
+        return True  # and is then refused for that
+    try:
+        if one.kind in TAGS and table.options.spans and _holds(table, one, column) is Holding.SPANS:
+            return True
+        depth, element = _shape(table, one, column)
+    except Trouble:
+        return True  # a damaged column is reported, not passed over
+    if named_so:  # `ner` is a name for tags too, but no usual one
+        return depth < 2 and bool(pa.types.is_null(element))
+    grouped = one.kind not in _PER_SEQUENCE and bool(group_keys(table, required=False))
+    return _fits(one.kind, depth, element) or (grouped and _fits(one.kind, depth + 1, element))
+
+
+def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
+    """None where it has only empty lists and nulls."""
+    if table.holds_spans(column):
+        return Holding.SPANS
+    depth, element = _shape(table, one, column)
+    named_so = column.strip().lower() in SPAN_NAMES
+    if pa.types.is_null(element) and depth < 2:
+        return Holding.SPANS if named_so else None
+    triples = depth == 2 and pa.types.is_integer(element)  # whose types are ids, unless they are logits
+    meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
+    return Holding.SPANS if triples and meant else Holding.TAGS
+
+
+def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holding]:
+    chunks = {one: column for one, column in found.items() if one.kind in TAGS and column is not None}
+    if not table.options.spans:
+        return {one.role: Holding.TAGS for one in chunks}
+    holding = {one.role: own for one, column in chunks.items() if (own := _holds(table, one, column))}
+    triples = [one for one, column in chunks.items() if not table.holds_spans(column)]
+    triples = [one for one in triples if (shape := _shape(table, one, chunks[one]))[0] == 2 and _is_id(shape[1])]
+    if any(holding.get(one.role) is Holding.SPANS for one in triples):
+        holding |= {one.role: Holding.SPANS for one in triples}
+    for one, column in chunks.items():
+        if one.holding and (own := holding.get(one.role, one.holding)) is not one.holding:
+            message = f"column {column!r} holds {own.name.lower()}, unlike the other shards."
+            raise Trouble(message, "Do they belong together?", file=table.file.label)
+    return holding
+
+
+def _is_id(element: Any) -> bool:
+    return bool(pa.types.is_integer(element))
+
+
+def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:
+    if one.kind not in TAGS or not (one.required or one.role in holding):
+        return False
+    beside_spans = Holding.SPANS if Holding.SPANS in holding.values() else None
+    return (holding.get(one.role) or one.holding or beside_spans) is Holding.SPANS
+
+
+def _span_parts(table: Header, wanted: Sequence[Wanted]) -> list[str]:
+    """The columns of a table with a row per span; none if it is no such table."""
+    chunks, parts = [one for one in wanted if one.kind in TAGS], keys_by_part(table.columns)
+    if not table.options.spans or not chunks or not parts.keys() >= {"start", "end", "type"}:
+        return []
+    if any(one.name is not None for one in chunks) or group_keys(table, required=False):
+        return []
+    if any(nesting(table.type_of(column, True))[0] for column in parts["start"]):
+        return []
+    if table.rows != 0 and any(_fitting(table, one) for one in chunks):
+        return []
+    return [column for columns in parts.values() for column in columns]
+
+
+def _row_choice(table: Header, wanted: Sequence[Wanted], parts: list[str]) -> Choice:
+    label = table.file.label
+    chunks = [one for one in wanted if one.kind in TAGS]
+    refuse_one_for_both(label, dict.fromkeys(chunks, ""))
+    fields = [one for one in wanted if one.kind is Kind.FIELD]
+    found = {one: find_name(label, table.columns, one.name, None, required=False) for one in fields}
+    roles = {one: column for one, column in found.items() if column is not None}
+    ids = [column for one, column in roles.items() if one.role == "id"]
+    key = ids[0] if ids else find_name(label, table.columns, "sequence", None, required=False)
+    if key is None:
+        hint = (
+            f"Give --id with the column that says whose span it is: there are {listed(table.columns)}. "
+            "If each row is a token, give --group-by with that column."
+        )
+        raise Trouble("has a row for each span, but no column 'sequence'.", hint, file=label)
+    roles[Wanted("key", Kind.FIELD, key)] = key
+    return Choice(roles, [], None, {one.role: Holding.SPAN_ROWS for one in chunks}, dict.fromkeys(chunks), parts)
+
+
+def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> Trouble:
+    label, (depth, element) = table.file.label, _shape(table, one, column)
+    hint = f"Name another column, as in {label}:NAME."
+    if not grouped and _fits(one.kind, depth + 1, element):
+        hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
+    elif pa.types.is_struct(element) or depth > 1:
+        hint += records_hint(label)
+    expected = _EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
+    found = described(table.type_of(column, one.kind in TAGS))
+    return Trouble(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
+
+
+def _fits(kind: Kind, depth: int, element: Any) -> bool:
+    """Whether values nested so deep can be one sequence's worth of `kind`."""
+    unknown = pa.types.is_null(element)
+    number = pa.types.is_floating(element) or pa.types.is_integer(element) or pa.types.is_decimal(element)
+    match kind:
+        case Kind.FIELD:
+            return depth == 0
+        case Kind.DOCUMENT:
+            return depth == 0 and is_text(element)
+        case Kind.TEXT:
+            return depth == 1 and (unknown or number or is_text(element))
+        case Kind.NUMBERS:
+            return depth >= 1 and (unknown or number or element == pa.bool_())
+        case Kind.EMISSIONS:
+            return (depth == 2 and number) or (depth in (1, 2) and unknown)
+    logits = kind is Kind.PRED and depth == 2 and (number or unknown)
+    return logits or (depth == 1 and (unknown or number or is_text(element)))
+
+
+def _shape(table: Header, wanted: Wanted, column: str) -> tuple[int, Any]:
+    try:
+        return nesting(table.type_of(column, wanted.kind in (*TAGS, *_ILLUSTRATING)))
+    except Trouble:
+        if wanted.kind in _ILLUSTRATING and not wanted.required:
+            return -2, pa.null()
+        raise
+
+
+def _is_vector(depth: int, element: Any) -> bool:
+    return depth == 1 and bool(pa.types.is_floating(element))

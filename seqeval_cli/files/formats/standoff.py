@@ -1,0 +1,175 @@
+"""brat and PubTator, in which a line of text is a span of characters."""
+
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.columns import Place
+from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, to_spans
+from seqeval_cli.files.formats.table import Table, skipping
+from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
+from seqeval_cli.files.storage import File, is_remote, remote, split_query
+
+_SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()})
+_SCHEMA = pa.schema({"id": pa.string(), "text": pa.large_string(), "spans": pa.list_(_SPAN)})
+_BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
+_PUBTATOR_TEXT = re.compile(r"([^\t|]+)\|([ta])\|(.*)")
+
+
+@dataclass
+class _Document:
+    key: str
+    text: str | None = None
+    spans: list[tuple[int, int, str, str | None]] = field(default_factory=list)
+
+    def add(self, start: str, end: str, kind: str, text: str | None, line: int) -> None:
+        for offset in (start, end):
+            if not (offset.isascii() and offset.isdecimal() and len(offset) < 11 and int(offset) <= MAX_OFFSET):
+                hint = f"Offsets are whole numbers from 0 to {MAX_OFFSET:,}."
+                raise Trouble(f"this span has the offset {offset[:20]!r}.", hint, line=line)
+        if not kind.strip():
+            raise Trouble("this span has no type.", line=line)
+        if len(self.spans) == MAX_SPANS:
+            raise Trouble(f"this document has over {MAX_SPANS:,} spans, which is the limit.", line=line)
+        self.spans.append((int(start), int(end), kind, text or None))
+
+
+class _StandoffTable(Table):
+    """A row for each document: its `id`, its `text` and its `spans`."""
+
+    @abstractmethod
+    def _documents(self) -> Iterator[_Document]: ...
+
+    @property
+    def schema(self) -> Any:
+        return _SCHEMA
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[Any]:
+        return skipping((batch.select(list(columns)) for batch in self._whole_batches()), skip)
+
+    def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding]:
+        label, chunks = self.file.label, [one for one in wanted if one.kind in TAGS]
+        if not self.options.spans:
+            raise Trouble("holds spans, which this command does not read.", "Make tags with convert.", file=label)
+        for one in wanted:
+            named = one.kind in TAGS and (one.name or "spans").lower() not in ("spans", "pubtator")
+            if named or (one.kind is Kind.FIELD and one.required and one.role != "id"):
+                raise Trouble(f"has no column {one.name!r}.", "It holds only spans and their text.", file=label)
+        refuse_one_for_both(label, {replace(one, name=None): "" for one in chunks})
+        return {one.role: Holding.SPANS for one in chunks}
+
+    def pieces(
+        self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable[Table] = ()
+    ) -> Iterator[Piece]:
+        roles, first = self.holding(wanted), 0
+        for batch in self._whole_batches():
+            spans = replace(to_spans(batch["spans"], Place(None, first)), unit="chars")
+            fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
+            fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.DOCUMENT}
+            carried = batch.select(["id", "text"]) if carry else None
+            by_role = dict.fromkeys(roles, spans)
+            yield Piece(self.file.label, first, len(batch), {}, fields=fields, carried=carried, spans=by_role)
+            first += len(batch)
+
+    def _whole_batches(self) -> Iterator[Any]:
+        held: list[_Document] = []
+        size = 0
+        for document in self._documents():
+            held.append(document)
+            size += 64 + len(document.text or "") + 64 * len(document.spans)
+            if size >= self.options.batch_bytes:
+                yield _batch(held)
+                held, size = [], 0
+        if held:
+            yield _batch(held)
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with open_text(self.file, self.options.encoding) as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD), ""), 1):
+                if number == 1:
+                    refuse_binary(self.file, line)
+                if len(line) == MAX_RECORD:
+                    raise Trouble(f"has over {MAX_RECORD:,} characters.", line=number)
+                yield number, line.removesuffix("\n").removeprefix("\ufeff")
+
+
+def _batch(documents: list[_Document]) -> Any:
+    columns = [each.key for each in documents], [each.text for each in documents], [each.spans for each in documents]
+    return pa.record_batch(list(map(pa.array, columns, _SCHEMA.types)), schema=_SCHEMA)
+
+
+class BratTable(_StandoffTable):
+    rows = 1
+
+    def _documents(self) -> Iterator[_Document]:
+        name = os.path.basename(self.file.label)
+        document = _Document(name[: name.lower().rindex(".ann")], self._text())
+        for number, line in self._lines():
+            if not re.match(r"T\S*[0-9]\S*\s|T\S*\t", line):
+                continue  # also the rest of a span's text that holds a line break
+            if not (found := _BRAT_SPAN.fullmatch(line)):
+                hint = "brat writes an id, a tab, the type, the start and the end apart by spaces, a tab and the text."
+                raise Trouble(f"{line[:80]!r} is not a span.", hint, line=number)
+            offsets, text = re.findall("[0-9]+", found[2]), found[3] or found[4]
+            if len(offsets) > 2:
+                warn("Some brat spans are in pieces. Each is read as its extent, from its first start to its last end.")
+                ordered = sorted(offsets, key=lambda offset: (len(offset), offset))
+                offsets, text = [ordered[0], ordered[-1]], None
+            document.add(offsets[0], offsets[1], found[1], text, number)
+        yield document
+
+    def _text(self) -> str | None:
+        if (file := text_beside(self.file)) is None:
+            return None
+        with open_text(file, self.options.encoding, newline="") as stream:  # offsets count the text as it is stored
+            text = stream.read(MAX_RECORD)
+        if len(text) == MAX_RECORD:
+            raise Trouble(f"has over {MAX_RECORD:,} characters.", file=file.label)
+        with file.open() as stream:
+            return "\ufeff" * (stream.read(3) == "\ufeff".encode()) + text
+
+
+def text_beside(annotations: File) -> File | None:
+    """The .txt file of a brat file, if it has one."""
+    bare, query = split_query(annotations.path)
+    label = re.sub(r"(?i)\.ann(\.gz|\.zst)?$", ".txt", annotations.label)
+    path = re.sub(r"(?i)(\.ann(\.gz|\.zst)?)?$", ".txt", bare, count=1) + query
+    if is_remote(path):
+        system, inner = remote(path)
+        return File(path, label) if system.get_file_info(inner).is_file else None
+    # The path of a single file has its links resolved, and they may lead into a cache of nameless blobs.
+    return next((File(each, label) for each in (path, label) if os.path.isfile(each)), None)
+
+
+class PubTatorTable(_StandoffTable):
+    def _documents(self) -> Iterator[_Document]:
+        document, parts = None, dict[str, str]()
+        for number, line in self._lines():
+            if not line.strip():
+                continue
+            text, fields = _PUBTATOR_TEXT.fullmatch(line), line.split("\t")
+            if not text and len(fields) < 4:
+                hint = "PubTator has ID|t|title, ID|a|abstract, and then id, start, end, text and type apart by tabs."
+                raise Trouble(f"{line[:80]!r} is neither a text nor a span.", hint, line=number)
+            key = (text[1] if text else fields[0]).strip()
+            if document is not None and key != document.key and parts and not text:
+                raise Trouble(f"this line is of document {key:.40}, but stands under {document.key}.", line=number)
+            if document is None or key != document.key or (text and text[2] in parts):
+                yield from [document] if document else ()
+                document, parts = _Document(key), {}
+            if text:
+                parts[text[2]] = text[3]
+                document.text = f"{parts.get('t', '')} {parts.get('a', '')}"
+            elif any(re.fullmatch(r"[-+]?[0-9.]+", offset.strip()) for offset in fields[1:2]) or not fields[1]:
+                kind = fields[4] if len(fields) > 4 else ""
+                document.add(fields[1].strip(), fields[2].strip(), kind, fields[3], number)
+        yield from [document] if document else ()
