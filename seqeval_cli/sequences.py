@@ -1,5 +1,6 @@
 """The two column types. Each holds its values end to end, and the offsets that cut them into sequences."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ Array: TypeAlias = NDArray[Any]  # NumPy's, or CuPy's where a function says so
 Indices: TypeAlias = NDArray[np.int64]
 
 MISSING = -(2**31)  # a null among integers: an error, unless its position is removed
+SPAN_BYTES = 32  # about, without its text
 MAX_TAGS = 10_000  # distinct tags in one input; more is a column of words, not of tags
 
 
@@ -66,6 +68,12 @@ class Sequences:
         offsets = self.offsets[start : stop + 1]
         return replace(self, values=self.values[offsets[0] : offsets[-1]], offsets=offsets - offsets[0])
 
+    @classmethod
+    def end_to_end(cls, parts: "Sequence[Sequences]") -> "Sequences":
+        """The sequences of all, which share their names."""
+        values = np.concatenate([part.values for part in parts if part.tokens] or [parts[0].values])
+        return cls(values, offsets_of(np.concatenate([part.lengths for part in parts])), parts[0].names)
+
 
 def coded(values: Array, offsets: Indices) -> Sequences:
     """Numbers as they are, and NumPy's strings as codes with names."""
@@ -104,7 +112,7 @@ class Spans:
 
     @property
     def nbytes(self) -> int:
-        return 32 * len(self.types) + (0 if self.strings is None else int(self.strings.nbytes))
+        return SPAN_BYTES * len(self.types) + (0 if self.strings is None else int(self.strings.nbytes))
 
     def take(self, indices: Indices) -> "Spans":
         """These sequences, in this order."""
@@ -117,6 +125,40 @@ class Spans:
         spans = slice(int(offsets[0]), int(offsets[-1]))
         strings = None if self.strings is None else self.strings[spans]
         return self._only(slice(start, stop), offsets - offsets[0], spans, strings)
+
+    @classmethod
+    def end_to_end(cls, parts: "Sequence[Spans]") -> "Spans":
+        """The sequences of all. Those that have any spans must agree on whether these have offsets."""
+        if len(parts) == 1:
+            return parts[0]
+        import pyarrow as pa
+
+        filled = [part for part in parts if len(part.types)] or parts[:1]
+        if len({part.starts is None for part in filled}) > 1:
+            raise Trouble("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
+        numbers = {name: code for code, name in enumerate(dict.fromkeys(n for part in filled for n in part.names))}
+
+        def joined(name: str, some: "Sequence[Spans]", blank: "Callable[[Spans], Any]", join: Any) -> Any:
+            own = [getattr(part, name) for part in some]
+            if all(one is None for one in own):
+                return None
+            return join([blank(part) if one is None else one for part, one in zip(some, own, strict=True)])
+
+        def strings(arrays: list[Any]) -> Any:
+            return pa.concat_arrays([array.cast(pa.large_string()) for array in arrays])
+
+        return cls(
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            joined("starts", filled, lambda part: part.types, np.concatenate),
+            joined("ends", filled, lambda part: part.types, np.concatenate),
+            np.concatenate([np.array([numbers[n] for n in part.names], np.int32)[part.types] for part in filled]),
+            tuple(numbers),
+            joined("scores", filled, lambda part: np.full(len(part.types), np.nan), np.concatenate),
+            joined("strings", filled, lambda part: pa.nulls(len(part.types)), strings),
+            all(part.verbatim for part in filled),
+            filled[0].unit,
+            joined("lacking", parts, lambda part: np.zeros(len(part), bool), np.concatenate),
+        )
 
     def _only(self, sequences: Indices | slice, offsets: Indices, spans: Indices | slice, strings: Any) -> "Spans":
         each = {"starts": self.starts, "ends": self.ends, "types": self.types, "scores": self.scores}

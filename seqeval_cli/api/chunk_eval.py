@@ -1,6 +1,6 @@
 """seqeval_cli.chunk_eval"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from seqeval_cli.api.keywords import TagNames, options_of, rows_of
@@ -39,7 +39,10 @@ def chunk_eval(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
-    ignore_id: int = -100,
+    ignore_id: Sequence[int] | int = -100,
+    ignore_tag: Sequence[str] | str = (),
+    outside: Sequence[str] | str = (),
+    steps_first: bool = False,
     device: str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,

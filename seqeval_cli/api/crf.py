@@ -1,6 +1,6 @@
 """seqeval_cli.crf_score and seqeval_cli.crf_decode"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,7 +77,10 @@ def crf_score(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
-    ignore_id: int = -100,
+    ignore_id: Sequence[int] | int = -100,
+    ignore_tag: Sequence[str] | str = (),
+    outside: Sequence[str] | str = (),
+    steps_first: bool = False,
     device: str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
@@ -129,7 +132,10 @@ def crf_decode(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
-    ignore_id: int = -100,
+    ignore_id: Sequence[int] | int = -100,
+    ignore_tag: Sequence[str] | str = (),
+    outside: Sequence[str] | str = (),
+    steps_first: bool = False,
     device: str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
@@ -184,6 +190,7 @@ def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] 
     if (rows := rows_of(target)) is None:
         return None
     if isinstance(emissions.values, np.ndarray):
-        return np.concatenate([batch.array() for batch in rows.batches])
+        whole = np.concatenate([batch.array() for batch in rows.batches])
+        return whole.swapaxes(0, 1) if rows.batches[0].steps_first else whole
     found = (batch.columns[batch.primary or ""] for batch in rows.batches)
     return [part for one in found for part in np.split(one.values, one.offsets[1:-1])]

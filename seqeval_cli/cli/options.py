@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
+from seqeval_cli.errors import warn
+
 INPUT, MODEL, SCORING, OUTPUT, GATES, RUNNING = "Input", "Model", "Scoring", "Output", "Gates", "Running"
 
 Takes: TypeAlias = Literal[
@@ -68,7 +70,12 @@ TAG_READING = (
     LENGTHS,
     MASK,
     *READING,
-    Flag(INPUT, "--ignore-id ID", "The gold id of positions to remove. Default: -100.", "int"),
+    Flag(
+        INPUT, "--ignore-id ID", "The gold id of positions to remove. Repeatable. Default: -100.", "int", repeats=True
+    ),
+    Flag(INPUT, "--ignore-tag TAG", "The gold tag of positions to remove, such as X. Repeatable.", repeats=True),
+    Flag(INPUT, "--outside TAG", "Read this tag, such as <PAD>, as O. Repeatable.", repeats=True),
+    Flag(INPUT, "--steps-first", "Padded arrays are [steps, sequences, ...], as in pytorch-crf.", "switch"),
     Flag(INPUT, "--no-padding", "Every row of a padded array is full.", "switch"),
     Flag(INPUT, "--id COLUMN", "Checked between inputs, and copied into listings."),
 )
@@ -141,13 +148,27 @@ def add_command(app: typer.Typer, name: str, command: Command) -> None:
     """Parsing it returns the flags that were given, by name."""
 
     def given(**values: Any) -> dict[str, Any]:
-        return {key: value for key, value in values.items() if value is not None and value is not False and value != []}
+        found = {
+            key: value for key, value in values.items() if value is not None and value is not False and value != []
+        }
+        for flag in command.flags:
+            if flag.name in found and _takes_one(flag):
+                *earlier, found[flag.name] = found[flag.name]
+                if earlier:
+                    option = flag.spelling.split()[-2]
+                    warn(f"{option} takes one value and is given {len(earlier) + 1} times. The last one counts.")
+        return found
 
     parameters = [_parameter(flag) for flag in command.flags]
     given.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     given.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     examples = ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {name} {one}") for one in command.examples)]
     app.command(name, help=_as_text(command.help), epilog="\n\n".join(examples))(given)
+
+
+def _takes_one(flag: Flag) -> bool:
+    """Such an option is parsed as a list all the same, since Typer would drop all but its last value unseen."""
+    return flag.panel is not None and flag.takes != "switch" and not flag.repeats
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:
@@ -159,7 +180,7 @@ def _parameter(flag: Flag) -> inspect.Parameter:
         declared = typer.Option(*words, help=help, metavar=metavar, rich_help_panel=flag.panel, show_default=False)
     kind: Any = {"switch": bool, "int": int, "float": float}.get(flag.takes, str)
     default = inspect.Parameter.empty if flag.required else False if flag.takes == "switch" else None
-    annotation: Any = Annotated[list[kind] if flag.repeats else kind, declared]
+    annotation: Any = Annotated[list[kind] if flag.repeats or _takes_one(flag) else kind, declared]
     return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

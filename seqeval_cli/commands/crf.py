@@ -18,9 +18,9 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.plan import Input, Inputs
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, trouble_at
 

@@ -1,9 +1,10 @@
 """What every command's request has. The command line and the Python function both build it, so they cannot drift."""
 
 import codecs
+import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.plan import Reading
+from seqeval_cli.inputs import IGNORED_ID, Reading
 from seqeval_cli.resources import Resources, Watcher, resources_for
 
 if TYPE_CHECKING:
@@ -83,6 +84,12 @@ class Request(ABC, Generic[Result]):
         return replace(self, **{field.name: _detached(getattr(self, field.name)) for field in fields(self)})
 
 
+def _each_once(given: Any, kind: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """A repeatable option in one spelling, so that equal settings have equal signatures."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(sorted(set(map(kind, given if several else [given]))))
+
+
 def _detached(value: Any) -> Any:
     if isinstance(value, Source):
         return Source(value.label, name=value.name)
@@ -98,16 +105,45 @@ class TagRequest(Request[Result]):
     tags: str | Names = None
     scheme: str | None = None
     suffix: bool = False
-    ignore_id: int = -100
+    outside: Sequence[str] | str = ()
+    ignore_tag: Sequence[str] | str = ()
+    ignore_id: Sequence[int] | int = IGNORED_ID
+    steps_first: bool = False
     no_padding: bool = False
     id: str | None = None
 
     @property
     def reading(self) -> Reading:
-        options = replace(self.read_options, suffix=self.suffix)
+        outside, ignore_tags = _each_once(self.outside, str), _each_once(self.ignore_tag, str)
+        if both := set(outside) & set(ignore_tags):
+            raise Trouble(f"--outside and --ignore-tag both name {min(both)!r}.", "Give it to one of them.")
         return replace(
-            super().reading, no_padding=self.no_padding, ignore_id=self.ignore_id, id=self.id, options=options
+            super().reading,
+            no_padding=self.no_padding,
+            steps_first=self.steps_first,
+            ignore_ids=self.ignore_ids,
+            ignore_tags=ignore_tags,
+            outside=outside,
+            scheme=self.scheme,
+            id=self.id,
+            options=replace(self.read_options, suffix=self.suffix, special=outside + ignore_tags),
         )
+
+    @property
+    def ignore_ids(self) -> tuple[int, ...]:
+        return _each_once(self.ignore_id, operator.index) or (IGNORED_ID,)
+
+    @property
+    def reading_settings(self) -> dict[str, str]:
+        """For a signature: those that change a score, of the options that its first release did not show."""
+        reading = self.reading
+        settings = {
+            "outside": ",".join(reading.outside),
+            "ignore-tag": ",".join(reading.ignore_tags),
+            "steps-first": "yes" * self.steps_first,
+            "mask": "yes" * (self.mask is not None),
+        }
+        return {key: value for key, value in settings.items() if value}
 
     @cached_property
     def tag_names(self) -> Names:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.sequences import Sequences, Spans
+from seqeval_cli.sequences import Array, Sequences, Spans
 
 
 class Kind(Enum):
@@ -154,6 +154,7 @@ class Piece:
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
     origins: tuple[Origin, ...] = ()  # only where files were read together
     spans: dict[str, Spans] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
+    absent: Array | None = None  # once rows are paired by id: the sequences that this input lacks, which are empty
 
     def place(self, index: int) -> tuple[str, int]:
         """The label of the file that holds this piece's sequence `index`, and its row there."""
@@ -174,4 +175,5 @@ class Piece:
             self.suggests_padding,
             self.origins,
             {role: column.between(start, stop) for role, column in self.spans.items()},
+            None if self.absent is None else self.absent[start:stop],
         )

@@ -1,25 +1,32 @@
 """Walking all inputs in step: the same sequences in each, less padding and ignored positions, or an error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind, Piece
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.inputs.batch import Batch, gathered
-from seqeval_cli.inputs.padding import Padding, unequal_lengths
-from seqeval_cli.inputs.plan import Inputs, Plan, make_plan
+from seqeval_cli.inputs import Inputs
+from seqeval_cli.inputs.agreement import (
+    Axes,
+    require_fields,
+    warn_of_equal_lengths,
+    warn_of_other_document,
+    warn_of_other_text,
+)
+from seqeval_cli.inputs.batch import Batch, Selection, gathered
+from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
+from seqeval_cli.inputs.plan import MARKS, Plan, make_plan, may_cut
 from seqeval_cli.inputs.streams import Cursor, FlatCursor, Form, fitting, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Array, Indices, Sequences, first_of, offsets_of
+from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of
 
 _SAME_SEQUENCES = "Every input must hold the same sequences, in the same order."
-_TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
-_TOO_MANY_NESTED = 5  # rows of a mask, each within the one before
 
 
 class Batches:
@@ -73,8 +80,9 @@ class Aligner:
         self.next = first  # the number of the next sequence
         self._companions = [Cursor(stream, stream.pieces_from(first)) for stream in plan.companions]
         self._flats = [FlatCursor(stream) for stream in plan.flats]
-        self._padding, self._agreement = Padding(), _Agreement(plan)
-        cutting = [stream for stream in plan.streams if stream.form is not Form.FLAT and stream.role != "weights"]
+        self._padding, self._axes = Padding(), Axes()
+        self._warned_of_text, self._warned_of_document = plan.inputs.own_tokens, False
+        cutting = [stream for stream in plan.streams if may_cut(stream)] or [plan.leader]
         bounds = [stream for stream in cutting if stream.role in ("lod", "lengths") or stream.form is Form.WHOLE]
         tables = [stream for stream in cutting if stream.form is Form.TABLE]
         self._cutter = (bounds or tables or cutting)[0]  # gives flat arrays their sequences
@@ -104,10 +112,16 @@ class Aligner:
             for cursor in cursors:
                 batch.add(cursor.take(count), padded=cursor.stream.form is Form.PADDED)
             with batch.placing():
-                self._remove_padding(batch)
-                self._agreement.check(batch)
+                if self.plan.fields:
+                    require_fields(batch)
+                if batch.selections or self._flats:
+                    self._remove_padding(batch)
+                self._look_for_slips(batch)
             self.next += count
             yield batch
+        if self._axes.label:
+            self._axes.warn()
+            self._axes = Axes()
 
     def skip(self, count: int) -> None:
         """Pass over a shard of so many sequences."""
@@ -122,7 +136,7 @@ class Aligner:
         for cursor in self._companions:
             if cursor.ready():
                 message = f"has no counterpart: {self.plan.leader.source} ends after {self.next} sequences."
-                raise Trouble(message, _SAME_SEQUENCES, file=str(cursor.stream.source), sequence=self.next)
+                raise Trouble(message, self._advice(), file=str(cursor.stream.source), sequence=self.next)
         for flat in self._flats:
             flat.finish(str(self._cutter.source))
 
@@ -130,8 +144,23 @@ class Aligner:
         for cursor in self._companions:
             if not (count := min(count, cursor.ready())):
                 message = f"has no counterpart: {cursor.stream.source} ends before it."
-                raise Trouble(message, _SAME_SEQUENCES, file=str(self.plan.leader.source), sequence=self.next)
+                raise Trouble(message, self._advice(), file=str(self.plan.leader.source), sequence=self.next)
         return count
+
+    def _advice(self) -> str:
+        inputs = self.plan.inputs
+        if not inputs.reading.steps_first and any(stream.form is Form.PADDED for stream in self.plan.streams):
+            return f"{_SAME_SEQUENCES} If padded arrays are [steps, sequences], give --steps-first."
+        pairing = " If rows have ids, --id COLUMN --join pairs them, and --allow-missing lets predictions lack some."
+        return _SAME_SEQUENCES + pairing * inputs.spans
+
+    def _look_for_slips(self, batch: Batch) -> None:
+        if batch.first == 0 and batch.selections and _may_be_padded(self.plan):
+            warn_of_equal_lengths(batch)
+        if not self._warned_of_text and len(batch.holding("text")) > 1:
+            self._warned_of_text = warn_of_other_text(batch)
+        if not self._warned_of_document and len(batch.holding("document")) > 1:
+            self._warned_of_document = warn_of_other_document(batch)
 
     @staticmethod
     def _offsets_ahead(cursor: Cursor, count: int) -> Indices:
@@ -141,7 +170,7 @@ class Aligner:
         return next(iter(piece.tokens.values())).offsets
 
     def _remove_padding(self, batch: Batch) -> None:
-        selections = batch.selections
+        selections, inputs = batch.selections, self.plan.inputs
         if bounds := batch.holding("lengths"):
             offsets = offsets_of(whole_numbers(bounds[0], "lengths"))
             self._padding.trim(batch, offsets, bounds[0].label)
@@ -149,23 +178,35 @@ class Aligner:
             offsets = (selections.get(self._cutter.role) or next(iter(selections.values()))).offsets
         self._cut(batch, [flat for flat in self._flats if flat not in self._unpadded], offsets)
         if mask := selections.get("mask"):
-            self._padding.mask(batch, mask)
+            self._remove(batch, mask, kept_by(mask), selections)
+        marks = {role.removeprefix(MARKS): selections.pop(role) for role in list(selections) if role.startswith(MARKS)}
+        for role, mark in marks.items():
+            keep = ~ignored_positions(mark.stored, False, None, replace(inputs.reading, ignore_tags=()))
+            self._remove(batch, mark, keep, [one for one in selections if one == role or one not in marks])
         # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
         waiting = self._unpadded
         if any(flat.stream.role == "gold" or flat.tokens == self._unmasked for flat in waiting):
             self._cut(batch, waiting, batch.offsets)
             waiting = []
         if gold := selections.get("gold"):
-            ignored = ignored_positions(gold.sequences(), "gold" in gold.piece.spelled, self.plan.ignore_id)
+            ignored = ignored_positions(
+                gold.sequences(), "gold" in gold.piece.spelled, self.plan.tags["gold"], inputs.reading
+            )
+            roles = ["gold"] if inputs.own_tokens else selections
             if ignored.any() and len(ignored) == gold.offsets[-1]:
-                self._padding.remove(batch, gold, ~ignored)
+                self._remove(batch, gold, ~ignored, roles)
             elif self.plan.ragged_padding and not mask:
-                self._padding.remove(batch, gold, np.ones(gold.offsets[-1], bool))
+                self._padding.remove(batch, gold, np.ones(gold.offsets[-1], bool), roles)
         self._cut(batch, waiting, batch.offsets if waiting else offsets)
         reference = selections.get("gold") or next(iter(selections.values()))
-        for selection in selections.values():
-            if not np.array_equal(selection.offsets, reference.offsets):
-                raise unequal_lengths(selection, reference)
+        for selection in () if inputs.own_tokens else selections.values():
+            if not np.array_equal(selection.offsets, selection.within(reference.offsets)):
+                raise unequal_lengths(selection, reference, inputs)
+
+    def _remove(self, batch: Batch, remover: Selection, keep: Array, roles: Iterable[str]) -> None:
+        if not self.plan.inputs.reading.steps_first:
+            self._axes.look(remover, keep)
+        self._padding.remove(batch, remover, keep, roles)
 
     def _cut(self, batch: Batch, flats: list[FlatCursor], offsets: Indices) -> None:
         for flat in flats:
@@ -179,75 +220,7 @@ def _positions_kept_by_mask(plan: Plan) -> int | None:
     return None
 
 
-class _Agreement:
-    """Looks for signs that inputs do not belong together, other ids or other text, and of misread padding."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._fields = plan.fields
-        # A caller's lists may be a padded batch, unless they are of strings.
-        held = [stream.source.values for stream in plan.streams]
-        spelled = any(type(one) is Sequences and one.names is not None for one in held)
-        self._may_be_padded = not spelled and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
-        self._warned = False
-
-    def check(self, batch: Batch) -> None:
-        for role, name in self._fields.items():
-            if not batch.holding(role):
-                raise Trouble(f"--{role} names the column {name!r}, which no input has.")
-        if self._may_be_padded and batch.first == 0:
-            self._check_padding(batch)
-        if batch.first == 0 and (mask := batch.selections.get("mask")) and mask.padded:
-            _check_axes(mask.stored.values.reshape(len(batch), -1) != 0, mask.piece.label)
-        pieces = batch.holding("id")
-        for piece in pieces[1:]:
-            ours, theirs = pieces[0].fields["id"], piece.fields["id"]
-            if (sequence := _first_difference(ours, theirs)) is not None:
-                message = f"its id is {ours[sequence].as_py()!r}, but {theirs[sequence].as_py()!r} in {piece.label}."
-                role = next(iter(pieces[0].tokens))
-                raise Trouble(message, "Sort the inputs into the same order.", role=role, sequence=sequence)
-        if not self._warned and len(pieces := batch.holding("text")) > 1:
-            self._check_text(batch, pieces)
-
-    def _check_padding(self, batch: Batch) -> None:
-        """A table knows its sequences, so this is no error as it is for an array."""
-        lengths, piece = np.diff(batch.offsets), next(iter(batch.selections.values())).piece
-        enough = 2 if any(one.suggests_padding for one in batch.pieces) else _TOO_MANY_ALIKE
-        untouched = all(one.kept is None and one.piece.lines is None for one in batch.selections.values())
-        if untouched and len(lengths) >= enough and lengths.min() == lengths.max() > 1:
-            warn(
-                f"The first {len(lengths):,} sequences of {piece.label} all have {lengths[0]} tokens, and any padding "
-                "among them counts. Give --mask or --lengths, or --no-padding if every row is full."
-            )
-
-    def _check_text(self, batch: Batch, pieces: Sequence[Piece]) -> None:
-        texts = [(piece, text.flatten()) for piece in pieces if (text := batch.text_in(piece)) is not None]
-        for piece, theirs in texts[1:]:
-            own, ours = texts[0]
-            if (position := _first_difference(ours, theirs)) is not None:
-                sequence = int(np.searchsorted(batch.offsets, position, side="right")) - 1
-                warn(
-                    f"The token text differs, first in sequence {batch.first + sequence}, "
-                    f"token {position - batch.offsets[sequence]}: {ours[position].as_py()!r} in {own.label}, "
-                    f"{theirs[position].as_py()!r} in {piece.label}. Are they in the same order?"
-                )
-                self._warned = True
-                return
-
-
-def _check_axes(mask: Array, label: str) -> None:
-    """pytorch-crf puts time first by default. Then a mask's columns are runs of ones, and its rows have holes."""
-    falls, rises = ((mask[:, 1:] < mask[:, :-1]).any(), (mask[:, 1:] > mask[:, :-1]).any())
-    if len(mask) >= _TOO_MANY_NESTED and falls and rises and mask[0].all() and (mask[1:] <= mask[:-1]).all():
-        warn(f"{label} looks like [steps, sequences], but is read as [sequences, steps]. If so, swap the axes.")
-
-
-def _first_difference(ours: Any, theirs: Any) -> int | None:
-    if ours.equals(theirs):
-        return None
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    ours, theirs = ours.cast(pa.large_string()), theirs.cast(pa.large_string())  # 7 and "7" are one id
-    differs = pc.coalesce(pc.not_equal(ours, theirs), pc.xor(ours.is_null(), theirs.is_null()))
-    wrong = differs.to_numpy(zero_copy_only=False)
-    return first_of(wrong) if wrong.any() else None
+def _may_be_padded(plan: Plan) -> bool:
+    """Whether rows that all have one length deserve a warning. A caller's lists do, unless they are of strings."""
+    spelled = any(type(one := stream.source.values) is Sequences and one.names is not None for stream in plan.streams)
+    return not spelled and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}

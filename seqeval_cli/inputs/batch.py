@@ -11,8 +11,8 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import TAGS, Piece
 from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.inputs.tags import named_columns, with_shared_names
-from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of, runs
+from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
+from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, runs
 
 Value = TypeVar("Value")
 
@@ -51,6 +51,11 @@ class Selection:
             return self.stored
         return Sequences(self.stored.values.take(self.kept, axis=0), self.offsets, self.stored.names)
 
+    def within(self, offsets: Indices) -> Indices:
+        """Those offsets, but with no tokens for the sequences that this input lacks."""
+        absent = self.piece.absent
+        return offsets if absent is None else offsets_of(np.where(absent, 0, np.diff(offsets)))
+
     def keeping(self, positions: Indices, offsets: Indices) -> "Selection":
         return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
 
@@ -64,9 +69,17 @@ class Selection:
 
         if self.kept is None or not pa.types.is_list(column.type):
             return column
-        if not np.array_equal(np.diff(column.offsets.to_numpy()), self.stored.lengths) or column.null_count:
+        lengths, stored = np.diff(column.offsets.to_numpy()), self.stored.lengths
+        nulls = column.is_null().to_numpy(zero_copy_only=False)
+        if (fits := (lengths == stored) & ~nulls).all():
+            return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
+        if not (fits | nulls).all() or nulls.all():
             return column
-        return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
+        # A null row has no positions to remove, and must not keep the other rows from losing theirs.
+        present = np.repeat(fits, stored)
+        kept = (np.cumsum(present) - 1)[self.kept[present[self.kept]]]
+        offsets = pa.array(offsets_of(np.where(fits, self.lengths, 0)), pa.int32())
+        return pa.ListArray.from_arrays(offsets, column.flatten().take(kept), mask=pa.array(nulls))
 
     def line(self, sequence: int, token: int | None) -> int | None:
         position = int(self.offsets[sequence]) + (token or 0)
@@ -95,7 +108,15 @@ class Batch:
 
     @property
     def offsets(self) -> Indices:
-        return next(iter(self.selections.values())).offsets
+        """Of the tokens, gold's where the inputs have their own. All 0 unless it `has_tokens`."""
+        if selection := self.selections.get("gold") or next(iter(self.selections.values()), None):
+            return selection.offsets
+        return np.zeros(len(self) + 1, np.int64) if self.text is None else _offsets_in(self.text)
+
+    @property
+    def has_tokens(self) -> bool:
+        """Beside spans, there may be neither tags nor tokens."""
+        return bool(self.selections) or self.text is not None
 
     @property
     def tokens(self) -> int:
@@ -104,17 +125,32 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """Roughly."""
-        return 8 * len(self) + sum(one.stored.values.nbytes for one in self.selections.values())
+        size = 8 * len(self) + sum(one.stored.values.nbytes for one in self.selections.values())
+        for piece in self.pieces:
+            documents = [piece.fields["document"]] if "document" in piece.fields else []
+            size += sum(int(one.nbytes) for one in (*piece.spans.values(), *documents))
+        return size
 
     @_lazy
     def columns(self) -> dict[str, Sequences]:
-        """By role. Gold and predictions share their names."""
+        """By role, all but the spans. Gold and predictions share their names."""
         return _sharing_names([self._named()], self.plan)[0]
+
+    @_lazy
+    def spans(self) -> dict[str, Spans]:
+        return {role: column for piece in self.pieces for role, column in piece.spans.items()}
+
+    @property
+    def missing(self) -> dict[str, int]:
+        """By role, how many sequences have no prediction."""
+        absent = {role: piece.absent for piece in self.pieces for role in (*piece.tokens, *piece.spans)}
+        return {role: 0 if mask is None else int(mask.sum()) for role, mask in absent.items()}
 
     @_lazy
     def fields(self) -> dict[str, Any]:
         """A value for each sequence: "id" and "by" as Arrow arrays, and "weights" as a NumPy array."""
-        fields = {role: _usual(self.holding(role)[0].fields[role]) for role in self.plan.fields}
+        pieces = {role: self.holding(role) for role in self.plan.fields}
+        fields = {role: _usual(own[0].fields[role]) if own else self._shards() for role, own in pieces.items()}
         for piece in self.holding("weights"):
             fields["weights"] = np.asarray(piece.fields["weights"])
         return fields
@@ -122,8 +158,28 @@ class Batch:
     @_lazy
     def text(self) -> Any:
         """The tokens as an Arrow list of strings, gold's if it has them; or None."""
-        pieces = sorted(self.holding("text"), key=lambda piece: "gold" not in piece.tokens) if self.plan.text else []
-        return next((text for text in map(self.text_in, pieces) if text is not None), None)
+        inputs = self.plan.inputs
+        if not (inputs.text or inputs.own_tokens or inputs.document or self.plan.holds_spans):
+            return None
+        return next((text for text in map(self.text_in, self.gold_first("text")) if text is not None), None)
+
+    @_lazy
+    def document(self) -> Any:
+        """Each sequence's raw text as Arrow strings, gold's where it has one; or None."""
+        if not (found := [piece.fields["document"] for piece in self.gold_first("document")]):
+            return None
+        import pyarrow as pa
+
+        if not found[0].null_count or len(found) == 1:
+            return found[0].cast(pa.large_string())
+        import pyarrow.compute as pc
+
+        return pc.coalesce(*(one.cast(pa.large_string()) for one in found))
+
+    def text_of(self, role: str) -> Any:
+        """The tokens that come with that role, as `text` is, or None."""
+        piece = self._piece_of(role)
+        return self.text_in(piece, own=True) if "text" in piece.fields else None
 
     @_lazy
     def carried(self) -> Any:
@@ -140,7 +196,7 @@ class Batch:
         for piece in sorted(pieces, key=lambda piece: set(piece.tokens) == {"gold"}):
             for name in piece.carried.schema.names:
                 if name not in columns:
-                    columns[name] = self._selection_in(piece).applied_to(_usual(piece.carried[name]))
+                    columns[name] = self._kept_of(piece, piece.carried[name])
                     owners[name] = piece.carried.schema
         return pa.table(columns, metadata=merged_metadata(owners)) if columns else None
 
@@ -149,17 +205,29 @@ class Batch:
         """Where the tokens lay in the input that outputs mirror."""
         selection = self.selections[next(iter(self.plan.kinds))]
         stored = selection.stored
-        return Positions(stored.tokens, selection.kept, int(stored.offsets[1]) if selection.padded else None)
+        return Positions(
+            stored.tokens,
+            selection.kept,
+            int(stored.offsets[1]) if selection.padded else None,
+            self.plan.inputs.reading.steps_first and selection.padded,
+        )
 
     def holding(self, role: str) -> list[Piece]:
         """The pieces that have this field."""
         return [piece for piece in self.pieces if role in piece.fields]
 
-    def text_in(self, piece: Piece) -> Any:
-        """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags)."""
-        text = self._selection_in(piece).applied_to(_usual(piece.fields["text"]))
-        offsets = text.offsets.to_numpy()
-        return text if np.array_equal(offsets - offsets[0], self.offsets) else None
+    def gold_first(self, role: str) -> list[Piece]:
+        return sorted(self.holding(role), key=lambda piece: "gold" not in piece.tokens and "gold" not in piece.spans)
+
+    def text_in(self, piece: Piece, *, own: bool = False) -> Any:
+        """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags).
+
+        It must count as the batch's tags do, or if `own` as the piece's.
+        """
+        text, tags = self._kept_of(piece, piece.fields["text"]), self._selection_in(piece)
+        if (tags if own else self.selections or None) is None:
+            return text
+        return text if np.array_equal(_offsets_in(text), tags.offsets if own and tags else self.offsets) else None
 
     def rows(self, columns: dict[str, Any], primary: str | None = None) -> Rows:
         """An output with a row for each sequence, beside the input's other columns."""
@@ -195,21 +263,48 @@ class Batch:
 
     def _place(self, trouble: Trouble, role: str, index: int) -> None:
         selection = self.selections.get(role)
-        piece = selection.piece if selection else next(iter(self.holding(role)), self.pieces[0])
-        trouble.file, row = piece.place(index)
+        trouble.file, row = self._piece_of(role).place(index)
         if trouble.sequence is not None:
             trouble.sequence, trouble.row = self.first + index, row
             trouble.line = selection.line(index, trouble.token) if selection else None
 
-    def _selection_in(self, piece: Piece) -> Selection:
-        return self.selections[next(iter(piece.tokens))]
+    def _piece_of(self, role: str) -> Piece:
+        holders = (one for one in self.pieces if role in one.tokens or role in one.spans or role in one.fields)
+        return next(holders, self.pieces[0])
+
+    def _selection_in(self, piece: Piece) -> Selection | None:
+        return self.selections[next(iter(piece.tokens))] if piece.tokens else None
+
+    def _kept_of(self, piece: Piece, column: Any) -> Any:
+        selection = self._selection_in(piece)
+        return selection.applied_to(_usual(column)) if selection else _usual(column)
+
+    def _shards(self) -> Any:
+        """For each sequence, the path of its shard of gold below the folder."""
+        import pyarrow as pa
+
+        piece, paths = self._piece_of("gold"), self.plan.gold_shards
+        if self.plan.flats and piece.label not in paths:  # a flat array has the shards of what cuts it
+            piece = self.pieces[0]
+        labels, starts = zip(*(piece.origins or [(piece.place(0)[0], 0)]), strict=True)
+        owners = np.searchsorted(starts, piece.first + np.arange(len(self)), side="right") - 1
+        return pa.array([paths.get(label, label) for label in labels]).take(owners)
 
     def _named(self) -> dict[str, Sequences]:
         plan, selections = self.plan, self.selections
         columns = {role: selections[role].sequences() for role in plan.kinds if role in selections}
         spelled = {role for role in columns if role in selections[role].piece.spelled}
         with self.placing():
-            return named_columns(columns, spelled, plan.kinds, plan.tags, named=plan.named)
+            columns = named_columns(
+                columns, spelled, plan.kinds, plan.tags, plan.inputs.reading, named=plan.inputs.named
+            )
+        for role, column in columns.items():
+            if (absent := selections[role].piece.absent) is not None and not plan.inputs.own_tokens:
+                gaps = np.repeat(absent, np.diff(self.offsets))
+                values = np.zeros(len(gaps), np.int32)
+                values[~gaps] = column.values
+                columns[role] = with_outside(Sequences(values, self.offsets, column.names), gaps)
+        return columns
 
     def _likeness(self) -> list[Any]:
         """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
@@ -220,6 +315,7 @@ class Batch:
         ]
         for piece in self.pieces:
             carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
+            likeness.append([(role, one.starts is None, one.verbatim) for role, one in piece.spans.items()])
             likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
         return likeness
 
@@ -237,16 +333,33 @@ class _Joined(Batch):
         return self._offsets
 
     @property
+    def has_tokens(self) -> bool:
+        return self._members[0].has_tokens
+
+    @property
     def nbytes(self) -> int:
         return sum(member.nbytes for member in self._members)
 
     @_lazy
     def columns(self) -> dict[str, Sequences]:
         named = _sharing_names([member._named() for member in self._members], self.plan)
-        return {
-            role: replace(column, values=np.concatenate([own[role].values for own in named]), offsets=self._offsets)
-            for role, column in named[0].items()
-        }
+        return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
+
+    @_lazy
+    def spans(self) -> dict[str, Spans]:
+        return {role: Spans.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans}
+
+    @property
+    def missing(self) -> dict[str, int]:
+        each = [member.missing for member in self._members]
+        return {role: sum(own[role] for own in each) for role in each[0]}
+
+    @_lazy
+    def document(self) -> Any:
+        return _end_to_end([member.document for member in self._members])
+
+    def text_of(self, role: str) -> Any:
+        return _end_to_end([member.text_of(role) for member in self._members])
 
     @_lazy
     def fields(self) -> dict[str, Any]:
@@ -265,9 +378,9 @@ class _Joined(Batch):
         each = [member.positions for member in self._members]
         starts = offsets_of(np.array([one.size for one in each]))
         if all(one.kept is None for one in each):
-            return Positions(int(starts[-1]), None, each[0].steps)
+            return replace(each[0], size=int(starts[-1]))
         kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
-        return Positions(int(starts[-1]), np.concatenate(list(map(np.add, starts, kept))), each[0].steps)
+        return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
 
     def _place(self, trouble: Trouble, role: str, index: int) -> None:
         member = next(member for member in reversed(self._members) if member.first <= self.first + index)
@@ -304,6 +417,11 @@ def _sharing_names(named: list[dict[str, Sequences]], plan: Plan) -> list[dict[s
     for (own, role), column in zip(tagged, with_shared_names([own[role] for own, role in tagged]), strict=True):
         own[role] = column
     return named
+
+
+def _offsets_in(lists: Any) -> Indices:
+    offsets: Indices = lists.offsets.to_numpy().astype(np.int64)
+    return offsets - int(offsets[0])
 
 
 def _usual(column: Any) -> Any:

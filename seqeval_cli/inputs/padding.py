@@ -1,11 +1,13 @@
 """Removing padding and ignored positions from every input of a batch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, trouble_at
 
@@ -36,6 +38,11 @@ class _Removal:
     def has_holes(self) -> bool:
         return not np.array_equal(offsets_of(self.reach), self.kept_offsets)
 
+    def without(self, absent: Array) -> "_Removal":
+        """For an input in which these sequences are empty, since it lacks them."""
+        lengths = np.diff(self.offsets)
+        return _Removal(self.keep[np.repeat(~absent, lengths)], offsets_of(np.where(absent, 0, lengths)))
+
     def misfits(self, selection: Selection, *, may_overhang: bool) -> Array:
         """For each sequence, whether its positions cannot be these. Trailing padding need not be there."""
         lengths = selection.lengths
@@ -58,14 +65,14 @@ class Padding:
     def trim(self, batch: Batch, offsets: Indices, label: str) -> None:
         """To the lengths that the file `label` gives."""
         for role, selection in batch.selections.items():
-            batch.selections[role] = self._trimmed(selection, offsets, label, beside_flats=bool(batch.plan.flats))
+            batch.selections[role] = self._trimmed(selection, selection.within(offsets), label, bool(batch.plan.flats))
 
-    def mask(self, batch: Batch, mask: Selection) -> None:
-        self.remove(batch, mask, _kept_by(mask))
-
-    def remove(self, batch: Batch, remover: Selection, keep: Array) -> None:
-        removal = _Removal(keep, remover.offsets)
-        for role, selection in batch.selections.items():
+    def remove(self, batch: Batch, remover: Selection, keep: Array, roles: Iterable[str]) -> None:
+        """From these roles."""
+        whole = _Removal(keep, remover.offsets)
+        for role in roles:
+            selection = batch.selections[role]
+            removal = whole if selection.piece.absent is None else whole.without(selection.piece.absent)
             misfits = removal.misfits(selection, may_overhang=selection.padded and batch.plan.ragged_padding)
             # An input may come with those positions already gone, as our own tables do: but then all of it.
             already = np.array_equal(selection.offsets, removal.kept_offsets)
@@ -76,11 +83,11 @@ class Padding:
                 where = _describe(remover, selection)
                 if self._already_removed.get((remover.role, role)) or _is_nearer(selection, removal):
                     raise _unequal(selection, np.diff(removal.kept_offsets), f"{where}, removed positions aside")
-                raise _unequal(selection, remover.lengths, where, misfits)
+                raise _unequal(selection, np.diff(removal.offsets), where, misfits)
             if not already:
                 batch.selections[role] = removal.applied_to(selection)
 
-    def _trimmed(self, selection: Selection, offsets: Indices, label: str, *, beside_flats: bool) -> Selection:
+    def _trimmed(self, selection: Selection, offsets: Indices, label: str, beside_flats: bool) -> Selection:
         stored, lengths = selection.lengths, np.diff(offsets)
         if (stored != self._widths.setdefault(selection.role, int(stored[0]))).any():
             self._widths[selection.role] = None
@@ -95,8 +102,11 @@ class Padding:
         return selection.trimmed(offsets)
 
 
-def unequal_lengths(selection: Selection, reference: Selection) -> Trouble:
-    return _unequal(selection, reference.lengths, _describe(reference, selection))
+def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> Trouble:
+    trouble = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
+    if inputs.spans and all("text" in one.piece.fields for one in (selection, reference)):
+        trouble.hint += " If the same text is tokenised in two ways, give --align text."
+    return trouble
 
 
 def _is_nearer(selection: Selection, removal: _Removal) -> bool:
@@ -105,7 +115,7 @@ def _is_nearer(selection: Selection, removal: _Removal) -> bool:
     return bool((lengths == np.diff(removal.kept_offsets)).sum() > (lengths == np.diff(removal.offsets)).sum())
 
 
-def _kept_by(mask: Selection) -> Array:
+def kept_by(mask: Selection) -> Array:
     values = mask.sequences().values
     if values.size != len(values) or "mask" in mask.piece.spelled:
         raise Trouble("a mask has one number or boolean for each position.", role="mask")
@@ -127,4 +137,6 @@ def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | 
         f"{selection.role} has {selection.lengths[sequence]} tokens, but there are {lengths[sequence]} in {where}."
     )
     hint = "Inputs must have the same tokens. Was one truncated, or split into sentences differently?"
+    if selection.padded:
+        hint += " If padded arrays are [steps, sequences], give --steps-first."
     return Trouble(message, hint, role=selection.role, sequence=sequence)

@@ -1,56 +1,24 @@
-"""What a job reads, and the plan for it: the streams that it needs, and which of them knows the sequences."""
+"""The plan of a job: the streams that its inputs need, and which of them knows the sequences."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.formats import is_conll
-from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
-from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.streams import Form, Stream, within_partition
-from seqeval_cli.inputs.tags import ignored_positions
+from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.files.formats import ARCHIVES, is_conll
+from seqeval_cli.files.formats.arrays import find_array, open_arrays
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, ReadOptions, Wanted
+from seqeval_cli.inputs import Input, Inputs, Reading
+from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
+from seqeval_cli.inputs.tags import Names, ignored_positions
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Sequences
+from seqeval_cli.sequences import Sequences, Spans
 
-PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
-
-
-@dataclass(frozen=True)
-class Input:
-    """Something with a value for each token."""
-
-    role: str  # its key in a batch and its name in messages: "gold", "pred", "baseline", "emissions", ...
-    kind: Kind
-    source: Source  # inputs that share one Source object are columns of one file
-    tags: tuple[str, ...] | None = None  # names for its ids, where the file has none
-    required: bool = True
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How inputs are cut into sequences: the options that the commands share."""
-
-    lod: Source | None = None
-    lengths: Source | None = None
-    mask: Source | None = None
-    no_padding: bool = False
-    ignore_id: int = -100
-    id: str | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-
-
-@dataclass(frozen=True)
-class Inputs:
-    columns: tuple[Input, ...]  # outputs mirror the first that is not gold
-    reading: Reading = field(default_factory=Reading)
-    weights: Source | None = None  # becomes Batch.fields["weights"]
-    by: str | None = None  # becomes Batch.fields["by"]
-    text: bool = False  # fill Batch.text, where an input has it
-    carry: bool = False  # fill Batch.carried
-    named: bool = False  # ids that nothing names are an error
+MARKS = "label_ids of "  # with a role: the stream that marks the padding of that role's archive
+_RIDERS = ("weights", "text", "document")  # roles that say nothing of where sequences end
 
 
 @dataclass(frozen=True)
@@ -62,10 +30,8 @@ class Plan:
     flats: tuple[Stream, ...]
     kinds: dict[str, Kind]  # by role; outputs mirror the first
     tags: dict[str, tuple[str, ...] | None]
-    ignore_id: int
+    inputs: Inputs
     fields: dict[str, str]  # the columns that --id and --by name
-    text: bool
-    named: bool
     ragged_padding: bool  # a table's mask or ignored ids say where padded arrays end
     padding_told: bool  # an option says where the padding is, or that there is none
     last: bool = True  # it reaches the last shard, after which nothing may be left of any input
@@ -73,6 +39,24 @@ class Plan:
     @property
     def streams(self) -> tuple[Stream, ...]:
         return (self.leader, *self.companions, *self.flats)
+
+    @property
+    def holds_spans(self) -> frozenset[str]:
+        """The roles that are spans."""
+        return frozenset(role for stream in self.streams for role in stream.holdings)
+
+    @cached_property
+    def gold_shards(self) -> dict[str, str]:
+        """By label, each one's path below its folder."""
+        streams = [self.leader, *(stream for stream in self.streams if "gold" in stream.roles)]
+        return {shard.file.label: shard.relative for stream in streams for shard in stream.shards}
+
+    def settings(self) -> list[Any]:
+        """Those that decide which positions count, for --resume. Format 1 had the first three."""
+        reading = self.inputs.reading
+        ids = reading.ignore_ids[0] if len(reading.ignore_ids) == 1 else reading.ignore_ids
+        later = {"ignore_tags": reading.ignore_tags, "outside": reading.outside, "steps_first": reading.steps_first}
+        return [ids, self.ragged_padding, self.padding_told, *([later] if any(later.values()) else [])]
 
     @property
     def divisible(self) -> bool:
@@ -96,7 +80,7 @@ class Plan:
     def nbytes(self) -> int:
         """Of a plan that is in memory."""
         held = (stream.source.values for stream in self.streams)
-        return sum((one.values if isinstance(one, Sequences) else one).nbytes for one in held)
+        return sum(int((one.values if isinstance(one, Sequences) else one).nbytes) for one in held)
 
     def for_growth(self, growth: int) -> "Plan":
         """With smaller batches, for a job whose rows are so many times larger than its input."""
@@ -122,50 +106,135 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
     options = replace(reading.options, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
-    streams = [
-        replace(stream, options=options)
-        for stream in _merged([*map(_token_stream, columns + masks), *_sequence_streams(inputs)])
-    ]
-    streams = [_unstraddled(stream) for stream in _with_single_steps(streams)]
+    streams = _merged([*map(_token_stream, columns + masks), *_sequence_streams(inputs)])
+    streams = _with_single_steps([replace(stream, options=options) for stream in streams], reading)
+    streams = [_unstraddled(_with_holdings(stream) if inputs.spans else stream) for stream in streams]
     _require_keys(streams, options)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
-    tables = [stream for stream in streams if stream.source.is_table and stream.wanted[0].kind in PER_TOKEN]
-    tables = [stream for stream in tables if stream.role != "mask"]
-    if fields and not tables:
-        raise Trouble(f"--{next(iter(fields))} names a column, but no input is a table.")
-    for index, stream in enumerate(streams):
-        if stream in tables:
-            # Two tables' text is read even unasked, to see that they belong together.
-            extra = [Wanted("text", Kind.TEXT, required=False)] if inputs.text or len(tables) > 1 else []
-            for role, name in fields.items():
-                required = len(tables) == 1 or (role == "id" and not is_conll(stream.shards[0].file))
-                extra.append(Wanted(role, Kind.FIELD, name, required))
-            wanted = (*stream.wanted, *extra)
-            streams[index] = replace(stream, wanted=wanted, carry=inputs.carry)
+    streams = _with_fields(streams, fields, inputs)
+    bounded = bool(reading.lod or reading.lengths or reading.no_padding)
+    streams += [] if bounded or reading.mask else _marks(streams, reading)
+    if reading.steps_first:
+        if not any(stream.form is Form.PADDED for stream in streams):
+            warn("--steps-first changes nothing, since no input is a padded array.")
+        streams = [replace(stream, steps_first=stream.form is Form.PADDED) for stream in streams]
+    ragged_padding = not bounded and _padding_is_marked(streams, inputs)
 
+    leader = None
+    if inputs.join or inputs.allow_missing or any(stream.holdings for stream in streams):
+        from seqeval_cli.inputs.pairing import paired
+
+        if (in_order := paired(streams, inputs)) is not streams:
+            streams, leader = in_order, in_order[0]
+    elif not inputs.own_tokens:
+        streams = [_with_gold_s_sequences(stream, streams, inputs) for stream in streams]
     flats = tuple(stream for stream in streams if stream.form is Form.FLAT)
     others = [stream for stream in streams if stream.form is not Form.FLAT]
-    cutters = [stream for stream in others if stream.role != "weights"]
-    if not cutters:
+    cutters = [stream for stream in others if may_cut(stream)]
+    if flats and not cutters:
         source = flats[0].source
         each = "each file of " if len(source.shards) > 1 else ""
         warn(f"Nothing says where sequences end, so {each}{source} is one sequence. Give --lod or --lengths.")
         cutters = [replace(flats[0], form=Form.WHOLE)]
-    leader = next((stream for stream in cutters if stream.source.folder is not None), cutters[0])
-    bounded = reading.lod or reading.lengths or reading.no_padding
+    leaders = cutters + [stream for stream in others if stream.holdings]
+    leader = leader or next((stream for stream in leaders if stream.source.folder is not None), leaders[0])
     return Plan(
         leader=leader,
         companions=tuple(stream for stream in others if stream is not leader),
         flats=flats,
         kinds={column.role: column.kind for column in columns},
         tags={column.role: column.tags for column in columns},
-        ignore_id=reading.ignore_id,
+        inputs=_without_sources(inputs),
         fields=fields,
-        text=inputs.text,
-        named=inputs.named,
-        ragged_padding=not bounded and _padding_is_marked(streams, reading.ignore_id),
-        padding_told=bool(bounded or reading.mask),
+        ragged_padding=ragged_padding,
+        padding_told=bounded or reading.mask is not None,
     )
+
+
+def may_cut(stream: Stream) -> bool:
+    """Whether it knows how many tokens each sequence has."""
+    only_spans = bool(stream.holdings) and stream.holdings.keys() >= set(stream.roles)
+    return stream.form is not Form.FLAT and stream.role not in _RIDERS and not only_spans
+
+
+def _without_sources(inputs: Inputs) -> Inputs:
+    """A plan travels with each task, and its streams have the shards that this one needs."""
+    reading = replace(inputs.reading, lod=None, lengths=None, mask=None)
+    return replace(inputs, columns=(), reading=reading, weights=None, text_source=None, document_source=None)
+
+
+def _with_holdings(stream: Stream) -> Stream:
+    if isinstance(stream.source.values, Spans):
+        return replace(stream, holdings={stream.role: Holding.SPANS})
+    if not stream.source.is_table or not any(wanted.kind in TAGS for wanted in stream.wanted):
+        return stream
+    from seqeval_cli.files.formats import holding
+
+    options = replace(stream.options, spans=True)
+    each = (holding(shard.file, stream.wanted, within_partition(options, shard)) for shard in stream.shards)
+    found = {role: how for role, how in next(filter(None, each), {}).items() if how is not Holding.TAGS}
+    return replace(stream, options=options, holdings=found) if found else stream
+
+
+def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) -> list[Stream]:
+    """The tables of tokens are also asked for what goes with each sequence."""
+    tables = [one for one in streams if one.source.is_table and one.wanted[0].kind in PER_TOKEN and one.role != "mask"]
+    if not tables and (role := next((role for role, name in fields.items() if not is_shard(role, name)), None)):
+        raise Trouble(f"--{role} names a column, but no input is a table.")
+    documents = inputs.document or any(stream.holdings for stream in streams)
+
+    def asking(stream: Stream) -> Stream:
+        # Two tables' text is read even unasked, to see that they belong together.
+        extra = [Wanted("text", Kind.TEXT, required=False)] if inputs.text or documents or len(tables) > 1 else []
+        extra += [Wanted("document", Kind.DOCUMENT, required=False)] * documents
+        for role, name in fields.items():
+            required = len(tables) == 1 or (role == "id" and not is_conll(stream.shards[0].file))
+            extra.append(Wanted(role, Kind.FIELD, name, required and not is_shard(role, name)))
+        return replace(stream, wanted=(*stream.wanted, *extra), carry=inputs.carry)
+
+    return [asking(stream) if any(stream is table for table in tables) else stream for stream in streams]
+
+
+def is_shard(role: str, name: str) -> bool:
+    return role == "by" and name.lower() == "shard"
+
+
+def _marks(streams: list[Stream], reading: Reading) -> list[Stream]:
+    """An archive's own label_ids mark the padding of its logits, unless gold marks it."""
+    gold = next((stream for stream in streams if "gold" in stream.roles), None)
+    found = []
+    for stream in streams:
+        file = stream.shards[0].file
+        if stream.form is Form.PADDED and stream is not gold and file.extension in ARCHIVES and gold is not None:
+            labels = open_arrays(file).get("label_ids") if gold.shards[0].file != file else None
+            if labels is not None and labels.shape == stream.array(stream.shards[0]).shape[:2]:
+                wanted = (Wanted(MARKS + stream.role, Kind.NUMBERS),)
+                found.append(replace(stream, source=replace(stream.source, name="label_ids"), wanted=wanted))
+    by_id = replace(reading, ignore_tags=())
+    if not found or gold is None or _has_ignored(gold, "gold", None, by_id):
+        return []
+    return [stream for stream in found if _has_ignored(stream, stream.role, None, by_id)]
+
+
+def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs) -> Stream:
+    """Some taggers write no blank lines."""
+    source, gold = stream.source, next((one for one in streams if "gold" in one.roles), None)
+    predicts = gold is not None and stream is not gold and stream.wanted[0].kind is Kind.PRED
+    if (
+        not (predicts and source.is_table and len(source.shards) == 1 and is_conll(source.file))
+        or source.name == "lines"
+    ):
+        return stream
+    from seqeval_cli.files.formats.conll.layout import read_layout
+
+    with listening(lambda _: None):
+        layout = read_layout(source.file, stream.options)
+    if gold is None or layout is None or not layout.unbroken or layout.keys(stream.options.group_by):
+        return stream
+    from seqeval_cli.inputs.pairing import with_sequences_of
+
+    bounds = next((one for one in streams if one.role in ("lod", "lengths")), None)
+    return with_sequences_of(gold, stream, bounds, inputs)
 
 
 def _require_keys(streams: list[Stream], options: ReadOptions) -> None:
@@ -202,7 +271,7 @@ def _token_stream(column: Input) -> Stream:
     source = column.source
     name = source.name or ("mask" if column.role == "mask" else None)
     stream = Stream(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required),))
-    if source.is_table or isinstance(source.values, Sequences):
+    if source.is_table or isinstance(source.values, Sequences | Spans):
         return stream
     array = stream.array(stream.shards[0])
     shape, floating = tuple(array.shape), array.dtype.kind in "fV"  # bfloat16 is of kind V
@@ -218,13 +287,17 @@ def _token_stream(column: Input) -> Stream:
     return replace(stream, form=forms[len(shape)])
 
 
-def _with_single_steps(streams: list[Stream]) -> list[Stream]:
-    """Ids of shape [N, 1] are flat, unless they stand beside something padded to one step."""
+def _with_single_steps(streams: list[Stream], reading: Reading) -> list[Stream]:
+    """Ids of shape [N, 1] are flat, unless they stand beside something padded to one step or the steps come first."""
 
     def shape(stream: Stream) -> tuple[int, ...]:
         return tuple(stream.array(stream.shards[0]).shape)
 
     single = {shape(stream)[:2] for stream in streams if stream.form is Form.PADDED and shape(stream)[1] == 1}
+    if reading.steps_first and not reading.lod:
+        flats = (one for one in streams if one.form is Form.FLAT)
+        ids = (one for one in flats if one.array(one.shards[0]).dtype.kind not in "fV")
+        single |= {shape(stream) for stream in ids if shape(stream)[1:] == (1,)}
     return [
         replace(stream, form=Form.PADDED) if single and stream.form is Form.FLAT and shape(stream) in single else stream
         for stream in streams
@@ -238,6 +311,10 @@ def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:
             form = Form.TABLE if source.is_table else Form.VECTOR
             name = source.name or (role if form is Form.TABLE else None)
             yield Stream(source, form, (Wanted(role, Kind.FIELD, name),))
+    if inputs.text_source:
+        yield Stream(inputs.text_source, Form.TABLE, (Wanted("text", Kind.TEXT),))
+    if inputs.document_source:
+        yield Stream(inputs.document_source, Form.TABLE, (Wanted("document", Kind.DOCUMENT),))
 
 
 def _merged(streams: list[Stream]) -> list[Stream]:
@@ -254,7 +331,7 @@ def _merged(streams: list[Stream]) -> list[Stream]:
     return list(merged.values())
 
 
-def _padding_is_marked(streams: list[Stream], ignore_id: int) -> bool:
+def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
     """Whether a table marks the padding of arrays. Refuses padded arrays whose padding nothing marks."""
     padded = next((stream for stream in streams if stream.form is Form.PADDED), None)
     if padded is None:
@@ -263,20 +340,28 @@ def _padding_is_marked(streams: list[Stream], ignore_id: int) -> bool:
     if "mask" in by_role:
         cut_by_table = by_role["mask"].form is Form.FLAT and any(stream.form is Form.TABLE for stream in streams)
         return by_role["mask"].form is Form.TABLE or cut_by_table
-    if (gold := by_role.get("gold")) and _has_ignored_ids(gold, ignore_id):
+    if any(role.startswith(MARKS) for role in by_role):
+        return False
+    given = next((column.tags for column in inputs.columns if column.role == "gold"), None)
+    if (gold := by_role.get("gold")) and _has_ignored(gold, "gold", given, inputs.reading):
         return gold.form is Form.TABLE
     if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:
         return False
+    ignored = inputs.reading.ignore_ids[0]
     raise Trouble(
         f"has shape {list(padded.array(padded.shards[0]).shape)}, and nothing says which positions are padding.",
-        f"Give --lengths or --mask, put {ignore_id} in gold, or pass --no-padding if every row is full.",
+        f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full.",
         file=str(padded.source),
     )
 
 
-def _has_ignored_ids(gold: Stream, ignore_id: int) -> bool:
-    if gold.form is Form.FLAT:
-        return any(np.any(gold.array(shard)[:] == ignore_id) for shard in gold.shards)
-    alone = replace(gold, wanted=tuple(wanted for wanted in gold.wanted if wanted.kind in PER_TOKEN), carry=False)
-    pieces = (piece for piece in alone.pieces_from(0) if "gold" in piece.tokens)
-    return any(ignored_positions(piece.tokens["gold"], "gold" in piece.spelled, ignore_id).any() for piece in pieces)
+def _has_ignored(stream: Stream, role: str, given: Names, reading: Reading) -> bool:
+    if stream.holdings:
+        return False
+    if stream.form is Form.FLAT:
+        arrays = (np.asarray(stream.array(shard)[:]) for shard in stream.shards)
+        pieces = (stream.piece_of("", 0, array, np.array([0, len(array)])) for array in arrays)
+    else:
+        alone = replace(stream, wanted=tuple(one for one in stream.wanted if one.kind in PER_TOKEN), carry=False)
+        pieces = (piece for piece in alone.pieces_from(0) if role in piece.tokens)
+    return any(ignored_positions(one.tokens[role], role in one.spelled, given, reading).any() for one in pieces)

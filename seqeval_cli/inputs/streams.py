@@ -1,7 +1,7 @@
 """Any source as a stream of pieces, and the cursors that let streams which are cut differently be walked in step."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats.arrays import open_array
-from seqeval_cli.files.pieces import Kind, Piece, ReadOptions, Wanted
+from seqeval_cli.files.pieces import Holding, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.resources import require_memory
-from seqeval_cli.sequences import Array, Indices, NamedIds, Sequences, coded
+from seqeval_cli.sequences import SPAN_BYTES, Array, Indices, NamedIds, Sequences, Spans, coded
 
+PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
 _MOST_TOGETHER = 64  # shards
@@ -38,10 +39,17 @@ class Stream:
     options: ReadOptions = field(default_factory=ReadOptions)
     carry: bool = False
     carry_partitions: bool = True
+    steps_first: bool = False  # a padded array that is stored as [steps, sequences, ...]
+    holdings: Mapping[str, Holding] = field(default_factory=dict)  # by role, of those that are not tags
 
     @property
     def role(self) -> str:
         return self.wanted[0].role
+
+    @property
+    def roles(self) -> list[str]:
+        """Those with a value for each token, or with spans."""
+        return [wanted.role for wanted in self.wanted if wanted.kind in PER_TOKEN]
 
     @property
     def shards(self) -> tuple[Shard, ...]:
@@ -123,7 +131,8 @@ class Stream:
         if self.form is Form.PADDED:
             if len(array.shape) < 2:
                 raise Trouble(f"has shape {list(array.shape)}, where other shards are padded.", file=shard.file.label)
-        elif len(array.shape) != 1:
+            return _Swapped(array) if self.steps_first else array
+        if len(array.shape) != 1:
             if sorted(array.shape)[:-1] != [1]:  # Paddle keeps these as a column, or as one row
                 message = f"has shape {list(array.shape)}, but --{self.role} takes a vector."
                 raise Trouble(message, file=shard.file.label)
@@ -169,14 +178,17 @@ class Stream:
         constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
         return [one for one in self.wanted if one.role not in constants], constants
 
-    def _held_pieces(self, column: Sequences) -> Iterator[Piece]:
-        spelled = frozenset([] if column.names is None or isinstance(column, NamedIds) else [self.role])
-        whole = Piece(self.source.label, 0, len(column), {self.role: column}, spelled)
-        start, tokens = 0, self.options.batch_bytes // max(1, row_bytes(column.values))
-        while start < len(column):
-            stop = start + fitting(column.offsets[start:], tokens)
-            yield whole.between(start, stop)
-            start = stop
+    def _held_pieces(self, held: Any) -> Iterator[Piece]:
+        label, size = self.source.label, self.options.batch_bytes
+        if isinstance(held, Sequences):
+            spelled = frozenset([] if held.names is None or isinstance(held, NamedIds) else [self.role])
+            whole, each = Piece(label, 0, len(held), {self.role: held}, spelled), max(1, row_bytes(held.values))
+        elif isinstance(held, Spans):
+            whole, each = Piece(label, 0, len(held), {}, spans={self.role: held}), SPAN_BYTES
+        else:
+            yield Piece(label, 0, len(held), {}, fields={self.role: held})
+            return
+        yield from (whole.between(*edges) for edges in cuts(held.offsets, size // each))
 
     def _with_partitions(self, piece: Piece, shard: Shard, constants: dict[str, Any]) -> Piece:
         if not shard.partitions:
@@ -193,6 +205,17 @@ class Stream:
         return replace(piece, fields=fields, carried=carried)
 
 
+class _Swapped:
+    """[steps, sequences, ...], seen as [sequences, steps, ...]."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.dtype = array, array.dtype
+        self.shape = (array.shape[1], array.shape[0], *array.shape[2:])
+
+    def __getitem__(self, sequences: slice) -> Array:
+        return np.ascontiguousarray(np.swapaxes(self._array[:, sequences], 0, 1))
+
+
 def within_partition(options: ReadOptions, shard: Shard) -> ReadOptions:
     """No sequence crosses into another key=value folder, so those keys need no grouping."""
     keys = {key.lower() for key, _ in shard.partitions}
@@ -206,6 +229,14 @@ def row_bytes(array: Any) -> int:
 def fitting(offsets: Indices, tokens: int) -> int:
     """How many of these sequences fit in so many tokens, and at least one."""
     return max(1, int(np.searchsorted(offsets, offsets[0] + tokens, side="right")) - 1)
+
+
+def cuts(offsets: Indices, tokens: int, start: int = 0) -> Iterator[tuple[int, int]]:
+    """The first and the end of each run of sequences that fits in so many tokens."""
+    while start < len(offsets) - 1:
+        stop = start + fitting(offsets[start:], tokens)
+        yield start, stop
+        start = stop
 
 
 def whole_numbers(piece: Piece, role: str) -> Indices:

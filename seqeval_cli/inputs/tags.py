@@ -8,7 +8,10 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import TAGS, Kind
+from seqeval_cli.inputs import Reading
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, first_of, trouble_at
+
+Names = tuple[str, ...] | None  # of tags, by id
 
 
 def spelled_id(name: str) -> int | None:
@@ -17,18 +20,32 @@ def spelled_id(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def ignored_positions(gold: Sequences, spelled: bool, ignore_id: int) -> Array:
+def ignored_positions(gold: Sequences, spelled: bool, given: Names, reading: Reading) -> Array:
+    """Where gold has an ignored id or tag, or nothing if it can have none. `given` names its ids."""
+    ids, tags = list(reading.ignore_ids), reading.ignore_tags
+    if tags and (names := given if spelled else gold.names or given) is not None:
+        ids += [number for number, name in enumerate(names) if name in tags and spelled_id(name) is None]
+    elif tags and not spelled and gold.tokens:
+        raise Trouble("holds ids, and --ignore-tag needs their names.", "Give --tags, or use --ignore-id.", role="gold")
     if spelled:  # text formats spell ids too
-        codes = [code for code, name in enumerate(gold.names or ()) if spelled_id(name) == ignore_id]
-        return np.isin(gold.values, codes).reshape(-1) if codes else np.zeros(0, bool)
-    return np.asarray(gold.values == ignore_id).reshape(-1)
+        ids = [code for code, name in enumerate(gold.names or ()) if name in tags or spelled_id(name) in ids]
+    return _among(gold.values, ids).reshape(-1) if ids else np.zeros(0, bool)
+
+
+def _among(values: Array, few: Sequence[int]) -> Array:
+    """Much faster than np.isin, on a few tokens and on many."""
+    found: Array = values == few[0]
+    for other in few[1:]:
+        found |= values == other
+    return found
 
 
 def named_columns(
     columns: dict[str, Sequences],
     spelled: Container[str],
     kinds: Mapping[str, Kind],
-    tags: Mapping[str, tuple[str, ...] | None],
+    tags: Mapping[str, Names],
+    reading: Reading,
     *,
     named: bool,
 ) -> dict[str, Sequences]:
@@ -44,9 +61,14 @@ def named_columns(
         elif kind in TAGS:
             if role in spelled:
                 _warn_of_joined_tags(column, role)
-                columns[role] = _from_strings(_checked(column, role), given, role, named)
+                column = _from_strings(_checked(column, role), given, role, named)
             else:
-                columns[role] = _from_numbers(replace(column, names=column.names or given), kind, role, named)
+                column = _from_numbers(replace(column, names=column.names or given), kind, role, named)
+            if kind is Kind.PRED:
+                column = _without_ignored_ids(
+                    column, role, reading, numbered=role not in spelled or column.names is given
+                )
+            columns[role] = _as_outside(_checked(column, role), reading.outside + reading.ignore_tags)
     return columns
 
 
@@ -63,7 +85,36 @@ def _from_numbers(column: Sequences, kind: Kind, role: str, named: bool) -> Sequ
         shape = "" if values.size == len(values) else f" in rows of {values[0].size}"
         hint = "Tags are integers or strings." + " Floats are logits, a row of K for each token." * (kind is Kind.PRED)
         raise Trouble(f"{role} holds {values.dtype}{shape}.", hint, role=role)
-    return _checked(column, role)
+    return column
+
+
+def _without_ignored_ids(pred: Sequences, role: str, reading: Reading, *, numbered: bool) -> Sequences:
+    """Predicted at a position that gold keeps, such an id is O, unless its name is a tag."""
+    names, ids = pred.names or (), reading.ignore_ids
+    nameless = [number for number in ids if not 0 <= number < len(names)]
+    nameless += [code for code, name in enumerate(names) if name[:1] == "-" and spelled_id(name) in ids]
+    if numbered and len(nameless) < len(ids):
+        from seqeval_cli.chunks.schemes import tag_table
+
+        unreadable = tag_table(names, reading.scheme, reading.options.suffix).unreadable
+        pred = _as_outside(pred, [names[number] for number in ids if number in unreadable])
+    if nameless and (found := _among(pred.values, nameless)).any():
+        warn(f"{role} has an ignored id where gold has a tag, and it is read as O. Does gold mark the same padding?")
+        return with_outside(pred, found)
+    return pred
+
+
+def _as_outside(column: Sequences, tags: Container[str]) -> Sequences:
+    codes = [code for code, name in enumerate(column.names or ()) if name in tags] if tags else []
+    return with_outside(column, _among(column.values, codes)) if codes else column
+
+
+def with_outside(column: Sequences, where: Array) -> Sequences:
+    """With the tag O at these positions."""
+    names = column.names or ()
+    names += ("O",) * ("O" not in names and "o" not in names)
+    outside = np.int32(names.index("O" if "O" in names else "o"))
+    return Sequences(np.where(where, outside, column.values), column.offsets, names)
 
 
 def _best_tags(logits: Sequences, role: str) -> Array:
@@ -91,7 +142,7 @@ def _checked(column: Sequences, role: str) -> Sequences:
         if ids[position] == MISSING:
             raise trouble_at(column.offsets, position, role, f"the {role} tag is null.")
         known = f": the {limit} tags have ids 0 to {limit - 1}" if column.names is not None else ""
-        hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Does gold mark the same padding?"
+        hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Are these the model's own --tags?"
         raise trouble_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
 
@@ -103,7 +154,7 @@ def _warn_of_joined_tags(column: Sequences, role: str) -> None:
             return
 
 
-def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str, named: bool) -> Sequences:
+def _from_strings(column: Sequences, given: Names, role: str, named: bool) -> Sequences:
     """Text formats spell ids as strings. They are ids where names were given and none of those is another id."""
     ids = [spelled_id(name) for name in column.names or ()]
     if not column.tokens or ids.count(None) == len(ids):
@@ -117,7 +168,7 @@ def _from_strings(column: Sequences, given: tuple[str, ...] | None, role: str, n
         return column
     if any(spelled_id(name) not in (None, index) for index, name in enumerate(given)):
         return column
-    return _checked(Sequences(table, column.offsets, given), role)
+    return Sequences(table, column.offsets, given)
 
 
 def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:

@@ -34,8 +34,7 @@ def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
         [_FORMS[stream.form], [(wanted.role, wanted.name) for wanted in stream.wanted], _reading(stream.options)]
         for stream in plan.streams
     ]
-    padding = [plan.ignore_id, plan.ragged_padding, plan.padding_told]
-    settings = [job.command, _spelled(job.settings()), _spelled(streams), plan.tags, padding, sorted(outputs)]
+    settings = [job.command, _spelled(job.settings()), _spelled(streams), plan.tags, plan.settings(), sorted(outputs)]
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
 

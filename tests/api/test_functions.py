@@ -138,7 +138,7 @@ def test_a_columns_own_names_hold():
 def test_padding_that_may_be_misread_is_warned_of(data):
     with pytest.warns(UserWarning, match="any padding"):
         chunk_eval(np.maximum(data.labels, 0).tolist(), data.logits.tolist(), tags=data.tags)
-    with pytest.warns(UserWarning, match="swap the axes"):
+    with pytest.warns(UserWarning, match="steps.first"):
         crf_decode(data.logits.swapaxes(0, 1), mask=data.mask.T, transitions=None)
 
 

@@ -26,9 +26,9 @@ from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.plan import Input, Inputs
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
@@ -145,7 +145,7 @@ class ChunkEvalRequest(TagRequest[list[ChunkEvalResult]]):
             "suffix": "yes" * rules.suffix,
             "num-chunk-types": self.num_chunk_types,
             **{key: f"{zlib.crc32(json.dumps(own).encode()):08x}" for key, own in names.items() if own},
-            "ignore-id": "" if self.ignore_id == TagRequest.ignore_id else str(self.ignore_id),
+            "ignore-id": "" if self.ignore_ids == (TagRequest.ignore_id,) else ",".join(map(str, self.ignore_ids)),
             "no-padding": "yes" * self.no_padding,
             "group-by": ",".join(self.group_by),
             "bootstrap": self.draws,

@@ -11,7 +11,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensor
-from seqeval_cli.inputs.plan import Input, Inputs, Reading
+from seqeval_cli.inputs import Input, Inputs, Reading
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.arithmetic import DType, Polynomial, bytes_needed, converted, evaluate

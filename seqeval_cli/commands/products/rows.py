@@ -14,9 +14,10 @@ from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder, wants_tables
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs import Input, Inputs, Reading
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.plan import Input, Inputs, Reading, make_plan
+from seqeval_cli.inputs.plan import make_plan
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job

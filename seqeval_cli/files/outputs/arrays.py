@@ -1,11 +1,16 @@
 """Rows as arrays: one in a .npy file, or named ones in an .npz or .safetensors file."""
 
+import math
+import os
+
 import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.sequences import Array
+
+_TURNED_BYTES = 16 << 20
 
 
 class NpyWriter(FileWriter):
@@ -14,10 +19,11 @@ class NpyWriter(FileWriter):
         self._template: Array = np.empty(0)
         self._length = 0
         self._single = False  # one number, with no axis
+        self._steps_first = False
 
     def write(self, rows: Rows) -> None:
         array = np.asarray(rows.array(), order="C")
-        self._single = not array.ndim
+        self._single, self._steps_first = not array.ndim, rows.steps_first
         array = np.atleast_1d(array)
         if not self._length:
             self._template = array[:0].copy()
@@ -30,7 +36,34 @@ class NpyWriter(FileWriter):
         self._length += len(array)
 
     def close(self) -> None:
-        self._write_header()
+        if self._steps_first and self._length and self._template.shape[1]:
+            with self.staged.blamed():
+                self._swap_axes()
+        else:
+            self._write_header()
+
+    def _swap_axes(self) -> None:
+        """At the end, since a step's row is as long as there are sequences."""
+        import shutil
+        import tempfile
+
+        file, count, (steps, *token) = self.staged.file, self._length, self._template.shape[1:]
+        each = math.prod(token) * self._template.itemsize
+        file.flush()
+        with open(file.name, "rb") as written, tempfile.TemporaryFile(dir=os.path.dirname(file.name)) as copy:
+            written.seek(file.tell() - count * steps * each)
+            shutil.copyfileobj(written, copy)
+            copy.seek(0)
+            self._length, self._template = steps, np.empty((0, count, *token), self._template.dtype)
+            self._write_header()
+            start, block = file.tell(), max(1, _TURNED_BYTES // (steps * each))
+            for first in range(0, count, block):
+                rows = np.frombuffer(copy.read(block * steps * each), np.uint8).reshape(-1, steps, each)
+                for step in range(steps):
+                    file.seek(start + (step * count + first) * each)
+                    file.write(rows[:, step].tobytes())
+            file.truncate()
+        self._steps_first = False
 
     def _write_header(self) -> None:
         # NumPy pads the header so that its size does not depend on the first axis.

@@ -18,6 +18,7 @@ class Positions:
     size: int  # positions in the input
     kept: Indices | None = None  # None: all of them
     steps: int | None = None  # the row length of a padded input
+    steps_first: bool = False  # which was stored as [steps, sequences, ...]
 
     def restore(self, values: Array, sequences: int) -> Array:
         if self.kept is not None:
@@ -37,6 +38,12 @@ class Rows:
     carried: Any = None  # a pyarrow.Table of the input's other columns
     positions: Positions | None = None
     text: Any = None  # the tokens, for CoNLL
+
+    @property
+    def steps_first(self) -> bool:
+        """Whether the arrays of all batches, once end to end, must have their first two axes swapped."""
+        per_token = isinstance(self.columns.get(self.primary or ""), Sequences)
+        return per_token and self.positions is not None and self.positions.steps_first
 
     def array(self) -> Array:
         """The primary column, shaped as the input was."""

@@ -1,0 +1,117 @@
+"""Signs that inputs do not belong together: other ids, or other text. And signs of padding that is misread."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.plan import is_shard
+from seqeval_cli.sequences import Array, first_of
+
+_TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
+
+
+def require_fields(batch: Batch) -> None:
+    """The columns of --id and --by are there, and the ids agree."""
+    for role, name in batch.plan.fields.items():
+        if not batch.holding(role) and not is_shard(role, name):
+            raise Trouble(f"--{role} names the column {name!r}, which no input has.")
+    pieces = batch.holding("id")
+    for piece in pieces[1:]:
+        ours, theirs = pieces[0].fields["id"], piece.fields["id"]
+        if (sequence := _first_difference(ours, theirs)) is not None:
+            message = f"its id is {ours[sequence].as_py()!r}, but {theirs[sequence].as_py()!r} in {piece.label}."
+            hint = "To pair the rows by id, give --join." if batch.plan.inputs.spans else "Sort the inputs alike."
+            raise Trouble(message, hint, role=next(iter(pieces[0].tokens or pieces[0].spans)), sequence=sequence)
+
+
+def warn_of_equal_lengths(batch: Batch) -> None:
+    """A table knows its sequences, so this is no error as it is for an array."""
+    lengths, piece = np.diff(batch.offsets), next(iter(batch.selections.values())).piece
+    enough = 2 if any(one.suggests_padding for one in batch.pieces) else _TOO_MANY_ALIKE
+    untouched = all(one.kept is None and one.piece.lines is None for one in batch.selections.values())
+    if untouched and len(lengths) >= enough and lengths.min() == lengths.max() > 1:
+        warn(
+            f"The first {len(lengths):,} sequences of {piece.label} all have {lengths[0]} tokens, and any padding "
+            "among them counts. Give --mask or --lengths, or --no-padding if every row is full."
+        )
+
+
+def warn_of_other_text(batch: Batch) -> bool:
+    """Whether it did."""
+    texts = [(one, text.flatten()) for one in batch.holding("text") if (text := batch.text_in(one)) is not None]
+    for piece, theirs in texts[1:]:
+        own, ours = texts[0]
+        if len(ours) == len(theirs) and (position := _first_difference(ours, theirs)) is not None:
+            sequence = int(np.searchsorted(batch.offsets, position, side="right")) - 1
+            warn(
+                f"The token text differs, first in sequence {batch.first + sequence}, "
+                f"token {position - batch.offsets[sequence]}: {ours[position].as_py()!r} in {own.label}, "
+                f"{theirs[position].as_py()!r} in {piece.label}. Are they in the same order?"
+            )
+            return True
+    return False
+
+
+def warn_of_other_document(batch: Batch) -> bool:
+    """Whether it did."""
+    own, *others = batch.gold_first("document")
+    for piece in others:
+        ours, theirs = own.fields["document"], piece.fields["document"]
+        if (sequence := _first_difference(ours, theirs, nulls_differ=False)) is not None:
+            one, other = ours[sequence].as_py(), theirs[sequence].as_py()
+            at = max(0, len(os.path.commonprefix([one, other])) - 20)  # noqa: RUF071 (no paths)
+            warn(
+                f"The text differs, first in sequence {batch.first + sequence}: {one[at : at + 60]!r} in "
+                f"{own.place(sequence)[0]}, {other[at : at + 60]!r} in {piece.place(sequence)[0]}. Offsets are read "
+                "in the first. Are they in the same order?"
+            )
+            return True
+    return False
+
+
+@dataclass
+class Axes:
+    """pytorch-crf puts the steps first. Then each column of kept positions is ones and zeros, but not each row."""
+
+    label: str = ""
+    _last: Array | None = None  # the latest row
+    _possible: bool = True
+    _seen: bool = False  # a row that no sequence would be, below another
+
+    def look(self, remover: Selection, keep: Array) -> None:
+        if not (self._possible and remover.padded and remover.kept is None and len(keep)):
+            return
+        rows, self.label = keep.reshape(len(remover.stored), -1), remover.piece.label
+        if self._last is None:
+            # A first column of zeros is [CLS], and no empty sequence.
+            self._possible = bool(rows[0, 0])
+        elif self._last.shape == rows.shape[1:]:
+            rows = np.vstack([self._last, rows])
+        self._possible &= bool((rows[1:] <= rows[:-1]).all())
+        self._seen |= self._possible and len(rows) > 1 and bool((rows[:, 1:] > rows[:, :-1]).any())
+        self._last = rows[-1]
+
+    def warn(self) -> None:
+        if self._possible and self._seen:
+            warn(
+                f"{self.label} looks like [steps, sequences], but is read as [sequences, steps]. "
+                "If so, give --steps-first."
+            )
+
+
+def _first_difference(ours: Any, theirs: Any, *, nulls_differ: bool = True) -> int | None:
+    if ours.equals(theirs):
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    ours, theirs = ours.cast(pa.large_string()), theirs.cast(pa.large_string())  # 7 and "7" are one id
+    differs = pc.coalesce(
+        pc.not_equal(ours, theirs), pc.xor(ours.is_null(), theirs.is_null()) if nulls_differ else False
+    )
+    wrong = differs.to_numpy(zero_copy_only=False)
+    return first_of(wrong) if wrong.any() else None
