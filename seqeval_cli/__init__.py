@@ -1,10 +1,16 @@
-"""Score, decode and evaluate the output of sequence taggers. The six functions here are all that is public."""
+"""Score, decode and evaluate the output of sequence taggers. The functions here are all that is public."""
 
 import importlib
 
 __version__ = "0.2.0"
-__all__ = ["chunk_eval", "compare", "crf_decode", "crf_score", "einsum", "multi_dot"]
-_SHARED_MODULES = {"crf_decode": "crf", "crf_score": "crf", "einsum": "products", "multi_dot": "products"}
+__all__ = ["chunk_eval", "compare", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot"]
+_SHARED_MODULES = {
+    "crf_decode": "crf",
+    "crf_fit": "crf",
+    "crf_score": "crf",
+    "einsum": "products",
+    "multi_dot": "products",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -30,6 +30,9 @@ class Watcher(Protocol):
 
     def advance(self, shards: int, sequences: int, tokens: int) -> None: ...
 
+    def remark(self, text: str) -> None:
+        """How the work stands, where counts do not tell."""
+
 
 @functools.cache
 def _control_group(*names: str) -> list[str]:

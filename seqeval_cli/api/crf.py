@@ -1,4 +1,4 @@
-"""seqeval_cli.crf_score and seqeval_cli.crf_decode"""
+"""seqeval_cli.crf_score, seqeval_cli.crf_decode and seqeval_cli.crf_fit"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from seqeval_cli.api.values import (
     token_source,
 )
 from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
+from seqeval_cli.commands.crf_fit import FitRequest, FitResult
 from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
 from seqeval_cli.commands.request import Target
 from seqeval_cli.crf.model import DEFAULT_LAYOUT
@@ -160,19 +161,54 @@ def crf_decode(
     )
 
 
+def crf_fit(
+    emissions: Values,
+    gold: Values,
+    *,
+    l2: float = 1.0,
+    fit_scale: bool = False,
+    tags: TagNames = None,
+    constrain: bool = False,
+    scheme: str | None = None,
+    suffix: bool = False,
+    dtype: Any = None,
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+    ignore_id: int = -100,
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> FitResult:
+    """The CRF under which the gold tags are most likely, as `seqeval-cli crf-fit` finds it.
+
+    The result's `transitions` is [K+2, K]. Give the result itself as another function's `transitions`, and it brings
+    its `scale`.
+
+    >>> scores, gold = [[[0.0, 0.0]] * 3] * 4, [[0, 1, 0]] * 4
+    >>> crf_decode(scores[:1], transitions=crf_fit(scores, gold)).pred
+    [[0, 1, 0]]
+    """
+    keywords = dict(locals())
+    return FitRequest(**options_of(keywords, **_sources(keywords)), output=InMemory("output")).run()
+
+
 def _options(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    emissions, gold, transitions = keywords["emissions"], keywords["gold"], keywords["transitions"]
-    flat = keywords["lod"] is not None
+    transitions, scale = keywords["transitions"], keywords["scale"]
+    if isinstance(transitions, FitResult):
+        transitions, scale = transitions.transitions, transitions.scale if scale is None else scale
     softmax = transitions is None or (isinstance(transitions, str) and transitions.lower() == "none")
+    matrix = None if softmax else array_source("transitions", transitions)
+    return options_of(keywords, **_sources(keywords), transitions=matrix, scale=scale)
+
+
+def _sources(keywords: Mapping[str, Any]) -> dict[str, Source | None]:
+    emissions, gold, flat = keywords["emissions"], keywords["gold"], keywords["lod"] is not None
     scores = token_source("emissions", emissions, flat=flat, scores=True)
     if not isinstance(scores.values, np.ndarray) and scores.values.values.ndim == 1 and scores.values.tokens:
         scores = array_source("emissions", emissions)  # whole numbers, a row for each token
-    return options_of(
-        keywords,
-        emissions=scores,
-        gold=None if gold is None else token_source("gold", gold, flat=flat),
-        transitions=None if softmax else array_source("transitions", transitions),
-    )
+    return {"emissions": scores, "gold": None if gold is None else token_source("gold", gold, flat=flat)}
 
 
 def _columns(rows: Collected) -> dict[str, Any]:

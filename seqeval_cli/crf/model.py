@@ -30,6 +30,12 @@ class Model:
     def tag_count(self) -> int:
         return len(self.start)
 
+    @property
+    def matrix(self) -> Array:
+        """[K + 2, K]: start, end, then [from, to]."""
+        steps = np.zeros((self.tag_count,) * 2) if self.transitions is None else self.transitions
+        return np.vstack([self.start, self.end, steps])
+
 
 def build_model(
     matrix: Array | None,

@@ -1,4 +1,4 @@
-"""The tables of crf-score and crf-decode."""
+"""The tables of crf-score, crf-decode and crf-fit."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
 
 if TYPE_CHECKING:
     from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
+    from seqeval_cli.commands.crf_fit import FitRequest, FitResult
     from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
 
 
@@ -20,6 +21,25 @@ def score_report(request: "ScoreRequest", result: "ScoreResult") -> Report:
 
 def decode_report(request: "DecodeRequest", result: "DecodeResult") -> Report:
     return Report([result], lambda: _decode_sections(result))
+
+
+def fit_report(request: "FitRequest", result: "FitResult") -> Report:
+    return Report([result], lambda: [_fit_section(result)])
+
+
+def _fit_section(result: "FitResult") -> Section:
+    figures = {
+        "sequences": result.sequences,
+        "tokens": result.tokens,
+        "nll before": result.nll_before,
+        "nll after": result.nll,
+        "objective": result.objective,
+        "scale": result.scale,
+        "iterations": result.iterations,
+    }
+    converged = ("converged", "yes" if result.converged else Styled("no", "bad"))
+    note = "These are of the data that was fitted. Judge the model on other data."
+    return Section(rows=[*((name, number(value)) for name, value in figures.items()), converged], note=note)
 
 
 def _score_sections(result: "ScoreResult") -> list[Section]:

@@ -16,7 +16,7 @@ class ProgressBar:
         self._closed = False
         self._shards, self._sequences = 0, 0
         self._done = [0, 0, 0]  # shards, sequences, tokens
-        self._began = 0.0
+        self._began, self._remark = 0.0, ""
         self._skipped = 0  # shards that were passed before any work was done, as under --resume
 
     def begin(self, shards: int, sequences: int | None) -> None:
@@ -32,6 +32,11 @@ class ProgressBar:
             self._done = [done + more for done, more in zip(self._done, (shards, sequences, tokens), strict=True)]
             if not self._done[1]:
                 self._skipped = self._done[0]
+            self._update()
+
+    def remark(self, text: str) -> None:
+        with self._lock:
+            self._remark = f"{text}, "
             self._update()
 
     def close(self) -> None:
@@ -60,7 +65,7 @@ class ProgressBar:
         if self._display:
             shards, sequences, tokens = self._done
             elapsed = time.monotonic() - self._began
-            text = f"{tokens:,} tokens, {tokens / elapsed:,.0f} tokens/s"
+            text = f"{self._remark}{tokens:,} tokens, {tokens / elapsed:,.0f} tokens/s"
             completed, total, worked = sequences, self._sequences, sequences
             if self._shards > 1:
                 text = f"{shards:,}/{self._shards:,} shards, {text}"

@@ -1,0 +1,188 @@
+"""crf-fit: the transitions, and the scale of the emissions, under which gold is most likely."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from seqeval_cli.commands.crf import Crf, EmissionsRequest, uses_blas
+from seqeval_cli.crf.fit import MAX_ITERATIONS, Optimum, fit, fit_bytes
+from seqeval_cli.crf.kernels import kernel_name
+from seqeval_cli.crf.loss import Loss, Survey, loss, survey
+from seqeval_cli.crf.model import Model, build_model
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.checkpoints import Checkpoint
+from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.tags import as_columns_of
+from seqeval_cli.records import HIDDEN, Record
+from seqeval_cli.resources import Resources, Watcher, require_memory
+from seqeval_cli.run.fold import passes
+from seqeval_cli.run.job import Job
+from seqeval_cli.sequences import Array
+
+Sums = TypeVar("Sums", Loss, Survey)
+
+
+@dataclass(frozen=True)
+class FitResult(Record):
+    sequences: int
+    tokens: int
+    objective: float
+    nll: float
+    nll_before: float
+    scale: float
+    iterations: int
+    converged: bool
+    transitions: Array = field(metadata=HIDDEN, repr=False, compare=False)  # [K + 2, K]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitRequest(EmissionsRequest[FitResult]):
+    l2: float = 1.0
+    fit_scale: bool = False
+
+    def check(self) -> None:
+        super().check()
+        if not 0 <= self.l2 < math.inf:
+            hint = "A negative one would reward ever larger scores." * (self.l2 < 0)
+            raise Trouble(f"--l2 takes a finite number from 0 up, not {self.l2:g}.", hint)
+        if self.output and self.output.is_folder:
+            raise Trouble("One model is fitted to all shards.", "Name one file, as in -o model.npz.")
+        if self.scheme and not self.constrain:
+            warn("--scheme alone changes no fit. Give --constrain to forbid what it forbids.")
+        if not self.output:
+            warn("The model will not be saved. Give -o model.npz.")
+
+    def compute(self, resources: Resources) -> FitResult:
+        writer = self._writer()
+        batches = Batches.of(self.inputs(needs_gold=True), resources)
+        count, names = self.columns_of(batches)
+        require_memory(fit_bytes(count), resources.max_memory, f"Fitting a model of {count:,} tags")
+        blank = Crf(self.constrained(build_model(None, count), names), names, self.dtype or "float64")
+        progress = resources.watcher and _AllPasses(resources.watcher)
+
+        with passes(batches, replace(resources, watcher=progress)) as fold_once:
+
+            def loss_of(model: Model, scale: float) -> Loss:
+                return fold_once(LossJob(replace(blank, model=model, scale=scale), self.fit_scale))
+
+            def on_iteration(number: int, objective: float) -> None:
+                if progress:
+                    progress.remark(f"iteration {number:,}, objective {objective:,.2f}")
+
+            before = fold_once(SurveyJob(blank))
+            best = fit(loss_of, blank.model, before, self.l2, on_iteration)
+
+        self._warn_of(best)
+        model, figures = best.model, (best.objective, best.nll, before.nll, best.scale)
+        if writer and _holds_one_array(writer):
+            writer.write(Rows({"transitions": model.matrix}, "transitions"))
+        elif writer:
+            writer.write(Rows(Checkpoint(model.matrix[2:], model.start, model.end, best.scale).arrays()))
+        return FitResult(before.sequences, before.tokens, *figures, best.iterations, best.converged, model.matrix)
+
+    def _writer(self) -> Writer | None:
+        if not self.output:
+            return None
+        writer = self.output.open((".npz", ".safetensors", ".npy"))
+        assert isinstance(writer, Writer)
+        if self.fit_scale and _holds_one_array(writer):
+            hint = "Write a checkpoint: .npz or .safetensors."
+            raise Trouble("a .npy cannot hold the scale of --fit-scale.", hint, file=self.output.label)
+        return writer
+
+    def _warn_of(self, best: Optimum) -> None:
+        if best.unseen:
+            warn(
+                f"With --l2 0 there is no finite optimum: gold never takes {best.unseen:,} of the starts, ends and "
+                "steps, whose scores would fall for ever. Give --l2 a value above 0."
+            )
+        elif best.runaway and self.l2:
+            warn(
+                "There is no finite optimum for the scale: the emissions alone tell every gold tag, so the larger it "
+                "is, the better. Fit on data that the model was not trained on, or leave out --fit-scale."
+            )
+        elif best.runaway:
+            warn(
+                "With --l2 0 there is no finite optimum: the model can get all of this data right, so the larger its "
+                "scores, the better. Give --l2 a value above 0, and fit on data that the model was not trained on."
+            )
+        elif not best.settled:
+            cure = "Are some of the gold tags' emissions extreme? crf-score --worst lists the least likely gold."
+            if self.dtype == "float32":
+                cure = "The rounding of float32 hides further gains: use --dtype float64."
+            elif best.iterations == MAX_ITERATIONS:
+                cure = "A larger --l2 needs fewer."
+            warn(f"The fit did not converge in {best.iterations:,} iterations. {cure}")
+        if best.scale <= 0:
+            warn(f"The scale is {best.scale:.3g}, so the emissions speak against gold. Are the tags in the same order?")
+
+
+def _holds_one_array(writer: Writer) -> bool:
+    return writer.staged is not None and writer.staged.target.extension == ".npy"
+
+
+class _AllPasses:
+    """One bar for the whole fit, whose length is not known. A bar for each pass would be gone before it was seen."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, self.remark = watcher, watcher.remark
+        watcher.begin(1, None)
+
+    def begin(self, shards: int, sequences: int | None) -> None:
+        pass
+
+    def advance(self, shards: int, sequences: int, tokens: int) -> None:
+        self._watcher.advance(0, sequences, tokens)
+
+
+@dataclass(frozen=True)
+class _Pass(Job[Sums]):
+    command = "crf-fit"
+
+    crf: Crf
+
+    def settings(self) -> dict[str, Any]:
+        return {"crf": self.crf.settings()}
+
+    def result(self, total: Sums) -> dict[str, Any]:
+        return vars(total)
+
+    def uses_blas(self, device: Device) -> bool:
+        return uses_blas(device)
+
+    def working_bytes(self, batch: Batch) -> int:
+        return self.crf.working_bytes(batch, backward=True)
+
+    @property
+    def _zeros(self) -> Array:
+        return np.zeros((self.crf.model.tag_count + 2, self.crf.model.tag_count))
+
+
+@dataclass(frozen=True)
+class SurveyJob(_Pass[Survey]):
+    def nothing(self) -> Survey:
+        return Survey(0, 0, 0.0, self._zeros, self._zeros, 0.0)
+
+    def run(self, batch: Batch, device: Device) -> tuple[Survey, dict[str, Rows]]:
+        kernel_name(device)  # warns if none was compiled
+        emissions = self.crf.emissions(batch)
+        return survey(self.crf.model, emissions, as_columns_of(emissions, batch.columns["gold"]), device), {}
+
+
+@dataclass(frozen=True)
+class LossJob(_Pass[Loss]):
+    by_scale: bool
+
+    def nothing(self) -> Loss:
+        return Loss(0.0, self._zeros)
+
+    def run(self, batch: Batch, device: Device) -> tuple[Loss, dict[str, Rows]]:
+        emissions = self.crf.emissions(batch)
+        gold = as_columns_of(emissions, batch.columns["gold"])
+        unscaled = batch.columns["emissions"].values if self.by_scale and batch.tokens else None
+        return loss(self.crf.model, emissions, gold, device, unscaled=unscaled), {}
