@@ -1,5 +1,6 @@
 """Make the sample files from sentences.txt. Needs torch and transformers: python sample_data/make.py"""
 
+import json
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from transformers import AutoModelForTokenClassification, AutoTokenizer
+from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import seqeval_cli
 
@@ -63,8 +64,26 @@ def write_conll(name: str, *columns: list[list[str]]) -> None:
     (HERE / name).write_text("\n".join(blocks), "utf-8")
 
 
+def write_spans(domains: list[str], tokens: list[list[str]], tags: list[list[str]]) -> None:
+    """Gold as spans in running text, and what the transformers pipeline finds in that text."""
+    tagger = pipeline("token-classification", model=MODEL, aggregation_strategy="simple")
+    with open(HERE / "gold.jsonl", "w", encoding="utf-8") as gold, open(HERE / "pipeline.jsonl", "w") as found:
+        for number, (domain, words, labels) in enumerate(zip(domains, tokens, tags, strict=True), 1):
+            text, spans = "", []
+            for word, tag in zip(words, labels, strict=True):
+                text += word if not text or word in (".", ",", "!", "'s") else f" {word}"
+                if tag.startswith("B-"):
+                    spans.append({"start": len(text) - len(word), "end": None, "type": tag[2:]})
+                if tag != "O":
+                    spans[-1] |= {"end": len(text), "text": text[spans[-1]["start"] :]}
+            row = {"id": number, "domain": domain, "text": text, "spans": spans}
+            print(json.dumps(row, ensure_ascii=False), file=gold)
+            print(json.dumps({"id": number, "text": text, "entities": tagger(text)}, default=float), file=found)
+
+
 def main() -> None:
     domains, tokens, tags = read_sentences()
+    write_spans(domains, tokens, tags)
     names, emissions, hidden = run_model(tokens)
     lod = np.cumsum([0, *map(len, tokens)])
     gold = np.array([names.index(tag) for sentence in tags for tag in sentence])
