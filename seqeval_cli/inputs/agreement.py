@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
+from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.sequences import Array, first_of
 
 _TOO_MANY_ALIKE = 50  # sequences of one length, to be chance

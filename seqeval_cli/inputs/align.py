@@ -18,9 +18,11 @@ from seqeval_cli.inputs.agreement import (
     warn_of_other_document,
     warn_of_other_text,
 )
-from seqeval_cli.inputs.batch import Batch, Selection, gathered
+from seqeval_cli.inputs.arrays import MARKS
+from seqeval_cli.inputs.batch import Batch, gathered
 from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
-from seqeval_cli.inputs.plan import MARKS, Plan, make_plan, may_cut
+from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
+from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.streams import Cursor, FlatCursor, Form, fitting, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources

@@ -1,9 +1,9 @@
 """What a job computes on: the same sequences of every input. A batch knows where in the files they lie."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,81 +11,10 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import TAGS, Piece
 from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
+from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, runs
-
-Value = TypeVar("Value")
-
-
-class _lazy(Generic[Value]):
-    """functools.cached_property, less the one lock for all instances that it has before Python 3.12."""
-
-    def __init__(self, make: Callable[[Any], Value]) -> None:
-        self._make = make
-
-    def __get__(self, batch: Any, _: type) -> Value:
-        value = batch.__dict__[self._make.__name__] = self._make(batch)
-        return value
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    """The positions of one input that count."""
-
-    piece: Piece
-    role: str
-    offsets: Indices
-    kept: Indices | None = None  # among the piece's own positions; None for all
-    padded: bool = False
-
-    @property
-    def stored(self) -> Sequences:
-        return self.piece.tokens[self.role]
-
-    @property
-    def lengths(self) -> Indices:
-        return np.diff(self.offsets)
-
-    def sequences(self) -> Sequences:
-        if self.kept is None:
-            return self.stored
-        return Sequences(self.stored.values.take(self.kept, axis=0), self.offsets, self.stored.names)
-
-    def within(self, offsets: Indices) -> Indices:
-        """Those offsets, but with no tokens for the sequences that this input lacks."""
-        absent = self.piece.absent
-        return offsets if absent is None else offsets_of(np.where(absent, 0, np.diff(offsets)))
-
-    def keeping(self, positions: Indices, offsets: Indices) -> "Selection":
-        return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
-
-    def trimmed(self, offsets: Indices) -> "Selection":
-        """Only the start of each sequence."""
-        return self.keeping(runs(self.offsets[:-1], offsets), offsets)
-
-    def applied_to(self, column: Any) -> Any:
-        """An Arrow column of the same piece, less the removed positions if it has a value for each token."""
-        import pyarrow as pa
-
-        if self.kept is None or not pa.types.is_list(column.type):
-            return column
-        lengths, stored = np.diff(column.offsets.to_numpy()), self.stored.lengths
-        nulls = column.is_null().to_numpy(zero_copy_only=False)
-        if (fits := (lengths == stored) & ~nulls).all():
-            return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
-        if not (fits | nulls).all() or nulls.all():
-            return column
-        # A null row has no positions to remove, and must not keep the other rows from losing theirs.
-        present = np.repeat(fits, stored)
-        kept = (np.cumsum(present) - 1)[self.kept[present[self.kept]]]
-        offsets = pa.array(offsets_of(np.where(fits, self.lengths, 0)), pa.int32())
-        return pa.ListArray.from_arrays(offsets, column.flatten().take(kept), mask=pa.array(nulls))
-
-    def line(self, sequence: int, token: int | None) -> int | None:
-        position = int(self.offsets[sequence]) + (token or 0)
-        if self.piece.lines is None or position >= self.offsets[sequence + 1]:
-            return None
-        return int(self.piece.lines.values[position if self.kept is None else self.kept[position]])
 
 
 class Batch:
@@ -131,12 +60,12 @@ class Batch:
             size += sum(int(one.nbytes) for one in (*piece.spans.values(), *documents))
         return size
 
-    @_lazy
+    @lazy
     def columns(self) -> dict[str, Sequences]:
         """By role, all but the spans. Gold and predictions share their names."""
         return _sharing_names([self._named()], self.plan)[0]
 
-    @_lazy
+    @lazy
     def spans(self) -> dict[str, Spans]:
         return {role: column for piece in self.pieces for role, column in piece.spans.items()}
 
@@ -146,7 +75,7 @@ class Batch:
         absent = {role: piece.absent for piece in self.pieces for role in (*piece.tokens, *piece.spans)}
         return {role: 0 if mask is None else int(mask.sum()) for role, mask in absent.items()}
 
-    @_lazy
+    @lazy
     def fields(self) -> dict[str, Any]:
         """A value for each sequence: "id" and "by" as Arrow arrays, and "weights" as a NumPy array."""
         pieces = {role: self.holding(role) for role in self.plan.fields}
@@ -155,7 +84,7 @@ class Batch:
             fields["weights"] = np.asarray(piece.fields["weights"])
         return fields
 
-    @_lazy
+    @lazy
     def text(self) -> Any:
         """The tokens as an Arrow list of strings, gold's if it has them; or None."""
         inputs = self.plan.inputs
@@ -163,7 +92,7 @@ class Batch:
             return None
         return next((text for text in map(self.text_in, self.gold_first("text")) if text is not None), None)
 
-    @_lazy
+    @lazy
     def document(self) -> Any:
         """Each sequence's raw text as Arrow strings, gold's where it has one; or None."""
         if not (found := [piece.fields["document"] for piece in self.gold_first("document")]):
@@ -181,7 +110,7 @@ class Batch:
         piece = self._piece_of(role)
         return self.text_in(piece, own=True) if "text" in piece.fields else None
 
-    @_lazy
+    @lazy
     def carried(self) -> Any:
         """The inputs' other columns as a pyarrow.Table, or None."""
         if not (pieces := [piece for piece in self.pieces if piece.carried is not None]):
@@ -340,12 +269,12 @@ class _Joined(Batch):
     def nbytes(self) -> int:
         return sum(member.nbytes for member in self._members)
 
-    @_lazy
+    @lazy
     def columns(self) -> dict[str, Sequences]:
         named = _sharing_names([member._named() for member in self._members], self.plan)
         return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
 
-    @_lazy
+    @lazy
     def spans(self) -> dict[str, Spans]:
         return {role: Spans.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans}
 
@@ -354,22 +283,22 @@ class _Joined(Batch):
         each = [member.missing for member in self._members]
         return {role: sum(own[role] for own in each) for role in each[0]}
 
-    @_lazy
+    @lazy
     def document(self) -> Any:
         return _end_to_end([member.document for member in self._members])
 
     def text_of(self, role: str) -> Any:
         return _end_to_end([member.text_of(role) for member in self._members])
 
-    @_lazy
+    @lazy
     def fields(self) -> dict[str, Any]:
         return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
 
-    @_lazy
+    @lazy
     def text(self) -> Any:
         return _end_to_end([member.text for member in self._members])
 
-    @_lazy
+    @lazy
     def carried(self) -> Any:
         return _end_to_end([member.carried for member in self._members])
 

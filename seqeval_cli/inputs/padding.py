@@ -8,7 +8,8 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.inputs import Inputs
-from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, trouble_at
 
 

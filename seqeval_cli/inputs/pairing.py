@@ -157,7 +157,7 @@ def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     if not by_key and not inputs.join:
         return streams
     wholes = [_Whole(one) for one in by_key]
-    keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, by_key)
+    keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, wholes)
     held = {id(whole.stream): _in_order(whole, keys, reference, inputs) for whole in wholes}
     first = reference or replace(held[id(by_key[0])], keys=keys if inputs.reading.id else None)
     return [first, *(held.get(id(one), one) for one in streams if one is not (reference or by_key[0]))]
@@ -169,6 +169,11 @@ def _is_side(stream: Stream, inputs: Inputs) -> bool:
 
 def _is_rows(stream: Stream) -> bool:
     return Holding.SPAN_ROWS in stream.holdings.values()
+
+
+def _is_numbered(whole: _Whole) -> bool:
+    """Whether it has a row for each span, whose key is the number of the sequence."""
+    return _is_rows(whole.stream) and "id" not in whole.piece.fields
 
 
 def _has_own_keys(stream: Stream) -> bool:
@@ -196,9 +201,9 @@ def _keys_in(piece: Piece, stream: Stream) -> Any:
     return keys.cast(pa.large_string())
 
 
-def _keys_of(reference: Stream, inputs: Inputs, others: list[Stream]) -> Any:
+def _keys_of(reference: Stream, inputs: Inputs, wholes: list[_Whole]) -> Any:
     with listening(lambda _: None):  # it is read again, and warns then
-        if not inputs.reading.id and not inputs.join and all(map(_is_rows, others)):
+        if not inputs.join and all(_is_numbered(whole) for whole in wholes):
             if reference.form is Form.FLAT:
                 hint = "Give a table or CoNLL, or a padded array."
                 raise Trouble(
@@ -241,7 +246,7 @@ def _in_order(whole: _Whole, keys: Any, reference: Stream | None, inputs: Inputs
     if found.null_count:
         index = first_of(found.is_null().to_numpy(zero_copy_only=False))
         label, row = whole.piece.place(index)
-        numbered = _is_rows(stream) and not inputs.reading.id
+        numbered = _is_numbered(whole)
         key = f"sequence {own[index].as_py()}" if numbered else f"the id {own[index].as_py()!r}"
         hint = f"Its {len(keys):,} sequences are numbered from 0." if numbered else "Are they of the same corpus?"
         raise Trouble(f"row {row} is for {key}, which {against} does not have.", hint, file=label)

@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from seqeval_cli.errors import Trouble, listening, warn
-from seqeval_cli.files.formats import ARCHIVES, is_conll
-from seqeval_cli.files.formats.arrays import find_array, open_arrays
+from seqeval_cli.files.formats import holding, is_conll
+from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, ReadOptions, Wanted
-from seqeval_cli.inputs import Input, Inputs, Reading
+from seqeval_cli.inputs import Input, Inputs
+from seqeval_cli.inputs.arrays import with_form, with_padding
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
-from seqeval_cli.inputs.tags import Names, ignored_positions
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, Spans
 
-MARKS = "label_ids of "  # with a role: the stream that marks the padding of that role's archive
 _RIDERS = ("weights", "text", "document")  # roles that say nothing of where sequences end
 
 
@@ -106,19 +103,15 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
     options = replace(reading.options, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
-    streams = _merged([*map(_token_stream, columns + masks), *_sequence_streams(inputs)])
-    streams = _with_single_steps([replace(stream, options=options) for stream in streams], reading)
-    streams = [_unstraddled(_with_holdings(stream) if inputs.spans else stream) for stream in streams]
+    streams = _merged([*(_token_stream(one, columns) for one in columns + masks), *_sequence_streams(inputs)])
+    streams = [replace(stream, options=options) for stream in streams]
+    streams = [_unstraddled(stream) for stream in (_with_holdings(streams) if inputs.spans else streams)]
     _require_keys(streams, options)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     streams = _with_fields(streams, fields, inputs)
-    bounded = bool(reading.lod or reading.lengths or reading.no_padding)
-    streams += [] if bounded or reading.mask else _marks(streams, reading)
-    if reading.steps_first:
-        if not any(stream.form is Form.PADDED for stream in streams):
-            warn("--steps-first changes nothing, since no input is a padded array.")
-        streams = [replace(stream, steps_first=stream.form is Form.PADDED) for stream in streams]
-    ragged_padding = not bounded and _padding_is_marked(streams, inputs)
+    ragged_padding = False
+    if reading.steps_first or any(stream.form in (Form.PADDED, Form.FLAT) for stream in streams):
+        streams, ragged_padding = with_padding(streams, inputs)
 
     leader = None
     if inputs.join or inputs.allow_missing or any(stream.holdings for stream in streams):
@@ -147,7 +140,7 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
         inputs=_without_sources(inputs),
         fields=fields,
         ragged_padding=ragged_padding,
-        padding_told=bounded or reading.mask is not None,
+        padding_told=bool(reading.lod or reading.lengths or reading.mask or reading.no_padding),
     )
 
 
@@ -163,17 +156,31 @@ def _without_sources(inputs: Inputs) -> Inputs:
     return replace(inputs, columns=(), reading=reading, weights=None, text_source=None, document_source=None)
 
 
-def _with_holdings(stream: Stream) -> Stream:
-    if isinstance(stream.source.values, Spans):
-        return replace(stream, holdings={stream.role: Holding.SPANS})
-    if not stream.source.is_table or not any(wanted.kind in TAGS for wanted in stream.wanted):
-        return stream
-    from seqeval_cli.files.formats import holding
+def _with_holdings(streams: list[Stream]) -> list[Stream]:
+    """Each knows which of its roles are spans. Empty lists alone are spans if any other input has some."""
+    found = list(map(_holdings, streams))
+    any_spans = any(how is not Holding.TAGS for own in found for how in own.values())
 
-    options = replace(stream.options, spans=True)
-    each = (holding(shard.file, stream.wanted, within_partition(options, shard)) for shard in stream.shards)
-    found = {role: how for role, how in next(filter(None, each), {}).items() if how is not Holding.TAGS}
-    return replace(stream, options=options, holdings=found) if found else stream
+    def settled(stream: Stream, own: dict[str, Holding]) -> Stream:
+        if stream.source.is_table and any_spans:
+            own = {one.role: Holding.SPANS for one in stream.wanted if one.kind in TAGS} | own
+        if not (spans := {role: how for role, how in own.items() if how is not Holding.TAGS}):
+            return stream
+        wanted = tuple(replace(one, holding=own.get(one.role)) for one in stream.wanted)
+        return replace(stream, wanted=wanted, options=replace(stream.options, spans=True), holdings=spans)
+
+    return list(map(settled, streams, found))
+
+
+def _holdings(stream: Stream) -> dict[str, Holding]:
+    if not stream.source.is_table:
+        return {stream.role: Holding.SPANS} if isinstance(stream.source.values, Spans) else {}
+    options, found = replace(stream.options, spans=True), dict[str, Holding]()
+    for shard in stream.shards:
+        if all(one.role in found for one in stream.wanted if one.kind in TAGS):
+            break
+        found = (holding(shard.file, stream.wanted, within_partition(options, shard)) or {}) | found
+    return found
 
 
 def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) -> list[Stream]:
@@ -197,23 +204,6 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
 
 def is_shard(role: str, name: str) -> bool:
     return role == "by" and name.lower() == "shard"
-
-
-def _marks(streams: list[Stream], reading: Reading) -> list[Stream]:
-    """An archive's own label_ids mark the padding of its logits, unless gold marks it."""
-    gold = next((stream for stream in streams if "gold" in stream.roles), None)
-    found = []
-    for stream in streams:
-        file = stream.shards[0].file
-        if stream.form is Form.PADDED and stream is not gold and file.extension in ARCHIVES and gold is not None:
-            labels = open_arrays(file).get("label_ids") if gold.shards[0].file != file else None
-            if labels is not None and labels.shape == stream.array(stream.shards[0]).shape[:2]:
-                wanted = (Wanted(MARKS + stream.role, Kind.NUMBERS),)
-                found.append(replace(stream, source=replace(stream.source, name="label_ids"), wanted=wanted))
-    by_id = replace(reading, ignore_tags=())
-    if not found or gold is None or _has_ignored(gold, "gold", None, by_id):
-        return []
-    return [stream for stream in found if _has_ignored(stream, stream.role, None, by_id)]
 
 
 def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs) -> Stream:
@@ -267,41 +257,12 @@ def _may_be_there(column: Input) -> bool:
     return column.source.values is None and find_array(column.source.shards[0].file, column.kind) is not None
 
 
-def _token_stream(column: Input) -> Stream:
+def _token_stream(column: Input, all_columns: list[Input]) -> Stream:
     source = column.source
     name = source.name or ("mask" if column.role == "mask" else None)
-    stream = Stream(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required),))
-    if source.is_table or isinstance(source.values, Sequences | Spans):
-        return stream
-    array = stream.array(stream.shards[0])
-    shape, floating = tuple(array.shape), array.dtype.kind in "fV"  # bfloat16 is of kind V
-    if column.kind is Kind.EMISSIONS or (column.kind is Kind.PRED and floating):
-        forms, expected = {2: Form.FLAT, 3: Form.PADDED}, "floats are scores: [tokens, K] or [sequences, steps, K]"
-    elif column.kind is Kind.NUMBERS and column.role != "mask":
-        forms, expected = {len(shape): Form.FLAT}, ""
-    else:
-        forms, expected = {1: Form.FLAT, 2: Form.PADDED}, f"{column.role} is [tokens] or [sequences, steps]"
-        shape = shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
-    if len(shape) not in forms:
-        raise Trouble(f"has shape {list(array.shape)} and type {array.dtype}, but {expected}.", file=str(source))
-    return replace(stream, form=forms[len(shape)])
-
-
-def _with_single_steps(streams: list[Stream], reading: Reading) -> list[Stream]:
-    """Ids of shape [N, 1] are flat, unless they stand beside something padded to one step or the steps come first."""
-
-    def shape(stream: Stream) -> tuple[int, ...]:
-        return tuple(stream.array(stream.shards[0]).shape)
-
-    single = {shape(stream)[:2] for stream in streams if stream.form is Form.PADDED and shape(stream)[1] == 1}
-    if reading.steps_first and not reading.lod:
-        flats = (one for one in streams if one.form is Form.FLAT)
-        ids = (one for one in flats if one.array(one.shards[0]).dtype.kind not in "fV")
-        single |= {shape(stream) for stream in ids if shape(stream)[1:] == (1,)}
-    return [
-        replace(stream, form=Form.PADDED) if single and stream.form is Form.FLAT and shape(stream) in single else stream
-        for stream in streams
-    ]
+    own = sum(other.source is source for other in all_columns) == 1
+    stream = Stream(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required, own_source=own),))
+    return stream if source.is_table or isinstance(source.values, Sequences | Spans) else with_form(stream)
 
 
 def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:
@@ -329,39 +290,3 @@ def _merged(streams: list[Stream]) -> list[Stream]:
         earlier = merged.get(key)
         merged[key] = replace(earlier, wanted=earlier.wanted + stream.wanted) if earlier else stream
     return list(merged.values())
-
-
-def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
-    """Whether a table marks the padding of arrays. Refuses padded arrays whose padding nothing marks."""
-    padded = next((stream for stream in streams if stream.form is Form.PADDED), None)
-    if padded is None:
-        return False
-    by_role = {wanted.role: stream for stream in streams for wanted in stream.wanted}
-    if "mask" in by_role:
-        cut_by_table = by_role["mask"].form is Form.FLAT and any(stream.form is Form.TABLE for stream in streams)
-        return by_role["mask"].form is Form.TABLE or cut_by_table
-    if any(role.startswith(MARKS) for role in by_role):
-        return False
-    given = next((column.tags for column in inputs.columns if column.role == "gold"), None)
-    if (gold := by_role.get("gold")) and _has_ignored(gold, "gold", given, inputs.reading):
-        return gold.form is Form.TABLE
-    if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:
-        return False
-    ignored = inputs.reading.ignore_ids[0]
-    raise Trouble(
-        f"has shape {list(padded.array(padded.shards[0]).shape)}, and nothing says which positions are padding.",
-        f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full.",
-        file=str(padded.source),
-    )
-
-
-def _has_ignored(stream: Stream, role: str, given: Names, reading: Reading) -> bool:
-    if stream.holdings:
-        return False
-    if stream.form is Form.FLAT:
-        arrays = (np.asarray(stream.array(shard)[:]) for shard in stream.shards)
-        pieces = (stream.piece_of("", 0, array, np.array([0, len(array)])) for array in arrays)
-    else:
-        alone = replace(stream, wanted=tuple(one for one in stream.wanted if one.kind in PER_TOKEN), carry=False)
-        pieces = (piece for piece in alone.pieces_from(0) if role in piece.tokens)
-    return any(ignored_positions(one.tokens[role], role in one.spelled, given, reading).any() for one in pieces)

@@ -73,7 +73,8 @@ class Stream:
             return len(self.source.values)
         from seqeval_cli.files.formats import count_sequences
 
-        return count_sequences(shard.file, within_partition(self.options, shard), shard.more) - (self.role == "lod")
+        options = within_partition(self.options, shard)
+        return count_sequences(shard.file, options, shard.more, self.wanted) - (self.role == "lod")
 
     def pieces(self, shard: Shard, first: int = 0, skip: int = 0) -> Iterator[Piece]:
         """Of a shard whose sequences are numbered from `first`, less the first `skip` of them."""
@@ -111,6 +112,15 @@ class Stream:
         stored, constants = self._beside_partitions(run[0])
         pieces, taken = read_together(run, stored, self.options, self.carry, first=first)
         return (self._with_partitions(piece, run[0], constants) for piece in pieces), taken
+
+    def files_of(self, shard: Shard) -> list[File]:
+        """All that is read for it."""
+        files = [shard.file, *shard.more]
+        if shard.file.extension != ".ann":
+            return files
+        from seqeval_cli.files.formats.standoff import text_beside
+
+        return [*files, *filter(None, map(text_beside, files))]
 
     def with_shards(self, shards: Sequence[Shard]) -> "Stream":
         return replace(self, source=replace(self.source, shards=tuple(shards)))
@@ -158,6 +168,8 @@ class Stream:
         stored, constants = self._beside_partitions(shard)
         options = within_partition(self.options, shard)
         pieces = read_pieces(shard.file, stored, options, self.carry, skip, shard.more, first=first)
+        if shard.file.extension == ".ann" and "/" in shard.relative:
+            pieces = (_below(piece, shard.relative.rpartition("/")[0]) for piece in pieces)
         return (self._with_partitions(piece, shard, constants) for piece in pieces)
 
     def _small_run(self, index: int) -> list[Shard]:
@@ -214,6 +226,14 @@ class _Swapped:
 
     def __getitem__(self, sequences: slice) -> Array:
         return np.ascontiguousarray(np.swapaxes(self._array[:, sequences], 0, 1))
+
+
+def _below(document: Piece, folder: str) -> Piece:
+    """brat's documents pair by their paths, since two folders may each have one of a name."""
+    import pyarrow as pa
+
+    key = pa.array([f"{folder}/{document.fields['key'][0].as_py()}"])
+    return replace(document, fields=document.fields | dict.fromkeys(document.fields.keys() & {"key", "id"}, key))
 
 
 def within_partition(options: ReadOptions, shard: Shard) -> ReadOptions:

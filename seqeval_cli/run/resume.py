@@ -169,7 +169,7 @@ def _inputs(task: Task, first: int) -> Iterator[tuple[str, File]]:
             place = f"{stream.role}: {shard.relative}"
             if not index and any(stream is companion for companion in plan.companions):
                 place += f" from sequence {first - (shard.first or 0)}"
-            for file in (shard.file, *shard.more):
+            for file in stream.files_of(shard):
                 yield place + (f", rows {file.start} to {file.stop}" if isinstance(file, Excerpt) else ""), file
 
 

@@ -41,9 +41,7 @@ _CELL_TYPES = (
 _LIST = r"""^\[\s*([-0-9'"\[\]]|None|null|nan|NaN|inf|[Tt]rue|[Ff]alse|array\(|np\.)"""
 # Objects, a mapping, or triples with a string in them.
 _SPANS = r"""^(\{\s*(\}|['"][^:]*:\s*(\[|null|None))|\[\s*(\{|[\[(][^\])]*['"]))"""
-_NUMPY_SCALAR = re.compile(
-    r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|np\.\w+(?=\()"""
-)  # np.float32(0.9)
+_NUMPY_SCALAR = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|np\.\w+(?=\()""")  # np.float32(0.9)
 # A string, a word, or the gap that NumPy leaves where a comma would be.
 _LITERAL = re.compile(
     r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(?:None|True|False|nan|inf)\b|(?<=[\w'"\]])\s+(?=[-\w'"\[])"""
