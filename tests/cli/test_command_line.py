@@ -70,3 +70,8 @@ def test_a_table_is_written_in_a_real_process(cli):
 def test_help_needs_no_numpy(line):
     done = in_a_process(line, "-X", "importtime")
     assert done.returncode == 0 and "numpy" not in re.findall(r"\| +(\w+)", done.stderr)
+
+
+def test_an_option_of_one_value_that_is_given_twice_is_a_warning_and_the_last_wins(cli):
+    run = cli("chunk-eval test.conll --match exact --match=untyped --json")
+    assert "--match takes one value" in run.stderr and "match:untyped" in run.json["signature"]
