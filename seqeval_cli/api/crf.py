@@ -1,57 +1,33 @@
 """seqeval_cli.crf_score, seqeval_cli.crf_decode and seqeval_cli.crf_fit"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from seqeval_cli.api.crf_results import Decoding, Scored
 from seqeval_cli.api.keywords import InMemory, TagNames, options_of, rows_of
+from seqeval_cli.api.messages import naming_keywords
+from seqeval_cli.api.printing import printable
+from seqeval_cli.api.short_cuts import with_short_cut
+from seqeval_cli.api.short_cuts.crf import plain_decoding, plain_score
 from seqeval_cli.api.values import (
     Values,
     array_source,
     token_source,
 )
-from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult
+from seqeval_cli.commands.crf_decode import DecodeRequest
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
-from seqeval_cli.commands.crf_score import ScoreRequest, ScoreResult
+from seqeval_cli.commands.crf_score import ScoreRequest
 from seqeval_cli.commands.request import Target
 from seqeval_cli.crf.model import DEFAULT_LAYOUT
 from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
-from seqeval_cli.records import HIDDEN
 from seqeval_cli.sequences import Array
 
 
-def column() -> Any:
-    """A field that is an output column, and no JSON key."""
-    return field(default=None, metadata=HIDDEN, repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class Scored(ScoreResult):
-    columns: dict[str, Array] = column()  # all of them, those named as a total is too
-    length: Array = column()
-    log_partition: Array = column()
-    marginals: Array | list[Array] | None = column()
-    grad_emissions: Array | list[Array] | None = column()
-    chunks: list[dict[str, Any]] | None = column()
-
-
-@dataclass(frozen=True)
-class Decoding(DecodeResult):
-    columns: dict[str, Any] = column()  # all of them, each path's `score` too
-    pred: list[list[Any]] = column()  # names where they are known, and otherwise ids
-    gold: list[list[Any]] | None = column()
-    sequence: Array | None = column()
-    rank: Array | None = column()
-    probability: Array | None = column()
-    entropy: Array | None = column()
-    confidence: list[list[float]] | None = column()
-    marginals: Array | list[Array] | None = column()
-    chunks: list[dict[str, Any]] | None = column()
-
-
+@naming_keywords
+@with_short_cut(plain_score)
 def crf_score(
     emissions: Values,
     gold: Values,
@@ -98,7 +74,7 @@ def crf_score(
     request = ScoreRequest(**_options(keywords), output=output)
     result = request.run()
     columns = _columns(output.rows)
-    return Scored(
+    scored = Scored(
         **vars(result),
         columns=columns,
         length=columns["length"],
@@ -107,8 +83,11 @@ def crf_score(
         grad_emissions=_per_token(request.grad_emissions, request.emissions),
         chunks=_records(request.chunks),
     )
+    return printable(scored, request, "crf:score_report")
 
 
+@naming_keywords
+@with_short_cut(plain_decoding)
 def crf_decode(
     emissions: Values,
     gold: Values = None,
@@ -153,14 +132,16 @@ def crf_decode(
     request = DecodeRequest(**_options(keywords), output=output)
     result = request.run()
     columns = _columns(output.rows)
-    return Decoding(
+    decoding = Decoding(
         **columns | vars(result),
         columns=columns,
         marginals=_per_token(request.marginals, request.emissions),
         chunks=_records(request.chunks),
     )
+    return printable(decoding, request, "crf:decode_report")
 
 
+@naming_keywords
 def crf_fit(
     emissions: Values,
     gold: Values,
@@ -176,7 +157,10 @@ def crf_fit(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
-    ignore_id: int = -100,
+    ignore_id: Sequence[int] | int = -100,
+    ignore_tag: Sequence[str] | str = (),
+    outside: Sequence[str] | str = (),
+    steps_first: bool = False,
     device: str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
@@ -191,7 +175,8 @@ def crf_fit(
     [[0, 1, 0]]
     """
     keywords = dict(locals())
-    return FitRequest(**options_of(keywords, **_sources(keywords)), output=InMemory("output")).run()
+    request = FitRequest(**options_of(keywords, **_sources(keywords)), output=InMemory("output"))
+    return printable(request.run(), request, "crf:fit_report")
 
 
 def _options(keywords: Mapping[str, Any]) -> dict[str, Any]:

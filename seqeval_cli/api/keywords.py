@@ -46,7 +46,7 @@ def options_of(keywords: Mapping[str, Any], **own: Any) -> dict[str, Any]:
     return options | own
 
 
-def _tag_names(name: str, tags: Any) -> str:
+def tag_names(name: str, tags: Any) -> str:
     """Names by id, or an `id2label`, as the text that --tags takes."""
     tags = getattr(tags, "names", tags) if hasattr(tags, "int2str") else tags  # a ClassLabel
     if isinstance(tags, str | os.PathLike):
@@ -73,7 +73,7 @@ def _kept(name: str, asked: bool) -> InMemory | None:
 # A keyword that is not here goes to the request as it is.
 _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
-    **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), _tag_names),
+    **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), tag_names),
     **dict.fromkeys(("errors", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
     "upstream": array_source,
     "dtype": _dtype_name,

@@ -1,10 +1,12 @@
 """A caller's lists, arrays, tensors and columns as sources."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from seqeval_cli.chunks.numbering import numbered
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, NamedIds, Sequences, coded, offsets_of
@@ -13,12 +15,14 @@ Values: TypeAlias = Any  # nested lists, or whatever NumPy makes an array of
 
 
 def as_array(name: str, values: Values) -> Array:
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    if hasattr(values, "detach"):
+        return _from_tensor(values)
     if isinstance(values, str | Mapping):
         raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):  # asked only then, since np.ma is slow to import
         raise Trouble(f"{name} is a masked array.", "Fill it, and say what to leave out with mask.")
-    if hasattr(values, "detach"):
-        return _from_torch(values.detach().cpu())
     values = list(values) if isinstance(values, Iterator) else values
     try:
         array = np.asarray(values)
@@ -34,12 +38,16 @@ def as_array(name: str, values: Values) -> Array:
     return array
 
 
-def _from_torch(tensor: Any) -> Array:
-    if str(tensor.dtype) != "torch.bfloat16":
-        return np.asarray(tensor)
+def _from_tensor(tensor: Any) -> Array:
+    """PyTorch's or Paddle's, on any device."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(tensor, torch.Tensor):
+        return np.asarray(tensor.detach().cpu())
+    if tensor.dtype is not torch.bfloat16:
+        return np.asarray(tensor.numpy(force=True))
     import ml_dtypes
 
-    return np.asarray(tensor.float()).astype(ml_dtypes.bfloat16)
+    return np.asarray(tensor.float().numpy(force=True)).astype(ml_dtypes.bfloat16)
 
 
 def array_source(name: str, values: Values) -> Source:
@@ -85,6 +93,9 @@ def as_arrow(name: str, rows: list[Any]) -> Any:
 def as_sequences(name: str, rows: list[Any]) -> Sequences:
     if not rows:
         return Sequences(np.zeros(0, np.int64), np.zeros(1, np.int64))
+    for tags in numbered([rows]) or ():
+        if tags.names and all(name == name.strip() for name in tags.names):  # others are tidied as a table's are
+            return tags
     if any(hasattr(row, "shape") or (len(row) and hasattr(row[0], "detach")) for row in rows):
         arrays = [as_array(name, row) for row in rows]
         filled = [array for array in arrays if len(array)] or arrays[:1]
@@ -107,8 +118,10 @@ def token_source(name: str, values: Values, *, flat: bool = False, scores: bool 
     """
     labels = getattr(getattr(getattr(values, "features", None), "feature", None), "names", None)  # a ClassLabel's
     if is_list(values):
-        values = [list(row) if isinstance(row, Iterator | range) else row for row in as_list(values)]
-        if not flat and all(is_list(row) or len(getattr(row, "shape", ())) for row in values):
+        values = as_list(values)
+        if not (nested := set(map(type, values)) <= {list}):
+            values = [list(row) if isinstance(row, Iterator | range | tuple) else row for row in values]
+        if not flat and (nested or all(is_list(row) or len(getattr(row, "shape", ())) for row in values)):
             found = as_sequences(name, values)
             if not (scores and found.values.ndim == 1 and found.values.dtype.kind == "f" and found.tokens):
                 return Source(name, values=NamedIds(found.values, found.offsets, tuple(labels)) if labels else found)

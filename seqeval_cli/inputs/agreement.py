@@ -12,7 +12,7 @@ from seqeval_cli.inputs.plan import is_shard
 from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.sequences import Array, first_of
 
-_TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
+TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
 
 
 def require_fields(batch: Batch) -> None:
@@ -32,7 +32,7 @@ def require_fields(batch: Batch) -> None:
 def warn_of_equal_lengths(batch: Batch) -> None:
     """A table knows its sequences, so this is no error as it is for an array."""
     lengths, piece = np.diff(batch.offsets), next(iter(batch.selections.values())).piece
-    enough = 2 if any(one.suggests_padding for one in batch.pieces) else _TOO_MANY_ALIKE
+    enough = 2 if any(one.suggests_padding for one in batch.pieces) else TOO_MANY_ALIKE
     untouched = all(one.kept is None and one.piece.lines is None for one in batch.selections.values())
     if untouched and len(lengths) >= enough and lengths.min() == lengths.max() > 1:
         warn(

@@ -14,6 +14,9 @@ from seqeval_cli import chunk_eval, compare, crf_decode, crf_score, einsum, mult
 from seqeval_cli.records import plain
 
 
+pytestmark = pytest.mark.usefixtures("either_way")
+
+
 @pytest.fixture(scope="module")
 def data(sample):
     arrays = {name: np.load(sample / f"{name}.npy") for name in ("emissions", "gold", "lod", "transitions")}

@@ -1,0 +1,196 @@
+"""A small batch of float emissions, with any padding at the ends of its rows, straight to the kernels."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqeval_cli.api.crf_results import Decoding, Scored
+from seqeval_cli.api.keywords import TagNames, tag_names
+from seqeval_cli.api.printing import Printer
+from seqeval_cli.api.short_cuts import CPU
+from seqeval_cli.api.values import Values, as_array
+from seqeval_cli.commands.crf_decode import DecodeRequest
+from seqeval_cli.commands.crf_score import ScoreRequest
+from seqeval_cli.crf.decode import decode
+from seqeval_cli.crf.kernels import kernel_name
+from seqeval_cli.crf.model import Model, build_model
+from seqeval_cli.crf.score import score
+from seqeval_cli.files.formats.tag_names import read_tag_names
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.outputs.targets import Collected
+from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs import IGNORED_ID
+from seqeval_cli.inputs.agreement import TOO_MANY_ALIKE
+from seqeval_cli.sequences import Array, Sequences, offsets_of
+
+_MOST_BYTES = 1 << 20  # the general way makes one batch of these too, and so the same sums
+_SCORING = Printer("crf:score_report", ScoreRequest(emissions=Source("emissions"), transitions=None))
+_DECODING = Printer("crf:decode_report", DecodeRequest(emissions=Source("emissions"), transitions=None))
+
+
+def plain_score(
+    emissions: Values,
+    gold: Values,
+    *,
+    transitions: Values,
+    start: Values = None,
+    end: Values = None,
+    tags: TagNames = None,
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+) -> Scored | None:
+    found = _problem(emissions, gold, (transitions, start, end), tags, no_padding, lod=lod, lengths=lengths, mask=mask)
+    if found is None or gold is None:
+        return None
+    model, scores, ids = found
+    each, length = score(model, scores, ids, CPU), scores.offsets[1:] - scores.offsets[:-1]
+    if not (total := float(each.log_likelihood.sum())) > -np.inf:
+        return None
+    columns = {
+        "length": length,
+        "log_likelihood": each.log_likelihood,
+        "nll": 0.0 - each.log_likelihood,
+        "log_partition": each.log_partition,
+    }
+    figures = len(scores), scores.tokens, total, 0.0 - total, (0.0 - total) / scores.tokens, kernel_name(CPU), 0
+    return _SCORING.given_to(Scored(*figures, columns=columns, length=length, log_partition=each.log_partition))
+
+
+def plain_decoding(
+    emissions: Values,
+    *,
+    transitions: Values,
+    start: Values = None,
+    end: Values = None,
+    tags: TagNames = None,
+    lod: Values = None,
+    lengths: Values = None,
+    mask: Values = None,
+    no_padding: bool = False,
+) -> Decoding | None:
+    found = _problem(emissions, None, (transitions, start, end), tags, no_padding, lod=lod, lengths=lengths, mask=mask)
+    if found is None:
+        return None
+    model, scores, _ = found
+    best, rows = decode(model, scores, CPU), Collected()
+    rows.write(Rows({"pred": best.paths}))
+    pred = rows.columns()["pred"]
+    figures = len(scores), scores.tokens, float(best.score.sum()), kernel_name(CPU)
+    return _DECODING.given_to(Decoding(*figures, columns={"pred": pred, "score": best.score}, pred=pred))
+
+
+def _problem(
+    emissions: Values, gold: Values, weights: tuple[Values, ...], tags: Any, no_padding: bool, **cuts: Values
+) -> tuple[Model, Sequences, Any] | None:
+    """The model, the emissions and any gold ids. `weights` are the transitions, start and end."""
+    cuts = {name: _array(one) for name, one in cuts.items() if one is not None}
+    if type(emissions) is list and not cuts:
+        found = _from_list(emissions, gold)
+    else:
+        values, ids = _array(emissions), None if gold is None else _array(gold)
+        if len(cuts) > 1 or (ids is not None and ids.shape != values.shape[:-1]) or values.nbytes > _MOST_BYTES:
+            return None
+        found = _from_padded(values, ids, cuts, no_padding) if values.ndim == 3 else _from_flat(values, ids, cuts)
+    if found is None or not found[0].size or found[0].dtype.str not in ("<f4", "<f8") or found[0].ndim != 2:
+        return None
+    values, ids, offsets = found
+    names = _names(tags)
+    if names is not None and len(names) != values.shape[1]:
+        return None
+    model = _model(values.shape[1], names, *(None if one is None else _Weights.of(one) for one in weights))
+    return model, Sequences(values, offsets, names), ids
+
+
+def _array(values: Values) -> Array:
+    """Not of nested lists, which are read as sequences, nor of what can be iterated only once."""
+    if isinstance(values, np.ndarray) or hasattr(values, "detach") or _are_integers(values):
+        return as_array("", values)
+    raise TypeError
+
+
+def _are_integers(values: Values) -> bool:
+    return type(values) is list and set(map(type, values)) == {int}
+
+
+def _from_list(emissions: list[Values], gold: Values) -> tuple[Array, Any, Array] | None:
+    if not 0 < len(emissions) < TOO_MANY_ALIKE or not (gold is None or type(gold) is list):
+        return None
+    rows, ids = list(map(_array, emissions)), None if gold is None else list(map(_array, gold))
+    if len({(row.ndim, row.shape[1:]) for row in rows}) > 1 or rows[0].ndim != 2:
+        return None
+    if sum(row.nbytes for row in rows) > _MOST_BYTES:
+        return None
+    if ids is not None and [row.shape for row in ids] != [row.shape[:1] for row in rows]:
+        return None
+    return np.concatenate(rows), ids and np.concatenate(ids), offsets_of(np.array(list(map(len, rows))))
+
+
+def _from_flat(values: Array, ids: Any, cuts: dict[str, Array]) -> tuple[Array, Any, Array] | None:
+    """The kernels check that the offsets rise from 0 to the number of tokens."""
+    cut = cuts.get("lod", cuts.get("lengths"))
+    if cut is None or cut.ndim != 1 or cut.dtype.kind != "i":
+        return None
+    return values, ids, cut.astype(np.int64) if "lod" in cuts else offsets_of(cut)
+
+
+def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bool) -> tuple[Array, Any, Array] | None:
+    count, steps, tags = values.shape
+    if "lengths" in cuts:
+        lengths = cuts["lengths"]
+        if lengths.shape != (count,) or lengths.dtype.kind != "i":
+            return None
+        keep = np.arange(steps) < lengths[:, None]
+        if (keep.sum(axis=1) != lengths).any():
+            return None
+    elif "mask" in cuts:
+        mask = cuts["mask"]
+        if mask.shape != (count, steps) or not (mask.dtype == bool or (mask >= 0).all()):
+            return None
+        keep = mask.astype(bool, copy=False)
+    elif cuts:
+        return None
+    else:
+        keep = np.ones((count, steps), bool) if ids is None else ids != IGNORED_ID
+        if count > 1 and not no_padding and keep.all():
+            return None
+    values, ids = values.reshape(count * steps, tags), None if ids is None else ids.reshape(-1)
+    if keep.all():
+        return values, ids, np.arange(count + 1) * steps
+    if (keep[:, 1:] > keep[:, :-1]).any():  # a hole may be a sign that the steps come first
+        return None
+    kept = keep.reshape(-1).nonzero()[0]
+    offsets = kept.searchsorted(np.arange(count + 1) * steps)
+    return values.take(kept, axis=0), None if ids is None else ids.take(kept), offsets
+
+
+def _names(tags: Any) -> tuple[str, ...] | None:
+    if tags is not None and not isinstance(tags, list | tuple | dict):
+        raise TypeError
+    return None if tags is None else _read_names(tag_names("tags", tags))
+
+
+_read_names = functools.lru_cache(maxsize=4)(read_tag_names)
+
+
+class _Weights(NamedTuple):
+    """An array by value, since a caller may change it in place between calls."""
+
+    data: bytes
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, values: Values) -> "_Weights":
+        if (array := _array(values)).nbytes > _MOST_BYTES:
+            raise TypeError
+        return cls(array.tobytes(), array.dtype, array.shape)
+
+
+@functools.lru_cache(maxsize=4)
+def _model(count: int, names: tuple[str, ...] | None, *weights: _Weights | None) -> Model:
+    """The same weights give the same model, whose tables the kernels have kept."""
+    matrix, start, end = (one and np.frombuffer(one.data, one.dtype).reshape(one.shape) for one in weights)
+    return build_model(matrix, count, start=start, end=end, names=names)
