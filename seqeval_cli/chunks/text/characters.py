@@ -33,29 +33,30 @@ class Characters:
         self.byte_offsets: Indices = np.subtract(edges, edges[0])
 
     @lazy
-    def _trailing(self) -> Indices:
-        """The bytes that continue a character. ASCII has none."""
-        return np.flatnonzero(self.data.view(np.int8) < -64)
+    def _ascii(self) -> bool:
+        return bool(self.data.max(initial=0) < 0x80)
+
+    @lazy
+    def _leads(self) -> Indices:
+        """The byte at which each character begins, and the end."""
+        return np.flatnonzero(np.append(self.data.view(np.int8) >= -64, True))
 
     @lazy
     def offsets(self) -> Indices:
         return self.positions_of(self.byte_offsets)
 
     def positions_of(self, at: Indices) -> Indices:
-        return at - self._trailing.searchsorted(at) if len(self._trailing) else at
+        return at if self._ascii else self._leads.searchsorted(at)
 
     def bytes_of(self, positions: Indices) -> Indices:
-        if not len(self._trailing):
-            return positions
-        begun = self._trailing - np.arange(len(self._trailing))  # how many characters, by each trailing byte
-        return positions + begun.searchsorted(positions, side="right")
+        return positions if self._ascii else self._leads.take(positions)
 
     @lazy
     def blank(self) -> Array:
         """For each byte, whether it is part of white space."""
         data = self.data
         blank: Array = (data - np.uint8(9) < 5) | (data - np.uint8(28) < 5)  # \t to \r, and \x1c to the space
-        if len(self._trailing):
+        if not self._ascii:
             for width, leads in ((2, data == 0xC2), (3, data - np.uint8(0xE1) < 3)):
                 at = np.flatnonzero(leads)
                 numbers = sum(data[at + byte].astype(np.int32) << 8 * (width - 1 - byte) for byte in range(width))
@@ -68,11 +69,15 @@ class Characters:
 
     def solid_before(self, at: Indices) -> Indices:
         """How many bytes that are not white space come before these."""
-        return at - self._blanks.searchsorted(at)
+        return at - self._blanks.searchsorted(at) if len(self._blanks) else at
+
+    @lazy
+    def _solids(self) -> Indices:
+        return np.flatnonzero(np.concatenate([[True], ~self.blank, [True]])) - 1
 
     def solid_byte(self, numbers: Indices) -> Indices:
-        """Where the nth byte that is not white space is."""
-        return numbers + (self._blanks - np.arange(len(self._blanks))).searchsorted(numbers, side="right")
+        """Where the nth byte that is not white space is: -1 before the first, and the end after the last."""
+        return self._solids.take(numbers + 1, mode="clip")
 
     @lazy
     def solid(self) -> Array:
@@ -120,7 +125,7 @@ def comparable(strings: Any) -> Any:
 
 
 def _composed(strings: Any) -> Any:
-    # Arrow's utf8_normalize leaves NFC decomposed, so Python does it, for each distinct string that could change.
+    # pyarrow 19's utf8_normalize leaves NFC decomposed, so Python does it, for each distinct string that may change.
     doubtful = pc.match_substring_regex(strings, r"[^\x00-\x{2ff}]").fill_null(False)
     if not doubtful.true_count:
         return strings

@@ -1,7 +1,8 @@
 """What looks wrong with offsets: counts that add across batches, and the likely cause of one bad span."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from seqeval_cli.errors import Trouble, warn
 
@@ -46,6 +47,15 @@ class Doubts:
         none = SideDoubts()
         roles = self.sides | other.sides
         return Doubts({role: self.sides.get(role, none) + other.sides.get(role, none) for role in roles})
+
+    def renumbered(self, shift: int) -> "Doubts":
+        """Had the sequences been numbered from `shift` further on."""
+
+        def moved(side: SideDoubts) -> SideDoubts:
+            cases: dict[str, Any] = {name: one for name, one in vars(side).items() if isinstance(one, Cases)}
+            return replace(side, **{name: replace(one, sequence=one.sequence + shift) for name, one in cases.items()})
+
+        return Doubts({role: moved(side) for role, side in self.sides.items()})
 
     def judge(self, files: Mapping[str, str] | None = None) -> None:
         named = [((files or {}).get(role, role), side) for role, side in self.sides.items()]

@@ -136,7 +136,8 @@ class _Reading:
         base, tokens = edges[self.sequences[which]], self.text.tokens
         cut = self.text.characters.slices if self.unit == "chars" or tokens is None else tokens.phrases
         found = cut(self.starts[which] + base, self.ends[which] + base)
-        differing = which[~alike(found, strings.take(which).cast(pa.large_string()))]
+        own = strings if len(which) == len(strings) else strings.take(which)
+        differing = which[~alike(found, own.cast(pa.large_string()))]
         self.doubts = replace(self.doubts, checked=len(which))
         if len(differing):
             at = int(differing[0])
@@ -186,11 +187,14 @@ class _Reading:
             self.doubts = replace(self.doubts, unaligned=cases)
             kept = ~np.isin(text.tokens.sequences, unaligned)
             extents = extents[0][kept], extents[1][kept]
-        first, stop = touched(extents, starts, ends)
-        which = np.flatnonzero(first < stop)
+        opens, closes = np.zeros((2, text.characters.offsets[-1] + 1), bool)
+        opens[extents[0]] = closes[extents[1]] = True
+        which = np.flatnonzero(~(opens.take(starts) & closes.take(ends)))  # only these few need a search
+        first, stop = touched(extents, starts[which], ends[which])
+        which, first, stop = (column[first < stop] for column in (which, first, stop))
         low, high = starts.copy(), ends.copy()
-        low[which] = np.minimum(starts[which], extents[0][first[which]])
-        high[which] = np.maximum(ends[which], extents[1][stop[which] - 1])
+        low[which] = np.minimum(starts[which], extents[0][first])
+        high[which] = np.maximum(ends[which], extents[1][stop - 1])
         if snap:
             return low, high
         if len(cutting := np.flatnonzero((low < starts) | (high > ends))):
