@@ -65,8 +65,22 @@ def merged_metadata(schemas: dict[str, Any]) -> dict[str, str] | None:
     for name, schema in schemas.items():
         feature = _features((schema.metadata or {}).get(b"huggingface", b"")).get(name)
         if "ClassLabel" in str(feature):
-            features[name] = feature
+            features[name] = _as_written(feature)
     return {"huggingface": json.dumps({"info": {"features": features}}, sort_keys=True)} if features else None
+
+
+def _as_written(feature: Any) -> Any:
+    """Lists are written in their usual type, and `datasets` ignores a description that names another."""
+    if isinstance(feature, list):
+        return list(map(_as_written, feature))
+    if not isinstance(feature, dict):
+        return feature
+    own = {key: _as_written(value) for key, value in feature.items()}
+    if "feature" in own and (own.get("_type") == "LargeList" or own.get("length", -1) != -1):
+        # A Sequence of objects would mean an object of lists. Every version of `datasets` reads both of these.
+        inner = own["feature"]
+        return {"feature": inner, "_type": "Sequence"} if "_type" in inner else [inner]
+    return own
 
 
 @functools.lru_cache(maxsize=8)

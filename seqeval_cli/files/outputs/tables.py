@@ -103,6 +103,11 @@ def _dates_as_text(table: Any) -> Any:
     return table.cast(pa.schema(kinds))
 
 
+def _is_text(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def _json_lines(table: Any) -> bytes:
     return bytes(_json_encoder().encode_lines(_dates_as_text(table).to_pylist()))
 
@@ -126,13 +131,24 @@ class JsonWriter(TableWriter):
 
 
 class CsvWriter(TableWriter):
-    """A cell cannot hold a list or raw bytes, so those are written as JSON."""
+    """A cell cannot hold a list or raw bytes, so those are written as JSON.
+
+    Text that a spreadsheet would run as a formula gains a leading quote, which our reader takes off again.
+    """
 
     _opened = False
 
     def append(self, table: Any) -> None:
+        import pyarrow.compute as pc
         import pyarrow.csv
 
+        def marked(cells: Any) -> Any:
+            return pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
+
+        for index, field in enumerate(table.schema):  # before dates become text, since a duration may be negative
+            if _is_text(field.type):
+                table = table.set_column(index, field.name, marked(table.column(index).cast(pa.large_string())))
+        table = table.rename_columns(marked(pa.array(table.column_names, pa.string())).to_pylist())
         encode, table = _json_encoder().encode, _dates_as_text(table)
         for index, field in enumerate(table.schema):
             binary = "binary" in str(field.type)
