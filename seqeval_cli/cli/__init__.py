@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from seqeval_cli import __version__
 from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
 
 COMMANDS = ("crf-score", "crf-decode", "crf-fit", "chunk-eval", "einsum", "multi-dot", "compare")
@@ -19,38 +20,38 @@ TROUBLE, INTERRUPTED = 2, 130
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
+
+    def say(kind: str, text: str, hint: str = "") -> None:
+        sys.stderr.write(message(kind, concealed(text, arguments), concealed(hint, arguments)))
+
     try:
-        with listening(lambda text: _say("warning", text)):
+        with listening(lambda text: say("warning", text)):
             return _dispatch(list(arguments) or ["--help"])
     except KeyboardInterrupt:
         return INTERRUPTED
     except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
         return stop.code if isinstance(stop.code, int) and stop.code != 1 else TROUBLE
     except Trouble as trouble:
-        _say("error", trouble.finding, trouble.hint)
+        say("error", trouble.finding, trouble.hint)
     except MemoryError:
-        _say("error", "Out of memory.", "Use fewer --threads, or set --max-memory.")
+        say("error", "Out of memory.", "Use fewer --threads, or set --max-memory.")
     except OSError as error:
-        _say("error", f"{os.fsdecode(error.filename)}: {error.strerror}." if error.filename else str(error))
+        say("error", f"{os.fsdecode(error.filename)}: {error.strerror}." if error.filename else str(error))
     except Exception as error:
         if hasattr(error, "format_message"):  # a usage error, from whichever Click this Typer brings
             command_path = getattr(getattr(error, "ctx", None), "command_path", "seqeval-cli")
-            _say("error", error.format_message(), f"See {command_path} --help.")
+            say("error", error.format_message(), f"See {command_path} --help.")
         elif os.environ.get("SEQEVAL_DEBUG"):
             import traceback
 
-            traceback.print_exc()
+            sys.stderr.write(concealed(traceback.format_exc(), arguments))
         else:
-            _say(
+            say(
                 "error",
                 f"{type(error).__name__}: {error}",
                 "This is a bug in seqeval-cli. SEQEVAL_DEBUG=1 shows where.",
             )
     return TROUBLE
-
-
-def _say(kind: str, text: str, hint: str = "") -> None:
-    sys.stderr.write(message(kind, text, hint))
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -17,7 +17,7 @@ from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Finder, Source
-from seqeval_cli.files.storage import split_query
+from seqeval_cli.files.uris import decoded, shown, split_query
 from seqeval_cli.records import headed, json_line
 from seqeval_cli.reports.sections import Report, message
 
@@ -29,6 +29,7 @@ _FORMATS = ("table", "json", "markdown")
 
 @dataclass(frozen=True)
 class _Path(Target):
+    path: str = field(kw_only=True, repr=False)  # unlike the label, with a URI's credentials
     opener: Callable[["_Path", tuple[str, ...]], Writer | Folder] = field(kw_only=True)
 
     def open(self, formats: tuple[str, ...]) -> Writer | Folder:
@@ -60,14 +61,14 @@ class Invocation(ExitStack):
         if report.summary and self._format not in _FORMATS and not result_file:
             warn(f"The layout of {self._format} has no place for --summary. Save it with -o FILE.json.")
         verdicts = [self._judged(result) for result in report.results]
-        shown = self._rendered(self._format, report, verdicts, request)
+        text = self._rendered(self._format, report, verdicts, request)
         if result_file:
             format = "json" if result_file.target.extension == ".json" else "markdown"
             result_file.write(self._rendered(format, report, verdicts, request).encode())
         if page_file and report.page:
             page_file.write(report.page(self._inputs_of(report), verdicts).encode())
         self._commit()
-        _print(shown)
+        _print(text)
         failed = [verdict for own in verdicts for verdict in own if not verdict.passed]
         for verdict in failed if self._format not in _FORMATS else ():  # a borrowed layout has no place for them
             sys.stderr.write(message("gate", f"{verdict.key} {verdict.demand}: {verdict.outcome}"))
@@ -93,11 +94,11 @@ class Invocation(ExitStack):
             case "source" | "source or none":
                 return self._source(flag.name, given)
             case "target" | "result" | "page":
-                return _Path(given, _is_folder(given), opener=self._open)
+                return _Path(shown(given), _is_folder(given), path=decoded(given), opener=self._open)
             case "commas":
                 return [word.strip() for words in given for word in words.split(",")]
             case "tags":
-                self._also_read.append(given)
+                self._also_read.append(given := decoded(given))
         return given
 
     def _source(self, role: str, text: str) -> Source:
@@ -120,17 +121,17 @@ class Invocation(ExitStack):
         path = next((self._given.get(flag.name) for flag in self._command.flags if flag.takes == takes), None)
         if path is None or (takes == "result" and _is_folder(path)):
             return None
-        staged = self._stage(path)
+        staged = self._stage(decoded(path))
         if staged.target.extension not in extensions or staged.target.compression:
             hint = f"Use {' or '.join(extensions)}."
             raise Trouble("this output cannot have that extension.", hint, file=staged.target.label)
         return staged
 
-    def _open(self, path: _Path, formats: tuple[str, ...]) -> Writer | Folder:
-        if path.is_folder:
-            self._claim(path.label)
-            return Folder.at(path.label, formats)
-        self._writers.append(self.enter_context(open_writer(self._stage(path.label), formats)))
+    def _open(self, target: _Path, formats: tuple[str, ...]) -> Writer | Folder:
+        if target.is_folder:
+            self._claim(target.path)
+            return Folder.at(target.path, formats)
+        self._writers.append(self.enter_context(open_writer(self._stage(target.path), formats)))
         return self._writers[-1]
 
     def _stage(self, path: str) -> Staged:

@@ -13,7 +13,14 @@ from typing import Any
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
-from seqeval_cli.files.storage import File, is_remote, remote, shown, split_query
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.stores import is_denied, remote
+from seqeval_cli.files.uris import decoded, is_remote, location, shown, split_query
+
+_NEEDS_LISTING = (
+    "Check the name and the credentials. A folder or a glob needs the right to list the bucket (s3:ListBucket), "
+    "and without that right a file that is not there gets this answer too."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +60,21 @@ class Finder(ExitStack):
         return [source for source in self._found.values() if source]
 
     def find(self, text: str) -> Source:
-        readings = _readings(text)
+        readings, denial = _readings(text), None
         for path, name in readings:
-            if path not in self._found:
-                self._found[path] = self._look_up(path)
-            if source := self._found[path]:
+            try:
+                if path not in self._found:
+                    self._found[path] = self._look_up(decoded(path))
+            except OSError as error:
+                if not is_remote(path):
+                    raise
+                if not is_denied(error):
+                    raise _unreachable(path, error) from None
+                denial = _unreachable(path, error)  # perhaps only because the NAME is no part of the path
+            if source := self._found.get(path):
                 return replace(source, name=name)
+        if denial:
+            raise denial
         path = shown(readings[min(1, len(readings) - 1)][0])
         if WILDCARD.search(path):
             raise Trouble("no file matches this pattern.", file=path)
@@ -73,7 +89,7 @@ class Finder(ExitStack):
         label = shown(path)
         if kind == "file":
             file = File(path if is_remote(path) else os.path.realpath(path), label)
-            return Source(label, (Shard(file, os.path.basename(label), size),))
+            return Source(label, (Shard(file, os.path.basename(location(path)), size),))
         if kind == "folder":
             if not (sizes := list_folder(path)):
                 raise Trouble("this folder holds no shards.", "Names that start with . or _ are skipped.", file=label)
@@ -81,7 +97,7 @@ class Finder(ExitStack):
                 raise Trouble("holds all the splits of a DatasetDict.", "Give the folder of one split.", file=label)
             return Source(label, shards_of(path, sizes), folder=path)
         if WILDCARD.search(split_query(path)[0]):
-            folder, pattern = split_glob(path)
+            folder, pattern = split_glob(path if is_remote(path) else path.replace(os.sep, "/"))
             if sizes := list_glob(folder, pattern):
                 return Source(label, shards_of(folder, sizes), folder=folder, pattern=pattern)
         return None
@@ -91,10 +107,17 @@ class Finder(ExitStack):
 
         with ExitStack() as stack:
             pipe = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            descriptor, copy = tempfile.mkstemp(prefix="seqeval-cli-")
-            self.callback(os.remove, copy)
-            shutil.copyfileobj(pipe, stack.enter_context(open(descriptor, "wb")), 1 << 20)
+            # Windows cannot remove a file that a reader still has open, which is not worth an error.
+            folder = self.enter_context(tempfile.TemporaryDirectory(prefix="seqeval-cli-", ignore_cleanup_errors=True))
+            copy = os.path.join(folder, "pipe")
+            shutil.copyfileobj(pipe, stack.enter_context(open(copy, "wb")), 1 << 20)
         return copy
+
+
+def _unreachable(path: str, error: OSError) -> Trouble:
+    """Where `shown` must hide the bucket and the key, so must the store's answer, which quotes them."""
+    reason = str(error) if shown(path) == location(path) else "if its secret has an @, write that as %40."
+    return Trouble(f"cannot be reached: {reason}", _NEEDS_LISTING if is_denied(error) else "", file=shown(path))
 
 
 def _readings(text: str) -> list[tuple[str, str | None]]:
@@ -102,9 +125,9 @@ def _readings(text: str) -> list[tuple[str, str | None]]:
     bare, query = split_query(text)
     if query and (named := re.fullmatch(r"(.*):(?![0-9]+$)([^:=&/]+)", query)):  # not the port of an endpoint
         return [(bare + named[1], named[2])]
-    start = bare.find("/", bare.index("://") + 3) if is_remote(text) else 0
+    start = bare.find("/", bare.index("://") + 3) if is_remote(text) else len(os.path.splitdrive(text)[0])
     colons = [index for index in range(len(bare) - 2, max(start, 0), -1) if bare[index] == ":"][:8]
-    return [(text, None), *((bare[:index] + query, bare[index + 1 :]) for index in colons)]
+    return [(bare + query, None), *((bare[:index] + query, bare[index + 1 :]) for index in colons)]
 
 
 def _kind(path: str) -> tuple[str | None, int]:
@@ -113,19 +136,14 @@ def _kind(path: str) -> tuple[str | None, int]:
             raise Trouble("is closed.", file="stdin")
         return "pipe", 0
     if is_remote(path):
-        import pyarrow
-
-        try:
-            system, inner = remote(path)
-            found = system.get_file_info(inner)
-        except (OSError, pyarrow.ArrowException) as error:
-            reason = str(error).replace(path, shown(path))
-            raise Trouble(f"cannot be reached: {reason}", file=shown(path)) from error
+        system, inner = remote(path)
+        found = system.get_file_info(inner)
         return {"File": "file", "Directory": "folder"}.get(found.type.name), found.size or 0
     try:
         status = os.stat(path)
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+        # Windows finds a name with a wildcard or a colon invalid.
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL):
             raise
         return None, 0
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFIFO: "pipe", stat.S_IFSOCK: "pipe"}

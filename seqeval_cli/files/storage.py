@@ -4,56 +4,20 @@ import contextlib
 import functools
 import io
 import os
-import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.stores import StoredObject, StoreFailure
+from seqeval_cli.files.stores import remote as remote
+from seqeval_cli.files.uris import is_remote as is_remote
+from seqeval_cli.files.uris import joined as joined
+from seqeval_cli.files.uris import shown as shown
+from seqeval_cli.files.uris import split_query as split_query
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-
-
-def is_remote(path: str) -> bool:
-    return "://" in path and re.match(r"[A-Za-z][A-Za-z0-9+]+://", path) is not None
-
-
-@functools.cache
-def _file_system(scheme: str, authority: str, query: str) -> tuple[Any, str]:
-    """One connection for all the files of a bucket."""
-    import pyarrow.fs
-
-    uri = f"{scheme}://{authority}/{query}"
-    if scheme == "s3" and "allow_delayed_open" not in query and int(pyarrow.__version__.split(".")[0]) >= 21:
-        uri += f"{'&' if query else '?'}allow_delayed_open=true"  # a small file then takes one request, not three
-    system, root = pyarrow.fs.FileSystem.from_uri(uri)
-    return system, root.rstrip("/")
-
-
-def split_query(uri: str) -> tuple[str, str]:
-    """A URI, and apart from it its `?key=value` options."""
-    match = re.search(r"\?[a-z_]+=.*", uri) if is_remote(uri) else None
-    return (uri[: match.start()], match[0]) if match else (uri, "")
-
-
-def remote(uri: str) -> tuple[Any, str]:
-    """The pyarrow file system of a URI, and the path within it."""
-    bare, query = split_query(uri)
-    scheme, rest = bare.split("://", 1)
-    authority, _, path = rest.partition("/")
-    system, root = _file_system(scheme, authority, query)
-    return system, f"{root}/{path}".rstrip("/")
-
-
-def shown(path: str) -> str:
-    """A path as messages and results give it: without a URI's credentials."""
-    return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
-
-
-def joined(folder: str, relative: str) -> str:
-    bare, query = split_query(folder)
-    return f"{bare.rstrip('/')}/{relative}{query}" if bare else relative
 
 
 def make_folder(path: str) -> None:
@@ -87,8 +51,7 @@ def remove_folder(path: str) -> None:
 def read_small(path: str, size: int) -> bytes:
     """All of a file of known size, in the fewest calls to the system: at each, threads must trade the GIL."""
     if is_remote(path):
-        with File(path, path).open_arrow() as file:
-            return cast(bytes, file.read())
+        return StoredObject(path).readall()
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
         content = os.read(descriptor, size + 1)
@@ -110,7 +73,7 @@ def _endings(label: str) -> tuple[str, str | None]:
 class File:
     """One file that can be opened many times and can seek. (A pipe has been copied to disk by now.)"""
 
-    path: str  # to open
+    path: str = field(repr=False)  # to open; it may hold a secret
     label: str  # as the user knows it: for messages, and for the extension
 
     @property
@@ -125,17 +88,16 @@ class File:
     def open(self) -> IO[bytes]:
         """The raw bytes as a Python file. Local files need no pyarrow."""
         if is_remote(self.path):
-            return cast(IO[bytes], io.BufferedReader(self.open_arrow()))
+            return cast(IO[bytes], io.BufferedReader(StoredObject(self.path)))
         return open(self.path, "rb")
 
     def open_arrow(self) -> Any:
-        """The raw bytes as a pyarrow file, which its readers use without the GIL."""
-        if is_remote(self.path):
-            system, path = remote(self.path)
-            return system.open_input_file(path)
+        """The raw bytes as a pyarrow file. Its readers use a local one without the GIL."""
         import pyarrow
 
-        return pyarrow.OSFile(os.fsencode(self.path))
+        if is_remote(self.path):
+            return pyarrow.PythonFile(StoredObject(self.path), "r")
+        return pyarrow.OSFile(os.fsencode(self.path) if os.name == "posix" else self.path)  # a name need not be UTF-8
 
 
 _SIGNATURES = {
@@ -176,6 +138,9 @@ def reading(file: File, what: str, *failures: type[Exception]) -> Iterator[None]
         raise Trouble(f"cannot be opened: {error.strerror or error}.", file=file.label) from error
     except complaints as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
+        if isinstance(error, StoreFailure):  # the file is not to blame
+            hint = "Is the store up, and do you have the right to get this object (s3:GetObject)?"
+            raise Trouble(f"cannot be fetched: {reason}.", hint, file=file.label) from error
         hint = diagnosis(file) or "Was it cut off or damaged? Write or copy it again."
         raise Trouble(f"cannot be read as {what}: {reason}.", hint, file=file.label) from error
 

@@ -1,6 +1,7 @@
 """Calling functions on Dask's workers, with our errors and warnings."""
 
 import asyncio
+import io
 import logging
 import pickle
 import re
@@ -32,17 +33,17 @@ class _Reply:
     notices: list[str]
 
 
-def _guarded() -> Callable[[str, bytes], Any]:
+def _guarded() -> Callable[[str, io.BytesIO | None], Any]:
     """A task that travels as code, so that a worker can refuse it whatever version it has, or none."""
 
-    def seqeval_cli_task(version: str, payload: bytes) -> Any:
+    def seqeval_cli_task(version: str, payload: Any) -> Any:
         import importlib.util
 
         there = importlib.util.find_spec("seqeval_cli")
         found = getattr(importlib.import_module("seqeval_cli"), "__version__", "none") if there else "none"
-        if found != version or not payload:
+        if found != version or payload is None:
             return found
-        return importlib.import_module("seqeval_cli.run.dask_client").answer(payload)
+        return importlib.import_module("seqeval_cli.run.dask_client").answer(payload.getvalue())
 
     return seqeval_cli_task
 
@@ -139,14 +140,17 @@ class Workers:
 
     def require_version(self) -> None:
         """Before any work is done. Each task asks again, for the workers that join later."""
-        for worker, version in self._client.run(self._task, __version__, b"", on_error="ignore").items():
+        for worker, version in self._client.run(self._task, __version__, None, on_error="ignore").items():
             _require_version(version, f"The worker {worker}")
 
     def map(self, calls: Iterable[Call]) -> Generator[Any, None, None]:
         def start(call: Call) -> Callable[[], Any]:
             if self._client.status != "running":
                 raise self._lost()
-            future = self._client.submit(self._task, __version__, pickle.dumps(call), pure=False, retries=2)
+            payload = io.BytesIO(
+                pickle.dumps(call)
+            )  # Dask logs the arguments of a task that fails, and URIs hold secrets
+            future = self._client.submit(self._task, __version__, payload, pure=False, retries=2)
             return lambda: self._wait(future, call.about)
 
         pending: deque[Callable[[], Any]] = deque()

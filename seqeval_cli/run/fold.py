@@ -51,7 +51,7 @@ def fold(job: Job[Total], batches: Batches, resources: Resources, outputs: Outpu
         work = Work(job, resources.device, 1, resources.max_memory)
         return _checked(work.run(Task(batches), writers, lambda *_: None), plan).total
     with ExitStack() as stack:
-        return Passes(batches, resources, stack, keep=False)(job, writers)
+        return Passes(batches, resources, stack, many=False)(job, writers)
 
 
 @contextmanager
@@ -62,34 +62,34 @@ def passes(batches: Batches, resources: Resources) -> Iterator["Passes"]:
     allowed are read only once, so a job must not change them.
     """
     with ExitStack() as stack:
-        yield Passes(batches, resources, stack, keep=not resources.scheduler)
+        yield Passes(batches, resources, stack, many=True)
 
 
 class Passes:
     """Folds jobs of one kind. The first decides the tasks, so that every pass adds in the same order."""
 
-    def __init__(self, batches: Batches, resources: Resources, stack: ExitStack, *, keep: bool) -> None:
-        self._batches, self._resources, self._stack, self._keep = batches, resources, stack, keep
+    def __init__(self, batches: Batches, resources: Resources, stack: ExitStack, *, many: bool) -> None:
+        self._batches, self._resources, self._stack, self._many = batches, resources, stack, many
         self._threads = affordable_threads(resources)
-        self._started: tuple[Runner, list[Task]] | None = None
+        self._started: tuple[Runner, list[Task], Advance] | None = None
         stack.enter_context(_few_warnings())
 
     def __call__(self, job: Job[Total], writers: Mapping[str, Writer] | None = None) -> Total:
         plan, resources, writers = self._batches.plan, self._resources, writers or {}
         work = Work(job, resources.device, self._threads, resources.max_memory)
-        runner, tasks = self._started = self._started or self._start(work, writers)
-        outcomes = runner.run(work, tasks, writers, _watched(plan, resources, self._stack))
+        runner, tasks, advance = self._started = self._started or self._start(work, writers)
+        outcomes = runner.run(work, tasks, writers, advance)
         return _checked(_added(job, tasks, outcomes), plan).total
 
-    def _start(self, work: Work[Any], writers: Mapping[str, Writer]) -> tuple[Runner, list[Task]]:
+    def _start(self, work: Work[Any], writers: Mapping[str, Writer]) -> tuple[Runner, list[Task], Advance]:
         plan, resources = self._batches.plan, self._resources
         runner = _runner(work, plan, resources, self._stack)
         divisible = plan.divisible or (bool(resources.scheduler) and paired(plan))
         tasks = _tasks(work.job, self._batches, runner, runner.task_count(plan, writers) if divisible else 1)
-        if self._keep:
+        if self._many and not resources.scheduler:
             room = Room((resources.max_memory or available_memory()) // 2)
             tasks = [replace(task, batches=KeptBatches(task.batches, room)) for task in tasks]
-        return runner, tasks
+        return runner, tasks, _watched(plan, resources, self._stack, counted=not self._many)
 
 
 def _fold_into_folders(
@@ -110,19 +110,16 @@ def _fold_into_folders(
     with ExitStack() as stack:
         stack.enter_context(_few_warnings())
         for folder in folders.values():
-            folder.prepare(plan.leader.shards)
-            stack.callback(folder.sweep)
+            stack.enter_context(folder.reserved(plan.leader.shards))
         runner = _runner(work, plan, resources, stack)
         for folder in folders.values():
-            folder.mark_unfinished()
+            stack.enter_context(folder.unfinished())
         count = runner.task_count(plan, writers) if divisible else 1
         # A record names the shards of the other inputs that served its own, so those must be known.
         tasks = _tasks(job, Batches(plan), runner, count, any(len(one.shards) > 1 for one in plan.companions))
         outcomes = runner.run(work, tasks, writers, _watched(plan, resources, stack))
         whole = _checked(_added(job, tasks, outcomes), plan)
         work.write_empty(plan.leader.shards, whole.unwritten)
-        for folder in folders.values():
-            folder.mark_finished()
         return whole.total
 
 
@@ -169,13 +166,16 @@ class _Abandoned(Exception):
     """Ends a thread's task once the job has failed elsewhere."""
 
 
-def _watched(plan: Plan, resources: Resources, stack: ExitStack) -> Advance:
+def _watched(plan: Plan, resources: Resources, stack: ExitStack, *, counted: bool = True) -> Advance:
+    """Unless `counted`, the watcher is not told how much there is to do."""
     over, watcher, leader = threading.Event(), resources.watcher, plan.leader
     stack.callback(over.set)
-    if watcher:
+    if watcher and not counted:
+        watcher.begin(1, None)
+    elif watcher:
         file = leader.shards[0].file
-        counted = leader.form is not Form.TABLE or (file.extension == ".parquet" and not leader.options.group_by)
-        known = len(leader.shards) == 1 and counted
+        quick = leader.form is not Form.TABLE or (file.extension == ".parquet" and not leader.options.group_by)
+        known = len(leader.shards) == 1 and quick
         watcher.begin(len(leader.shards), leader.count(leader.shards[0]) if known else None)
 
     def advance(shards: int, sequences: int, tokens: int) -> None:

@@ -4,7 +4,8 @@ import os
 import zlib
 from dataclasses import dataclass
 
-from seqeval_cli.files.storage import is_remote, remote
+from seqeval_cli.files.stores import interruptibly, remote
+from seqeval_cli.files.uris import is_remote
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ def seal(path: str) -> Seal:
         found = system.get_file_info(inner)
         with system.open_input_file(inner) as file:
             tail = min(found.size, 1 << 16)
-            return Seal(found.size, (found.mtime_ns or 0,), zlib.crc32(file.read_at(tail, found.size - tail)))
+            checksum = zlib.crc32(interruptibly(file.read_at, tail, found.size - tail))
+            return Seal(found.size, (found.mtime_ns or 0,), checksum)
     status, checksum = os.stat(path), 0
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
@@ -35,9 +37,8 @@ def is_unchanged(path: str, earlier: Seal) -> bool:
             return seal(path) == earlier
         status = os.stat(path)
         # A file that was only copied or touched is read again, to be sure.
-        return status.st_size == earlier.size and (
-            _times(status) == earlier.times or seal(path).checksum == earlier.checksum
-        )
+        untouched = _times(status) == earlier.times and os.name == "posix"  # on Windows, a copy can keep both times
+        return status.st_size == earlier.size and (untouched or seal(path).checksum == earlier.checksum)
     except FileNotFoundError:
         return False
 

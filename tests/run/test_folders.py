@@ -9,6 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from run.corpus import EDGES, MODEL, cut, figures, files_below, write, write_conll
+from run.servers import STALL, wait_for
 
 
 @pytest.fixture
@@ -99,3 +100,16 @@ def test_an_output_is_not_written_through_a_link_to_an_input(cli, table):
 def test_a_file_in_the_folder_s_place_is_an_error(cli, table):
     write(table, "out")
     assert "a file is in the way" in cli(f"crf-score shards {MODEL} -o out/").error
+
+
+def test_a_second_run_is_refused_and_a_killed_one_leaves_no_lock(cli, table, processes):
+    line = f"crf-score shards {MODEL} -o out/"
+    first = processes.command(line, STALL.format(after=3, signal="stalled"))
+    wait_for(Path("stalled").exists)
+    written = files_below("out")
+    assert "another run is writing" in cli(line).error
+    assert files_below("out") == written and any(name.endswith(".partial") for name in written)
+    first.kill()
+    first.wait()
+    assert cli(f"{line} --resume").status == 0
+    assert files_below("out") == files_below("shards")

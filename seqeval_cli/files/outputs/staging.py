@@ -7,9 +7,15 @@ from collections.abc import Iterator
 from typing import IO
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remote, remove, shown, split_query
+from seqeval_cli.files.storage import File, make_folder, remove
+from seqeval_cli.files.stores import interruptibly, is_denied, remote
+from seqeval_cli.files.uris import is_remote, joined, shown, split_query
 
 PARTIAL = ".partial"
+_NEEDS_RIGHTS = (
+    "An output is uploaded under a hidden name and then moved, so writing needs the rights to put, get and delete "
+    "objects in its folder (s3:PutObject, s3:GetObject and s3:DeleteObject)."
+)
 
 
 def partial_beside(path: str) -> str:
@@ -28,7 +34,8 @@ class Staged:
                 import tempfile
 
                 if prove:  # in a store, that takes several requests
-                    self._upload(os.devnull, keep=False)
+                    _upload(os.devnull, trial := partial_beside(path))
+                    remove(trial)
                 self._temporary = partial_beside(os.path.join(tempfile.gettempdir(), "upload"))
             else:
                 if os.path.exists(path) and not os.path.isfile(path):
@@ -53,7 +60,8 @@ class Staged:
             yield
         except OSError as error:
             reason = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror or error
-            raise Trouble(f"cannot be written: {reason}.", file=self.target.label) from error
+            hint = _NEEDS_RIGHTS if is_denied(error) else ""
+            raise Trouble(f"cannot be written: {str(reason).rstrip('.')}.", hint, file=self.target.label) from error
 
     def write(self, content: bytes | memoryview) -> None:
         with self.blamed():
@@ -75,23 +83,33 @@ class Staged:
         self.close()
         with self.blamed():
             if is_remote(self.target.path):
-                self._upload(self._temporary, keep=True)
+                _upload(self._temporary, self.target.path)
             else:
                 if os.path.exists(self.target.path):
                     shutil.copymode(self.target.path, self._temporary)
                 os.replace(self._temporary, self.target.path)
 
-    def _upload(self, local: str, *, keep: bool) -> None:
-        """Under another name first: pyarrow completes even an upload that was cut short."""
-        partial = partial_beside(self.target.path)
-        system, inner = remote(partial)
+
+def _upload(local: str, uri: str) -> None:
+    """Under another name first: pyarrow completes even an upload that was cut short."""
+    partial = partial_beside(uri)
+    (system, inner), target = remote(partial), remote(uri)[1]
+
+    def send() -> None:
+        with open(local, "rb") as file, system.open_output_stream(inner, compression=None) as upload:
+            shutil.copyfileobj(file, upload, 8 << 20)
+
+    try:
+        interruptibly(send)
         try:
-            with open(local, "rb") as file, system.open_output_stream(inner, compression=None) as upload:
-                shutil.copyfileobj(file, upload, 8 << 20)
-            if keep:
-                system.move(inner, remote(self.target.path)[1])
-        finally:
+            system.move(inner, target)
+        except NotImplementedError:  # Azure Blob without a hierarchical namespace
+            system.copy_file(inner, target)
             remove(partial)
+    except BaseException:
+        with contextlib.suppress(OSError):  # the first failure is the one to report
+            remove(partial)
+        raise
 
 
 def stage_below(folder: str, relative: str, label: str | None = None) -> Staged:

@@ -1,21 +1,26 @@
 """Where a job's rows go: a file (a `FileWriter`), a `Folder` with a file for each shard, or memory (`Collected`)."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
 from seqeval_cli.files.shards import UNFINISHED, Shard, list_folder
-from seqeval_cli.files.storage import File, is_remote, joined, make_folder, remote, remove, shown
+from seqeval_cli.files.storage import File, make_folder, remove
+from seqeval_cli.files.stores import StoreFailure, is_denied, remote
+from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown
 from seqeval_cli.sequences import Sequences
+
+_LOCK = ".seqeval-cli.lock"
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,9 @@ class Folder:
     def stage(self, shard: Shard) -> Staged:
         return stage_below(self.path, self.name_for(shard), self.label)
 
-    def prepare(self, shards: Sequence[Shard]) -> None:
-        """Make the folder, and see that it can be written and will hold this job's outputs alone."""
+    @contextmanager
+    def reserved(self, shards: Sequence[Shard]) -> Iterator[None]:
+        """Make the folder, and see that it can be written and will hold this run's outputs alone."""
         owners: dict[str, Shard] = {}
         for shard in shards:
             if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
@@ -54,18 +60,62 @@ class Folder:
             raise Trouble("cannot be a folder, since a file is in the way.", file=self.label) from error
         with Staged(joined(self.path, "_"), self.label):
             pass
-        if strays := sorted(list_folder(self.path).keys() - owners.keys() - {UNFINISHED}):
-            hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
-            raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+        with self._locked():
+            if strays := sorted(self._listed().keys() - owners.keys() - {UNFINISHED}):
+                hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
+                raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+            try:
+                yield
+            finally:
+                self._sweep()
 
-    def mark_unfinished(self) -> None:
-        """So that the outputs of some shards are not taken for those of all."""
-        write_below(self.path, UNFINISHED, "")
+    @contextmanager
+    def unfinished(self) -> Iterator[None]:
+        """Marks the folder until the block succeeds, so that the outputs of some shards are not taken for all.
 
-    def mark_finished(self) -> None:
-        remove(joined(self.path, UNFINISHED))
+        A store has no locks. There the mark names its run, and a run that finds another's mark, or none, fails.
+        """
+        mark, run = joined(self.path, UNFINISHED), "" if on_disk(self.path) else os.urandom(8).hex()
+        write_below(self.path, UNFINISHED, run)
+        yield
+        if run and _text_of(mark) != run:
+            write_below(self.path, UNFINISHED, run)  # so that the other fails too, and nobody reads the mixture
+            message = "another run wrote to this folder at the same time, so its outputs may be mixed."
+            raise Trouble(message, "Run again once that has ended, or use another folder.", file=self.label)
+        remove(mark)
 
-    def sweep(self) -> None:
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The system lifts the lock of a process that is killed."""
+        if (folder := on_disk(self.path)) is None:
+            yield
+            return
+        import filelock
+
+        lock = filelock.FileLock(os.path.join(folder, _LOCK), timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            hint = "Wait for it to end, or use another folder."
+            raise Trouble("another run is writing to this folder.", hint, file=self.label) from None
+        except OSError as error:
+            warn(f"{self.label} cannot be locked ({error.strerror}), so see that no other run writes to it.")
+        try:
+            yield
+        finally:
+            # Some readers refuse a folder with any other file. On Windows it is filelock that removes this one.
+            with suppress(OSError):
+                os.remove(lock.lock_file)
+            lock.release()
+
+    def _listed(self) -> dict[str, int]:
+        try:
+            return list_folder(self.path)
+        except StoreFailure as error:
+            hint = "A folder of outputs needs the right to list the bucket (s3:ListBucket)." * is_denied(error)
+            raise Trouble(f"cannot be listed: {error}", hint, file=self.label) from error
+
+    def _sweep(self) -> None:
         """Remove what an interrupted run, or a lost worker, left half written."""
         if is_remote(self.path):
             import pyarrow.fs
@@ -76,9 +126,15 @@ class Folder:
         else:
             paths = [os.path.join(folder, name) for folder, _, names in os.walk(self.path) for name in names]
         for path in paths:
-            name = os.path.basename(shown(path))
+            name = os.path.basename(location(path))
             if name.startswith(".seqeval-cli-") and name.endswith(PARTIAL):
                 remove(path)
+
+
+def _text_of(path: str) -> str:
+    with suppress(FileNotFoundError), File(path, UNFINISHED).open() as file:
+        return file.read().decode()
+    return ""
 
 
 Outputs = Mapping[str, Writer | Folder]

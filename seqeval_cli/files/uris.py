@@ -1,0 +1,92 @@
+"""The text of a URI: its parts, and how it is shown without its secrets."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, unquote, unquote_to_bytes
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")  # one letter would be a drive
+# People paste secrets as they are, with their slashes. Only a bucket's name is never followed by a port.
+_LOGIN = re.compile(
+    r"((?i:s3a?|gs|gcs)://[^/:@]*|\w[\w+]*://[^/:@\[]*(?=:(?![0-9]+(?:/|\Z)))|[^/]*//[^/:@]*(?=:[^/]*@))"
+    r":([^@]*(?:@[^/@]*)*)@",
+)
+_QUERY = re.compile(r"\?\w+=")
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path and _SCHEME.match(path) is not None
+
+
+def _escaped(uri: str) -> str:
+    """With its secret percent-encoded, so that nothing in it passes for a folder, a wildcard or a NAME."""
+    if not (login := _LOGIN.match(uri)):
+        return uri
+    return f"{login[1]}:{quote(unquote_to_bytes(os.fsencode(login[2])), safe='')}@{uri[login.end() :]}"
+
+
+def split_query(uri: str) -> tuple[str, str]:
+    """A URI, and apart from it its `?key=value` options."""
+    if not is_remote(uri):
+        return uri, ""
+    uri = _escaped(uri)
+    query = _QUERY.search(uri)
+    return (uri[: query.start()], uri[query.start() :]) if query else (uri, "")
+
+
+def joined(folder: str, relative: str) -> str:
+    bare, query = split_query(folder)
+    return f"{bare.rstrip('/')}/{relative}{query}" if bare else relative
+
+
+def location(path: str) -> str:
+    """A URI without its login and options. It tells files apart, but only `shown` is safe to print."""
+    return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
+
+
+def shown(path: str) -> str:
+    """A path as messages and results give it: without a URI's credentials."""
+    if not is_remote(path):
+        return path
+    scheme = path.partition("://")[0]
+    if login := _LOGIN.match(path):
+        before, another, after = path[login.end() :].rpartition("@")
+        if another:  # the secret may run on to there
+            return f"{scheme}://..." + ("" if _QUERY.search(before) else "@" + _QUERY.split(after)[0])
+    elif _LOGIN.match(path + "@") and "@" not in path and not re.match(r"[^/]*//[^/:]*:[0-9]+(/|\?|\Z)", path):
+        return f"{scheme}://..."  # a login, of which the @ was forgotten
+    return location(path)
+
+
+def concealed(text: str, arguments: Iterable[str]) -> str:
+    """A message, perhaps a library's, without the secrets of any URI among these arguments."""
+    for argument in arguments:
+        if not (scheme := _SCHEME.search(argument)):
+            continue
+        uri = argument[scheme.start() :]
+        bare, query = split_query(uri)
+        for whole in (uri, repr(uri)[1:-1], bare + query, bare):
+            text = text.replace(whole, shown(uri))
+        if login := _LOGIN.match(bare):
+            text = text.replace(login[0], scheme[0])
+        for secret in re.findall(r"(?<=[?&])(?:sig|\w*secret|\w*token)=[^&]+", query):
+            text = text.replace(secret, secret.partition("=")[0] + "=...")
+    return text
+
+
+def on_disk(path: str) -> str | None:
+    """The path on this machine, if that is where the file lies."""
+    if not is_remote(path):
+        return path
+    if not path.startswith("file:///"):
+        return None
+    inner = path.removeprefix("file://")
+    return inner[1:] if os.path.splitdrive(inner[1:])[0].endswith(":") else inner
+
+
+def decoded(path: str) -> str:
+    """What the user typed, with a file:// URI's %20 as a space, unless a file or folder is named with it."""
+    if "%" not in path or not is_remote(path) or (local := on_disk(path)) is None:
+        return path
+    named = local[: local.rindex("%")] + local[local.rindex("%") :].partition("/")[0]
+    return path if os.path.lexists(named) else unquote(path, errors="surrogateescape")
