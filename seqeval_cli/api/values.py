@@ -86,7 +86,7 @@ def as_arrow(name: str, rows: list[Any]) -> Any:
 
     try:
         return pa.array(rows)
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
         raise Trouble(f"mixes kinds of values: {str(error)[:200]}.", file=name) from error
 
 

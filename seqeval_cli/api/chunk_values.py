@@ -1,0 +1,94 @@
+"""A caller's chunks, which may be tags or spans, and the tokens and texts that go with them."""
+
+from collections.abc import Container, Iterator, Mapping
+from numbers import Integral
+from typing import Any
+
+from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.sources import Source
+
+
+def chunk_sources(
+    sides: Mapping[str, Values], *, flat: bool = False, scores: Container[str] = (), expect_spans: bool = False
+) -> dict[str, Source]:
+    """By the arguments' names; those in `scores` may be logits.
+
+    Empty lists alone are spans if another side is, or if the caller has reason to `expect_spans`.
+    """
+    sides = {name: _repeatable(values) for name, values in sides.items()}
+    rows = {name: as_list(values) for name, values in sides.items() if is_list(values)}
+    found = {name: _are_spans(name, own) for name, own in rows.items()}
+    undecided = expect_spans or any(found.values())
+
+    def source(name: str, values: Values) -> Source:
+        if name in found and (undecided if found[name] is None else found[name]):
+            return _span_source(name, rows[name])
+        # A data set's column may have the names of its ids.
+        values = values if hasattr(values, "features") else rows.get(name, values)
+        return token_source(name, values, flat=flat, scores=name in scores)
+
+    return {name: source(name, values) for name, values in sides.items()}
+
+
+def _repeatable(values: Values) -> Values:
+    values = list(values) if isinstance(values, Iterator) else values
+    if isinstance(values, list | tuple) and any(issubclass(kind, Iterator) for kind in set(map(type, values))):
+        return [list(row) if isinstance(row, Iterator) else row for row in values]
+    return values
+
+
+def _are_spans(name: str, rows: list[Any]) -> bool | None:
+    """By the first row that has anything in it; None if none has."""
+    for row in rows:
+        if _is_span(row) and (not isinstance(row, Mapping) or any(isinstance(one, str) for one in row.values())):
+            raise Trouble(f"{name} is one list of spans.", "Give a list for each sequence, as in [[(0, 3, 'PER')]].")
+        if isinstance(row, Mapping):
+            return True
+        if row is not None and not is_list(row) and not getattr(row, "shape", ()):
+            return False
+        for first in () if row is None else row:
+            return _is_span(first) or (isinstance(first, tuple) and len(first) == 3 and isinstance(first[2], Integral))
+    return None
+
+
+def _is_span(value: Any) -> bool:
+    """As opposed to a tag, a row of tags, or a row of logits."""
+    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == "O":
+        return {isinstance(part, str) for part in value} == {True, False} and not isinstance(value[0], str)
+    return isinstance(value, Mapping)
+
+
+def _span_source(name: str, rows: list[Any]) -> Source:
+    from seqeval_cli.files.formats.span_values import spans_of
+
+    try:
+        return Source(name, values=spans_of(rows))
+    except Trouble as trouble:
+        trouble.file = name
+        raise
+
+
+def tokens_source(name: str, tokens: Values) -> Source:
+    """A list of strings for each sequence."""
+    import pyarrow as pa
+
+    column = as_arrow(name, [as_list(row) if hasattr(row, "shape") else row for row in _rows(name, tokens)])
+    if column.null_count or column.type not in (pa.list_(pa.string()), pa.list_(pa.null())):
+        raise Trouble(f"{name} must have a list of strings for each sequence.", "Whole strings go in text=.")
+    return Source(name, values=column.cast(pa.list_(pa.string())))
+
+
+def text_source(name: str, text: Values) -> Source:
+    """A string for each sequence, or None where it is unknown."""
+    import pyarrow as pa
+
+    if (column := as_arrow(name, _rows(name, text))).type not in (pa.string(), pa.null()):
+        raise Trouble(f"{name} must have a string for each sequence.", "Lists of strings go in tokens=.")
+    return Source(name, values=column.cast(pa.string()))
+
+
+def _rows(name: str, values: Values) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
+        raise Trouble(f"{name} is of type {type(values).__name__}.", "Give a list, with an entry for each sequence.")
+    return as_list(values)
