@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -142,7 +143,12 @@ class EmissionsRequest(TagRequest[Result]):
         """What the emissions' columns mean, which `option` needs to know."""
         if names is None:
             raise Trouble(f"{option} needs the tags' names.", "Give them with --tags.")
-        return names
+        return tuple("O" if name in self.read_as_outside else name for name in names)
+
+    @cached_property
+    def read_as_outside(self) -> tuple[str, ...]:
+        """The tags that mean O where a path has them."""
+        return self.reading.outside + self.reading.ignore_tags
 
     def constrained(self, model: Model, names: Names) -> Model:
         if not (self.constrain and self.scheme):

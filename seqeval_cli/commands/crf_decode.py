@@ -18,6 +18,7 @@ from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Collected, Outputs, listed_rows, wants_tables, wants_text
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.tags import with_outside
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
@@ -128,6 +129,8 @@ class DecodeJob(Job[DecodeTotal]):
             marginals=bool(request.marginals),
             chunks=table,
         )
+        if outside := [tag for tag, name in enumerate(self.crf.names or ()) if name in request.read_as_outside]:
+            decoded = replace(decoded, paths=with_outside(decoded.paths, np.isin(decoded.paths.values, outside)))
         total = DecodeTotal(
             Suspects(request.worst or 0, self._suspects(batch, decoded) if request.worst else []),
             len(batch),

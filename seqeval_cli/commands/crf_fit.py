@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seqeval_cli.commands.crf import Crf, EmissionsRequest, uses_blas
-from seqeval_cli.crf.fit import MAX_ITERATIONS, Optimum, fit, fit_bytes
+from seqeval_cli.crf.fit import Optimum, fit, fit_bytes
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.loss import Loss, Survey, loss, survey
 from seqeval_cli.crf.model import Model, build_model
@@ -115,7 +115,7 @@ class FitRequest(EmissionsRequest[FitResult]):
             cure = "Are some of the gold tags' emissions extreme? crf-score --worst lists the least likely gold."
             if self.dtype == "float32":
                 cure = "The rounding of float32 hides further gains: use --dtype float64."
-            elif best.iterations == MAX_ITERATIONS:
+            elif best.exhausted:
                 cure = "A larger --l2 needs fewer."
             warn(f"The fit did not converge in {best.iterations:,} iterations. {cure}")
         if best.scale <= 0:
@@ -165,8 +165,11 @@ class _Pass(Job[Sums]):
 
 @dataclass(frozen=True)
 class SurveyJob(_Pass[Survey]):
+    def uses_blas(self, device: Device) -> bool:
+        return True
+
     def nothing(self) -> Survey:
-        return Survey(0, 0, 0.0, self._zeros, self._zeros, 0.0)
+        return Survey(0, 0, 0.0, self._zeros, self._zeros, self._zeros, 0.0)
 
     def run(self, batch: Batch, device: Device) -> tuple[Survey, dict[str, Rows]]:
         kernel_name(device)  # warns if none was compiled

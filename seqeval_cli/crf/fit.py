@@ -38,18 +38,23 @@ class Optimum:
     def converged(self) -> bool:
         return self.settled and not self.unseen and not self.runaway
 
+    @property
+    def exhausted(self) -> bool:
+        return self.iterations >= MAX_ITERATIONS
+
 
 class _Coordinates:
     """What the optimiser moves: the weights that are allowed, and the scale. All 0 is the start.
 
-    The loss is steep along common steps, and flat along rare ones, so each weight is measured in a unit to suit its
-    count. Along some directions, which add the same to every path's score, only the penalty changes. It is least where
-    they are 0, so they are left out. The two together save nine in ten of the passes over a large corpus.
+    The loss is steep along a step that is common and often in doubt, and flat along the others, so each weight has a
+    unit to suit a guess at its curvature. Along some directions, which add the same to every path's score, only the
+    penalty changes. It is least where they are 0, so they are left out. Both only save passes.
     """
 
     def __init__(self, allowed: Array, survey: Survey, l2: float) -> None:
         self._allowed, self._count = allowed, allowed.shape[1]
-        self._units = 1 / np.sqrt(survey.counts[allowed] + max(l2, 1))
+        curvature = np.clip(survey.doubt + abs(survey.counts - survey.expected), 0, survey.counts)
+        self._units = 1 / np.sqrt(curvature[allowed] + max(l2, 1))
         self.scale_unit = 1 / math.sqrt(max(survey.spread, 1e-4))
         self.size = len(self._units) + 1
         overlaps = [self._along_idle(self._idle(one)) for one in np.eye(self._count + 3)]
@@ -109,6 +114,12 @@ def fit(
         found = loss_of(model_of(weights), coordinates.scale(point))
         return found.nll + penalty(weights), coordinates.gradient(found.by_weights + l2 * weights, found.by_scale)
 
+    def tamed(point: Array) -> tuple[float, Array]:
+        """A trial scale below 0 turns a mask of -1e30 into such a loss that the line search would give up."""
+        value, gradient = objective(point)
+        excess = max(value / (start := survey.nll + 1), 1)
+        return min(value, start) + start * math.log(excess), gradient / excess
+
     def count(intermediate_result: Any) -> None:  # SciPy goes by this parameter's name
         nonlocal iterations
         iterations += 1
@@ -117,13 +128,15 @@ def fit(
     # A gradient of g promises a gain of about g², which must stand out from the rounding of a sum over the tokens.
     aim = max(1e-5, 1e-7 * math.sqrt(survey.tokens))
     options = {"maxcor": _REMEMBERED, "maxiter": MAX_ITERATIONS, "gtol": aim, "ftol": 0}
-    best = minimize(objective, np.zeros(coordinates.size), jac=True, method="L-BFGS-B", callback=count, options=options)
+    best = minimize(tamed, np.zeros(coordinates.size), jac=True, method="L-BFGS-B", callback=count, options=options)
 
     # After a failed search SciPy returns the last good point, but not always with that point's own figures.
     weights, scale = coordinates.weights(best.x), coordinates.scale(best.x)
     value, gradient = objective(best.x)
     nll = max(value - penalty(weights), 0)
-    further = [(weights, scale + math.copysign(max(abs(scale), 1), scale))] * (scale != 1 and survey.spread > 0)
+    further = []  # beyond a finite optimum the loss rises again
+    if scale != 1 and survey.spread:
+        further.append((weights, scale + math.copysign(max(abs(scale), 1), scale)))
     if not l2 and np.abs(weights).max() > 1:
         further.append((2 * weights, scale if scale == 1 else 2 * scale))
     return Optimum(

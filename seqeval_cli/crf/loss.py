@@ -31,6 +31,7 @@ class Survey:
     nll: float
     counts: Array  # [K + 2, K]: how often gold starts, ends and steps so
     expected: Array  # the same, of the model
+    doubt: Array  # the variance of the model's counts, were all tokens independent
     spread: float  # the expected square of an emission's distance from gold's, summed over the tokens
 
     def __add__(self, later: "Survey") -> "Survey":
@@ -58,19 +59,27 @@ def survey(model: Model, emissions: Sequences, gold: Array, device: Device) -> S
     """Refuses gold that is forbidden: its loss is infinite, whatever the weights."""
     found = score(model, emissions, gold, device, marginals=True, grad_transitions=True)
     assert found.marginals is not None and found.grad_transitions is not None
-    count, positions = model.tag_count, np.arange(len(gold))
-    lasts = emissions.offsets[1:][emissions.lengths > 0] - 1
+    count, filled = model.tag_count, emissions.lengths > 0
+    firsts, lasts = emissions.offsets[:-1][filled], emissions.offsets[1:][filled] - 1
     rows = np.roll(gold, 1).astype(np.int64) + 2  # of the weight that leads to each token
-    rows[emissions.offsets[:-1][emissions.lengths > 0]] = 0
-    emitted = emissions.values[positions, gold].astype(np.float64)
+    rows[firsts] = 0
+    emitted = emissions.values[np.arange(len(gold)), gold].astype(np.float64)
     if (found.log_likelihood == -np.inf).any():
         _refuse(model, emissions, gold, emitted, rows, lasts)
     cells = np.concatenate([rows * count + gold, np.int64(count) + gold[lasts]])
     counts = np.bincount(cells, minlength=(count + 2) * count).reshape(-1, count)
+    expected = counts + found.grad_transitions
+
+    squares = np.square(found.marginals)
+    edges = squares[firsts].sum(axis=0), squares[lasts].sum(axis=0)
+    following = squares[1:].copy()
+    following[lasts[:-1]] = 0  # no step leads from one sequence to the next
+    doubt = expected - np.vstack([*edges, squares[:-1].T @ following])
+
     distances = emissions.values.astype(np.float64).clip(-_FAR, _FAR) - emitted.clip(-_FAR, _FAR)[:, None]
     spread = _dot(found.marginals * distances, distances)
     nll = 0.0 - float(found.log_likelihood.sum())
-    return Survey(len(emissions), emissions.tokens, nll, counts, counts + found.grad_transitions, spread)
+    return Survey(len(emissions), emissions.tokens, nll, counts, expected, doubt, spread)
 
 
 def _refuse(model: Model, emissions: Sequences, gold: Array, emitted: Array, rows: Array, lasts: Array) -> None:
@@ -85,9 +94,8 @@ def _refuse(model: Model, emissions: Sequences, gold: Array, emitted: Array, row
     ending[lasts] = model.end[gold[lasts]] == -np.inf
     position = first_of(entering | ending)
     if not (entering | ending)[position]:  # all is allowed, but the sum overflowed
-        sequence = int(np.searchsorted(offsets, emitted.argmin(), side="right")) - 1
         message = "the gold tags' emissions are too low to be added up."
-        raise trouble_at(offsets, int(offsets[sequence]), "emissions", message, "Is this padding? Give --mask.")
+        raise trouble_at(offsets, int(emitted.argmin()), "emissions", message, "Is this padding? Give --mask.")
     place = f"after {names[gold[position - 1]]!r}" if rows[position] else "at the start of a sequence"
     place = place if entering[position] else "at the end of a sequence"
     message = f"--constrain forbids the gold tag {names[gold[position]]!r} {place}."

@@ -156,6 +156,28 @@ def test_flairs_markers_need_a_layout(cli):
     assert crf_score(emissions, [[0, 1]], transitions=square, tags=tags, layout="from-to").log_likelihood == expected
 
 
+@pytest.mark.parametrize("option", ["--outside", "--ignore-tag"])
+@pytest.mark.parametrize("constraint", ["", "--constrain --scheme IOB2"])
+def test_a_special_tag_on_a_path_is_o(cli, option, constraint):
+    save(e=np.log([[[0.1, 0.7, 0.1, 0.1], [0.1, 0.1, 0.2, 0.6]]]))
+    line = f"crf-decode e.npy --transitions none --tags O,B-X,I-X,X {option} X {constraint}"
+    assert cli(f"{line} -o p.parquet --chunks c.parquet").status == 0
+    assert read_table("p.parquet")["pred"] == [["B-X", "O"]]
+    legal = 0.7 + 0.2 * 0.8 if constraint else 1
+    assert read_table("c.parquet")["probability"] == pytest.approx([(0.7 + 0.1 * (not constraint)) * 0.8 / legal])
+
+
+def test_steps_first_arrays_give_steps_first_outputs(cli):
+    save(padded_t=np.load("padded.npy").swapaxes(0, 1), labels_t=np.load("labels.npy").T)
+    for mark, option in (("", ""), ("_t", "--steps-first")):
+        line = f"padded{mark}.npy labels{mark}.npy {MODEL} {option}"
+        cli(f"crf-score {line} --grad-emissions g{mark}.npy -o s{mark}.npy")
+        cli(f"crf-decode {line} --marginals m{mark}.npy -o p{mark}.npy")
+    for name in "gmp":
+        np.testing.assert_array_equal(np.load(f"{name}_t.npy"), np.load(f"{name}.npy").swapaxes(0, 1), strict=True)
+    assert np.load("s_t.npy") == pytest.approx(LIKELIHOODS)
+
+
 def test_the_byte_order_of_float32_changes_nothing(cli):
     flat = np.concatenate(EMISSIONS)
     save(big=flat.astype(">f4"), little=flat.astype("<f4"))
