@@ -79,9 +79,6 @@ def find_name(
     if name is not None:
         raise Trouble(f"has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.", file=label)
     missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
-    if kind in TAGS and {"command", "version", "device"} <= set(names):
-        hint = "Give the predictions that it was computed from: a baseline, too, is a file of predictions."
-        raise Trouble("is a result of seqeval-cli, and holds no tags.", hint, file=label)
     if spans and kind in TAGS:
         missing += f", nor one of spans ({', '.join(SPAN_NAMES)})"
     hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."

@@ -14,6 +14,7 @@ from seqeval_cli.files.storage import File, is_remote, joined, remote, shown, sp
 WILDCARD = re.compile(r"[*?[]")
 UNFINISHED = "_unfinished"  # an empty file, which lies in a folder of outputs until all are written
 _NUMBER = re.compile(r"0*([0-9]+)")
+_CACHE = re.compile(r"(^|/)cache-[^/]*\.arrow$")
 _DATASET_NOTES = {"dataset_info.json", "state.json"}  # what Hugging Face's save_to_disk leaves beside its shards
 
 
@@ -131,9 +132,9 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
         hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
         raise Trouble("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
-        sizes = {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
-    if any(File(name, name).extension == ".ann" for name in sizes):  # beside them lie their texts and brat's settings
-        sizes = {name: size for name, size in sizes.items() if File(name, name).extension not in (".txt", ".conf")}
+        sizes = _without_caches(root, label, sizes)
+    if annotations := {name: size for name, size in sizes.items() if File(name, name).extension == ".ann"}:
+        sizes = annotations  # beside them lie their texts, and brat's settings
     partitions = _partitions({relative.rpartition("/")[0] for relative in sizes})
     shards = tuple(
         Shard(File(joined(root, name), joined(label, name)), name, sizes[name], partitions[name.rpartition("/")[0]])
@@ -142,6 +143,36 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
     if not is_remote(folder):
         _warn_of_links(root, shards)
     return shards
+
+
+def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, int]:
+    """A folder that `datasets` saved lists its shards. It later writes cache-*.arrow there, with the same rows."""
+    marks = (name for name in sizes if _CACHE.search(name) or name.rpartition("/")[2] == "state.json")
+    for prefix in sorted({name[: name.rfind("/") + 1] for name in marks}):
+        state = prefix + "state.json"
+        inside = [name for name in sizes if name.startswith(prefix)]
+        saved = {prefix + name for name in _listed_shards(File(joined(root, state), joined(label, state)))}
+        if state in sizes and (lost := sorted(saved - sizes.keys())):
+            message = f"lists the shard {lost[0].removeprefix(prefix)}, which is not there."
+            raise Trouble(message, "Was the folder copied whole?", file=joined(label, state))
+        if saved & sizes.keys():
+            sizes = {name: size for name, size in sizes.items() if name in saved or not name.startswith(prefix)}
+        elif 0 < sum(map(bool, map(_CACHE.search, inside))) < sum(name.endswith(".arrow") for name in inside):
+            warn(f"{label} holds cache-*.arrow files, in which datasets repeats its rows. They are read as shards too.")
+    return {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
+
+
+def _listed_shards(state: File) -> list[str]:
+    """Nothing where there is no such file, or it is another program's."""
+    import json
+
+    try:
+        with state.open() as stream:
+            return [str(entry["filename"]) for entry in json.load(stream)["_data_files"]]
+    except (FileNotFoundError, KeyError, TypeError):
+        return []
+    except (ValueError, RecursionError) as error:
+        raise Trouble(f"is not valid JSON: {error}.", "Save the data set again.", file=state.label) from error
 
 
 def _warn_of_links(root: str, shards: tuple[Shard, ...]) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from seqeval_cli.errors import Trouble, listening, warn
-from seqeval_cli.files.formats import holding, is_conll
+from seqeval_cli.files.formats import holding, is_conll, with_names
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.inputs import Input, Inputs
@@ -107,6 +107,7 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     streams = [replace(stream, options=options) for stream in streams]
     streams = [_unstraddled(stream) for stream in (_with_holdings(streams) if inputs.spans else streams)]
     _require_keys(streams, options)
+    _require_misc_keys(streams)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     streams = _with_fields(streams, fields, inputs)
     ragged_padding = False
@@ -218,7 +219,7 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     from seqeval_cli.files.formats.conll.layout import read_layout
 
     with listening(lambda _: None):
-        layout = read_layout(source.file, stream.options)
+        layout = read_layout(source.file, with_names(stream.options, stream.wanted))
     if gold is None or layout is None or not layout.unbroken or layout.keys(stream.options.group_by):
         return stream
     from seqeval_cli.inputs.pairing import with_sequences_of
@@ -241,6 +242,15 @@ def _require_keys(streams: list[Stream], options: ReadOptions) -> None:
             return
         refusals.append(layout.without_keys(keys))
     raise refusals[0]
+
+
+def _require_misc_keys(streams: list[Stream]) -> None:
+    for stream in streams:
+        if stream.source.is_table and stream.shards[0].file.extension == ".conllu":
+            from seqeval_cli.files.formats.conll.reader import require_misc_key
+
+            for one in stream.wanted:
+                require_misc_key([shard.file for shard in stream.shards], one, stream.options)
 
 
 def _unstraddled(stream: Stream) -> Stream:

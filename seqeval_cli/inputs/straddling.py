@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats import is_conll, open_table
-from seqeval_cli.files.formats.grouping import beginnings
+from seqeval_cli.files.formats import is_conll, open_table, with_names
+from seqeval_cli.files.formats.grouping import as_key, beginnings
 from seqeval_cli.files.formats.table import sequence_keys
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import Shard
@@ -65,7 +65,7 @@ def _extents(stream: Stream, shards: list[Shard], first: int) -> list[_Extent]:
                     raise _NoKeys
                 if not columns:
                     raise Trouble("is not cut by --group-by, as the shards before it are.", "Has it those columns?")
-                yield pa.record_batch([column.cast(pa.string()) for column in columns], names)
+                yield pa.record_batch(list(map(as_key, columns)), names)
 
     try:
         for batch, begins in beginnings(batches(), names):
@@ -89,13 +89,13 @@ def _keys(file: File, stream: Stream, options: ReadOptions) -> Iterator[list[Any
     """For each batch of rows, its key columns; none where the file knows its sequences without them."""
     if is_conll(file):
         from seqeval_cli.files.formats.conll.layout import read_layout
-        from seqeval_cli.files.formats.conll.reader import token_batches
+        from seqeval_cli.files.formats.conll.tokens import token_batches
 
-        if layout := read_layout(file, options):
+        if layout := read_layout(file, with_names(options, stream.wanted)):
             columns = list(layout.keys(options.group_by).values())
             for batch, _ in token_batches(file, replace(options, group_by=()), layout, (), columns):
                 yield [batch[f"string {column}"] for column in dict.fromkeys(columns)]
-    elif (table := open_table(file, options)).rows != 0 and table.columns:
+    elif (table := open_table(file, options, stream.wanted)).rows != 0 and table.columns:
         keys = sequence_keys(table, stream.wanted)
         for batch in table.batches(keys or table.columns[:1], text=keys or table.columns[:1]):
             yield batch.columns if keys else []

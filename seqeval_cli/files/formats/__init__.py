@@ -30,6 +30,7 @@ _READERS = {
     ".pubtator": ("standoff", "PubTatorTable"),
 }
 _CONLL = ("conll.reader", "ConllTable")  # any extension that means nothing else
+_BY_NAME = {"lines": ("tag_lines", "LinesTable"), "pubtator": _READERS[".pubtator"]}  # PATH:NAME, in place of CoNLL
 
 TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")  # which hold any columns, and so can be written
 ARCHIVES = (".npz", ".safetensors")
@@ -71,17 +72,29 @@ def open_table(file: File, options: ReadOptions, wanted: Sequence[Wanted] = ()) 
     """Of `wanted` only the NAMEs matter, which may say how a text file is laid out."""
     if holds_arrays(file):
         raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
-    module, name = _READERS.get(file.extension, _CONLL)
-    if names := tuple(one.name for one in wanted if one.name and one.kind in TAGS):
-        options = replace(options, names=names)
-        if is_conll(file) and names[0].lower() == "pubtator":
-            module, name = _READERS[".pubtator"]
+    options = with_names(options, wanted)
+    module, name = _READERS.get(file.extension) or _text_reader(file, options)
     reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if isinstance(file, Excerpt):
         from seqeval_cli.files.formats.excerpt import ExcerptTable
 
         return ExcerptTable(reader(file, options), file.start, file.stop)
     return reader(file, options)
+
+
+def with_names(options: ReadOptions, wanted: Sequence[Wanted]) -> ReadOptions:
+    names = tuple(one.name for one in wanted if one.name and one.kind in TAGS)
+    return replace(options, names=names) if names else options
+
+
+def _text_reader(file: File, options: ReadOptions) -> tuple[str, str]:
+    """NAME may be a format, unless the file has a column of that name."""
+    name = options.names[0].lower() if options.names else ""
+    if name not in _BY_NAME:
+        return _CONLL
+    from seqeval_cli.files.formats.conll.sample import has_heading
+
+    return _CONLL if has_heading(file, options.encoding, name) else _BY_NAME[name]
 
 
 def holding(file: File, wanted: Sequence[Wanted], options: ReadOptions) -> dict[str, Holding] | None:

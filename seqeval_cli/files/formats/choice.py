@@ -99,6 +99,9 @@ def group_keys(table: Header, required: bool) -> list[str]:
 
 def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choice:
     label, columns = table.file.label, table.schema.names if carry else table.columns
+    if {"command", "version", "device", "inputs"} <= set(columns):
+        hint = "Give the file that it was computed from: a baseline, too, is a file of predictions."
+        raise Trouble("is a result of seqeval-cli, but predictions are needed here.", hint, file=label)
     if parts := _span_parts(table, wanted):
         return _row_choice(table, wanted, parts)
     found = {one: _column(table, one) for one in wanted}

@@ -281,14 +281,15 @@ def _first_undecodable(strings: Any) -> int:
     return bisect_left(range(len(strings)), True, key=is_spoilt)
 
 
-def to_sequences(column: Any, place: Place = UNNAMED) -> Sequences:
-    """A column of lists: of strings as codes with names, or of numbers as `[tokens, ...]`."""
+def to_sequences(column: Any, place: Place = UNNAMED, clean: Callable[[Any, Place], Any] | None = None) -> Sequences:
+    """A column of lists: of strings as codes with names, after `clean`, or of numbers as `[tokens, ...]`."""
     if column.null_count:
         raise place.trouble(int(np.argmax(nulls(column))), "is null.", "A sequence without tokens is an empty list.")
     elements, offsets = unnest(column)
     depth, element = nesting(elements.type)
     if depth == 0 and is_text(element):
-        codes, names = to_codes(elements, place.inside(offsets))
+        place = place.inside(offsets)
+        codes, names = to_codes(clean(elements, place) if clean else elements, place)
         return Sequences(codes, offsets, names)
     return Sequences(to_numpy(elements, place.inside(offsets)), offsets)
 

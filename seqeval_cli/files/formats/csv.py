@@ -7,6 +7,7 @@ import ast
 import contextlib
 import csv
 import functools
+import itertools
 import json
 import re
 from bisect import bisect_left
@@ -46,6 +47,7 @@ _NUMPY_SCALAR = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|np\.\w+(?=\
 _LITERAL = re.compile(
     r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\b(?:None|True|False|nan|inf)\b|(?<=[\w'"\]])\s+(?=[-\w'"\[])"""
 )
+_MARKED = r"^'('*[-=+@\t\r])"  # text that a spreadsheet would run, behind the ' that stops it
 _WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf": "Infinity"}
 
 
@@ -53,9 +55,12 @@ class CsvTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
         self._types: dict[str, Any] = {}
-        with open_text(file, options.encoding) as stream:
+        with open_text(file, options.encoding, newline="") as stream:
             start = stream.read(MAX_LINE)
         refuse_binary(file, start)
+        # A cell's own line ends are kept, since offsets count them; but not where rows end in a bare return.
+        self._newline = "" if "\n" in start else None
+        start = re.sub("\r\n?", "\n", start)
         self._header_line, self._separator, self._names = _find_header(start.split("\n", 20)[:20], options.group_by)
         self._sample = next(self._blocks(), None)
         self.rows = 0 if self._sample is None else None
@@ -79,7 +84,8 @@ class CsvTable(Table):
         return self._types[column]
 
     def holds_spans(self, column: str) -> bool:
-        for block in self._blocks():
+        later = itertools.islice(self._blocks(), 1, None)
+        for block in () if self._sample is None else itertools.chain([self._sample], later):
             cells = self._cells(block, column).drop_null()
             if len(cells := cells.filter(pc.not_equal(cells, "[]"))):
                 return bool(2 * pc.match_substring_regex(cells[:1000], _SPANS).true_count > len(cells[:1000]))
@@ -145,7 +151,7 @@ class CsvTable(Table):
         self._types |= unsettled
 
     def _blocks(self) -> Iterator[Any]:
-        with open_text(self.file, self.options.encoding) as stream:
+        with open_text(self.file, self.options.encoding, self._newline) as stream:
             for _ in range(self._header_line):
                 stream.readline(MAX_LINE)
             line = self._header_line + 1
@@ -171,8 +177,9 @@ class CsvTable(Table):
 
     def _parse(self, text: str, line: int) -> Any:
         def refused(row: str, message: str) -> Trouble:
-            before = ("\n" + text + "\n").find(f"\n{row}\n")
-            at = line + text.count("\n", 0, before if before >= 0 else max(0, text.find(row)))
+            lines, row = text.replace("\r\n", "\n"), row.removesuffix("\r")
+            before = ("\n" + lines + "\n").find(f"\n{row}\n")
+            at = line + lines.count("\n", 0, before if before >= 0 else max(0, lines.find(row)))
             return Trouble(message, _QUOTING_HINT, file=self.file.label, line=at)
 
         ragged = []
@@ -207,9 +214,8 @@ class CsvTable(Table):
         if self.options.group_by and '"' in text:
             for index, cells in enumerate(columns):
                 if len(found := cells.filter(pc.match_substring_regex(cells, self._swallowed_rows(index)))):
-                    raise refused(
-                        '"' + found[0].as_py()[:40], "a lone quote opens a cell that runs over the next rows."
-                    )
+                    start = '"' + found[0].as_py().splitlines()[0][:40]
+                    raise refused(start, "a lone quote opens a cell that runs over the next rows.")
         filled = functools.reduce(pc.or_, (cells.is_valid() for cells in columns))  # a spreadsheet's blank rows
         return pa.record_batch(columns, names).filter(filled)
 
@@ -227,7 +233,8 @@ def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[
     for number, line in enumerate(lines, 1):
         separator = max(_SEPARATORS, key="".join(line.split('"')[::2]).count)
         names = [
-            name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+            re.sub(_MARKED, r"\1", name.strip())
+            for name in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
         ]
         if any(names):
             rows.append((number, separator, names))
@@ -265,6 +272,8 @@ def _converted(cells: Any, kind: Any) -> Any:
     """None if they are not lists of this kind."""
     if pa.types.is_list(kind):
         return _lists(cells, kind)
+    if kind == pa.string() and pc.starts_with(cells, "'").true_count:
+        return pc.replace_substring_regex(cells, _MARKED, r"\1", max_replacements=1)
     return pa.nulls(len(cells)) if pa.types.is_null(kind) else cells.cast(kind)
 
 

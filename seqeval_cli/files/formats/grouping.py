@@ -49,6 +49,16 @@ def _comparable(column: Any) -> Any:
     return column.cast(pa.string()) if column.type == pa.string_view() else column
 
 
+def as_key(column: Any) -> Any:
+    """As strings, so that shards whose keys have different types can be compared. NaN is empty, as null is."""
+    column = _comparable(column)
+    if pa.types.is_floating(column.type):
+        import pyarrow.compute as pc
+
+        column = pc.if_else(column.is_null(nan_is_null=True), pa.nulls(len(column), column.type), column)
+    return column.cast(pa.string())
+
+
 def _changes(values: Any) -> Array:
     """Whether each value but the first differs from the one before. None is null."""
     import pyarrow.compute as pc

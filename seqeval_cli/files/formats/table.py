@@ -23,6 +23,7 @@ from seqeval_cli.files.formats.columns import (
     to_text,
 )
 from seqeval_cli.files.formats.grouping import grouped
+from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted
 from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
@@ -171,6 +172,7 @@ def _suggests_padding(table: Table, choice: Choice) -> bool:
 
 def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
     labels, suggests_padding = _class_labels(table.metadata), _suggests_padding(table, choice)
+    unstickers = {name: Unsticker(f"column {name!r} of {table.file.label}") for name in choice.roles.values()}
     for batch in batches:
         tokens, fields, spelled = {}, {}, set()
         for one, name in choice.roles.items():
@@ -183,7 +185,7 @@ def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) ->
                 fields[one.role] = to_text(batch[name], place)
             elif one.kind is Kind.DOCUMENT:
                 fields[one.role] = to_documents(batch[name], place)
-            elif (column := to_sequences(batch[name], place)).names is not None:
+            elif (column := to_sequences(batch[name], place, unstickers[name].in_table)).names is not None:
                 tokens[one.role] = column
                 spelled.add(one.role)
             else:

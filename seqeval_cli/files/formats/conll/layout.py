@@ -1,24 +1,19 @@
 """What a CoNLL file's first lines say of it: its width, its header, and which column holds what."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.formats.conll.lines import Lines, split_lines
-from seqeval_cli.files.formats.text import line_blocks
+from seqeval_cli.files.formats.conll.conllu import tag_key
+from seqeval_cli.files.formats.conll.sample import NUMBER, Sample, TagForms, column_at, read_sample
+from seqeval_cli.files.formats.probabilities import STUCK
 from seqeval_cli.files.pieces import TAGS, USUAL_KINDS, Kind, ReadOptions, Wanted, find_name
 from seqeval_cli.files.storage import File
 
-BOUNDARIES = ("-DOCSTART-", "-X-", "\ufeff-DOCSTART-")  # the last where files with a BOM were joined
-MAX_FIELDS = 10_000
-_SAMPLE = 200  # token lines
-_PREFIXED = re.compile(r"(?i)O|[BIESMLU](-.+)?")
-_SUFFIXED = re.compile(r"(?i)O|(.+-)?[BIESMLU]")
-_NUMBER = re.compile(r"-?[0-9]+")
+_DECIMAL = re.compile(r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf)")
 _LIKE_GOLD = re.compile(r"(?i)gold|true|truth|actual|target|expect|^ref")
 _LIKE_PRED = re.compile(r"(?i)pred|guess|infer|^hyp|^sys")
 _KEY = re.compile(r"(?i)sent|seq|doc|id$")
@@ -32,48 +27,70 @@ class Layout:
     header: list[str] | None
     header_line: int  # from 1; 0 without one
     tabbed: bool
-    unbroken: bool  # nothing lies between the sampled token lines
-    prefixed: bool
-    chunk_tag: re.Pattern[str]
+    unbroken: bool  # no sequence ends between the sampled token lines
+    conllu: bool
+    forms: TagForms
     patterns: list[re.Pattern[str] | None]  # what each column's values look like, if they are tags or ids
 
     @property
     def width(self) -> int:
         return len(self.cells)
 
+    def holds_tags(self, column: int) -> bool:
+        """With prefixes."""
+        return self.patterns[column] is self.forms.chunk_tag
+
+    @cached_property
+    def last(self) -> int:
+        """The last column that may hold tags: confidences can follow it."""
+        last = self.width - 1
+        while self.forms.prefixed and last > 0 and _are_confidences(self.cells[last]):
+            last -= 1
+        # CRF++ -v2 follows its prediction with a column for the probability of each tag.
+        stuck = [column for column in range(last + 1) if all(map(STUCK.search, self.cells[column]))]
+        tags = [{STUCK.sub("", cell) for cell in self.cells[column]} for column in stuck]
+        by_tag = len(stuck) > 2 and stuck == list(range(stuck[0], last + 1)) and all(len(own) == 1 for own in tags[1:])
+        return stuck[0] if by_tag and len(set.union(*tags[1:])) == len(stuck) - 1 else last
+
     @cached_property
     def _regular(self) -> set[int]:
         """The columns in which a tag is known by its form."""
-        return {
-            column
-            for column, pattern in enumerate(self.patterns)
-            if pattern and (self.prefixed or pattern is _NUMBER) and all(map(pattern.fullmatch, self.cells[column]))
-        }
+        known = {at: own for at, own in enumerate(self.patterns) if own and (self.forms.prefixed or own is NUMBER)}
+        return {column for column, pattern in known.items() if all(map(pattern.fullmatch, self.cells[column]))}
 
     @cached_property
     def indexed(self) -> bool:
         """Whether column 1 counts the tokens."""
-        if self.width < 3 or self.patterns[1] is self.chunk_tag:
+        if self.width < 3 or self.holds_tags(1):
             return False
         if not all(re.fullmatch(r"[0-9]{1,18}([-.][0-9]+)?", cell) for cell in self.cells[0]):
             return False
         numbers = [int(cell) for cell in self.cells[0] if cell.isdecimal()]
-        return all(after in (0, 1, before + 1) for before, after in pairwise(numbers))
+        return self.conllu or all(after in (0, 1, before + 1) for before, after in pairwise(numbers))
 
     def is_token(self, text: str, fields: list[str], tag_columns: Collection[int]) -> bool:
         """Whether a line that starts with `#`, and has the right number of fields, is a token and no comment."""
-        if self.tabbed and _METADATA.match(text) and "\t" not in text.rstrip():
+        if self.conllu and self.indexed:
             return False
-        for column in tag_columns:
+        alike = self.tabbed == ("\t" in text)
+        if alike and any(self.forms.is_sure(fields[column]) for column in tag_columns):
+            return True
+        if _METADATA.match(text) and "\t" not in text.rstrip():
+            return False
+        for column in tag_columns if alike else {*tag_columns, *filter(self.holds_tags, range(self.width))}:
             pattern, field = self.patterns[column], fields[column]
-            if (pattern and pattern.fullmatch(field)) or field in self.cells[column]:
+            if field in self.cells[column] or self.forms.is_sure(field):
                 continue
-            if column in self._regular:
-                return False
+            if pattern and pattern.fullmatch(field) and not self._has_only_types(column):
+                continue
             # Any word can be a tag without a prefix, so only the line's form tells.
-            if _METADATA.match(text) or self.indexed or self.tabbed != ("\t" in text.rstrip()):
+            if column in self._regular or self.indexed or not alike:
                 return False
         return True
+
+    def _has_only_types(self, column: int) -> bool:
+        """Then a bare I or B is a word."""
+        return all(map(self.forms.is_sure, self.cells[column])) and max(map(len, self.cells[column])) > 1
 
     def choose(self, wanted: Sequence[Wanted]) -> dict[Wanted, int]:
         """Each role's column, from 0."""
@@ -83,7 +100,10 @@ class Layout:
         tags = [one for one in unnamed if one.kind in TAGS]
         both = len({one.kind for one in wanted if one.name is None} & {Kind.GOLD, Kind.PRED}) == 2
         for one in tags:
-            chosen[one] = self.width - 1 - (both and one.kind is Kind.GOLD)
+            chosen[one] = self.last - (both and one.kind is Kind.GOLD)
+        for one, column in chosen.items():
+            if one.kind in TAGS and not self.misc_key(one):
+                self._check_keyed(one, column)
         if both and tags:
             self._check_pair({one.kind: chosen[one] for one in wanted if one.name is None and one in chosen})
         for one in tags:
@@ -99,6 +119,12 @@ class Layout:
                     file=self.label,
                 )
         return chosen
+
+    def misc_key(self, one: Wanted) -> str | None:
+        """In CoNLL-U, a NAME that is no column is a key of the MISC column."""
+        if not self.conllu or one.kind not in TAGS or one.name is None or NUMBER.fullmatch(one.name.lstrip("+")):
+            return None
+        return None if one.name.lower() in (name.lower() for name in self.header or ()) else one.name
 
     def keys(self, group_by: Sequence[str]) -> dict[str, int]:
         """The columns of --group-by, which then take the place of blank lines. Empty unless it has them all."""
@@ -121,44 +147,74 @@ class Layout:
                 warn(f"{self.label} has no blank lines. If a column tells its sequences apart, give --group-by {name}.")
                 return
 
+    @property
+    def may_be_lines(self) -> bool:
+        """Whether each line may be a sequence of tags, rather than a token."""
+        return not self.header and (all(self.patterns) or (self.unbroken and not self.forms.prefixed))
+
+    @property
+    def lines_hint(self) -> str:
+        return f"If each line is a sequence of tags, give {self.label}:lines."
+
     def _named(self, one: Wanted) -> int | None:
-        if one.name is not None and re.fullmatch(r"[-+]?[0-9]{1,9}", one.name):
-            if 1 <= abs(number := int(one.name)) <= self.width:
-                return number - 1 if number > 0 else self.width + number
+        if self.misc_key(one):
+            return min(9, self.width - 1)
+        if one.name is not None and NUMBER.fullmatch(one.name.lstrip("+")):
+            if (column := column_at(one.name, self.width)) is not None:
+                return column
         elif self.header:
             ambiguous_only = one.name is not None and one.required
             name = find_name(self.label, self.header, one.name, one.kind, required=ambiguous_only)
             return None if name is None else self.header.index(name)
         if one.name is None or not one.required:
             return None
-        hint = f"Give a number from 1 to {self.width}, or from -1 backwards."
-        raise Trouble(f"has no column {one.name!r}.", hint + " It has no header." * (not self.header), file=self.label)
+        hint = f"Give a number from 1 to {self.width}, or from -1 backwards." + " It has no header." * (not self.header)
+        if not self.conllu and any(f"|{one.name}=" in f"|{cell}" for cell in self.cells[-1]):
+            hint = "If it is CoNLL-U, end its name in .conllu."
+        raise Trouble(f"has no column {one.name!r}.", hint, file=self.label)
+
+    def _check_keyed(self, one: Wanted, column: int) -> None:
+        """MISC, read whole, would be scored as so many tags without prefixes."""
+        if column < 0 or self.patterns[column]:
+            return
+        key = tag_key(self.cells[column])
+        if not key and not (self.conllu and one.name is None and column == 9):
+            return
+        path = self.label if self.conllu else "NAME.conllu"
+        hint = f"To read the tags under a key, {'give' if self.conllu else 'rename it and give'} {path}:{key or 'KEY'}."
+        message = f"column {column + 1} is CoNLL-U's MISC, which holds keys and values."
+        if one.name is None or self.forms.prefixed:
+            raise Trouble(message, f"{hint} For another column, give its number.", file=self.label)
+        warn(f"{self.label}: {message} Each cell is read whole. {hint}")
 
     def _check_pair(self, columns: dict[Kind, int]) -> None:
         gold, pred = columns[Kind.GOLD], columns[Kind.PRED]
-        words = gold >= 0 and self.patterns[pred] is self.chunk_tag and self.patterns[gold] is None
+        words = gold >= 0 and self.holds_tags(pred) and self.patterns[gold] is None
         if self.header and gold >= 0:
             kinds = [USUAL_KINDS.get(self.header[column].lower()) for column in (gold, pred)]
             words |= kinds[0] in (Kind.TEXT, Kind.PRED) or kinds[1] in (Kind.TEXT, Kind.GOLD)
             words |= bool(_LIKE_PRED.search(self.header[gold]) or _LIKE_GOLD.search(self.header[pred]))
         elif words and gold > 0:
-            words = not any(map(self.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag is the better report
+            words = not any(map(self.forms.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag says more
         if gold < 0 or words:
+            column = f"{self.label}:{self.last + 1}"
             raise Trouble(
                 "its last two columns are not gold and predicted tags." if self.width > 1 else "has only one column.",
                 separator_hint(self.cells[0][0] if self.width == 1 else "")
-                or f"Give GOLD and PRED as two sources, each a file or a column such as {self.label}:{self.width}.",
+                or f"Give GOLD and PRED as two sources, each a file or a column such as {column}.",
                 file=self.label,
             )
 
     def _warn_of_neighbours(self, one: Wanted, column: int, read: set[int]) -> None:
         for other in (column - 1, column + 1):
-            if 0 <= other < self.width and other not in read and self.patterns[other] is self.chunk_tag:
+            if 0 <= other <= self.last and other not in read and self.holds_tags(other):
                 if other == 0 and not any("-" in cell for cell in self.cells[0]):  # a few one-letter words
                     continue
                 warn(
                     f"{self.label}: column {column + 1} is read as {one.role}, but column {other + 1} also holds "
                     f"chunk tags. Name the one that you mean, as in {self.label}:{other + 1}."
+                    + f" {self.lines_hint}"
+                    * (self.may_be_lines and self.unbroken)
                 )
 
 
@@ -170,66 +226,35 @@ def separator_hint(line: str) -> str:
     return ""
 
 
-def _pattern_of(cells: Sequence[str], chunk_tag: re.Pattern[str]) -> re.Pattern[str] | None:
-    counts = Counter(cells)
-    for pattern in (chunk_tag, _NUMBER):
-        if sum(count for cell, count in counts.items() if pattern.fullmatch(cell)) > 0.6 * len(cells):
-            return pattern
-    return None
-
-
-def _is_header(fields: list[str], rest: list[list[str]], chunk_tag: re.Pattern[str]) -> bool:
-    kinds = [USUAL_KINDS.get(field.lower()) for field in fields]
-    if all(kinds):
-        return True
-    if not any(kinds) or any(chunk_tag.fullmatch(field) or _NUMBER.fullmatch(field) for field in fields):
+def _are_confidences(cells: Sequence[str]) -> bool:
+    """pandas writes the ids of a column that has a gap as 3.0, and those are tags."""
+    filled = list(filter(None, cells))
+    if not all(map(_DECIMAL.fullmatch, filled)) or not any("." in cell for cell in filled):
         return False
-    # Among other names, such as `id` or `pos`: it must be more than a token that happens to be "word" or "label".
-    tagged = any(_pattern_of(cells, chunk_tag) for cells in list(zip(*rest, strict=False))[1:])
-    return len(set(kinds) - {None}) > 1 or (tagged and all(re.fullmatch(r"[\w #.]*", field) for field in fields))
+    return not all(re.fullmatch(r"-?[0-9]+\.0", cell) for cell in filled) or set(filled) == {"1.0"}
 
 
-def _first_lines(file: File, encoding: str) -> tuple[list[tuple[int, str, list[str]]], list[list[str]]]:
-    """The number, text and fields of the first lines that are surely tokens, and the fields of the first `#` lines."""
-    sure: list[tuple[int, str, list[str]]] = []
-    hashed: list[list[str]] = []
-    before = 0
-    for block in line_blocks(file, encoding, 1 << 13):
-        lines: Lines = split_lines(block)
-        for line in lines.counts.nonzero()[0].tolist():
-            if lines.counts[line] > MAX_FIELDS:
-                raise Trouble(f"has over {MAX_FIELDS:,} fields.", file=file.label, line=before + line + 1)
-            fields = lines.fields(line)
-            if fields[0].startswith("#"):
-                hashed += [fields] * (len(hashed) < _SAMPLE)
-            elif not fields[0].startswith(BOUNDARIES):
-                sure.append((before + line + 1, lines.text(line), fields))
-                if len(sure) == _SAMPLE:
-                    return sure, hashed
-        before += len(lines)
-    return sure, hashed
+def _refuse_standoff(sample: Sample, label: str) -> None:
+    if re.match(r"[^\s|]+\|t\|", sample.tokens[0].text):
+        raise Trouble("starts like PubTator, not CoNLL.", f"Give {label}:pubtator.", file=label)
+    if re.match(r"T[0-9]+\t\S+ [0-9]+ [0-9;]+[^\t]*\t", sample.tokens[0].text):
+        raise Trouble("starts like brat's annotations, not CoNLL.", "End its name in .ann.", file=label)
 
 
 def read_layout(file: File, options: ReadOptions) -> Layout | None:
     """None if the file has no tokens."""
-    chunk_tag = _SUFFIXED if options.suffix else _PREFIXED
-    sure, hashed = _first_lines(file, options.encoding)
-    rows = [fields for _, _, fields in sure]
-    header, header_line = None, 0
-    if rows and _is_header(rows[0], rows[1:], chunk_tag):
-        header, header_line = rows.pop(0), sure[0][0]
-    for number, _, fields in sure[1:5] if header is None else ():
-        kinds = [kind for field in fields if (kind := USUAL_KINDS.get(field.lower()))]
-        if len(set(kinds)) == len(kinds) > 1 and _is_header(fields, [], chunk_tag):
-            hint = "Remove what stands above it, or start those lines with #."
-            raise Trouble("this header is not the first line.", hint, file=file.label, line=number)
-    rows = rows or [fields for fields in hashed if len(fields) > 1 and chunk_tag.fullmatch(fields[-1])]
-    if not rows:
+    forms, sample = TagForms.of(options), read_sample(file, options.encoding)
+    if sample.tokens:
+        _refuse_standoff(sample, file.label)
+    conllu = file.extension == ".conllu"
+    header = sample.header(forms, () if conllu else options.names, file.label)
+    lines = sample.tokens[bool(header) :] or [line for line in sample.hashed if line.ends_in_tag(forms)]
+    if not lines:
         return None
-    width = len(header) if header else Counter(map(len, rows)).most_common(1)[0][0]
-    rows = [fields for fields in rows if len(fields) == width] or [[""] * width]
+    width = len(header.fields) if header else sample.width(lines)
+    rows = [fields for line in lines if (fields := line.as_wide_as(width))] or [[""] * width]
     cells = list(zip(*rows, strict=True))
-    tabbed = 2 * sum("\t" in text.rstrip() for _, text, _ in sure) > len(sure)
-    unbroken = bool(sure) and sure[-1][0] - sure[0][0] < len(sure)
-    patterns = [_pattern_of(column, chunk_tag) for column in cells]
-    return Layout(file.label, cells, header, header_line, tabbed, unbroken, options.prefixed, chunk_tag, patterns)
+    tabbed = 2 * sum("\t" in line.text.rstrip() for line in sample.tokens or lines) > len(sample.tokens or lines)
+    patterns = list(map(forms.pattern_of, cells))
+    named = (header.fields, header.number) if header else (None, 0)
+    return Layout(file.label, cells, *named, tabbed, sample.unbroken, conllu, forms, patterns)

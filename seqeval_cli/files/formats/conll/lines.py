@@ -46,6 +46,29 @@ class Lines:
         start = int(self.heads[line])
         return self.block[start : self.block.index(b"\n", start)].decode()
 
+    def field(self, index: int) -> str:
+        return self.block[self.starts[index] : self.ends[index]].decode()
+
+    def widened(self, width: int) -> "Lines":
+        """A line with too few fields, but tabs enough, keeps its empty last ones."""
+        if b"\t" not in self.block or not len(short := np.flatnonzero((self.counts < width) & (self.counts > 0))):
+            return self
+        data = np.frombuffer(self.block, np.uint8)
+        stops = np.append(self.heads[1:], len(data))[short] - 1
+        trailing = data[stops - 1] <= _SPACE  # which spares the search where they are only comments
+        short, stops = short[trailing], stops[trailing]
+        tabs = np.flatnonzero(data == _TAB) if len(short) else short
+        first = np.searchsorted(tabs, self.heads[short])
+        enough = np.searchsorted(tabs, stops) - first >= width - 1
+        if not len(short := short[enough]):
+            return self
+        cuts = tabs[first[enough, None] + np.arange(width - 1)]
+        starts, ends = np.column_stack([self.heads[short], cuts + 1]), np.column_stack([cuts, cuts[:, -1] + 1])
+        firsts, counts = self.firsts.copy(), self.counts.copy()
+        firsts[short], counts[short] = len(self.starts) + width * np.arange(len(short)), width
+        starts, ends = np.append(self.starts, starts), np.append(self.ends, ends)
+        return Lines(self.block, starts, ends, firsts, counts, self.heads, self.initials)
+
     def fields(self, line: int) -> list[str]:
         own = slice(self.firsts[line], self.firsts[line] + self.counts[line])
         spans = zip(self.starts[own].tolist(), self.ends[own].tolist(), strict=True)
@@ -60,7 +83,7 @@ class Lines:
         return lines
 
     def strings(self, fields: Indices) -> Any:
-        """These fields, in rising order, as Arrow strings."""
+        """These fields, in the order of the text, as Arrow strings."""
         return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
 
     def codes(self, fields: Indices) -> tuple[Array, list[str]]:

@@ -1,0 +1,158 @@
+"""A CoNLL file's token lines, as batches with a row for each token."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats.columns import from_numpy, to_numpy
+from seqeval_cli.files.formats.conll.conllu import are_words, values_of
+from seqeval_cli.files.formats.conll.layout import Layout, separator_hint
+from seqeval_cli.files.formats.conll.lines import Lines, bare, split_lines
+from seqeval_cli.files.formats.conll.sample import BOUNDARIES
+from seqeval_cli.files.formats.grouping import beginnings
+from seqeval_cli.files.formats.probabilities import Unsticker
+from seqeval_cli.files.formats.text import line_blocks
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+from seqeval_cli.sequences import MAX_TAGS, Array, Indices, first_of
+
+_BLOCK = 1 << 19  # characters; the positions found in one still fit the processor's cache
+_MOST_WARNINGS = 3  # of lines dropped from one file
+
+
+@dataclass
+class Vocabulary:
+    """The tags of one column, numbered as they first appear."""
+
+    column: int
+    key: str | None  # in CoNLL-U's MISC
+    unsticker: Unsticker
+    codes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"tag {self.column} {self.key}"
+
+    def encode(self, lines: Lines, firsts: Indices, numbers: Indices) -> Array:
+        indices, found = self._distinct(lines, firsts + self.column, numbers)
+        names = list(map(bare, found[: MAX_TAGS + 1]))
+        if "" in names:
+            line = int(numbers[first_of(indices == names.index(""))])
+            if self.key:
+                raise Trouble(f"{self.key}= has no tag after it.", line=line)
+            hint = "Each token needs a tag there, and one tab goes between two fields."
+            raise Trouble(f"column {self.column + 1} is empty.", hint, line=line)
+        codes = np.array([self.codes.setdefault(name, len(self.codes)) for name in names], np.int32)
+        if max(len(self.codes), len(found)) > MAX_TAGS:
+            message = f"column {self.column + 1} has more than {MAX_TAGS:,} different tags."
+            raise Trouble(message, "Is it a column of words? Name the right one.")
+        return codes.take(indices)
+
+    def _distinct(self, lines: Lines, fields: Indices, numbers: Indices) -> tuple[Array, list[str]]:
+        def trouble(token: int, message: str, hint: str) -> Trouble:
+            return Trouble(f"column {self.column + 1} {message}", hint, line=int(numbers[token]))
+
+        if self.key:
+            tags = values_of(lines.strings(fields), self.key).fill_null("O")
+        elif self.unsticker.may_apply(lines.field(int(fields[0]))):
+            tags = self.unsticker.cleaned(lines.strings(fields), trouble)
+        else:
+            return lines.codes(fields)
+        encoded = tags.dictionary_encode()
+        return to_numpy(encoded.indices), encoded.dictionary[: MAX_TAGS + 1].to_pylist()
+
+
+def token_batches(
+    file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
+) -> Iterator[tuple[Any, Indices]]:
+    """With the rows at which sequences begin. The columns: `line`, each vocabulary's name, and `string N`."""
+    if not (keys := layout.keys(options.group_by)):
+        return _between_blank_lines(file, options, layout, vocabularies, strings)
+    batches = _between_blank_lines(file, options, layout, vocabularies, {*strings, *keys.values()})
+
+    def with_keys(batch: Any) -> Any:
+        for name, column in keys.items():
+            batch = batch.append_column(f"--group-by {name}", batch[f"string {column}"])
+        return batch
+
+    return beginnings((with_keys(batch) for batch, _ in batches), [f"--group-by {name}" for name in keys], file.label)
+
+
+def _between_blank_lines(
+    file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
+) -> Iterator[tuple[Any, Indices]]:
+    tagged = list(filter(layout.holds_tags, range(layout.last + 1)))
+    tag_columns = [vocabulary.column for vocabulary in vocabularies] or tagged[-1:] or [layout.last]
+    before, ended, warnings = 0, True, _MOST_WARNINGS if vocabularies else 0
+    for block in line_blocks(file, options.encoding, max(1, min(_BLOCK, options.batch_bytes))):
+        lines = split_lines(block).widened(layout.width)
+        tokens, ends, dropped = _token_lines(lines, before, layout, tag_columns)
+        for line in _inside(dropped, tokens, ends, ended)[:warnings].tolist() if warnings and len(dropped) else ():
+            warnings -= 1
+            warn(
+                f"{file.label}, line {before + line + 1}: {lines.text(line)[:80]!r} is dropped as a comment, since it "
+                "has no tag where one is read. If it is a token, declare its tag with --outside or --ignore-tag."
+            )
+        if len(tokens):
+            # A sequence begins at the first token after each end.
+            begins = np.zeros(len(tokens) + 1, bool)
+            begins[np.searchsorted(tokens, ends)] = True
+            begins[0] |= ended
+            ended = bool(begins[-1])
+            firsts, numbers = lines.firsts.take(tokens), tokens + (before + 1)
+            columns = {"line": from_numpy(numbers)}
+            for vocabulary in vocabularies:
+                columns[vocabulary.name] = from_numpy(vocabulary.encode(lines, firsts, numbers))
+            for column in strings:
+                columns[f"string {column}"] = lines.strings(firsts + column)
+            yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), np.flatnonzero(begins[:-1])
+        else:
+            ended |= bool(len(ends))
+        before += len(lines)
+
+
+def _token_lines(
+    lines: Lines, before: int, layout: Layout, tag_columns: Collection[int]
+) -> tuple[Indices, Indices, Indices]:
+    """The lines that are tokens, that end a sequence, and that are comments as wide as a token line.
+
+    `before` lines precede the block.
+    """
+    ends = lines.counts == 0
+    for boundary in BOUNDARIES:
+        ends[lines.starting_with(boundary.encode())] = True
+    is_token = ~ends
+    hashed = lines.starting_with(b"#")
+    is_token[hashed] = False
+    wide = hashed[lines.counts[hashed] == layout.width]
+    for line in wide.tolist():
+        is_token[line] = layout.is_token(lines.text(line), lines.fields(line), tag_columns)
+    if before < layout.header_line <= before + len(lines):
+        is_token[layout.header_line - before - 1] = False
+    if layout.conllu and len(candidates := np.flatnonzero(is_token)):
+        is_token[candidates] = are_words(lines, candidates)
+    if (ragged := is_token & (lines.counts != layout.width)).any():
+        raise _ragged(lines, line := first_of(ragged), layout, before + line + 1)
+    return np.flatnonzero(is_token), np.flatnonzero(ends), wide[~is_token[wide]]
+
+
+def _inside(dropped: Indices, tokens: Indices, ends: Indices, ended: bool) -> Indices:
+    """Those that follow a token of their sequence."""
+    token = np.append(-2 if ended else -1, tokens)[np.searchsorted(tokens, dropped)]
+    end = np.append(-2, ends)[np.searchsorted(ends, dropped)]
+    return dropped[token > end]
+
+
+def _ragged(lines: Lines, line: int, layout: Layout, number: int) -> Trouble:
+    text, count = lines.text(line).strip(" \t"), int(lines.counts[line])
+    others = "the header has" if layout.header else "other lines have"
+    message = f"{text[:80]!r} has {count} field{'s' * (count != 1)}, but {others} {layout.width}."
+    usual = "Each token line needs the same columns: tabs keep a token with spaces whole, and # starts a comment."
+    hint = (separator_hint(text) if layout.width == 1 else "") or usual
+    if layout.may_be_lines or (not layout.header and layout.holds_tags(0)):
+        hint = f"{layout.lines_hint} Otherwise each token line needs the same columns."
+    return Trouble(message, hint, file=layout.label, line=number)
