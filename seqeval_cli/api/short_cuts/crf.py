@@ -56,7 +56,8 @@ def plain_score(
         "log_partition": each.log_partition,
     }
     figures = len(scores), scores.tokens, total, 0.0 - total, (0.0 - total) / scores.tokens, kernel_name(CPU), 0
-    return _SCORING.given_to(Scored(*figures, columns=columns, length=length, log_partition=each.log_partition))
+    scored = Scored(*figures, suspects=[], columns=columns, length=length, log_partition=each.log_partition)
+    return _SCORING.given_to(scored)
 
 
 def plain_decoding(
@@ -77,9 +78,9 @@ def plain_decoding(
     model, scores, _ = found
     best, rows = decode(model, scores, CPU), Collected()
     rows.write(Rows({"pred": best.paths}))
-    pred = rows.columns()["pred"]
+    columns: dict[str, Any] = {**rows.columns(), "score": best.score}
     figures = len(scores), scores.tokens, float(best.score.sum()), kernel_name(CPU)
-    return _DECODING.given_to(Decoding(*figures, columns={"pred": pred, "score": best.score}, pred=pred))
+    return _DECODING.given_to(Decoding(*figures, suspects=[], columns=columns, pred=columns["pred"]))
 
 
 def _problem(
