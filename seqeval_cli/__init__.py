@@ -1,4 +1,4 @@
-"""Score, decode and evaluate the output of sequence taggers. The functions here are all that is public."""
+"""Score, decode and evaluate the output of sequence taggers. Public are the functions here, `metrics` and `scheme`."""
 
 import importlib
 
@@ -17,7 +17,8 @@ def __getattr__(name: str) -> object:
     """Each function is imported when it is first used, so that a command starts without the others."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.api.{_SHARED_MODULES.get(name, name)}"), name)
+    module = importlib.import_module(f"{__name__}.api.{_SHARED_MODULES.get(name, name)}")
+    return globals().setdefault(name, getattr(module, name))
 
 
 def __dir__() -> list[str]:

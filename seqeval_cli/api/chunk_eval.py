@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from seqeval_cli.api.chunk_values import chunk_sources
 from seqeval_cli.api.keywords import TagNames, options_of, rows_of
+from seqeval_cli.api.messages import naming_keywords
+from seqeval_cli.api.printing import printable
 from seqeval_cli.api.values import (
     Values,
     as_list,
-    token_source,
 )
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.sources import Source
 
 
+@naming_keywords
 def chunk_eval(
     gold: Values,
     pred: Values = None,
@@ -59,22 +61,17 @@ def chunk_eval(
     """
     keywords = dict(locals())
     if pred is None:
-        if not hasattr(gold, "label_ids"):
-            raise Trouble("There are no predictions.", "Give gold and pred, or a Trainer's EvalPrediction.")
-        gold, pred = gold.label_ids, gold.predictions
-        pred = pred[0] if isinstance(pred, tuple) else pred  # a model's other outputs follow its logits
-
-    def predicted(name: str, values: Values) -> Source:
-        return token_source(name, values, flat=lod is not None, scores=True)
-
+        gold, pred = _from_trainer(gold)
+    sides = {"gold": gold, "pred": pred} | ({} if baseline is None else {"baseline": baseline})
+    sources = chunk_sources(sides, flat=lod is not None, scores=("pred", "baseline"))
     counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
     excluded = [exclude] if isinstance(exclude, str) else exclude or ()
     request = ChunkEvalRequest(
         **options_of(
             keywords,
-            gold=token_source("gold", gold, flat=lod is not None),
-            pred=[predicted("pred", pred)],
-            baseline=None if baseline is None else predicted("baseline", baseline),
+            gold=sources["gold"],
+            pred=[sources["pred"]],
+            baseline=sources.get("baseline"),
             types=None if counted is None else tuple(map(str, counted)),
             exclude=tuple(map(str, excluded)),
             by=None if by is None else tuple(None if value is None else str(value) for value in as_list(by)),
@@ -83,4 +80,18 @@ def chunk_eval(
     )
     (result,) = request.run()
     mistakes = rows_of(request.errors)
-    return replace(result, mistakes=None if mistakes is None else mistakes.records(), examples=None)
+    result = replace(result, mistakes=None if mistakes is None else mistakes.records(), examples=None)
+    return printable(result, request, "chunk_eval:report", listed=True)
+
+
+def _from_trainer(given: Values) -> tuple[Values, Values]:
+    """Gold and pred, from an EvalPrediction or a pair of logits and labels."""
+    if hasattr(given, "label_ids"):
+        pred, gold = given.predictions, given.label_ids
+    elif isinstance(given, tuple) and len(given) == 2:
+        pred, gold = given
+    else:
+        hint = "Give gold and pred, a pair of (logits, labels), or a Trainer's EvalPrediction."
+        raise Trouble("There are no predictions.", hint)
+    several = isinstance(pred, tuple) and pred and len(getattr(pred[0], "shape", ())) > 1
+    return gold, pred[0] if several else pred  # a model's other outputs follow its logits

@@ -66,6 +66,13 @@ def _dtype_name(_: str, dtype: Any) -> str:
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
+def _pairs(_: str, rename: Any) -> tuple[str, ...]:
+    """A dictionary from old to new, or what --rename takes."""
+    if isinstance(rename, Mapping):
+        return tuple(f"{old}={new}" for old, new in rename.items())
+    return (rename,) if isinstance(rename, str) else tuple(rename)
+
+
 def _kept(name: str, asked: bool) -> InMemory | None:
     return InMemory(name) if asked else None
 
@@ -75,6 +82,7 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
     **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), tag_names),
     **dict.fromkeys(("errors", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
+    "rename": _pairs,
     "upstream": array_source,
     "dtype": _dtype_name,
     "device": lambda _, device: str(device) if device else None,

@@ -39,7 +39,7 @@ def _verdict(found: Comparison) -> Styled:
     if found.equal:
         return Styled("equal" + " within the tolerance" * bool(found.max_abs_diff), "good")
     if found:
-        return Styled(f"different, but within --allow {found.allow:,}", "good")
+        return Styled(f"different, but within the {found.allow:,} allowed", "good")
     return Styled(f"different: {found.reason}" if found.reason else "different", "bad")
 
 

@@ -13,7 +13,6 @@ import seqeval_cli
 from seqeval_cli import chunk_eval, compare, crf_decode, crf_score, einsum, multi_dot
 from seqeval_cli.records import plain
 
-
 pytestmark = pytest.mark.usefixtures("either_way")
 
 
