@@ -75,7 +75,7 @@ def crf_score(
     result = request.run()
     columns = _columns(output.rows)
     scored = Scored(
-        **vars(result),
+        **_fields(result),
         columns=columns,
         length=columns["length"],
         log_partition=columns["log_partition"],
@@ -133,7 +133,7 @@ def crf_decode(
     result = request.run()
     columns = _columns(output.rows)
     decoding = Decoding(
-        **columns | vars(result),
+        **columns | _fields(result),
         columns=columns,
         marginals=_per_token(request.marginals, request.emissions),
         chunks=_records(request.chunks),
@@ -194,6 +194,10 @@ def _sources(keywords: Mapping[str, Any]) -> dict[str, Source | None]:
     if not isinstance(scores.values, np.ndarray) and scores.values.values.ndim == 1 and scores.values.tokens:
         scores = array_source("emissions", emissions)  # whole numbers, a row for each token
     return {"emissions": scores, "gold": None if gold is None else token_source("gold", gold, flat=flat)}
+
+
+def _fields(result: Any) -> dict[str, Any]:
+    return vars(result) | {"rows": None if result.rows is None else list(result.rows)}
 
 
 def _columns(rows: Collected) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """One run of a command: from its flags to a request, and from the result to a report and an exit status."""
 
+import errno
 import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,7 @@ class Invocation(ExitStack):
         self._name, self._command, self._given = name, command, given
         self._format = _format(given.get("format"), "json" in given, (*_FORMATS, *command.formats))
         self._gates = _gates(given)
+        self._paged = "per_sequence" in given  # the result may not fit in memory
         self._finder = self.enter_context(Finder())
         self._inputs: dict[str, Any] = {}  # the JSON's `inputs`
         self._also_read: list[str] = []
@@ -61,10 +63,10 @@ class Invocation(ExitStack):
         if report.summary and self._format not in _FORMATS and not result_file:
             warn(f"The layout of {self._format} has no place for --summary. Save it with -o FILE.json.")
         verdicts = [self._judged(result) for result in report.results]
-        text = self._rendered(self._format, report, verdicts, request)
+        text = self._waiting(self._rendered(self._format, report, verdicts, request))
         if result_file:
             format = "json" if result_file.target.extension == ".json" else "markdown"
-            result_file.write(self._rendered(format, report, verdicts, request).encode())
+            result_file.write("".join(self._rendered(format, report, verdicts, request)).encode())
         if page_file and report.page:
             page_file.write(report.page(self._inputs_of(report), verdicts).encode())
         self._commit()
@@ -156,6 +158,9 @@ class Invocation(ExitStack):
             return []
         from seqeval_cli.reports.gates import judge
 
+        if self._paged:
+            needed = any(gate.key.startswith(("rows", "*")) for gate in self._gates)
+            result = {**result, "rows": list(result["rows"]) if needed else []}
         return judge(self._gates, result)
 
     def _inputs_of(self, report: Report) -> list[dict[str, Any]]:
@@ -164,7 +169,7 @@ class Invocation(ExitStack):
 
     def _rendered(
         self, format: str, report: Report, verdicts: "Sequence[Sequence[Verdict]]", request: Request[Any]
-    ) -> str:
+    ) -> Iterable[str]:
         if format == "json":
             device = request.resources.device
             lines = [
@@ -173,21 +178,37 @@ class Invocation(ExitStack):
             ]
             if report.summary:
                 lines.append(headed(self._name, device, self._inputs, {"summary": report.summary}))
-            return "".join(map(json_line, lines))
+            if not self._paged:
+                return map(json_line, lines)
+            from seqeval_cli.reports.paging import paged_json
+
+            return (part for line in lines for part in paged_json(line))
         if report.text and format not in _FORMATS:
-            return report.text()
+            return [report.text()]
         if format == "markdown":
             from seqeval_cli.reports.markdown import render
         else:
             from seqeval_cli.reports.terminal import render
         if format == "markdown" and report.comment:
-            return render(report.comment(verdicts))
+            return [render(report.comment(verdicts))]
         sections = list(report.sections())
         if self._gates:
             from seqeval_cli.reports.gates import gate_section
 
             sections.append(gate_section(verdicts, report.labels))
-        return render(sections)
+        if not self._paged:
+            return [render(sections)]
+        from seqeval_cli.reports.paging import paged_text
+
+        return paged_text(sections, render, one_header=format == "markdown")
+
+    def _waiting(self, parts: Iterable[str]) -> Iterable[str]:
+        """All of the text is made before any is printed, so that an error leaves stdout empty."""
+        if not self._paged:
+            return list(parts)
+        from seqeval_cli.files.outputs.listing import spooled_text
+
+        return self.enter_context(spooled_text(parts))
 
 
 def _imported(reference: str) -> Any:
@@ -221,11 +242,12 @@ def _format(format: str | None, json: bool, formats: tuple[str, ...]) -> str:
     return chosen
 
 
-def _print(text: str) -> None:
+def _print(text: Iterable[str]) -> None:
     try:
-        sys.stdout.write(text)
+        sys.stdout.writelines(text)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that exiting does not try again
-        if not isinstance(error, BrokenPipeError):  # the reader has what it wanted, as `head` does
+        # The reader has what it wanted, as `head` does. Windows calls a closed pipe an invalid argument.
+        if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
             raise Trouble(f"The result cannot be printed: {error.strerror}.") from error

@@ -1,6 +1,6 @@
 """crf-decode: best paths, their alternatives, and how sure the model is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.outputs.targets import Collected, Outputs, listed_rows, wants_tables, wants_text
+from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables, wants_text
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import with_outside
@@ -33,7 +33,7 @@ class DecodeResult(Record):
     score: float
     kernel: str
     worst: Sequence[dict[str, Any]] | None = None
-    rows: list[dict[str, Any]] | None = None
+    rows: Iterable[dict[str, Any]] | None = None
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
 
 
@@ -68,7 +68,9 @@ class DecodeRequest(CrfRequest[DecodeResult]):
         }
         outputs = {name: target.open(formats) for name, (target, formats) in targets.items() if target}
         if self.per_sequence:
-            outputs["rows"] = Collected()
+            from seqeval_cli.files.outputs.listing import Listing
+
+            outputs["rows"] = Listing()
         paths = {name: one for name, one in outputs.items() if name in ("output", "rows")}
         if (self.top_k or (self.confidence and not (self.chunks or self.worst))) and not wants_tables(paths):
             flag = "--top-k" if self.top_k else "--confidence"

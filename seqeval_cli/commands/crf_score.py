@@ -1,6 +1,6 @@
 """crf-score: likelihoods, gradients and marginals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
-from seqeval_cli.files.outputs.targets import Collected, listed_rows, wants_tables
+from seqeval_cli.files.outputs.targets import listed_rows, wants_tables
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
@@ -38,7 +38,7 @@ class ScoreResult(Record):
     kernel: str
     impossible: int
     worst: Sequence[dict[str, Any]] | None = None
-    rows: list[dict[str, Any]] | None = None
+    rows: Iterable[dict[str, Any]] | None = None
     grad_transitions: Array | None = field(default=None, metadata=HIDDEN, repr=False)
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
 
@@ -67,7 +67,9 @@ class ScoreRequest(CrfRequest[ScoreResult]):
         if self.chunks:
             outputs["chunks"] = self.chunks.open(TABLES)
         if self.per_sequence:
-            outputs["rows"] = Collected()
+            from seqeval_cli.files.outputs.listing import Listing
+
+            outputs["rows"] = Listing()
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
         text, carry = bool(self.worst or self.chunks), wants_tables(outputs, besides="chunks")
         inputs = replace(self.inputs(needs_gold=True), weights=self.weights, text=text, carry=carry)

@@ -1,7 +1,7 @@
 """The tables of crf-score, crf-decode and crf-fit."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -80,12 +80,20 @@ def _value(value: Any) -> str:
     return json.dumps(plain(value)) if isinstance(value, dict) or value is None else str(value)
 
 
-def _row_sections(rows: Sequence[Mapping[str, Any]] | None) -> list[Section]:
-    if not rows:
+def _row_sections(rows: Iterable[Mapping[str, Any]] | None) -> list[Section]:
+    if rows is None:
         return []
-    headers = list(dict.fromkeys(name for row in rows for name in row))
-    align = "".join("r" if isinstance(rows[0].get(name), int | float) else "l" for name in headers)
-    return [Section("", headers, [[_value(row.get(name)) for name in headers] for row in rows], align=align)]
+    from seqeval_cli.files.outputs.listing import Listing
+    from seqeval_cli.reports.paging import PagedSection
+
+    def cells(page: Iterable[Mapping[str, Any]]) -> list[list[str]]:
+        return [list(map(_value, row.values())) for row in page]
+
+    pages: Iterator[Sequence[Mapping[str, Any]]] = rows.pages() if isinstance(rows, Listing) else iter([list(rows)])
+    if not (first := next(pages, None)):
+        return []
+    align = "".join("r" if isinstance(value, int | float) else "l" for value in first[0].values())
+    return [PagedSection("", list(first[0]), cells(first), align=align, later=map(cells, pages))]
 
 
 def _suspect_sections(

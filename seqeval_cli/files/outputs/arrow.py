@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from seqeval_cli.files.formats.columns import retyped
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.sequences import Sequences
 
@@ -25,6 +26,17 @@ def to_arrow(column: Any) -> Any:
         offsets = np.arange(np.prod(column.shape[:axis]) + 1) * column.shape[axis]
         array = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), array)
     return array
+
+
+def to_python(column: Any) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):  # Python's dates stop at microseconds, and at the year 9999
+        return list(column.cast(dates_as_text(column.type)).to_pylist())
+
+
+def dates_as_text(kind: Any) -> Any:
+    return retyped(kind, lambda own: pa.string() if pa.types.is_temporal(own) else own)
 
 
 def _usual(kind: Any) -> Any:

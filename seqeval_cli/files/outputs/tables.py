@@ -6,8 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.columns import retyped
-from seqeval_cli.files.outputs.arrow import to_table
+from seqeval_cli.files.outputs.arrow import dates_as_text, to_table
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 
@@ -97,10 +96,9 @@ def _json_encoder() -> Any:
     return msgspec.json.Encoder(enc_hook=str)
 
 
-def _dates_as_text(table: Any) -> Any:
+def _with_text_dates(table: Any) -> Any:
     """Python's own types stop at microseconds."""
-    kinds = retyped(pa.struct(table.schema), lambda kind: pa.string() if pa.types.is_temporal(kind) else kind)
-    return table.cast(pa.schema(kinds))
+    return table.cast(pa.schema(dates_as_text(pa.struct(table.schema))))
 
 
 def _is_text(kind: Any) -> bool:
@@ -109,7 +107,7 @@ def _is_text(kind: Any) -> bool:
 
 
 def _json_lines(table: Any) -> bytes:
-    return bytes(_json_encoder().encode_lines(_dates_as_text(table).to_pylist()))
+    return bytes(_json_encoder().encode_lines(_with_text_dates(table).to_pylist()))
 
 
 class JsonLinesWriter(TableWriter):
@@ -149,7 +147,7 @@ class CsvWriter(TableWriter):
             if _is_text(field.type):
                 table = table.set_column(index, field.name, marked(table.column(index).cast(pa.large_string())))
         table = table.rename_columns(marked(pa.array(table.column_names, pa.string())).to_pylist())
-        encode, table = _json_encoder().encode, _dates_as_text(table)
+        encode, table = _json_encoder().encode, _with_text_dates(table)
         for index, field in enumerate(table.schema):
             binary = "binary" in str(field.type)
             if binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):

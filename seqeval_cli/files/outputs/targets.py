@@ -1,7 +1,7 @@
 """Where a job's rows go: a file (a `FileWriter`), a `Folder` with a file for each shard, or memory (`Collected`)."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -141,7 +141,7 @@ Outputs = Mapping[str, Writer | Folder]
 
 
 class Collected(Writer):
-    """An output that is kept in memory, to be printed or returned."""
+    """An output that is kept in memory, to be returned."""
 
     def __init__(self) -> None:
         self.batches: list[Rows] = []
@@ -150,13 +150,11 @@ class Collected(Writer):
         self.batches.append(rows)
 
     def columns(self) -> dict[str, list[Any]]:
-        """As Python lists, with tags by name."""
         columns: dict[str, list[Any]] = {}
         count = 0
         for rows in self.batches:
-            own = {name: _as_list(column) for name, column in rows.columns.items()}
-            carried = {} if rows.carried is None else rows.carried.to_pydict()
-            for name, values in (carried | own).items():
+            own = as_lists(rows)
+            for name, values in own.items():
                 columns.setdefault(name, [None] * count).extend(values)
             count += len(next(iter(own.values())))
             for values in columns.values():  # a column that only some shards have
@@ -168,18 +166,28 @@ class Collected(Writer):
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def as_lists(rows: Rows) -> dict[str, list[Any]]:
+    """Each column as a Python list, with tags by name."""
+    carried = {} if rows.carried is None else dict(zip(rows.carried.column_names, rows.carried.columns, strict=True))
+    return {name: _as_list(column) for name, column in (carried | rows.columns).items()}
+
+
 def _as_list(column: Any) -> list[Any]:
-    if not isinstance(column, Sequences):
+    if isinstance(column, np.ndarray):
         return list(column.tolist())
+    if not isinstance(column, Sequences):
+        from seqeval_cli.files.outputs.arrow import to_python
+
+        return to_python(column)
     values = (column.values if column.names is None else np.array(column.names, object)[column.values]).tolist()
     offsets = column.offsets.tolist()
     return [values[start:stop] for start, stop in pairwise(offsets)]
 
 
-def listed_rows(outputs: Outputs) -> list[dict[str, Any]] | None:
+def listed_rows(outputs: Outputs) -> Iterable[dict[str, Any]] | None:
     """What --per-sequence adds to a result."""
     rows = outputs.get("rows")
-    return rows.records() if isinstance(rows, Collected) else None
+    return rows if isinstance(rows, Iterable) else None
 
 
 def _formats(output: Writer | Folder) -> tuple[str, ...]:

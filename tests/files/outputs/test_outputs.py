@@ -1,3 +1,5 @@
+import csv
+import json
 import os
 from pathlib import Path
 
@@ -116,3 +118,37 @@ def test_a_read_only_folder_is_found_before_the_input_is_read(cli):
     write("a.parquet", "not Parquet")
     os.mkdir("locked", 0o555)
     assert "locked/b.csv: cannot be written" in cli(f"{DECODE} a.parquet -o locked/b.csv").error
+
+
+@pytest.mark.parametrize("name", ["conll.xz", "conll.bz2", "zip", "txt.gz.gz", "bin", "CKPT", "pickle", "ann", "pq"])
+def test_conll_is_not_written_under_a_name_that_means_something_else(cli, name):
+    write_parquet("a.parquet", emissions=LOGITS)
+    assert "cannot have that extension" in cli(f"{DECODE} a.parquet -o b.{name}").error
+    assert os.listdir() == ["a.parquet"]
+
+
+def test_csv_text_is_marked_so_that_no_spreadsheet_runs_it(cli):
+    cells = ["=1+1", "+a", "-1", "@a", "\ta", "\ra", "''=a", "'a", "a=b", "a\n=b"]
+    columns = {"=id": cells, "number": [-1] * len(cells), "emissions": LOGITS[:1] * len(cells)}
+    write_parquet("a.parquet", **columns)
+    assert cli(f"{DECODE} a.parquet -o b.csv").status == 0
+    with open("b.csv", newline="") as file:
+        found = [(row["'=id"], row["number"]) for row in csv.DictReader(file)]
+    assert found == [(cell, "-1") for cell in ["'" + cell for cell in cells[:7]] + cells[7:]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrapper"),
+    [(pa.large_list(pa.int64()), {"_type": "LargeList"}), (pa.list_(pa.int64(), 4), {"_type": "List", "length": 4})],
+)
+def test_class_labels_are_described_in_the_type_that_is_written(cli, kind, wrapper):
+    """`datasets` drops the names of a column that is described as another type than it has."""
+    label = {"names": list("abcde"), "_type": "ClassLabel"}
+    described = json.dumps({"info": {"features": {"labels": {"feature": label, **wrapper}}}})
+    columns = {"labels": pa.array(GOLD_IDS[:1], kind), "emissions": LOGITS[:1]}
+    pq.write_table(pa.table(columns, metadata={"huggingface": described}), "a.parquet")
+    assert cli("crf-decode a.parquet --transitions none -o b.parquet").status == 0
+    schema = pq.read_schema("b.parquet")
+    assert schema.field("labels").type == pa.list_(pa.int64())
+    features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+    assert features == {"labels": {"feature": label, "_type": "Sequence"}}
