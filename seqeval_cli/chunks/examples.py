@@ -1,25 +1,53 @@
-"""A bounded choice of mistakes, each with the words around it."""
+"""What the page lists: chunks that are wrong or that changed, each in a passage of its sequence.
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+Every chunk is counted under its label, and up to LIMIT of them are kept, as Arrow tables.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks
+from seqeval_cli.chunks.counts import added
+from seqeval_cli.chunks.from_tags import Chunks, owners
+from seqeval_cli.chunks.matching import coinciding
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.sequences import Array, Indices
 
-BUDGET = 1_200  # examples, shared equally among the pairs of kind and type
-_CONTEXT = 14  # tokens on either side
-_WIDEST = 80  # tokens in all
-_LONGEST_WORD = 60
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.text import Frame
+
+LIMIT = 50_000  # mistakes, and as many again of the other examples
+
+# Beside the mistakes of --errors: a predicted chunk that overlaps gold but has no gold chunk's boundaries, one that has
+# them with another type, a gold chunk that is right, and a wrong chunk of the baseline.
+_KINDS = (*KINDS, "misplaced", "mistyped", "right", "gone")
+_CHANGES = (None, "fixed", "broken", "new_false", "gone_false")
+_NONE = -1  # in place of a type or a group
+
+
+class Label(NamedTuple):
+    """All that the page's filters ask about an example."""
+
+    kind: str
+    gold: str | None  # the type on that side
+    pred: str | None
+    change: str | None
+    group: str | None
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def of(cls, key: str) -> "Label":
+        return cls(*json.loads(key))
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A chunk. Positions count from the start of its sequence."""
-
     start: int
     end: int
     type: str
@@ -27,81 +55,224 @@ class Mark:
 
 @dataclass(frozen=True)
 class Example:
+    """As version 0.1 stored one in a resume record. Positions count from the start of the sequence."""
+
     sequence: int
     id: str | None
     kind: str
     chunk: Mark
-    length: int  # of the sequence
+    length: int
     first: int  # the position of words[0]
     words: list[str]
-    gold: list[Mark]  # those that touch the words
+    gold: list[Mark]
     pred: list[Mark]
 
+    @property
+    def label(self) -> Label:
+        chunk, kind = self.chunk, self.kind
+        if kind == "spurious":
+            return Label(kind, None, chunk.type, None, None)
+        facing = (mark.type for mark in self.pred if mark.start < chunk.end and chunk.start < mark.end)
+        return Label(kind, chunk.type, chunk.type if kind == "boundary" else next(facing, None), None, None)
 
-def _share(strata: int) -> int:
-    """It only shrinks as batches bring new strata, so no batch has dropped an example that the whole would keep."""
-    return max(1, BUDGET // max(1, strata))
+
+@dataclass(frozen=True)
+class Packed:
+    """Examples and their passages, as Arrow streams, which a resume record can hold."""
+
+    examples: bytes  # sequence, id, start, end, label, passage
+    passages: bytes  # as chunks.passages gives them
+    count: int
+    first: int = 0  # the number from which `sequence` counts
+
+    @classmethod
+    def of(cls, examples: Any, passages: Any, first: int = 0) -> "Packed":
+        return cls(_to_bytes(examples), _to_bytes(passages), len(examples), first)
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The first few mistakes of each kind and type, so that every filter has something to show."""
-
-    found: list[Example] = field(default_factory=list)
+    found: list[Example] = field(default_factory=list)  # from records of 0.1, which neither kept nor counted the rest
+    parts: list[Packed] = field(default_factory=list)
+    totals: dict[str, int] = field(default_factory=dict)  # by Label.key, kept or not
+    in_chars: bool = False  # what positions count, if not tokens
 
     def __add__(self, later: "Examples") -> "Examples":
-        every = self.found + later.found
-        share = _share(len({(example.kind, example.chunk.type) for example in every}))
-        met: Counter[tuple[str, str]] = Counter()
-        kept = []
-        for example in every:
-            met[example.kind, example.chunk.type] += 1
-            if met[example.kind, example.chunk.type] <= share:
-                kept.append(example)
-        return Examples(kept)
+        parts = self.parts + later.parts
+        if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
+            parts = [Packed.of(*_thinned([_unpacked(part) for part in parts]))]
+        found = (self.found + later.found)[:LIMIT]
+        return Examples(found, parts, added(self.totals, later.totals), self.in_chars or later.in_chars)
+
+    def shifted(self, shift: int) -> "Examples":
+        """Had the sequences been numbered from `shift` further on."""
+        found = [replace(example, sequence=example.sequence + shift) for example in self.found]
+        return replace(self, found=found, parts=[replace(part, first=part.first + shift) for part in self.parts])
+
+    def tables(self) -> tuple[Any, Any]:
+        """The examples that are kept, in the order of the text, and their passages."""
+        return _thinned([*map(_unpacked, self.parts), _from_records(self.found)])
 
 
-def choose_examples(
+def gather_examples(
     mistakes: Mistakes,
+    baseline: Chunks | None,
     offsets: Indices,
-    first_sequence: int,
-    words: Callable[[int, int], Sequence[str]] | None,
-    id_of: Callable[[int], str] | None,
+    first: int,
+    *,
+    tokens: Any = None,
+    frame: "Frame | None" = None,
+    ids: Any = None,
+    groups: tuple[Array, Sequence[str]] | None = None,
 ) -> Examples:
-    """`words` gives the text between two positions of the batch. Without it, tokens are shown by their numbers."""
-    chosen = _first_of_each(mistakes.chunks.types.astype(np.int64) * len(KINDS) + mistakes.kinds)
-    chunks, examples = mistakes.chunks[chosen], []
-    columns = (chunks.sequences(offsets), mistakes.kinds.take(chosen), chunks.starts, chunks.ends, chunks.types)
-    for sequence, kind, start, end, number in zip(*(column.tolist() for column in columns), strict=True):
-        origin, limit = offsets[sequence : sequence + 2].tolist()
-        low = max(origin, start - _CONTEXT)
-        high = min(limit, end + _CONTEXT, low + _WIDEST)
-        text = words(low, high) if words else [f"#{position - origin}" for position in range(low, high)]
-        examples.append(
-            Example(
-                first_sequence + sequence,
-                id_of(sequence) if id_of else None,
-                KINDS[kind],
-                Mark(start - origin, end - origin, mistakes.types[number]),
-                limit - origin,
-                low - origin,
-                [word if len(word) <= _LONGEST_WORD else f"{word[:_LONGEST_WORD]}…" for word in text],
-                _marks(mistakes.gold, mistakes.types, low, high, origin),
-                _marks(mistakes.pred, mistakes.types, low, high, origin),
-            )
-        )
-    return Examples(examples)
+    """A batch's examples. Their text is that of `frame`, where positions count characters, and otherwise `tokens`."""
+    import pyarrow as pa
+
+    from seqeval_cli.chunks.passages import passages_around
+
+    starts, ends, *codes = _candidates(mistakes, baseline)
+    sequences = owners(offsets, starts)
+    group_of, group_names = groups or (np.full(len(offsets), _NONE), ())
+    names = (_KINDS, (*mistakes.types, None), (*mistakes.types, None), _CHANGES, (*group_names, None))
+    shape = tuple(map(len, names))
+    cells = np.ravel_multi_index((*codes, group_of[sequences]), shape, mode="wrap")  # _NONE is the last name
+    cells, labels, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    columns = (np.array(own, object)[at] for own, at in zip(names, np.unravel_index(cells, shape), strict=True))
+    keys = [Label(*label).key for label in zip(*columns, strict=True)]
+
+    kept = _fair_choice(labels, codes[0] < len(KINDS))
+    starts, ends, sequences = starts[kept], ends[kept], sequences[kept]
+    sides = [mistakes.gold, mistakes.pred, *([] if baseline is None else [baseline])]
+    passages, passage_of = passages_around(starts, ends, offsets, sides, mistakes.types, tokens, frame)
+    examples = {
+        "sequence": sequences,
+        "id": pa.nulls(len(kept)) if ids is None else _as_text(ids.take(sequences)),
+        "start": starts - offsets[sequences],
+        "end": ends - offsets[sequences],
+        "label": pa.array(keys, pa.string()).take(labels[kept]),
+        "passage": passage_of,
+    }
+    parts = [Packed.of(pa.table(examples, _schema()), passages, first)] if len(kept) else []
+    return Examples([], parts, dict(zip(keys, counts.tolist(), strict=True)), frame is not None)
 
 
-def _first_of_each(strata: Array) -> Array:
-    order = np.argsort(strata, kind="stable")
-    in_order = strata.take(order)
-    ranks = np.arange(len(order)) - in_order.searchsorted(in_order)
-    return np.sort(order[ranks < _share(int(np.count_nonzero(ranks == 0)))])
+def _candidates(mistakes: Mistakes, baseline: Chunks | None) -> Array:
+    """A column for each example, in the order of the text: start, end, kind, gold type, predicted type, change."""
+    gold, pred, wrong = mistakes.gold, mistakes.pred, mistakes.chunks
+    found = []
+
+    def add(chunks: Chunks, *codes: Array | int, where: Array) -> None:
+        found.append(np.stack(np.broadcast_arrays(chunks.starts, chunks.ends, *codes), dtype=np.int64)[:, where])
+
+    kind, change = _KINDS.index, _CHANGES.index
+    spurious = mistakes.kinds == kind("spurious")
+    changes: Array | int = 0
+    is_new = np.zeros(len(pred), bool)
+    if baseline is not None:
+        before = _among(wrong, baseline)
+        changes = np.where(spurious, ~before * change("new_false"), before * change("broken"))
+        is_new = ~_among(pred, baseline)
+    opposite = np.append(pred.types, _NONE)[mistakes.opposite]
+    types = np.where(spurious, _NONE, wrong.types), np.where(spurious, wrong.types, opposite)
+    add(wrong, mistakes.kinds, *types, changes, where=np.ones(len(wrong), bool))
+
+    is_right, same_place = _among(pred, gold), coinciding(gold, pred)
+    gold_there = np.full(len(pred), _NONE)
+    gold_there[same_place.pred] = gold.types[same_place.gold]
+    placed = gold_there != _NONE
+    misplaced = ~placed & ~_among(pred, wrong[spurious])
+    add(pred, kind("misplaced"), _NONE, pred.types, is_new * change("new_false"), where=misplaced)
+    add(pred, kind("mistyped"), gold_there, pred.types, change("new_false"), where=placed & ~is_right & is_new)
+    add(pred, kind("right"), pred.types, pred.types, change("fixed"), where=is_right & is_new)
+    if baseline is not None:
+        gone = ~_among(baseline, gold) & ~_among(baseline, pred)
+        add(baseline, kind("gone"), _NONE, baseline.types, change("gone_false"), where=gone)
+    every = np.hstack(found)
+    return every.take(np.argsort(every[0], kind="stable"), axis=1)
 
 
-def _marks(chunks: Chunks, types: tuple[str, ...], low: int, high: int, origin: int) -> list[Mark]:
-    touching = range(chunks.ends.searchsorted(low, side="right"), chunks.starts.searchsorted(high))
-    return [
-        Mark(int(chunks.starts[at]) - origin, int(chunks.ends[at]) - origin, types[chunks.types[at]]) for at in touching
-    ]
+def _among(chunks: Chunks, others: Chunks) -> Array:
+    found = np.zeros(len(chunks), bool)
+    found[coinciding(chunks, others).of_one_type(chunks, others).gold] = True
+    return found
+
+
+def _as_text(ids: Any) -> Any:
+    import pyarrow as pa
+
+    return ids if pa.types.is_string(ids.type) else pa.array(map(str, ids.to_pylist()), pa.string())
+
+
+def _fair_choice(labels: Array, is_mistake: Array) -> Indices:
+    """The first example of each label, then the second of each, and so on, so that every filter has some to show.
+
+    What is dropped from a part would be dropped from the whole, so the choice does not depend on the batches.
+    """
+    order = np.argsort(labels, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - labels[order].searchsorted(labels[order])
+    turns = np.argsort(ranks, kind="stable")
+    return np.sort(np.hstack([turns[is_mistake[turns]][:LIMIT], turns[~is_mistake[turns]][:LIMIT]]))
+
+
+def _thinned(parts: Sequence[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """One table of examples, within the limit, and one of the passages that they use."""
+    import pyarrow as pa
+
+    before = np.cumsum([0, *(len(passages) for _, passages in parts[:-1])])
+    examples = pa.concat_tables(_plus(own, "passage", shift) for (own, _), shift in zip(parts, before, strict=True))
+    examples = examples.take(np.argsort(examples["sequence"].to_numpy(), kind="stable"))
+    labels = examples["label"].combine_chunks().dictionary_encode()
+    is_mistake = np.array([Label.of(key).kind in KINDS for key in labels.dictionary.to_pylist()], bool)
+    codes = labels.indices.to_numpy()
+    examples = examples.take(_fair_choice(codes, is_mistake[codes]))
+    used, passage_of = np.unique(examples["passage"].to_numpy(), return_inverse=True)
+    passages = pa.concat_tables(passages for _, passages in parts).take(used)
+    return _with(examples, "passage", passage_of), passages
+
+
+def _schema() -> Any:
+    import pyarrow as pa
+
+    names = ("sequence", "id", "start", "end", "label", "passage")
+    return pa.schema((name, pa.string() if name in ("id", "label") else pa.int64()) for name in names)
+
+
+def _with(table: Any, name: str, values: Array) -> Any:
+    return table.set_column(table.schema.get_field_index(name), name, [values])
+
+
+def _plus(table: Any, name: str, shift: int) -> Any:
+    return _with(table, name, table[name].to_numpy() + shift)
+
+
+def _to_bytes(table: Any) -> bytes:
+    import pyarrow as pa
+
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _unpacked(part: Packed) -> tuple[Any, Any]:
+    import pyarrow as pa
+
+    examples, passages = (pa.ipc.open_stream(stream).read_all() for stream in (part.examples, part.passages))
+    return _plus(examples, "sequence", part.first), passages
+
+
+def _from_records(found: Sequence[Example]) -> tuple[Any, Any]:
+    import pyarrow as pa
+
+    from seqeval_cli.chunks.passages import NO_BREAK, PASSAGES
+
+    examples, passages = [], []
+    for number, one in enumerate(found):
+        marks = [{"side": side, **vars(mark)} for side, own in enumerate((one.gold, one.pred)) for mark in own]
+        text = " ".join(word.replace(" ", NO_BREAK) for word in one.words)
+        stop = one.first + len(one.words)
+        passages.append({"start": one.first, "end": stop, "length": one.length, "text": text, "marks": marks})
+        place = {"sequence": one.sequence, "id": one.id, "start": one.chunk.start, "end": one.chunk.end}
+        examples.append({**place, "label": one.label.key, "passage": number})
+    return pa.Table.from_pylist(examples, _schema()), pa.Table.from_pylist(passages, PASSAGES)

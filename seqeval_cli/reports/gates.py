@@ -151,6 +151,17 @@ def _numbers_at(figures: Any, path: str) -> list[tuple[Keys, float | None]]:
     )
 
 
+def tally_of(verdicts: Iterable[Verdict]) -> str:
+    passed = [verdict.passed for verdict in verdicts]
+    if len(passed) == 1:
+        return "The gate passed" if passed[0] else "The gate failed"
+    return (
+        f"All {len(passed):,} gates passed"
+        if all(passed)
+        else f"{passed.count(False):,} of {len(passed):,} gates failed"
+    )
+
+
 def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str]) -> Section:
     """The verdicts on each result; with several, a row starts with its result's label."""
     rows: list[list[Cell]] = []

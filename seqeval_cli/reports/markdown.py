@@ -15,17 +15,20 @@ def escape(text: str) -> str:
 
 
 def render(sections: Iterable[Section]) -> str:
+    return "\n\n".join(block for section in sections for block in _blocks(section)) + "\n"
+
+
+def _blocks(section: Section) -> list[str]:
     blocks = []
-    for section in sections:
-        if section.title:
-            blocks.append(f"### {escape(section.title)}")
-        if rows := [*section.rows, *section.totals]:
-            columns = range(len(rows[0]))
-            rule = "| " + " | ".join(":--" if section.is_left(column) else "--:" for column in columns) + " |"
-            blocks.append("\n".join([_row(section.headers or [""] * len(columns)), rule, *map(_row, rows)]))
-        if section.note:
-            blocks.append(escape(section.note))
-    return "\n\n".join(blocks) + "\n"
+    if rows := [*section.rows, *section.totals]:
+        columns = range(len(rows[0]))
+        rule = "| " + " | ".join(":--" if section.is_left(column) else "--:" for column in columns) + " |"
+        blocks.append("\n".join([_row(section.headers or [""] * len(columns)), rule, *map(_row, rows)]))
+    if section.note:
+        blocks.append(escape(section.note))
+    if section.folded:  # a line of HTML is not read as Markdown
+        return [f"<details><summary>{html.escape(inert(section.title))}</summary>", *blocks, "</details>"]
+    return [f"### {escape(section.title)}", *blocks] if section.title else blocks
 
 
 def _row(cells: Sequence[Cell]) -> str:

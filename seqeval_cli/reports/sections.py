@@ -22,11 +22,12 @@ Cell: TypeAlias = str | Styled | Sequence[Styled]  # always text, never markup
 @dataclass(frozen=True)
 class Section:
     title: str = ""
-    headers: Sequence[str] = ()  # none, for a list of names and values
+    headers: Sequence[Cell] = ()  # none, for a list of names and values
     rows: Sequence[Sequence[Cell]] = ()
     totals: Sequence[Sequence[Cell]] = ()  # rows below a rule
     align: str = "l"  # "l" or "r" for each column; further columns are "r"
     note: str = ""
+    folded: bool = False  # in Markdown, only its title shows until it is opened
 
     def is_left(self, column: int) -> bool:
         return self.align[column : column + 1] == "l"

@@ -1,9 +1,11 @@
-"""What the tables of chunk-eval and its page say in the same way."""
+"""What the tables of chunk-eval, its Markdown and its page say in the same way."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from seqeval_cli.chunks.mistakes import NO_CHUNK
+from seqeval_cli.reports.sections import counted, percent
 
 MEANINGS = {
     "type": "right boundaries, wrong type",
@@ -12,17 +14,100 @@ MEANINGS = {
     "missed": "nothing predicted there",
     "spurious": "predicted where gold has nothing",
 }
+CHANGES = {  # by JSON key: its name, and what it counts
+    "broken": ("broken", "gold chunks that only the baseline found"),
+    "fixed": ("fixed", "gold chunks that only the prediction found"),
+    "new_false": ("new false", "wrong chunks that only the prediction has"),
+    "gone_false": ("gone false", "wrong chunks that only the baseline has"),
+}
+SLICES = {  # by JSON key: the title, the head of the first column, and a note
+    "length": ("By length", "length", "In tokens, or in words where there are no tokens."),
+    "train": ("Seen in training", "string", "Seen is a string that is a chunk of any type in the training data."),
+}
+_MATCHES = {
+    "exact": "same boundaries and type",
+    "untyped": "same boundaries, any type",
+    "overlap": "same type and some overlap",
+    "partial": "any type, with half credit for an overlap",
+    "text": "same type and string, anywhere in the sequence",
+    "distinct": "same type and string, each once in a sequence",
+    "token": "each token under its type",
+}
+_UNSAID = {"scheme": "any", "mode": "lenient"}  # at these values
+_NOT_OF_SCORING = ("match", "bootstrap", "seed", "version", "tags", "pred-tags", "baseline-tags")
+
+
+def settings_in(signature: str) -> dict[str, str]:
+    return dict(part.partition(":")[::2] for part in re.split(r"\|(?=[a-z-]+:)", signature))
+
+
+def scoring(signature: str) -> str:
+    """How it was scored, in the words of the options."""
+    settings = settings_in(signature)
+    options = [
+        "--strict" if key == "mode" else f"--{key}" if value == "yes" else f"--{key} {value}"
+        for key, value in settings.items()
+        if key not in _NOT_OF_SCORING and value != _UNSAID.get(key)
+    ]
+    match = settings["match"]
+    return f"Scored by {match} match ({_MATCHES[match]}){', with ' * bool(options)}{' '.join(options)}."
+
+
+def size(result: Mapping[str, Any]) -> str:
+    tokens = "" if result["tokens"] is None else f", {counted(result['tokens'], 'token')}"
+    return counted(result["sequences"], "sequence") + tokens
+
+
+def caveats(result: Mapping[str, Any]) -> list[str]:
+    """What a reader must know of the chunks that were counted."""
+    said = []
+    if dropped := result.get("dropped"):
+        said.append(f"Ill-formed chunks dropped: {dropped['gold']:,} gold, {dropped['pred']:,} predicted.")
+    if "missing" in result:
+        said.append(f"Sequences without a prediction: {result['missing']:,}.")
+    if result.get("absent") is not None:
+        said.append(f"Predicted strings that are nowhere in their sequence: {result['absent']:,}.")
+    return said
+
+
+def has_chunks(scores: Mapping[str, Any]) -> bool:
+    """Without any, the JSON's 0 is no score. An average has no counts of its own."""
+    return bool(scores.get("gold", 1) or scores["pred"])
+
+
+def ratio(scores: Mapping[str, Any], key: str) -> str:
+    return percent(scores[key] if has_chunks(scores) else None)
 
 
 def points(delta: float) -> str:
     return f"{100 * delta + 0.0:+.2f}"
 
 
+def group_change(group: Mapping[str, Any]) -> list[str]:
+    """The baseline's F1 and the change, where there is a baseline."""
+    if not (baseline := group.get("baseline")):
+        return []
+    return [percent(baseline["f1"]), points(baseline["delta"])] if has_chunks(group) else ["-", "-"]
+
+
+def direction(baseline: Mapping[str, Any]) -> int:
+    """1 or -1 where the change is significant: by the interval, as --fail-if-worse is."""
+    return int(baseline["low"] > 0) - int(baseline["high"] < 0)
+
+
 def significance(baseline: Mapping[str, Any]) -> str:
-    """By the interval, as the gate `baseline.high=0` is."""
-    if baseline["high"] < 0:
-        return "significantly worse"
-    return "significantly better" if baseline["low"] > 0 else "not significant"
+    return ("not significant", "significantly better", "significantly worse")[direction(baseline)]
+
+
+def calibration_note(calibration: Mapping[str, Any]) -> str:
+    best = calibration["best"]
+    gap = (
+        ""
+        if calibration["ece"] is None
+        else f"Score and precision differ by {percent(calibration['ece'])} points (ECE). "
+    )
+    ratios = f"precision {percent(best['precision'])}, recall {percent(best['recall'])}"
+    return f"{gap}F1 is highest with --threshold {best['threshold']:.2f}: {percent(best['f1'])} ({ratios})."
 
 
 def most_confused(confusion: Mapping[str, Mapping[str, int]], most: int) -> list[str]:

@@ -15,7 +15,6 @@ from chunk_oracles import (
     strict_chunks,
 )
 
-from seqeval_cli.chunks import examples
 from seqeval_cli.chunks.counts import Counts, Matched
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.chunks.rules import MATCHES, Rules
@@ -157,25 +156,3 @@ def test_mistakes_and_confusion_are_a_plain_loops(device):
 def test_a_type_named_o_is_not_confused_with_no_chunk():
     batch = matched([["B-O", "B-O"]], [["B-O", "O"]], ("O", "B-O"))
     assert Mistakes.of(batch.gold, batch.pred).counts().confusion == {"O (type)": {"O (type)": 1, "O": 1}}
-
-
-def chosen_examples(gold, pred, size):
-    total = examples.Examples()
-    for first in range(0, len(gold), size):
-        batch = matched(gold[first : first + size], pred[first : first + size])
-        mistakes = Mistakes.of(batch.gold, batch.pred)
-        total += examples.choose_examples(mistakes, batch.gold.tags.offsets, first, None, None)
-    return total.found
-
-
-def test_examples_are_capped_cover_every_kind_and_type_and_ignore_batches(monkeypatch):
-    monkeypatch.setattr(examples, "BUDGET", 50)
-    gold, pred = random_tags(NAMES, 300, seed=6)
-    found = chosen_examples(gold, pred, 300)
-    assert Counter((example.kind, example.chunk.type) for example in found) == dict.fromkeys(product(KINDS, "ABC"), 3)
-    assert chosen_examples(gold, pred, 1) == chosen_examples(gold, pred, 7) == found
-
-
-def test_an_example_from_a_huge_chunk_stays_small():
-    [example] = chosen_examples([["O"] * 500 + ["I-A"] * 5_000], [["O"] * 5_500], 1)
-    assert (example.first, len(example.words), example.gold) == (486, 80, [examples.Mark(500, 5_500, "A")])

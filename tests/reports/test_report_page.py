@@ -1,69 +1,144 @@
+"""What the page holds. test_browser.py uses it as a reader does."""
+
+import csv
 import html
 import json
-import os
+import random
 import re
 import shutil
-import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
+from chunk_oracles import read_chunks
+from released.stored_records import FORMAT_1, LINES
 
-QUIET = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
-]
-# Uses the page as a reader would, and leaves what it saw where --dump-dom prints it.
-VISITOR = """<script>
-const form = document.querySelector(".examples form");
-const shown = () => [...document.querySelectorAll(".examples li")].filter((item) => item.offsetHeight);
-function choose(values) {
-  for (const name of ["kind", "type", "words"]) form.elements[name].value = values[name] || "";
-  form.dispatchEvent(new Event("input"));
-  return shown().map((item) => [...item.querySelectorAll("mark")].map((mark) => mark.textContent).join("|"));
-}
-const seen = { first: shown().length, text: document.body.innerText, attacked: Boolean(window.attacked) };
-document.querySelector(".examples button").click();
-seen.more = shown().length;
-seen.byKind = choose({ kind: "boundary" });
-seen.byType = choose({ type: "<i>" });
-seen.byWords = choose({ words: "LAKE" });
-seen.requests = performance.getEntriesByType("resource").length;
-document.body.textContent = JSON.stringify(seen);
-</script>"""
-SCRIPT = "<script>window.attacked=1</script>"
+from seqeval_cli.chunks import examples
+from seqeval_cli.chunks.mistakes import KINDS
+
+SCRIPT = "</script><!--<script>window.attacked=1</script>"
+TAGS = ["O", "O", "O", "B-A", "I-A", "B-B", "I-B"]
+
+
+def data_in(path):
+    return json.loads(re.search(r'id="data">(.*?)</script>', Path(path).read_text("utf-8"), re.S)[1])
+
+
+def listed(path, system=0):
+    """Each example as (sequence, start, end, kind, change, its text)."""
+    data = data_in(path)[system]
+    rows, passages = data["examples"], data["passages"]
+    for sequence, start, end, label, at in zip(
+        *(rows[key] for key in ("sequence", "start", "end", "label", "passage")), strict=True
+    ):
+        kind, _, _, change, _, _ = data["labels"][label]
+        text, first = passages["text"][at], passages["start"][at]
+        units, gap = (text, "") if data["inChars"] else ((text or "").split(" "), " ")
+        yield sequence, start, end, kind, change, gap.join(units[start - first : end - first])
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 @pytest.fixture
-def page(cli):
-    sentences = [f"{SCRIPT} B-<i> O\n", "Lake B-LOC O\nBaikal I-LOC B-LOC\n", *["word O B-PER\n"] * 2000]
-    Path("a.conll").write_text("\n".join(sentences))
-    assert cli("chunk-eval a.conll --min f1=0.5 --report page.html").status == 1
-    return Path("page.html").read_text("utf-8")
+def noisy(cli):
+    """Random tags, short and long sequences, as one file and as shards."""
+    rng = random.Random(1)
+    rows = []
+    for number in range(90):
+        length = rng.choice([0, 3, 9, 20, 150])
+        sides = {side: rng.choices(TAGS, k=length) for side in ("gold", "pred", "old")}
+        rows.append({"tokens": [f"w{number}é{at}" for at in range(length)], "domain": "xy"[number // 50], **sides})
+    Path("shards").mkdir()
+    parts = {"all": rows} | {f"shards/{first:02}": rows[first : first + 15] for first in range(0, 90, 15)}
+    for name, part in parts.items():
+        Path(f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in part))
+    return rows
 
 
-def test_the_page_stands_alone_and_says_that_its_examples_are_capped(page):
+def test_the_page_lists_the_rows_of_errors_and_every_change(cli, noisy):
+    assert cli("chunk-eval all.jsonl --baseline all.jsonl:old --errors e.csv --report p.html").status == 0
+    found = list(listed("p.html"))
+    wanted = [
+        (int(row["sequence"]), int(row["start"]), int(row["end"]), row["kind"], row["text"]) for row in rows_of("e.csv")
+    ]
+    assert sorted((*one[:4], one[5]) for one in found if one[3] in KINDS) == sorted(wanted)
+
+    gold, pred, old = (
+        {(number, *chunk) for number, row in enumerate(noisy) for chunk in read_chunks(row[side])}
+        for side in ("gold", "pred", "old")
+    )
+    changes = {
+        "fixed": gold & pred - old,
+        "broken": gold & old - pred,
+        "new_false": pred - gold - old,
+        "gone_false": old - gold - pred,
+    }
+    for change, chunks in changes.items():
+        assert chunks and sorted(one[:3] for one in found if one[4] == change) == sorted(one[:3] for one in chunks)
+
+
+def test_beyond_the_limit_totals_stay_true_and_the_choice_ignores_shards(cli, noisy, monkeypatch):
+    monkeypatch.setattr(examples, "LIMIT", 60)
+    errors = cli("chunk-eval all.jsonl --by domain --report p.html --json").json["errors"]
+    [data] = data_in("p.html")
+    totals = Counter()
+    for kind, *_, total in data["labels"]:
+        totals[kind] += total
+    assert {kind: totals[kind] for kind in KINDS} == errors
+    assert sum(one[3] in KINDS for one in listed("p.html")) == 60 < sum(errors.values())
+    assert len(set(data["examples"]["label"])) == len(data["labels"])
+
+    for options in ("", "-o done/", "-o done/ --resume"):
+        assert cli(f"chunk-eval shards --by domain --report q.html {options}").status == 0
+        assert list(listed("q.html")) == list(listed("p.html")) and data_in("q.html")[0]["labels"] == data["labels"]
+
+
+def test_the_mistakes_in_records_of_format_1_are_listed_as_such(cli):
+    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("options"))
+    assert cli(f"{LINES['chunk-eval']} -o chunk-eval/ --resume").status == 0
+    resumed = [one[:4] for one in listed("page.html")]
+    assert data_in("page.html")[0]["fromOldRecords"]
+    assert cli(LINES["chunk-eval"]).status == 0
+    assert resumed == [one[:4] for one in listed("page.html") if one[3] in KINDS] != []
+
+
+def test_the_passage_of_a_huge_chunk_stays_small(cli):
+    Path("a.conll").write_text("a O O\n" * 500 + f"{'b' * 900} I-A O\n" * 500)
+    assert cli("chunk-eval a.conll --report p.html").status == 0
+    [data] = data_in("p.html")
+    assert data["passages"]["text"] == [" ".join(["a"] * 14 + ["b" * 60 + "…"] * 46)]
+    assert (data["marks"]["start"], data["marks"]["end"]) == ([500], [1000])
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(cli):
+    row = {
+        "tokens": [SCRIPT, "b c"],
+        "gold": [f"B-{SCRIPT}", "B-X"],
+        "pred": ["O", "O"],
+        "domain": SCRIPT,
+        "id": SCRIPT,
+    }
+    Path("a.jsonl").write_text(json.dumps(row))
+    assert cli("chunk-eval a.jsonl --by domain --id id --min types.*.f1=0.5 --report p.html").status == 1
+    page = Path("p.html").read_text("utf-8")
     assert not re.search(r"https?:|\bsrc=|url\(|@import", page)
-    assert SCRIPT not in page and html.escape(SCRIPT) in page
-    assert f"{page.count('<li data-kind')} of the 2,002 mistakes are here" in page
+    assert page.count("<script") == page.count("</script") == 2 and "<!--" not in page and html.escape(SCRIPT) in page
+    assert [one[5] for one in listed("p.html")] == [SCRIPT, "b\N{NO-BREAK SPACE}c"]
 
 
-def test_a_browser_shows_and_filters_the_mistakes(page, tmp_path, unavailable):
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        unavailable("there is no Chromium on the PATH")
-    Path("visited.html").write_text(page.replace("</body>", VISITOR + "</body>"), "utf-8")
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [browser, *QUIET, *as_root, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    dom = subprocess.check_output([*command, (tmp_path / "visited.html").as_uri()], encoding="utf-8", timeout=120)
-    seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
-    assert SCRIPT in seen["text"] and "FAILED" in seen["text"] and not seen["attacked"] and not seen["requests"]
-    assert 0 < seen["first"] < seen["more"]
-    assert seen["byKind"] == seen["byWords"] and len(seen["byKind"]) == len(seen["byType"]) == 1
-    assert re.fullmatch(r"Lake Baikal.*LOC\|Baikal.*LOC", seen["byKind"][0]) and SCRIPT in seen["byType"][0]
+@pytest.mark.parametrize("tags", ["O O", "B-X B-X", "O B-X"])
+def test_a_page_with_little_to_show(cli, tags):
+    Path("a.conll").write_text(f"a {tags}\n")
+    assert cli("chunk-eval a.conll:2 a.conll:3 a.conll:2 --baseline a.conll --report p.html").status == 0
+    assert len(list(listed("p.html"))) == (tags == "O B-X")
 
 
-def test_several_predictions_share_a_page(cli):
-    options = "--summary --by domain --baseline baseline.conll --strict --scheme IOB2 --report page.html"
-    assert cli(f"chunk-eval test.parquet test.conll baseline.conll {options}").status == 0
-    page = Path("page.html").read_text("utf-8")
-    assert page.count("Mistakes in their sentences") == 2 and "travel" in page
+def test_the_top_says_how_it_was_scored(cli):
+    assert (
+        cli("chunk-eval test.conll --match overlap --types PER,LOC --strict --scheme IOB2 --report p.html").status == 0
+    )
+    header = re.search(r"<header>.*</header>", Path("p.html").read_text("utf-8"), re.S)[0]
+    assert "overlap match" in header and "--scheme IOB2 --strict --types LOC,PER" in header

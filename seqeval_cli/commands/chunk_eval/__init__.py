@@ -12,7 +12,7 @@ import numpy as np
 from seqeval_cli import __version__
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, Frequencies, check_draws, interval, warn_if_few
 from seqeval_cli.chunks.counts import Counted, Counts, Matched, added, count_compiled
-from seqeval_cli.chunks.examples import Examples
+from seqeval_cli.chunks.examples import Examples, gather_examples
 from seqeval_cli.chunks.mistakes import KINDS, MistakeCounts, Mistakes
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
@@ -184,7 +184,7 @@ class ChunkTotal:
             self.baseline + later.baseline,
             _either(self.frequencies, later.frequencies),
             self.mistakes + later.mistakes if later.mistakes.kinds or later.mistakes.confusion else self.mistakes,
-            self.examples + later.examples if later.examples.found else self.examples,
+            self.examples + later.examples,
         )
 
 
@@ -238,15 +238,22 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
         request, gold, total, rows = self.request, tags("gold"), ChunkTotal(), {}
         if request.by or request.finds_mistakes:
-            from seqeval_cli.commands.chunk_eval.listings import examples_of, groups_of, mistake_rows
+            from seqeval_cli.commands.chunk_eval.listings import groups_of, mistake_rows
 
             matched = self._match(gold, tags("pred"), "pred")
             sides = [matched.counted(by_sequence=bool(request.draws))]
-            if request.by:
-                total = replace(total, groups=matched.counts_by_group(*groups_of(batch, request.by)))
+            groups = groups_of(batch, request.by) if request.by else None
+            if groups:
+                total = replace(total, groups=matched.counts_by_group(*groups))
             if request.finds_mistakes:
                 mistakes = Mistakes.of(matched.gold, matched.pred)
-                examples = examples_of(mistakes, batch) if request.report else Examples()
+                examples = Examples()
+                if request.report:
+                    before = None
+                    if request.baseline:
+                        before = request.rules.read(tags("baseline"), "baseline").chunks.on_host()
+                    known = {"tokens": batch.text, "ids": batch.fields.get("id"), "groups": groups}
+                    examples = gather_examples(mistakes, before, batch.offsets, batch.first, **known)
                 total = replace(total, mistakes=mistakes.counts(), examples=examples)
                 rows = {"errors": mistake_rows(mistakes, batch, request.id, self.source)} if request.errors else {}
         else:
@@ -269,8 +276,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
         return counted or self._match(gold, pred, role).counted(by_sequence)
 
     def renumbered(self, total: ChunkTotal, shift: int) -> ChunkTotal:
-        found = [replace(example, sequence=example.sequence + shift) for example in total.examples.found]
-        return replace(total, examples=Examples(found))
+        return replace(total, examples=total.examples.shifted(shift))
 
     def result(self, total: ChunkTotal) -> ChunkEvalResult:
         request = self.request
@@ -289,5 +295,5 @@ class ChunkEvalJob(Job[ChunkTotal]):
         if request.finds_mistakes:
             errors = {kind: total.mistakes.kinds.get(kind, 0) for kind in KINDS}
             confusion = confusion_matrix(total.mistakes, list(overall.types))
-            result = replace(result, errors=errors, confusion=confusion, examples=total.examples.found)
+            result = replace(result, errors=errors, confusion=confusion, examples=total.examples)
         return result

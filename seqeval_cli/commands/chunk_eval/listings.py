@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.chunks.examples import Examples, choose_examples
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows
@@ -54,15 +53,3 @@ def mistake_rows(mistakes: Mistakes, batch: Batch, id_column: str | None, source
     if source is not None:
         columns = {"source": pa.repeat(source, len(chunks))} | columns
     return Rows(batch.with_id(columns, id_column, sequence))
-
-
-def examples_of(mistakes: Mistakes, batch: Batch) -> Examples:
-    text = None if batch.text is None else batch.text.flatten()
-    ids = batch.fields.get("id")
-    return choose_examples(
-        mistakes,
-        batch.offsets,
-        batch.first,
-        None if text is None else lambda start, stop: text[start:stop].fill_null("").to_pylist(),
-        None if ids is None else lambda sequence: str(ids[sequence].as_py()),
-    )

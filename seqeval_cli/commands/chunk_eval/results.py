@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
-from seqeval_cli.chunks.examples import Example
+from seqeval_cli.chunks.examples import Examples
 from seqeval_cli.chunks.mistakes import NO_CHUNK, MistakeCounts, confusion_label
 from seqeval_cli.chunks.scores import Figures, in_order
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
@@ -45,7 +45,7 @@ class ChunkEvalResult(Figures):
     baseline: Baseline | None = None
     errors: dict[str, int] | None = None
     confusion: dict[str, dict[str, int]] | None = None
-    examples: list[Example] | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
+    examples: Examples | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
 
 

@@ -1,20 +1,44 @@
-"""chunk-eval's --report: one HTML page that asks nothing of the network."""
+"""chunk-eval's --report: one HTML page that asks nothing of the network.
+
+Tables and plots are drawn here. The examples are data in the page, and page.js draws those that a filter keeps.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.examples import Example, Mark
+from seqeval_cli.chunks.examples import LIMIT
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.records import plain
-from seqeval_cli.reports.gates import Verdict
-from seqeval_cli.reports.sections import inert, percent
-from seqeval_cli.reports.wording import MEANINGS, most_confused, points, significance
+from seqeval_cli.reports import wording
+from seqeval_cli.reports.gates import Verdict, tally_of
+from seqeval_cli.reports.page import plots
+from seqeval_cli.reports.page.listing import Listing
+from seqeval_cli.reports.sections import counted, inert, percent
 
-_CONFUSED_TYPES = 40
+
+@dataclass(frozen=True)
+class System:
+    """A prediction."""
+
+    number: int  # among those given
+    name: str
+    short_name: str  # without the folders that all share
+    result: dict[str, Any]
+    verdicts: Sequence[Verdict]
+    interval: Mapping[str, float] | None
+
+    @property
+    def failed(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.passed]
+
+    @property
+    def types_met(self) -> dict[str, Any]:
+        return {name: scores for name, scores in self.result["types"].items() if wording.has_chunks(scores)}
 
 
 def render_page(
@@ -23,6 +47,15 @@ def render_page(
     verdicts: Sequence[Sequence[Verdict]],
     summary: Mapping[str, Any] | None,
 ) -> str:
+    names = [own["pred"] for own in inputs]
+    folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
+    shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
+    systems = [
+        System(number, name, name[shared:] or name, plain(result), list(judged), result.interval)
+        for number, (result, name, judged) in enumerate(zip(results, names, verdicts, strict=True))
+    ]
+    systems.sort(key=lambda system: -system.result["f1"])
+    types = in_order(name for result in results for name in result.types)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -31,47 +64,15 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": "{:,}".format, "percent": percent, "points": points, "in_order": in_order}
-    environment.globals["significance"] = significance
-    sections = [_section(*own) for own in zip(results, inputs, verdicts, strict=True)]
-    return environment.get_template("page.html").render(sections=sections, summary=plain(summary), meanings=MEANINGS)
-
-
-def _section(result: ChunkEvalResult, inputs: Mapping[str, Any], verdicts: Sequence[Verdict]) -> dict[str, Any]:
-    confusion = result.confusion or {}
-    labels = most_confused(confusion, _CONFUSED_TYPES)
-    return {
-        "name": inputs["pred"],
-        "result": plain(result) | {"inputs": inputs, "version": __version__},
-        "gates": [{**one, "value": one.found, "bound": one.demand, "verdict": one.outcome} for one in verdicts],
-        "heat": {"labels": labels, "counts": confusion, "left_out": len(confusion) - len(labels)},
-        "examples": [
-            {
-                **vars(example),
-                **vars(example.chunk),
-                "words": " ".join(example.words),
-                "gold": _stretches(example, example.gold),
-                "pred": _stretches(example, example.pred),
-            }
-            for example in result.examples or ()
-        ],
-    }
-
-
-def _stretches(example: Example, marks: Sequence[Mark]) -> list[dict[str, Any]]:
-    """The example's words, cut where one side's chunks begin and end."""
-    last = example.first + len(example.words)
-
-    def stretch(start: int, end: int, mark: Mark | None = None) -> dict[str, Any]:
-        words = example.words[start - example.first : end - example.first]
-        cut_before, cut_after = start == example.first > 0, end == last < example.length
-        text = " ".join([*["…"] * cut_before, *words, *["…"] * cut_after])
-        at_fault = mark is not None and mark.start < example.chunk.end and example.chunk.start < mark.end
-        return {"text": text, "type": mark and mark.type, "at_fault": at_fault}
-
-    stretches, done = [], example.first
-    for mark in marks:
-        start, end = max(mark.start, example.first), min(mark.end, last)
-        stretches += [*[stretch(done, start)] * (start > done), stretch(start, end, mark)]
-        done = end
-    return stretches + [stretch(done, last)] * (last > done)
+    environment.filters |= {"number": "{:,}".format, "percent": percent, "points": wording.points}
+    environment.globals |= {"wording": wording, "plots": plots, "counted": counted, "listing": Listing(results)}
+    return environment.get_template("page.html").render(
+        systems=systems,
+        ranked={f"{rank}. {system.short_name}": system.result for rank, system in enumerate(systems, 1)},
+        highest={name: max(one.types[name].f1 for one in results if name in one.types) for name in types},
+        inputs=inputs[0],
+        verdict=tally_of(verdict for own in verdicts for verdict in own),
+        summary=plain(summary),
+        limit=LIMIT,
+        version=__version__,
+    )

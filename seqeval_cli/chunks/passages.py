@@ -1,0 +1,94 @@
+"""The text around a chunk, with every side's chunks in it. A short sequence is one passage, which its chunks share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqeval_cli.chunks.from_tags import Chunks, owners
+from seqeval_cli.sequences import Indices, offsets_of, runs
+
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.text import Frame
+
+# Positions count from the start of the sequence. `text` is null where none is known; tokens are joined by spaces.
+_MARK = pa.struct([("side", pa.int8()), ("start", pa.int32()), ("end", pa.int32()), ("type", pa.string())])
+PASSAGES = pa.schema(
+    {"start": pa.int64(), "end": pa.int64(), "length": pa.int64(), "text": pa.string(), "marks": pa.list_(_MARK)}
+)
+NO_BREAK = "\N{NO-BREAK SPACE}"  # stands for a space inside a token
+
+_CONTEXT, _WIDEST = 14, 60  # tokens on either side of a chunk, and in all
+_CHARS_PER_TOKEN = 7
+_LONGEST_TOKEN = 60
+_MARKS_BEFORE, _MARKS_WITHIN = 16, 120  # of one side, by where they start
+
+
+def passages_around(
+    starts: Indices,
+    ends: Indices,
+    offsets: Indices,
+    sides: Sequence[Chunks],
+    types: Sequence[str],
+    tokens: Any,
+    frame: "Frame | None",
+) -> tuple[Any, Indices]:
+    """A table of the distinct passages, and each chunk's row in it."""
+    scale = 1 if frame is None else _CHARS_PER_TOKEN
+    context, widest = scale * _CONTEXT, scale * _WIDEST
+    sequences = owners(offsets, starts)
+    origins, limits = offsets[sequences], offsets[sequences + 1]
+    whole = limits - origins <= widest
+    lows = np.where(whole, origins, np.maximum(origins, starts - context))
+    highs = np.where(whole, limits, np.minimum(limits, np.minimum(ends + context, lows + widest)))
+    _, distinct, passage_of = np.unique(lows * (widest + 1) + highs - lows, return_index=True, return_inverse=True)
+    sequences, origins, limits, lows, highs = (one[distinct] for one in (sequences, origins, limits, lows, highs))
+    if frame is None:
+        text = _joined(tokens, lows, highs)
+    else:
+        from seqeval_cli.chunks.text import Placed
+
+        text = frame.strings(Placed(lows, highs, np.zeros_like(lows), sequences))
+    marks = _marks(sides, types, lows, highs, origins)
+    return pa.table([lows - origins, highs - origins, limits - origins, text, marks], schema=PASSAGES), passage_of
+
+
+def _joined(tokens: Any, lows: Indices, highs: Indices) -> Any:
+    if tokens is None:
+        return pa.nulls(len(lows))
+    cuts = offsets_of(highs - lows)
+    words = tokens.flatten().take(runs(lows, cuts)).cast(pa.string()).fill_null("")
+    if (pc.max(pc.binary_length(words)).as_py() or 0) > _LONGEST_TOKEN:
+        cut = pc.utf8_replace_slice(words, _LONGEST_TOKEN, 2**31 - 1, "…")
+        words = pc.if_else(pc.greater(pc.utf8_length(words), _LONGEST_TOKEN), cut, words)
+    if len(words) and b" " in words.buffers()[2].to_pybytes():  # a twentieth of the time of replacing none
+        words = pc.replace_substring(words, " ", NO_BREAK)
+    return pc.binary_join(pa.ListArray.from_arrays(pa.array(cuts, pa.int32()), words), " ")
+
+
+def _marks(sides: Sequence[Chunks], types: Sequence[str], lows: Indices, highs: Indices, origins: Indices) -> Any:
+    found = []
+    for side, chunks in enumerate(sides):
+        passages, at = _touching(chunks, lows, highs)
+        starts, ends = chunks.starts[at] - origins[passages], chunks.ends[at] - origins[passages]
+        found.append(np.stack([passages, np.full(len(at), side), starts, ends, chunks.types[at]]))
+    every = np.hstack(found)
+    passages, *numbers, codes = every.take(np.argsort(every[0], kind="stable"), axis=1)
+    columns = [pa.array(values, field.type) for values, field in zip(numbers, _MARK, strict=False)]
+    marks = pa.StructArray.from_arrays([*columns, pa.array(types, pa.string()).take(codes)], fields=list(_MARK))
+    return pa.ListArray.from_arrays(pa.array(passages.searchsorted(np.arange(len(lows) + 1)), pa.int32()), marks)
+
+
+def _touching(chunks: Chunks, lows: Indices, highs: Indices) -> tuple[Indices, Indices]:
+    """Pairs of a passage and a chunk that reaches into it. Deep nesting is cut short, but keeps its outermost chunk."""
+    outermost = np.maximum.accumulate(chunks.ends).searchsorted(lows, side="right")
+    within = chunks.starts.searchsorted(lows)
+    firsts = np.maximum(outermost, within - _MARKS_BEFORE)
+    counts = np.minimum(chunks.starts.searchsorted(highs), within + _MARKS_WITHIN) - firsts
+    cuts = offsets_of(counts)
+    passages, at = np.repeat(np.arange(len(lows)), counts), runs(firsts, cuts)
+    at[cuts[:-1][counts > 0]] = outermost[counts > 0]
+    reaches = chunks.ends[at] > lows[passages]
+    return passages[reaches], at[reaches]

@@ -1,0 +1,109 @@
+// A passage: its text, searched, and drawn with each side's chunks.
+const SIDES = ["gold", "pred", "baseline"];
+const ACTIVE = /[\x00-\x08\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g; // these must show, not act
+const inert = (text) => text.replace(ACTIVE, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.map((child) => (typeof child === "string" ? inert(child) : child)));
+  return made;
+}
+
+// The words as typed; or whole tokens that spell them, so that 北京 finds "北 京".
+function patternOf(query) {
+  const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const spelled = (text) => [
+    text.split(/\s+/).map(literal).join("\\s+"),
+    `(?<!\\S)${[...text.replace(/\s/g, "")].map(literal).join("\\s*")}(?!\\S)`,
+  ];
+  const forms = new Set([query, query.normalize("NFC"), query.normalize("NFD")]);
+  return new RegExp([...forms].flatMap(spelled).join("|"), "giu");
+}
+
+class Passage {
+  constructor(system, number) {
+    const { start, end, length, text } = system.passages;
+    Object.assign(this, { system, number, start: start[number], end: end[number], length: length[number] });
+    this.gap = system.inChars ? 0 : 1; // the space after each token
+    this.text = text[number];
+    if (this.text === null && !system.inChars) {
+      this.text = Array.from({ length: this.end - this.start }, (_, at) => `#${this.start + at}`).join(" ");
+    }
+    this.indices = [0]; // where each token or character begins in the text
+    for (const unit of system.inChars ? (this.text ?? "") : this.text.split(" ")) {
+      this.indices.push(this.indices.at(-1) + unit.length + this.gap);
+    }
+  }
+
+  // From positions in the sequence to indices into the text. Without a text they stay positions.
+  range(start, end) {
+    const [from, to] = [Math.max(start, this.start), Math.min(end, this.end)];
+    if (this.text === null) return { from, to };
+    return { from: this.indices[from - this.start], to: this.indices[to - this.start] - this.gap };
+  }
+
+  hits(pattern) {
+    const matches = pattern && this.text !== null ? [...this.text.matchAll(pattern)] : [];
+    return matches.map((match) => ({ from: match.index, to: match.index + match[0].length }));
+  }
+
+  marks(side) {
+    const { marks, passages } = this.system;
+    const found = [];
+    for (let at = passages.marks[this.number]; at < passages.marks[this.number + 1]; at++) {
+      const mark = { start: marks.start[at], end: marks.end[at], type: marks.names[marks.type[at]] };
+      if (SIDES[marks.side[at]] === side) found.push(mark);
+    }
+    return found;
+  }
+
+  // A paragraph in which chunks nest, and further ones for those that cross another.
+  lines(marks, hits) {
+    const lines = [];
+    const whole = this.range(this.start, this.end);
+    for (const mark of marks.toSorted((one, other) => one.start - other.start || other.end - one.end || one.focus - other.focus)) {
+      const node = { ...mark, ...this.range(mark.start, mark.end), inside: [] };
+      if (!lines.some((line) => nest(node, line))) lines.push({ ...whole, inside: [node] });
+    }
+    const [before, after] = [this.start > 0 ? "… " : "", this.end < this.length ? " …" : ""];
+    return (lines.length ? lines : [{ ...whole, inside: [] }]).map((line) => {
+      const paragraph = element("p", "", before, ...this.contents(line, hits), after);
+      paragraph.dir = "auto";
+      paragraph.style.setProperty("--depth", depth(line) - 1);
+      return paragraph;
+    });
+  }
+
+  contents({ from, to, inside }, hits) {
+    const parts = [];
+    for (const node of inside) {
+      const label = element("small", "", element("bdi", "", node.type));
+      const chunk = element("span", node.focus ? "chunk focus" : "chunk", ...this.contents(node, hits), label);
+      chunk.style.setProperty("--depth", depth(node));
+      parts.push(...this.words(from, node.from, hits), chunk);
+      from = node.to;
+    }
+    return [...parts, ...this.words(from, to, hits)];
+  }
+
+  words(from, to, hits) {
+    if (this.text === null) return from < to ? [` ${from}–${to} `] : [];
+    const parts = [];
+    for (const hit of hits.filter((one) => one.from < to && from < one.to)) {
+      const [first, last] = [Math.max(from, hit.from), Math.min(to, hit.to)];
+      parts.push(this.text.slice(from, first), element("mark", "", this.text.slice(first, last)));
+      from = last;
+    }
+    return [...parts, this.text.slice(from, to)];
+  }
+}
+
+// Chunks come from left to right, so a new one can only meet the last of each level.
+function nest(node, outer) {
+  const last = outer.inside.at(-1);
+  if (!last || last.to <= node.from) return outer.inside.push(node);
+  return node.to <= last.to && nest(node, last);
+}
+
+const depth = (node) => Math.min(6, Math.max(0, ...node.inside.map((inner) => 1 + depth(inner))));
