@@ -13,6 +13,8 @@ from seqeval_cli import compare, crf_decode, crf_score, einsum, multi_dot
 from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING
 
 EMISSIONS, GOLD, TAGS = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]], [[1, 2]], "O,B-X,I-X"
+ABOUT_FILES = {"output", "report", "summary", "column", "encoding", "group_by", "id", "join", "allow_missing"}
+ABOUT_RUNS = {"resume", "scheduler", "fail_if_worse"}
 
 
 def command_and_fields(name):
@@ -25,6 +27,13 @@ def test_every_flag_is_a_field_of_the_request(name):
     command, fields = command_and_fields(name)
     for flag in set(command.flags) - {*REPORTING, FAIL_IF_WORSE}:
         assert flag.required == (fields[flag.name].default is dataclasses.MISSING), flag.name
+
+
+@pytest.mark.parametrize("name", seqeval_cli.__all__)
+def test_every_flag_has_a_keyword(name):
+    command, _ = command_and_fields(name)
+    flags = {flag.name for flag in set(command.flags) - set(REPORTING) if flag.panel}
+    assert flags - ABOUT_FILES - ABOUT_RUNS - inspect.signature(getattr(seqeval_cli, name)).parameters.keys() == set()
 
 
 @pytest.mark.parametrize("name", seqeval_cli.__all__)

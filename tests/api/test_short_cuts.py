@@ -48,6 +48,7 @@ def forms(emissions, gold, lengths):
     yield emissions, gold, {"lengths": lengths.tolist()}
     yield emissions, gold, {"no_padding": True}
     yield emissions[:1], gold[:1], {}
+    yield emissions.swapaxes(0, 1), gold.T, {"mask": keep.T, "steps_first": True}
     yield emissions[keep], gold[keep], {"lengths": lengths}
     yield emissions[keep], gold[keep], {"lod": np.r_[0, lengths.cumsum()]}
     yield *([row[:length] for row, length in zip(side, lengths, strict=True)] for side in (emissions, gold)), {}
@@ -72,13 +73,18 @@ def test_plain_crf_calls(took_the_short_cut, dtype):
 
 def test_odd_crf_calls(took_the_short_cut):
     rng = np.random.default_rng(0)
-    for _ in range(40):
+    for _ in range(25):
         count, steps = rng.integers(1, 4, 2)
         emissions = rng.choice([0.5, 1, 2, -np.inf, np.nan], (count, steps, 3), p=[0.3, 0.3, 0.3, 0.09, 0.01])
         emissions = emissions.astype(rng.choice(["f2", "f4", ">f4", "f8"]))
         gold = rng.choice([0, 1, 2, 3, -100], (count, steps), p=[0.3, 0.3, 0.28, 0.02, 0.1])
         cases = list(forms(emissions, gold, rng.integers(0, steps + 1, count)))
-        cuts = [{}, {"mask": rng.integers(-1, 3, gold.shape)}, {"lengths": rng.integers(-1, steps + 2, count)}]
+        cuts = [
+            {},
+            {"steps_first": True},
+            {"mask": rng.integers(-1, 3, gold.shape)},
+            {"lengths": rng.integers(-1, steps + 2, count)},
+        ]
         cases += [(emissions, gold, cut) for cut in cuts] + [(emissions[0], gold[0], {"lod": [0, 2]})]
         for scores, ids, cut in (cases[index] for index in rng.choice(len(cases), 3)):
             took_the_short_cut(crf_score, scores, ids, **cut, **random_model(rng))

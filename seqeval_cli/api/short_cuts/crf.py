@@ -41,12 +41,13 @@ def plain_score(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
+    steps_first: bool = False,
 ) -> Scored | None:
-    found = _problem(emissions, gold, (transitions, start, end), tags, no_padding, lod=lod, lengths=lengths, mask=mask)
+    found = _tokens(emissions, gold, no_padding, steps_first, lod=lod, lengths=lengths, mask=mask)
     if found is None or gold is None:
         return None
-    model, scores, ids = found
-    each, length = score(model, scores, ids, CPU), scores.offsets[1:] - scores.offsets[:-1]
+    model, scores = _with_model(found, tags, transitions, start, end)
+    each, length = score(model, scores, found.gold, CPU), scores.offsets[1:] - scores.offsets[:-1]
     if not (total := float(each.log_likelihood.sum())) > -np.inf:
         return None
     columns = {
@@ -71,11 +72,12 @@ def plain_decoding(
     lengths: Values = None,
     mask: Values = None,
     no_padding: bool = False,
+    steps_first: bool = False,
 ) -> Decoding | None:
-    found = _problem(emissions, None, (transitions, start, end), tags, no_padding, lod=lod, lengths=lengths, mask=mask)
+    found = _tokens(emissions, None, no_padding, steps_first, lod=lod, lengths=lengths, mask=mask)
     if found is None:
         return None
-    model, scores, _ = found
+    model, scores = _with_model(found, tags, transitions, start, end)
     best, rows = decode(model, scores, CPU), Collected()
     rows.write(Rows({"pred": best.paths}))
     columns: dict[str, Any] = {**rows.columns(), "score": best.score}
@@ -83,26 +85,36 @@ def plain_decoding(
     return _DECODING.given_to(Decoding(*figures, suspects=[], columns=columns, pred=columns["pred"]))
 
 
-def _problem(
-    emissions: Values, gold: Values, weights: tuple[Values, ...], tags: Any, no_padding: bool, **cuts: Values
-) -> tuple[Model, Sequences, Any] | None:
-    """The model, the emissions and any gold ids. `weights` are the transitions, start and end."""
+class _Tokens(NamedTuple):
+    """Those that count, end to end."""
+
+    emissions: Array
+    gold: Any  # ids, or None
+    offsets: Array
+
+
+def _tokens(emissions: Values, gold: Values, no_padding: bool, steps_first: bool, **cuts: Values) -> _Tokens | None:
     cuts = {name: _array(one) for name, one in cuts.items() if one is not None}
-    if type(emissions) is list and not cuts:
-        found = _from_list(emissions, gold)
-    else:
-        values, ids = _array(emissions), None if gold is None else _array(gold)
-        if len(cuts) > 1 or (ids is not None and ids.shape != values.shape[:-1]) or values.nbytes > _MOST_BYTES:
-            return None
-        found = _from_padded(values, ids, cuts, no_padding) if values.ndim == 3 else _from_flat(values, ids, cuts)
-    if found is None or not found[0].size or found[0].dtype.str not in ("<f4", "<f8") or found[0].ndim != 2:
+    if type(emissions) is list:
+        return None if cuts or steps_first else _from_list(emissions, gold)
+    values, ids = _array(emissions), None if gold is None else _array(gold)
+    if len(cuts) > 1 or (ids is not None and ids.shape != values.shape[:-1]) or not 0 < values.nbytes <= _MOST_BYTES:
         return None
-    values, ids, offsets = found
-    names = _names(tags)
-    if names is not None and len(names) != values.shape[1]:
-        return None
-    model = _model(values.shape[1], names, *(None if one is None else _Weights.of(one) for one in weights))
-    return model, Sequences(values, offsets, names), ids
+    if values.ndim != 3:
+        return None if steps_first else _from_flat(values, ids, cuts)
+    if steps_first:
+        values, ids = values.swapaxes(0, 1), None if ids is None else ids.T
+        cuts = {name: one.T for name, one in cuts.items()}
+    return _from_padded(values, ids, cuts, no_padding)
+
+
+def _with_model(found: _Tokens, tags: Any, *weights: Values) -> tuple[Model, Sequences]:
+    """The kernels check that the emissions are floats, and that the offsets rise from 0 to their number."""
+    values, names = found.emissions, _names(tags)
+    if values.ndim != 2 or not values.size or (names is not None and len(names) != values.shape[1]):
+        raise TypeError
+    model = _model(values.shape[1], names, *[None if one is None else _by_value(one) for one in weights])
+    return model, Sequences(values, found.offsets, names)
 
 
 def _array(values: Values) -> Array:
@@ -116,7 +128,7 @@ def _are_integers(values: Values) -> bool:
     return type(values) is list and set(map(type, values)) == {int}
 
 
-def _from_list(emissions: list[Values], gold: Values) -> tuple[Array, Any, Array] | None:
+def _from_list(emissions: list[Values], gold: Values) -> _Tokens | None:
     if not 0 < len(emissions) < TOO_MANY_ALIKE or not (gold is None or type(gold) is list):
         return None
     rows, ids = list(map(_array, emissions)), None if gold is None else list(map(_array, gold))
@@ -126,18 +138,17 @@ def _from_list(emissions: list[Values], gold: Values) -> tuple[Array, Any, Array
         return None
     if ids is not None and [row.shape for row in ids] != [row.shape[:1] for row in rows]:
         return None
-    return np.concatenate(rows), ids and np.concatenate(ids), offsets_of(np.array(list(map(len, rows))))
+    return _Tokens(np.concatenate(rows), ids and np.concatenate(ids), offsets_of(np.array(list(map(len, rows)))))
 
 
-def _from_flat(values: Array, ids: Any, cuts: dict[str, Array]) -> tuple[Array, Any, Array] | None:
-    """The kernels check that the offsets rise from 0 to the number of tokens."""
+def _from_flat(values: Array, ids: Any, cuts: dict[str, Array]) -> _Tokens | None:
     cut = cuts.get("lod", cuts.get("lengths"))
     if cut is None or cut.ndim != 1 or cut.dtype.kind != "i":
         return None
-    return values, ids, cut.astype(np.int64) if "lod" in cuts else offsets_of(cut)
+    return _Tokens(values, ids, cut.astype(np.int64) if "lod" in cuts else offsets_of(cut))
 
 
-def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bool) -> tuple[Array, Any, Array] | None:
+def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bool) -> _Tokens | None:
     count, steps, tags = values.shape
     if "lengths" in cuts:
         lengths = cuts["lengths"]
@@ -158,13 +169,13 @@ def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bo
         if count > 1 and not no_padding and keep.all():
             return None
     values, ids = values.reshape(count * steps, tags), None if ids is None else ids.reshape(-1)
-    if keep.all():
-        return values, ids, np.arange(count + 1) * steps
-    if (keep[:, 1:] > keep[:, :-1]).any():  # a hole may be a sign that the steps come first
+    edges = np.arange(0, (count + 1) * steps, steps)
+    if np.count_nonzero(keep) == keep.size:
+        return _Tokens(values, ids, edges)
+    if np.count_nonzero(keep[:, 1:] > keep[:, :-1]):  # a hole may be a sign that the steps come first
         return None
     kept = keep.reshape(-1).nonzero()[0]
-    offsets = kept.searchsorted(np.arange(count + 1) * steps)
-    return values.take(kept, axis=0), None if ids is None else ids.take(kept), offsets
+    return _Tokens(values.take(kept, axis=0), None if ids is None else ids.take(kept), kept.searchsorted(edges))
 
 
 def _names(tags: Any) -> tuple[str, ...] | None:
@@ -176,22 +187,15 @@ def _names(tags: Any) -> tuple[str, ...] | None:
 _read_names = functools.lru_cache(maxsize=4)(read_tag_names)
 
 
-class _Weights(NamedTuple):
-    """An array by value, since a caller may change it in place between calls."""
-
-    data: bytes
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, values: Values) -> "_Weights":
-        if (array := _array(values)).nbytes > _MOST_BYTES:
-            raise TypeError
-        return cls(array.tobytes(), array.dtype, array.shape)
+def _by_value(weights: Values) -> tuple[Any, ...]:
+    """A key for the cache. The caller may change an array in place between calls."""
+    if (array := _array(weights)).nbytes > _MOST_BYTES:
+        raise TypeError
+    return array.shape, array.dtype, array.tobytes()
 
 
 @functools.lru_cache(maxsize=4)
-def _model(count: int, names: tuple[str, ...] | None, *weights: _Weights | None) -> Model:
+def _model(count: int, names: tuple[str, ...] | None, *weights: Any) -> Model:
     """The same weights give the same model, whose tables the kernels have kept."""
-    matrix, start, end = (one and np.frombuffer(one.data, one.dtype).reshape(one.shape) for one in weights)
+    matrix, start, end = (one and np.ndarray(*one) for one in weights)
     return build_model(matrix, count, start=start, end=end, names=names)
