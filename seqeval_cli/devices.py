@@ -15,8 +15,14 @@ from seqeval_cli.errors import Trouble
 
 _CPU_BATCH_BYTES = 4 << 20
 _GPU_BATCH_BYTES = 32 << 20  # enough to fill a large GPU; more would only cost host memory
+_GPU_INTEGER_ROWS = 65_535 * 128  # the blocks on a grid's second axis, and the rows in each
 # As CuPy's pool, the runtime, the driver and cuBLAS each put it.
 _OUT_OF_GPU_MEMORY = re.compile("OutOfMemoryError|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED")
+# CuPy looks for these only when it first needs them, and says so thus.
+_MISSING_PARTS = {
+    "the CUDA headers": re.compile(r'Failed to find CUDA headers|cannot open source file "(cuda|vector_)\w*\.h"'),
+    "cuBLAS": re.compile(r"^(ImportError|DynamicLib\w+) .*cublas", re.IGNORECASE | re.DOTALL),
+}
 
 
 @dataclass(frozen=True)
@@ -43,17 +49,28 @@ class Device:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Make this the calling thread's device, and report its running out of memory as trouble."""
+        """Make this the calling thread's device, and report a lack of memory or of a library as trouble."""
         if self.kind != "cuda":
             yield
             return
         try:
             with self.arrays.cuda.Device(self.index):
                 yield
-        except (MemoryError, RuntimeError) as error:
-            if not _OUT_OF_GPU_MEMORY.search(f"{type(error).__name__} {error}"):
-                raise
-            raise Trouble(f"{self} is out of memory: free the GPU, lower --max-memory, or use --device cpu.") from error
+        except Trouble:
+            raise
+        except Exception as error:  # CuPy's errors have no base of their own
+            told = f"{type(error).__name__} {error}"
+            if _OUT_OF_GPU_MEMORY.search(told):
+                advice = "free the GPU, lower --max-memory, or use --device cpu"
+                raise Trouble(f"{self} is out of memory: {advice}.") from error
+            for part, pattern in _MISSING_PARTS.items():
+                if pattern.search(told):
+                    raise _lacking(self, part) from error
+            raise
+
+
+def _lacking(device: Device, part: str) -> Trouble:
+    return Trouble(f"--device {device} finds CuPy but not {part}: install the extra cuda12 or cuda13.")
 
 
 def parse_device(name: str) -> Device:
@@ -89,7 +106,7 @@ def _require_gpu(device: Device) -> None:
     try:
         cupy.cuda.nvrtc.getVersion()
     except (OSError, RuntimeError) as error:
-        raise Trouble(f"--device {device} finds CuPy but not NVRTC: install the extra cuda12 or cuda13.") from error
+        raise _lacking(device, "NVRTC") from error
 
 
 @cache
@@ -108,6 +125,16 @@ def namespace(array: Any) -> Any:
     """The module that `array` belongs to, so that one piece of array code serves NumPy and CuPy."""
     cupy = sys.modules.get("cupy")
     return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
+
+
+def matmul(left: Any, right: Any) -> Any:
+    """`left @ right`, for matrices or stacks of them."""
+    if (xp := namespace(left)) is np or left.dtype.kind not in "iu":
+        return left @ right
+    # CuPy's own kernel for integers has a limited grid, and counts a matrix's elements in 32 bits.
+    rows = max(1, min(_GPU_INTEGER_ROWS, (2**31 - 1) // max(1, *right.shape[-2:])))
+    parts = [left[..., first : first + rows, :] @ right for first in range(0, max(left.shape[-2], 1), rows)]
+    return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=-2)
 
 
 def to_host(array: Any) -> NDArray[Any]:

@@ -3,6 +3,8 @@ import importlib.util
 import json
 import os
 import shlex
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,12 +31,33 @@ def device_or_reason(name):
         return str(trouble)
 
 
-@pytest.fixture(scope="session", params=["cpu", "numpy", "cuda"])
+@pytest.fixture(scope="session")
+def builds(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "builds"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@pytest.fixture
+def stand_in(builds, monkeypatch, unavailable):
+    """A device that leads to the strict stand-in for CuPy."""
+    if "cupy" not in sys.modules and not importlib.util.find_spec("cupy"):
+        unavailable("needs CuPy, whose names and signatures the stand-in takes")
+    from cupy_stand_in import StandIn
+
+    monkeypatch.delitem(sys.modules, "cupyx", raising=False)  # it loads lazily, and only beside the real CuPy
+    StandIn(builds).install(monkeypatch)
+    return open_device("cuda:1")
+
+
+@pytest.fixture(params=["cpu", "numpy", "cuda", pytest.param("stand_in", marks=pytest.mark.slow)])
 def device(request):
-    found = device_or_reason(request.param)
+    found = request.getfixturevalue("stand_in") if request.param == "stand_in" else device_or_reason(request.param)
     if isinstance(found, str):
         pytest.skip(found)
-    return found
+    with nullcontext() if "cli" in request.fixturenames else found.active():  # a command must see to that itself
+        yield found
 
 
 @pytest.fixture(scope="session")

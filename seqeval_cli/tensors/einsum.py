@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqeval_cli.devices import namespace
+from seqeval_cli.devices import matmul, namespace
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.einsum_plan import Contraction, EinsumPlan
 
@@ -85,7 +85,7 @@ def _product(left: Labelled, right: Labelled, output: str) -> Labelled:
     rows, columns = (
         "".join(label for label in side.memory_order() if label not in batch + inner) for side in (left, right)
     )
-    product = _matrices(left, batch, rows, inner) @ _matrices(right, batch, inner, columns)
+    product = matmul(_matrices(left, batch, rows, inner), _matrices(right, batch, inner, columns))
     shape = [*map(left.size, batch + rows), *map(right.size, columns)]
     return Labelled(product.reshape(shape), batch + rows + columns)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from seqeval_cli.devices import namespace
+from seqeval_cli.devices import matmul, namespace
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.chain import ChainPlan
 
@@ -11,7 +11,7 @@ from seqeval_cli.tensors.chain import ChainPlan
 def multiply(plan: ChainPlan, operands: Sequence[Array]) -> Array:
     parts = {(index, index + 1): _matrix(plan, index, operand) for index, operand in enumerate(operands)}
     for product in plan.products:
-        parts[product.span] = parts.pop(product.left) @ parts.pop(product.right)
+        parts[product.span] = matmul(parts.pop(product.left), parts.pop(product.right))
     return parts[0, len(operands)].reshape(plan.shape)
 
 
@@ -23,10 +23,11 @@ class Dual:
     tangent: Array | None = None
 
     def __matmul__(self, other: "Dual") -> "Dual":
-        tangent = None if self.tangent is None else self.tangent @ other.value
+        tangent = None if self.tangent is None else matmul(self.tangent, other.value)
         if other.tangent is not None:
-            tangent = self.value @ other.tangent if tangent is None else tangent + self.value @ other.tangent
-        return Dual(self.value @ other.value, tangent)
+            moved = matmul(self.value, other.tangent)
+            tangent = moved if tangent is None else tangent + moved
+        return Dual(matmul(self.value, other.value), tangent)
 
     def transposed(self) -> "Dual":
         return Dual(self.value.T, None if self.tangent is None else self.tangent.T)

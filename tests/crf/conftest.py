@@ -1,9 +1,5 @@
 """One suite, on every kernel."""
 
-import importlib.util
-import os
-import sys
-
 import numpy as np
 import pytest
 from crf.native.host_cupy import HostCupy
@@ -19,24 +15,9 @@ _FLAGS = {"baseline": (), "avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "
 _KERNELS = [_SETS[0], "host_gpu"] if SANITIZED else ["numpy", *_SETS, "host_gpu", "cuda"]
 
 
-@pytest.fixture(scope="session")
-def builds(tmp_path_factory):
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "builds"
-    folder.mkdir(exist_ok=True)
-    return folder
-
-
 @pytest.fixture
 def host_gpu(builds, monkeypatch):
-    """Puts the host in CuPy's place, under a channel.py of its own, whose pieces are small so that there are many."""
-    cupy, found = HostCupy(builds), importlib.util.find_spec("seqeval_cli.crf.kernels.channel")
-    channel = importlib.util.module_from_spec(found)
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, found.name, channel)
-    found.loader.exec_module(channel)
-    channel._PIECE_BYTES = 500
-    return cupy
+    return HostCupy(builds).install(monkeypatch)
 
 
 @pytest.fixture(params=_KERNELS)

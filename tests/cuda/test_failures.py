@@ -88,9 +88,28 @@ def test_out_of_memory(cuda, error):
         raise error
 
 
-def test_another_failure_is_not_blamed_on_memory(cuda):
-    with pytest.raises(CUDARuntimeError), Device("cuda").active():
-        raise CUDARuntimeError("cudaErrorIllegalAddress")
+class CompileException(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("error", "part"),
+    [
+        (RuntimeError("Failed to find CUDA headers. Please install CUDA toolkit headers"), "the CUDA headers"),
+        (CompileException('error: cannot open source file "cuda_fp16.h"'), "the CUDA headers"),
+        (ImportError('Failure finding "libcublasLt.so.13 or libcublasLt.so.12": No such file'), "cuBLAS"),
+    ],
+)
+def test_a_part_of_the_toolkit_that_is_missed_on_first_use(cuda, error, part):
+    with pytest.raises(Trouble) as caught, Device("cuda").active():
+        raise error
+    assert str(caught.value) == f"--device cuda:0 finds CuPy but not {part}: install the extra cuda12 or cuda13."
+
+
+@pytest.mark.parametrize("error", [CUDARuntimeError("cudaErrorIllegalAddress"), RuntimeError("CUBLAS_STATUS_INTERNAL")])
+def test_another_failure_is_not_blamed_on_memory_or_the_toolkit(cuda, error):
+    with pytest.raises(RuntimeError), Device("cuda").active():
+        raise error
 
 
 @pytest.mark.parametrize("free", [5 << 20, 300 << 20, 80 << 30])

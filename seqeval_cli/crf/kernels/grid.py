@@ -47,4 +47,5 @@ def source_text() -> str:
         lines = SOURCE.with_name(name).read_text("utf-8").replace("#pragma once", "").splitlines()
         return "\n".join(expand(line.split('"')[1]) if line.startswith('#include "') else line for line in lines)
 
-    return expand(SOURCE.name)
+    # CuPy writes the text in the locale's encoding. Only comments hold anything but ASCII.
+    return expand(SOURCE.name).encode("ascii", "replace").decode()

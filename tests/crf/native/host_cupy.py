@@ -4,6 +4,8 @@ A stream does nothing until something waits for it, so a buffer that is read or 
 """
 
 import ctypes
+import importlib.util
+import sys
 from collections import deque
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -25,6 +27,12 @@ extern "C" void launch(int blocks, int block_threads, const char* packed, Size s
 }
 """
 _current = []  # of streams
+
+
+def finish_stream():
+    done = Event(disable_timing=True)
+    done.record(_current[-1])
+    done.synchronize()
 
 
 class Stream:
@@ -79,9 +87,7 @@ class Array:
         self.values = memory.content.view(dtype).reshape(shape)
 
     def sum(self, axis):
-        done = Event(disable_timing=True)
-        done.record(_current[-1])
-        done.synchronize()
+        finish_stream()
         return SimpleNamespace(get=self.values.sum(axis).copy)
 
 
@@ -111,7 +117,18 @@ class HostCupy:
         alloc_pinned_memory=unwritten,
     )
 
+    def install(self, monkeypatch):
+        """Take CuPy's place, under a channel.py of its own, whose pieces are small so that there are many."""
+        found = importlib.util.find_spec("seqeval_cli.crf.kernels.channel")
+        channel = importlib.util.module_from_spec(found)
+        monkeypatch.setitem(sys.modules, "cupy", self)
+        monkeypatch.setitem(sys.modules, found.name, channel)
+        found.loader.exec_module(channel)
+        channel._PIECE_BYTES = 500
+        return self
+
     def RawModule(self, code, options, name_expressions):
+        assert code.isascii(), "CuPy writes the source in the locale's encoding"
         return SimpleNamespace(get_function={name: partial(self._launch, code, name) for name in name_expressions}.get)
 
     def _launch(self, code, name, grid, block, arguments):
