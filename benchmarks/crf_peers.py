@@ -1,5 +1,7 @@
 """pytorch-crf and Paddle on a tagger's output. Each function pads beforehand, and returns the work to be timed."""
 
+import contextlib
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +42,37 @@ def pytorch_backward(data: Tagged, batch_size: int, device: str = "cpu") -> Call
         return crf.transitions.grad.cpu().numpy()
 
     return work
+
+
+def pytorch_fit(data: Tagged, batch_size: int, goal: float, patience: float) -> tuple[float, list[float]]:
+    """L-BFGS on nll + Σ w² / 2, from 0, on one thread, until the objective is `goal` or so many seconds are spent.
+
+    Returns the processor seconds, and the objective of each pass.
+    """
+    import torch
+
+    torch.set_num_threads(1)
+    crf, batches = _pytorch(data, batch_size, "cpu")
+    for weights in crf.parameters():
+        weights.data = torch.zeros_like(weights)
+    optimiser = torch.optim.LBFGS(crf.parameters(), max_iter=10_000, line_search_fn="strong_wolfe")
+    objectives, start = [], time.process_time()
+
+    def one_pass() -> float:
+        crf.zero_grad()
+        (penalty := sum(weights.square().sum() for weights in crf.parameters()) / 2).backward()
+        total = penalty.item()
+        for batch in batches:
+            (nll := -crf(*batch)).backward()
+            total += nll.item()
+        objectives.append(total)
+        if total <= goal or time.process_time() - start > patience:
+            raise StopIteration
+        return total
+
+    with contextlib.suppress(StopIteration):
+        optimiser.step(one_pass)
+    return time.process_time() - start, objectives
 
 
 def pytorch_batched_decode(data: Tagged, batch_size: int, device: str) -> Callable[[], Any]:
