@@ -19,6 +19,8 @@ MAX_THREADS = 1024
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 _ALWAYS_THERE = 64 << 20  # below this, asking the system would cost more time than the work
 
+task_threads = contextvars.ContextVar("task_threads", default=1)  # those of the running task, for its readers
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 

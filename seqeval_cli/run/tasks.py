@@ -1,5 +1,6 @@
 """A task is the shards that one thread or worker takes: how a job is cut into tasks, and how one is run."""
 
+import contextvars
 import math
 import sys
 from bisect import bisect_left, bisect_right
@@ -19,7 +20,7 @@ from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream, whole_numbers
-from seqeval_cli.resources import on_threads, require_memory
+from seqeval_cli.resources import on_threads, require_memory, task_threads
 from seqeval_cli.run.job import Job, Total
 
 _TASK_BYTES, _TASK_SHARDS = 8 << 20, 64  # enough to fill a few batches
@@ -83,7 +84,9 @@ class Work(Generic[Total]):
 
     def run(self, task: Task, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
         advance(0, 0, 0)
-        outcome = self._run_shards(task, writers, advance)
+        context = contextvars.copy_context()
+        context.run(task_threads.set, self.threads)
+        outcome = context.run(self._run_shards, task, writers, advance)
         if task.stop is not None and (counted := task.stop - task.plan.first) != outcome.sequences:
             message = f"{counted:,} sequences were counted from here, but {outcome.sequences:,} were read."
             raise Trouble(message, "Is something still writing the shards?", file=task.shards[0].file.label)

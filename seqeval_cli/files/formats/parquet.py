@@ -1,8 +1,9 @@
-"""Parquet files: one a row group at a time, or many small ones as one table."""
+"""Parquet files: a large one by its row groups, or many small ones as one table."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,13 +12,22 @@ from seqeval_cli.files.formats.table import Table, evened, skipping
 from seqeval_cli.files.pieces import Origin, ReadOptions
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import File, read_small, reading
+from seqeval_cli.files.uris import is_remote
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
+
+
+class _Group(NamedTuple):
+    number: int
+    rows: int
+    size: int  # roughly, of the columns to be read, once decoded
+    skip: int  # rows
 
 
 class ParquetTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
+        self._is_remote = is_remote(file.path)
         with self._reading():
             self._source = file.open_arrow()
             if self._source.size() <= 1 << 16:  # no more than is read to find the footer
@@ -26,12 +36,17 @@ class ParquetTable(Table):
             self._reader = self._open()
             self._footer = self._reader.metadata
             self._schema = self._reader.schema_arrow
+            self._names = self._schema.names  # here, since they may not be text
             self.rows = self._footer.num_rows
             self.metadata = (self._schema.metadata or {}).get(b"huggingface")
 
     @property
     def schema(self) -> Any:
         return self._schema
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._names)
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
@@ -50,20 +65,38 @@ class ParquetTable(Table):
 
     def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[Any]:
         leaves, coded = leaves_of(self._reader, columns, tags)
-        described = {leaf: self._footer.schema.column(leaf).physical_type for leaf in leaves}
-        reader = self._open(metadata=self._footer, read_dictionary=coded) if coded else self._reader
+        parts = (self._read(groups, leaves, coded) for groups in self._parts(leaves, skip))
+        if self._footer.num_row_groups < 2 or self._is_remote:
+            return itertools.chain.from_iterable(parts)
+        from seqeval_cli.files.formats.ahead import chained_ahead
+
+        return chained_ahead(parts, self.options.max_memory)
+
+    def _parts(self, leaves: list[int], skip: int) -> Iterator[list[_Group]]:
+        """Runs of row groups, each large enough to be worth a thread."""
+        widths = [_WIDTHS.get(self._footer.schema.column(leaf).physical_type, 8) for leaf in leaves]
+        part, held = list[_Group](), 0
         for index in range(self._footer.num_row_groups):
             group = self._footer.row_group(index)
             if skip < group.num_rows:
-                size = 1
-                for leaf, physical_type in described.items():
-                    chunk = group.column(leaf)
-                    size += max(chunk.total_uncompressed_size, chunk.num_values * _WIDTHS.get(physical_type, 8))
-                rows = max(1, min(group.num_rows, group.num_rows * self.options.batch_bytes // size))
-                threads = size > 1 << 18 and len(leaves) > 1 and pa.cpu_count() > 1
-                batches = reader.iter_batches(rows, [index], leaves, threads)
-                yield from skipping(_checked(batches, group.num_rows), skip)
+                chunks = zip(_chunks(self._reader, index, leaves), widths, strict=True)
+                size = 1 + sum(max(chunk.total_uncompressed_size, chunk.num_values * width) for chunk, width in chunks)
+                part.append(_Group(index, group.num_rows, size, skip))
+                if (held := held + size) >= 2 * self.options.batch_bytes:
+                    yield part
+                    part, held = [], 0
             skip = max(0, skip - group.num_rows)
+        if part:
+            yield part
+
+    def _read(self, groups: list[_Group], leaves: list[int], coded: list[int]) -> Iterator[Any]:
+        reader = self._open(metadata=self._footer, read_dictionary=coded)  # each serves one thread
+        for group in groups:
+            rows = max(1, min(group.rows, group.rows * self.options.batch_bytes // group.size))
+            # Ctrl-C could not end the wait of pyarrow's own threads for a store.
+            threads = group.size > 1 << 18 and len(leaves) > 1 and pa.cpu_count() > 1 and not self._is_remote
+            batches = reader.iter_batches(rows, [group.number], leaves, threads)
+            yield from skipping(_checked(batches, group.rows), group.skip)
 
 
 def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tuple[list[int], list[int]]:
@@ -72,6 +105,16 @@ def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tup
     leaves = [leaf for column in columns for leaf, owner in enumerate(owners) if owner == column]
     coded = [leaf for leaf in leaves if owners[leaf] in tags and layout.column(leaf).physical_type == "BYTE_ARRAY"]
     return leaves, coded
+
+
+def _chunks(reader: Any, index: int, leaves: list[int]) -> list[Any]:
+    """What the footer says of these leaves in one row group.
+
+    Where that is damaged, `column` aborts the process. Reading no rows first makes the same fault an OSError.
+    """
+    with suppress(pa.ArrowInvalid):
+        next(reader.iter_batches(0, [index], leaves, False), None)
+    return list(map(reader.metadata.row_group(index).column, leaves))
 
 
 def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
@@ -87,7 +130,8 @@ def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
 class JoinedTable(ParquetTable):
     """A small shard and those like it that follow, which spares each the work of finding and converting its columns.
 
-    Reading adds to `origins` each further shard that it takes.
+    Reading adds to `origins` each further shard that it takes, before the first batch. A shard that unpacks to much is
+    read alone, a batch at a time.
     """
 
     def __init__(self, shards: Sequence[Shard], options: ReadOptions, origins: list[Origin]) -> None:
@@ -99,15 +143,19 @@ class JoinedTable(ParquetTable):
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
+        del self._origins[1:]  # of an earlier look
+        with self._reading():
+            leaves, coded = leaves_of(self._reader, columns, tags)
+            room = 8 * self.options.batch_bytes - _unpacked_size(self._reader, leaves)
+        if room < 0:
+            return super().batches(columns, tags=tags, text=text, skip=skip)
         batches = list(super().batches(columns, tags=tags, text=text))
-        if batches and (others := list(self._alike(batches[0].schema, columns, tags))):
+        if batches and (others := list(self._alike(batches[0].schema, leaves, coded, room))):
             batches = pa.concat_tables([pa.Table.from_batches(batches), *others]).combine_chunks().to_batches()
         return skipping(evened(batches, self.options.batch_bytes), skip)
 
-    def _alike(self, schema: Any, columns: Sequence[str], tags: Collection[str]) -> Iterator[Any]:
+    def _alike(self, schema: Any, leaves: list[int], coded: list[int], room: int) -> Iterator[Any]:
         layout, description = self._footer.schema, _description(self._footer)
-        leaves, coded = leaves_of(self._reader, columns, tags)
-        room = 8 * self.options.batch_bytes - _unpacked_size(self._footer, leaves)
         start = self._footer.num_rows
         for shard in self._others:
             try:
@@ -115,7 +163,7 @@ class JoinedTable(ParquetTable):
                 footer = reader.metadata
                 if not footer.schema.equals(layout) or _description(footer) != description:
                     return
-                if (room := room - _unpacked_size(footer, leaves)) < 0:
+                if (room := room - _unpacked_size(reader, leaves)) < 0:
                     return
                 table = reader.read_all(leaves, use_threads=False)
             except (OSError, ValueError, pa.ArrowException):
@@ -127,10 +175,13 @@ class JoinedTable(ParquetTable):
             yield table
 
 
-def _unpacked_size(footer: Any, leaves: Sequence[int]) -> int:
+def _unpacked_size(reader: Any, leaves: list[int]) -> int:
     """A small file can unpack to any size."""
-    groups = map(footer.row_group, range(footer.num_row_groups))
-    return sum(group.total_byte_size + 4 * sum(group.column(leaf).num_values for leaf in leaves) for group in groups)
+    footer, size = reader.metadata, 0
+    for index in range(footer.num_row_groups):
+        values = sum(chunk.num_values for chunk in _chunks(reader, index, leaves))
+        size += footer.row_group(index).total_byte_size + 4 * values
+    return size
 
 
 def _opened(shard: Shard, coded: list[int]) -> Any:
