@@ -101,10 +101,14 @@ class Wanted:
     own_source: bool = False  # the user gave it a source of its own, though perhaps the same file as another role's
 
 
+def one_for_both(columns: Mapping[Wanted, str]) -> bool:
+    """Whether one FILE, given for both gold and predictions, has the same column for them."""
+    found = [(one.kind, column) for one, column in columns.items() if one.name is None and not one.own_source]
+    return any((Kind.PRED, column) in found for kind, column in found if kind is Kind.GOLD)
+
+
 def refuse_one_for_both(label: str, spans: Mapping[Wanted, str]) -> None:
-    """Given each role's column of spans. One FILE with one set of spans would be scored against itself."""
-    found = [(one.kind, column) for one, column in spans.items() if one.name is None and not one.own_source]
-    if any((Kind.PRED, column) in found for kind, column in found if kind is Kind.GOLD):
+    if one_for_both(spans):
         raise Trouble("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import described, is_text, nesting
-from seqeval_cli.files.formats.span_keys import keys_by_part
+from seqeval_cli.files.formats.span_keys import FORMS, keys_by_part
 from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.pieces import (
     SPAN_NAMES,
@@ -21,6 +21,7 @@ from seqeval_cli.files.pieces import (
     Wanted,
     find_name,
     listed,
+    one_for_both,
     records_hint,
     refuse_one_for_both,
 )
@@ -105,6 +106,8 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     if parts := _span_parts(table, wanted):
         return _row_choice(table, wanted, parts)
     found = {one: _column(table, one) for one in wanted}
+    if one_for_both({one: column for one, column in found.items() if column}) and table.look_further():
+        return choose(table, wanted, carry)
     holding = _holding(table, found)
     spans = {one: column for one, column in found.items() if _reads_spans(one, holding)}
     refuse_one_for_both(label, {one: column for one, column in spans.items() if column is not None})
@@ -144,8 +147,17 @@ def _column(table: Header, one: Wanted) -> str | None:
             return named
         if not one.required or not table.look_further():
             break
-    if not one.required or (one.holding is Holding.SPANS and table.file.extension in (".json", ".jsonl")):
+    lacking = one.name is not None or not _called(table, (*USUAL_NAMES.get(one.kind, ())[:1], *SPAN_NAMES))
+    if not one.required or (lacking and one.holding is Holding.SPANS and table.file.extension in (".json", ".jsonl")):
         return None
+    unusual = one.name is None and one.kind in TAGS and not _called(table, USUAL_NAMES[one.kind])
+    for column in _called(table, SPAN_NAMES) if unusual and table.options.spans else ():
+        depth, element = _shape(table, one, column)
+        hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + FORMS
+        if depth == 0 and is_text(element):
+            hint = "Write each list itself, not its JSON as a string."
+        message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
+        raise Trouble(message, hint, file=label)
     return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
 
 

@@ -20,7 +20,8 @@ import pyarrow.csv
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats.columns import Place
-from seqeval_cli.files.formats.json import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
+from seqeval_cli.files.formats.json.blocks import MAX_DEPTH, deepest
+from seqeval_cli.files.formats.json.values import as_column, decoded, parse, undated, widened
 from seqeval_cli.files.formats.span_values import span_column
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
