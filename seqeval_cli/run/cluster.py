@@ -152,17 +152,17 @@ def own_gpu(asked: Device) -> Device:
 def _claimed(asked: Device) -> tuple[Device, Any]:
     """A claim is a locked file, which a worker that dies gives up. GPUs go by their place on the bus, since
     CUDA_VISIBLE_DEVICES may number them differently for each worker."""
-    import locket  # type: ignore[import-untyped, import-not-found, unused-ignore]  # comes with Dask
+    import filelock
 
     cuda = open_device(str(asked)).arrays.cuda
     count = cuda.runtime.getDeviceCount()
     for turn in itertools.count():
         share, index = turn // count, (asked.index + turn) % count
         name = re.sub(r"\W", "-", f"seqeval-cli-{_user()}-gpu-{cuda.Device(index).pci_bus_id}-{share}")
-        claim = locket.lock_file(os.path.join(tempfile.gettempdir(), f"{name}.lock"), timeout=0)
+        claim = filelock.FileLock(os.path.join(tempfile.gettempdir(), f"{name}.lock"), timeout=0, thread_local=False)
         try:
             claim.acquire()
-        except locket.LockError:
+        except filelock.Timeout:
             continue
         return Device("cuda", index), claim
     raise AssertionError

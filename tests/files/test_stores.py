@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import safetensors.numpy
 from files.store import Store
 from run.corpus import MODEL, figures, rows_in
 from run.servers import wait_for
@@ -57,6 +58,11 @@ def test_an_array_is_fetched_in_megabytes(cli, store):
     line = "crf-decode {} --no-padding --transitions none --json"
     assert figures(cli(line.format(store.s3("big.npy")))) == figures(cli(line.format("big.npy")))
     assert gets(store) <= 13  # of 12.8 MB
+
+
+def test_safetensors_are_read(cli, store):
+    store.objects["a.safetensors"] = safetensors.numpy.save({"x": np.arange(4.0)})
+    assert cli(f"einsum i-> {store.s3('a.safetensors')} --json").json["value"] == 6
 
 
 def test_a_file_is_read_without_the_right_to_list(cli, store):
@@ -117,3 +123,13 @@ def test_a_run_fails_if_another_wrote_to_its_folder_in_a_store(cli, store, monke
     assert "has not finished" in cli(f"chunk-eval {store.s3('out')}").error
     assert cli(line).status == 0 and json.loads(store.objects["out/test.json"])["correct"] == 1
     assert "out/_unfinished" not in store.objects
+
+
+@pytest.mark.slow
+def test_a_task_that_crashes_leaves_no_secret_in_dask_s_logs(cli, store, processes, dask):
+    scheduler = processes.scheduler()
+    crash = "from seqeval_cli.run.tasks import Work; Work.run = lambda self, task, *_: {}[task.shards[0].file]"
+    (worker,) = processes.workers(scheduler, prelude=crash)
+    failed = cli(f"chunk-eval {store.s3('test.conll', 'hush/hush')} --scheduler {scheduler.address}")
+    assert "KeyError" in failed.stderr and "KeyError" in worker.log.read_text()
+    assert "hush" not in failed.stderr + worker.log.read_text() + scheduler.log.read_text()

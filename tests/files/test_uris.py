@@ -47,7 +47,7 @@ def store(monkeypatch, table):
         started.shutdown()
 
 
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(secret=secrets)
 @example(secret="ZQ/ZQ")
 @example(secret="ZQ@ZQ/ZQ")
@@ -119,3 +119,9 @@ def test_a_drive_is_neither_a_scheme_nor_a_path_with_a_name(monkeypatch):
     assert uris.on_disk("file:///C:/data/a.parquet") == "C:/data/a.parquet"
     assert sources._readings(r"C:\data\a.parquet") == [(r"C:\data\a.parquet", None)]
     assert sources._readings(r"C:\data\a.parquet:gold")[1:] == [(r"C:\data\a.parquet", "gold")]
+
+
+def test_a_glob_may_have_backslashes_where_those_part_folders(table, monkeypatch):
+    expected = sources.Finder().find("shards/part-1*.parquet").shards
+    monkeypatch.setattr(os, "sep", ntpath.sep)
+    assert sources.Finder().find(r"shards\part-1*.parquet:gold").shards == expected

@@ -128,7 +128,8 @@ class Folder:
         for path in paths:
             name = os.path.basename(location(path))
             if name.startswith(".seqeval-cli-") and name.endswith(PARTIAL):
-                remove(path)
+                with suppress(PermissionError):  # on Windows, while a cancelled task has it open
+                    remove(path)
 
 
 def _text_of(path: str) -> str:

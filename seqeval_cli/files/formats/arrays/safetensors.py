@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import math
 import re
 from collections.abc import Callable
@@ -35,12 +36,12 @@ def _safetensors_header(file: File) -> tuple[int, list[tuple[str, str, tuple[int
         if is_remote(path):  # the library opens only local files, so it gets the header in a sparse one
             import tempfile
 
-            copy = stack.enter_context(tempfile.NamedTemporaryFile())
-            copy.truncate(stream.seek(0, io.SEEK_END))
-            stream.seek(0)
-            copy.write(stream.read(min(start, _MAX_SAFETENSORS_HEADER)))
-            copy.flush()
-            path = copy.name
+            # In a folder, since Windows would not let the library open a NamedTemporaryFile.
+            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "header")
+            with open(path, "wb") as copy:
+                copy.truncate(stream.seek(0, io.SEEK_END))
+                stream.seek(0)
+                copy.write(stream.read(min(start, _MAX_SAFETENSORS_HEADER)))
         archive = stack.enter_context(safe_open(path, "numpy"))
         views = {name: archive.get_slice(name) for name in archive.offset_keys()}
         return start, [(name, view.get_dtype(), tuple(view.get_shape())) for name, view in views.items()]
