@@ -45,7 +45,7 @@ def pytorch_backward(data: Tagged, batch_size: int, device: str = "cpu") -> Call
 
 
 def pytorch_fit(data: Tagged, batch_size: int, goal: float, patience: float) -> tuple[float, list[float]]:
-    """L-BFGS on nll + Σ w² / 2, from 0, on one thread, until the objective is `goal` or so many seconds are spent.
+    """L-BFGS on nll + Σ w² / 2, from 0, in float64 on one thread, until it reaches `goal` or its time is up.
 
     Returns the processor seconds, and the objective of each pass.
     """
@@ -53,8 +53,9 @@ def pytorch_fit(data: Tagged, batch_size: int, goal: float, patience: float) -> 
 
     torch.set_num_threads(1)
     crf, batches = _pytorch(data, batch_size, "cpu")
+    batches = [(emissions.double(), *rest) for emissions, *rest in batches]
     for weights in crf.parameters():
-        weights.data = torch.zeros_like(weights)
+        weights.data = torch.zeros_like(weights, dtype=torch.float64)
     optimiser = torch.optim.LBFGS(crf.parameters(), max_iter=10_000, line_search_fn="strong_wolfe")
     objectives, start = [], time.process_time()
 

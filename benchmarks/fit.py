@@ -15,12 +15,12 @@ from benchmarks.taggers import sentence_lengths, tagged
 from seqeval_cli import crf_fit
 
 TARGET = 20
-NEAR = 1e-4  # the peer may stop this far above our objective, as a share of it
+NEAR = 1e-6  # the peer may stop this far above our objective, as a share of it. That takes float64, as ours does.
 PATIENCE = 1.25 * TARGET  # times our own time; after that the peer is stopped, and the ratio is a lower bound
-BATCH_SIZES = {9: 2048, 37: 512}  # the peer's best
+BATCH_SIZES = {9: 512, 37: 128}  # the peer's best
 
 
-def against_pytorch(tag_count: int) -> Row:
+def against_pytorch(tag_count: int) -> Iterator[Row]:
     data = tagged(tag_count, sentence_lengths(200_000))
     with threadpool_limits(1):
         start = time.process_time()
@@ -30,12 +30,15 @@ def against_pytorch(tag_count: int) -> Row:
 
     goal = found.objective * (1 + NEAR)
     taken, objectives = pytorch_fit(data, BATCH_SIZES[tag_count], goal, PATIENCE * seconds)
-    assert math.isclose(objectives[0], found.nll_before, rel_tol=1e-3)
-    assert min(objectives) > found.objective * (1 - 10 * NEAR)
-    short = "" if min(objectives) <= goal else f", stopped {min(objectives) / found.objective - 1:.2%} short"
+    assert math.isclose(objectives[0], found.nll_before, rel_tol=1e-6)
+    assert min(objectives) > found.objective * (1 - NEAR)
+    short = "" if min(objectives) <= goal else f", stopped {min(objectives) / found.objective - 1:.1e} short"
     peer = f"PyTorch, {taken:.3g} s for {len(objectives)} passes{short}"
     case = f"crf_fit, 200,000 tokens, K = {tag_count}"
-    return Row(case, f"{seconds:.3g} s", peer, taken / seconds, TARGET, note=f"{found.iterations} iterations")
+    yield Row(case, f"{seconds:.3g} s", peer, taken / seconds, TARGET, note=f"{found.iterations} iterations")
+    if early := [number for number, value in enumerate(objectives, 1) if value <= found.objective * (1 + 1e-4)]:
+        taken *= early[0] / len(objectives)
+        yield Row("The same, if only the peer stops 0.01% short", f"{seconds:.3g} s", f"{taken:.3g} s", taken / seconds)
 
 
 def streamed() -> Row:
@@ -49,5 +52,6 @@ def streamed() -> Row:
 
 
 def rows() -> Iterator[Row]:
-    yield from map(against_pytorch, BATCH_SIZES)
+    for tag_count in BATCH_SIZES:
+        yield from against_pytorch(tag_count)
     yield streamed()

@@ -13,7 +13,8 @@ from seqeval_cli.sequences import Array
 
 MAX_ITERATIONS = 1000
 _REMEMBERED = 30  # steps, by L-BFGS
-_SLACK = 100  # how far short of its aim the gradient may stop, and the fit still count as converged
+_NEGLIGIBLE = 4e-12  # nats per token: no smaller gain is worth a pass
+_SLACK = 10  # how far short of its aim the gradient may stop, and the fit still count as converged
 
 LossOf: TypeAlias = Callable[[Model, float], Loss]  # at a model and a scale: one pass over the data
 
@@ -125,14 +126,13 @@ def fit(
         iterations += 1
         on_iteration(iterations, float(intermediate_result.fun))
 
-    # A gradient of g promises a gain of about g², which must stand out from the rounding of a sum over the tokens.
-    aim = max(1e-5, 1e-7 * math.sqrt(survey.tokens))
+    aim = math.sqrt(_NEGLIGIBLE * max(survey.tokens, 1))  # in our units, a gradient of g promises a gain of about g²
     options = {"maxcor": _REMEMBERED, "maxiter": MAX_ITERATIONS, "gtol": aim, "ftol": 0}
     best = minimize(tamed, np.zeros(coordinates.size), jac=True, method="L-BFGS-B", callback=count, options=options)
 
-    # After a failed search SciPy returns the last good point, but not always with that point's own figures.
     weights, scale = coordinates.weights(best.x), coordinates.scale(best.x)
-    value, gradient = objective(best.x)
+    # After a failed search SciPy returns the last good point, but not always with that point's own figures.
+    value, gradient = (float(best.fun), best.jac) if best.success else objective(best.x)
     nll = max(value - penalty(weights), 0)
     further = []  # beyond a finite optimum the loss rises again
     if scale != 1 and survey.spread:
