@@ -22,7 +22,7 @@ NO_BREAK = "\N{NO-BREAK SPACE}"  # stands for a space inside a token
 
 _CONTEXT, _WIDEST = 14, 60  # tokens on either side of a chunk, and in all
 _CHARS_PER_TOKEN = 7
-_LONGEST_TOKEN = 60
+_LONGEST_TOKEN = 200
 _MARKS_BEFORE, _MARKS_WITHIN = 16, 120  # of one side, by where they start
 
 
@@ -63,7 +63,7 @@ def _joined(tokens: Any, lows: Indices, highs: Indices) -> Any:
     if (pc.max(pc.binary_length(words)).as_py() or 0) > _LONGEST_TOKEN:
         cut = pc.utf8_replace_slice(words, _LONGEST_TOKEN, 2**31 - 1, "…")
         words = pc.if_else(pc.greater(pc.utf8_length(words), _LONGEST_TOKEN), cut, words)
-    if len(words) and b" " in words.buffers()[2].to_pybytes():  # a twentieth of the time of replacing none
+    if len(words) and b" " in words.buffers()[2].to_pybytes():  # far quicker than replacing none
         words = pc.replace_substring(words, " ", NO_BREAK)
     return pc.binary_join(pa.ListArray.from_arrays(pa.array(cuts, pa.int32()), words), " ")
 

@@ -109,7 +109,7 @@ def test_the_passage_of_a_huge_chunk_stays_small(cli):
     Path("a.conll").write_text("a O O\n" * 500 + f"{'b' * 900} I-A O\n" * 500)
     assert cli("chunk-eval a.conll --report p.html").status == 0
     [data] = data_in("p.html")
-    assert data["passages"]["text"] == [" ".join(["a"] * 14 + ["b" * 60 + "…"] * 46)]
+    assert data["passages"]["text"] == [" ".join(["a"] * 14 + ["b" * 200 + "…"] * 46)]
     assert (data["marks"]["start"], data["marks"]["end"]) == ([500], [1000])
 
 

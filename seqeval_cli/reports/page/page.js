@@ -96,9 +96,9 @@ function describe() {
   const noun = filters.change || filters.kind === "unfounded" ? "chunk" : "mistake";
   const whole = `${exact ? "" : "at least "}${counted(total, noun)}`;
   const scope = [name, ...terms].filter(Boolean).join(", ");
-  const found = filters.q ? `“${filters.q}” is in ${count(inChunk)} and near ${count(rows.length - inChunk)} more, of ` : "";
+  const found = filters.q ? ` “${filters.q}” is in the chunk of ${count(inChunk)}, and near ${count(rows.length - inChunk)} more.` : "";
   const shown = list.children.length < rows.length ? ` The first ${count(list.children.length)} are shown.` : "";
-  output.replaceChildren(element("b", "", found + whole), inert(`${scope && ` (${scope})`}.${shown}`));
+  output.replaceChildren(element("b", "", whole), inert(`${scope && ` (${scope})`}.${found}${shown}`));
 
   const why = system.fromOldRecords
     ? "Some shards were resumed from version 0.1, which kept only some mistakes, and no groups or changes; run without --resume to list all."
