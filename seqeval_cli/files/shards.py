@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.storage import File, is_remote, joined, remote, shown, split_query
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.stores import remote
+from seqeval_cli.files.uris import is_remote, joined, shown, split_query
 
 WILDCARD = re.compile(r"[*?[]")
 UNFINISHED = "_unfinished"  # an empty file, which lies in a folder of outputs until all are written

@@ -10,12 +10,8 @@ from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.stores import StoredObject, StoreFailure
-from seqeval_cli.files.stores import remote as remote
-from seqeval_cli.files.uris import is_remote as is_remote
-from seqeval_cli.files.uris import joined as joined
-from seqeval_cli.files.uris import shown as shown
-from seqeval_cli.files.uris import split_query as split_query
+from seqeval_cli.files.stores import StoredObject, StoreFailure, remote
+from seqeval_cli.files.uris import is_remote
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 

@@ -14,7 +14,8 @@ from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import UNFINISHED, Shard
-from seqeval_cli.files.storage import File, joined
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.uris import joined
 from seqeval_cli.inputs.align import Aligner
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Stream

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.tables import ParquetWriter
-from seqeval_cli.files.storage import File, is_remote
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.uris import is_remote
 
 _KEY = b"seqeval-cli.resume"
 _BLANK = b"\ncrc32 00000000"  # the note's last line: of all the file's bytes before that line

@@ -17,7 +17,8 @@ from seqeval_cli.files.outputs.staging import Staged, write_below
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Excerpt, File, joined
+from seqeval_cli.files.storage import Excerpt, File
+from seqeval_cli.files.uris import joined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form
 from seqeval_cli.run.job import Job

@@ -5,6 +5,7 @@ since most runs are short, and a run on arrays needs no pyarrow.
 """
 
 import importlib
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -131,7 +132,7 @@ def read_pieces(
 
 def read_together(
     shards: Sequence[Shard], wanted: Sequence[Wanted], options: ReadOptions, carry: bool = False, *, first: int = 0
-) -> tuple[list[Piece], int]:
+) -> tuple[Iterator[Piece], int]:
     """The pieces of some small Parquet shards, and how many shards that is: the first, and those like it that follow.
 
     It stops before a shard that differs, is damaged or does not fit. That one can lead the next call.
@@ -139,9 +140,14 @@ def read_together(
     from seqeval_cli.files.formats.parquet import JoinedTable
 
     origins = [(shards[0].file.label, 0)]
-    with _placing(origins, first):
-        pieces = list(JoinedTable(shards, options, origins).pieces(wanted, carry))
-    return [replace(piece, origins=tuple(origins)) for piece in pieces], len(origins)
+
+    def read() -> Iterator[Piece]:
+        with _placing(origins, first):
+            for piece in JoinedTable(shards, options, origins).pieces(wanted, carry):
+                yield replace(piece, origins=tuple(origins))
+
+    pieces = read()
+    return itertools.chain(list(itertools.islice(pieces, 1)), pieces), len(origins)  # known by the first piece
 
 
 @contextmanager

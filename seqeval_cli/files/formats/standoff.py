@@ -15,7 +15,9 @@ from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, to_spans
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
-from seqeval_cli.files.storage import File, is_remote, remote, split_query
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.stores import remote
+from seqeval_cli.files.uris import is_remote, split_query
 
 _SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()})
 _SCHEMA = pa.schema({"id": pa.string(), "text": pa.large_string(), "spans": pa.list_(_SPAN)})

@@ -10,7 +10,8 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.text import open_text, refuse_binary
 from seqeval_cli.files.pieces import listed
-from seqeval_cli.files.storage import File, is_remote, shown
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.uris import is_remote, shown
 from seqeval_cli.sequences import MAX_TAGS
 
 _MAX_CHARACTERS = 16 << 20

@@ -71,3 +71,12 @@ def test_an_error_names_its_own_shard(row):
         list(read_pieces(shards("c")[0].file, WANTED, ReadOptions(), first=106))
     for trouble in (together.value, alone.value):
         assert (trouble.file, trouble.row, trouble.sequence) == ("c.parquet", 1, 107)
+
+
+def test_a_small_shard_that_unpacks_to_much_is_read_a_batch_at_a_time():
+    tags = pa.repeat(pa.scalar([0] * 1000), 1000)
+    write_parquet("a.parquet", gold=tags, pred=tags)
+    before = pa.total_allocated_bytes()
+    pieces, taken = read_together(shards(), WANTED, ReadOptions(batch_bytes=1 << 16))
+    assert pa.total_allocated_bytes() - before < 4 << 20  # of 16 MB
+    assert (taken, sum(piece.count for piece in pieces)) == (1, 1000)

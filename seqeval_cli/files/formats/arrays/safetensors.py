@@ -12,7 +12,8 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.formats.arrays.stored import StoredArray, check_shape, opened_at
-from seqeval_cli.files.storage import File, is_remote, reading
+from seqeval_cli.files.storage import File, reading
+from seqeval_cli.files.uris import is_remote
 
 _MAX_SAFETENSORS_HEADER = 100_000_000  # the format's own limit
 _SAFETENSORS_TYPES = {
