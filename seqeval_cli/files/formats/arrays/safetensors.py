@@ -2,8 +2,8 @@
 
 import functools
 import io
-import os
 import math
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
