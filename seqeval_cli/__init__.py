@@ -3,13 +3,15 @@
 import importlib
 
 __version__ = "0.2.0"
-__all__ = ["chunk_eval", "compare", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot"]
+__all__ = ["chunk_eval", "compare", "convert", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot", "validate"]
 _SHARED_MODULES = {
+    "convert": "corpus",
     "crf_decode": "crf",
     "crf_fit": "crf",
     "crf_score": "crf",
     "einsum": "products",
     "multi_dot": "products",
+    "validate": "corpus",
 }
 
 

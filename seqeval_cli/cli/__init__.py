@@ -13,7 +13,7 @@ from seqeval_cli.errors import Trouble, listening
 from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
 
-COMMANDS = ("crf-score", "crf-decode", "crf-fit", "chunk-eval", "einsum", "multi-dot", "compare")
+COMMANDS = ("crf-score", "crf-decode", "crf-fit", "chunk-eval", "validate", "convert", "einsum", "multi-dot", "compare")
 _MATRIX_COMMANDS = ("einsum", "multi-dot")
 TROUBLE, INTERRUPTED = 2, 130
 

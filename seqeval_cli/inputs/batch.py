@@ -330,7 +330,7 @@ def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
             group, size = [], 0
         group.append(batch)
         size += batch.nbytes
-        if size >= enough:
+        if size >= enough or batch.plan.inputs.apart:
             yield joined()
             group, size = [], 0
     if group:

@@ -32,6 +32,12 @@ class Placed:
     def __len__(self) -> int:
         return len(self.types)
 
+    @property
+    def edges(self) -> tuple[Indices, Indices]:
+        """The starts and ends of chunks that have them."""
+        assert self.starts is not None and self.ends is not None
+        return self.starts, self.ends
+
     def __getitem__(self, which: Array) -> "Placed":
         """Those that a mask keeps, or those at some indices."""
         which = np.flatnonzero(which) if which.dtype == bool else which
@@ -71,7 +77,7 @@ class Frame:
         if self.unit == "tokens":
             tokens = self.text.tokens
             return own if tokens is None else tokens.phrases(chunks.starts, chunks.ends).cast(pa.string())
-        found = self.text.characters.slices(*self._among_characters(chunks)).cast(pa.string())
+        found = self.text.characters.slices(*self.among_characters(chunks)).cast(pa.string())
         return self._where_known(chunks, found, own)
 
     def absent(self, chunks: Placed) -> Array:
@@ -97,7 +103,7 @@ class Frame:
             left = np.maximum(starts - NEIGHBOURS, self.offsets[sequences])
             right = np.minimum(ends + NEIGHBOURS, self.offsets[sequences + 1])
         else:
-            (starts, ends), cut, gap = self._among_characters(chunks), text.characters.slices, ""
+            (starts, ends), cut, gap = self.among_characters(chunks), text.characters.slices, ""
             words, edges = text.characters.words, text.characters.offsets
             first, stop = touched(words, starts, ends)
             left = np.append(0, words[0]).take(first + 1 - NEIGHBOURS, mode="clip")
@@ -128,22 +134,21 @@ class Frame:
 
     def in_tokens(self, chunks: Placed) -> tuple[Indices, Indices]:
         """The first token that each chunk touches and one past the last, among all tokens of the batch."""
-        assert chunks.starts is not None and chunks.ends is not None
         if self.unit == "tokens":
-            return chunks.starts, chunks.ends
-        return touched(self.text.extents("gold"), *self._among_characters(chunks))
+            return chunks.edges
+        return touched(self.text.extents("gold"), *self.among_characters(chunks))
 
     def in_chars(self, chunks: Placed) -> tuple[Indices, Indices]:
         """Each chunk's start and end within its own one of `documents`."""
-        assert chunks.starts is not None and chunks.ends is not None
+        first, stop = chunks.edges
         if self.unit == "chars":
             base = self.offsets[chunks.sequences]
-            return chunks.starts - base, chunks.ends - base
+            return first - base, stop - base
         starts, ends = self.text.extents("gold")
         base = self.text.characters.offsets[chunks.sequences]
-        return starts[chunks.starts] - base, ends[chunks.ends - 1] - base
+        return starts[first] - base, ends[stop - 1] - base
 
-    def _among_characters(self, chunks: Placed) -> tuple[Indices, Indices]:
+    def among_characters(self, chunks: Placed) -> tuple[Indices, Indices]:
         """Positions in `text.characters`, where a chunk of a sequence without text is empty."""
         edges = self.text.characters.offsets
         base, limit = edges[chunks.sequences], edges[chunks.sequences + 1]

@@ -42,11 +42,12 @@ def frame_of(
     units: Mapping[str, str | None] | None = None,
     snap: bool = False,
     first: int = 0,
+    in_characters: bool = False,
 ) -> Frame:
     """`units` says what each side's spans count, if the user did. `first` is the number of the first sequence."""
     types = tuple(sorted({name for side in sides.values() for name in side.names}))
     readings = [_Reading(role, side, text, (units or {}).get(role), first) for role, side in sides.items()]
-    unit = "chars" if any(reading.needs_characters for reading in readings) else "tokens"
+    unit = "chars" if in_characters or any(reading.needs_characters for reading in readings) else "tokens"
     for reading in readings:
         reading.check()
         if unit == "chars":

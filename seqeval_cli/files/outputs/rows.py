@@ -38,6 +38,7 @@ class Rows:
     carried: Any = None  # a pyarrow.Table of the input's other columns
     positions: Positions | None = None
     text: Any = None  # the tokens, for CoNLL
+    edits: Any = None  # in place of columns, for CoNLL that is copied: `retagging.Edits`
 
     @property
     def steps_first(self) -> bool:

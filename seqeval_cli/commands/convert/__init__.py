@@ -1,0 +1,225 @@
+"""convert: its request, and the job that reads each batch's chunks and writes them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
+from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
+from seqeval_cli.chunks.text import Doubts, Frame, Placed
+from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
+from seqeval_cli.commands.convert.rows import Destination, span_rows, tag_rows
+from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, tagged
+from seqeval_cli.commands.request import Target
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.formats import TABLES
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.resources import Resources
+from seqeval_cli.run.fold import fold
+from seqeval_cli.run.job import Job
+from seqeval_cli.sequences import Indices, first_of
+
+
+@dataclass(frozen=True)
+class ConvertResult(Record):
+    sequences: int
+    tokens: int | None = field(metadata=NULLABLE)
+    chunks: int
+    changed: int | None = None  # tags, from tags to tags
+    dropped: int | None = None  # chunks, by --strict or --flatten
+    merged: int | None = None  # chunks that the scheme cannot keep apart from the one before
+    # For a Python caller, the output's columns.
+    gold: list[list[str]] | None = field(default=None, metadata=HIDDEN, repr=False)
+    text: list[str | None] | None = field(default=None, metadata=HIDDEN, repr=False)
+    spans: list[list[dict[str, Any]]] | None = field(default=None, metadata=HIDDEN, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertRequest(CorpusRequest[ConvertResult]):
+    source: Source
+    to: str
+    output: Target
+    strict: bool = False
+    rename: Sequence[str] = ()
+    types: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    flatten: bool = False
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules.of(self.scheme, self.strict, self.suffix, types=self.types, exclude=self.exclude)
+
+    @cached_property
+    def target_scheme(self) -> str | None:
+        """None for spans."""
+        if self.to.lower() == "spans":
+            return None
+        try:
+            return scheme_name(self.to)
+        except Trouble:
+            raise Trouble(f"There is no --to {self.to!r}.", f"It takes {', '.join(SCHEMES)}, or spans.") from None
+
+    def settings(self) -> dict[str, Any]:
+        rules = self.rules
+        return super().settings() | {
+            "to": self.target_scheme or "spans",
+            "strict": self.strict,
+            "rename": sorted(self.rename),
+            "types": rules.types,
+            "exclude": rules.exclude,
+            "flatten": self.flatten,
+        }
+
+    def compute(self, resources: Resources) -> ConvertResult:
+        output = self.output.open((*ARRAY_OR_TABLE, CONLL) if self.target_scheme else TABLES)
+        destination = Destination.of(output, self.source)
+        rebuilt = not (self.target_scheme and destination.retags)
+        inputs = replace(self.inputs(self.source), text=rebuilt, carry=rebuilt, document=not self.target_scheme)
+        batches = Batches.of(inputs, resources)
+        if self.strict and batches.plan.holds_spans:
+            warn(f"--strict judges only tags, and {self.source} holds spans.")
+        job = ConvertJob(self.detached(), destination.for_column(batches.plan))
+        total = fold(job, batches, resources, {"output": output})
+        total.doubts.judge({ROLE: str(self.source)})
+        self.rules.warn_of(total.seen)
+        if total.blurred:
+            fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
+            warn(f"{self.target_scheme} cannot keep all chunks as they are: {total.blurred:,} of them {fate}.")
+        return job.result(total)
+
+
+@dataclass(frozen=True)
+class ConvertTotal:
+    sequences: int = 0
+    tokens: int | None = None
+    chunks: int = 0
+    changed: int | None = None
+    dropped: int = 0
+    blurred: int = 0
+    seen: list[str] = field(default_factory=list)  # every type, kept or not
+    doubts: Doubts = field(default_factory=Doubts)
+
+    def __add__(self, later: "ConvertTotal") -> "ConvertTotal":
+        return ConvertTotal(
+            self.sequences + later.sequences,
+            added_if_known(self.tokens, later.tokens),
+            self.chunks + later.chunks,
+            added_if_known(self.changed, later.changed),
+            self.dropped + later.dropped,
+            self.blurred + later.blurred,
+            sorted({*self.seen, *later.seen}),
+            self.doubts + later.doubts,
+        )
+
+
+@dataclass(frozen=True)
+class ConvertJob(Job[ConvertTotal]):
+    command = "convert"
+
+    request: ConvertRequest  # detached
+    destination: Destination
+
+    def settings(self) -> dict[str, Any]:
+        return self.request.settings()
+
+    def working_bytes(self, batch: Batch) -> int:
+        return 300 * batch.tokens + 20 * batch.nbytes * bool(batch.spans)
+
+    def nothing(self) -> ConvertTotal:
+        return ConvertTotal()
+
+    def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
+        request, scheme = self.request, self.request.target_scheme
+        frame, dropped = self._read(batch)
+        chunks = frame.sides[ROLE]
+        seen = [frame.types[number] for number in np.flatnonzero(np.bincount(chunks.types))]
+        chunks = chunks[np.array([request.rules.keeps(name) for name in frame.types], bool)[chunks.types]]
+        starts, ends = _whole_tokens(frame, chunks) if scheme else chunks.edges
+        if request.flatten:
+            kept = flattened(starts, ends)
+            chunks, starts, ends, dropped = chunks[kept], starts[kept], ends[kept], dropped + int((~kept).sum())
+        tokens = batch.tokens if batch.has_tokens else None
+        total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.doubts)
+        if scheme is None:
+            return total, {"output": span_rows(batch, frame, chunks, self.destination)}
+        if (overlapping := entangled(starts, ends)).any():
+            raise _overlap(frame, chunks, first_of(overlapping))
+        encoder = Encoder.of(Chunks(starts, ends, chunks.types), batch.offsets)
+        rows, changed = tag_rows(batch, encoder.tags(scheme, frame.types, request.suffix), self.destination)
+        return replace(total, changed=changed, blurred=encoder.blurred(scheme)), {"output": rows}
+
+    def _read(self, batch: Batch) -> tuple[Frame, int]:
+        """With the types renamed; and how many chunks --strict drops."""
+        request, rules, dropped = self.request, self.request.rules, 0
+        renaming = dict(pair.split("=", 1) for pair in request.rename)
+        if (side := batch.spans.get(ROLE)) is None:
+            found = []
+            for tags in request.layers(batch):
+                table = rules.table(tags)
+                chunks = lenient_chunks(tags, table, ROLE)
+                if rules.strict:
+                    sound = well_formed(chunks, tags, table)
+                    chunks, dropped = chunks[sound], dropped + int((~sound).sum())
+                found.append((chunks, table.types))
+            side = tagged(found)
+        elif side.starts is None and len(side.types):
+            raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
+        to_spans = request.target_scheme is None
+        if batch.text is None and (ROLE in batch.spans) != to_spans:
+            what = "tags to spans" if to_spans else "spans to tags"
+            hint = "Add `tokens`, with a list of strings for each sequence."
+            raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
+        side = replace(side, names=tuple(renaming.get(name, name) for name in side.names))
+        return request.frame(batch, side, in_characters=to_spans), dropped
+
+    def renumbered(self, total: ConvertTotal, shift: int) -> ConvertTotal:
+        return replace(total, doubts=total.doubts.renumbered(shift))
+
+    def result(self, total: ConvertTotal) -> ConvertResult:
+        request = self.request
+        dropped = total.dropped if request.strict or request.flatten else None
+        merged = total.blurred if request.target_scheme in ("IO", "plain") else None
+        return ConvertResult(total.sequences, total.tokens, total.chunks, total.changed, dropped, merged)
+
+
+def _named(frame: Frame, chunks: Placed, at: int) -> str:
+    one = chunks[np.array([at])]
+    (start,), (end,) = one.edges - frame.offsets[one.sequences]
+    name, (text,) = frame.types[one.types[0]], frame.strings(one).to_pylist()
+    return f"from {start} to {end} ({name[:60]!r}{f', {text[:60]!r}' if text else ''})"
+
+
+def _whole_tokens(frame: Frame, chunks: Placed) -> tuple[Indices, Indices]:
+    first, stop = frame.in_tokens(chunks)
+    if frame.unit == "chars":
+        extents, (starts, ends) = frame.text.extents(ROLE), frame.among_characters(chunks)
+        low, high = np.append(extents[0], -1)[first], np.append(-1, extents[1])[stop]
+        cut, bare = (low < starts) | (high > ends), (first == stop) | (low > starts) | (high < ends)
+        for wrong, fault, hint in (
+            (bare, "covers text that is in no token", "Do the tokens reach the end of the text?"),
+            (cut, "cuts a token, which tags cannot do", "--snap widens spans to whole tokens."),
+        ):
+            if wrong.any():
+                at = first_of(wrong)
+                message = f"The span {_named(frame, chunks, at)} {fault}."
+                raise Trouble(message, hint, role=ROLE, sequence=int(chunks.sequences[at]))
+    return first, stop
+
+
+def _overlap(frame: Frame, chunks: Placed, at: int) -> Trouble:
+    return Trouble(
+        f"The chunks {_named(frame, chunks, at)} and {_named(frame, chunks, at + 1)} overlap, which tags cannot do.",
+        "--flatten keeps the longest of those that overlap.",
+        role=ROLE,
+        sequence=int(chunks.sequences[at]),
+    )

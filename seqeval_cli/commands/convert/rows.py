@@ -1,0 +1,196 @@
+"""A batch's converted chunks as the rows of an output, with all else as the input had it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.chunks.text import Frame, Placed
+from seqeval_cli.commands.corpus import ROLE, reads_lines
+from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.files.formats import TABLES, open_table
+from seqeval_cli.files.formats.choice import choose
+from seqeval_cli.files.outputs import CONLL, format_of
+from seqeval_cli.files.outputs.arrow import usual_table
+from seqeval_cli.files.outputs.retagging import Edits
+from seqeval_cli.files.outputs.rows import REMOVED_ID, Rows, Writer
+from seqeval_cli.files.outputs.targets import Folder
+from seqeval_cli.files.sources import Source
+from seqeval_cli.files.storage import File
+from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.streams import Stream, within_partition
+from seqeval_cli.sequences import MISSING, Array, Sequences, first_of, offsets_of, trouble_at
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What the job must know of the output."""
+
+    format: str | None  # None: a folder, in which each shard keeps its own if it can
+    retags: bool  # all is from CoNLL to CoNLL
+    column: str | None = None  # of the table, that holds the tags read
+
+    @classmethod
+    def of(cls, output: Writer | Folder, source: Source) -> "Destination":
+        if isinstance(output, Folder):
+            return cls(None, reads_lines(source))
+        if output.staged is None:
+            return cls(TABLES[0], False)
+        target = output.staged.target
+        alike = reads_lines(source) and source.shards[0].file.extension == target.extension
+        if target.extension in (".ann", ".pubtator", ".conllu") and not alike:
+            hint = "Use .conll, or a table such as .jsonl."
+            raise Trouble("this output would not be in the format that its extension means.", hint, file=target.label)
+        chosen = format_of(target.extension)
+        return cls(chosen, chosen == CONLL and reads_lines(source))
+
+    def for_column(self, plan: Plan) -> "Destination":
+        stream = _stream(plan)
+        wanted, tables = stream.wanted[:1], (shard for shard in stream.shards if shard.file.extension in TABLES)
+        for shard in tables if stream.source.values is None and not plan.holds_spans else ():
+            with listening(lambda _: None):  # reading it will give the warnings
+                table = open_table(shard.file, within_partition(stream.options, shard), wanted)
+                if table.holding(wanted):
+                    return replace(self, column=choose(table, wanted).roles[wanted[0]])
+        return self
+
+    def format_for(self, extension: str) -> str:
+        """For the rows of a shard with this extension."""
+        own = format_of(extension)
+        return self.format or (own if own in (CONLL, ".npy") else TABLES[0])
+
+
+def _stream(plan: Plan) -> Stream:
+    return next(stream for stream in plan.streams if ROLE in stream.roles)
+
+
+def _with_ids(batch: Batch, carried: Any) -> Any:
+    """A format that carries no columns along may still have a key for each sequence, or an --id."""
+    name = batch.plan.fields.get("id", "id")
+    ids = next((piece.fields[role] for role in ("id", "key") for piece in batch.holding(role)), None)
+    if ids is None or _has(carried, name):
+        return carried
+    return pa.table({name: ids}) if carried is None else carried.add_column(0, name, ids)
+
+
+def _has(carried: Any, name: str) -> bool:
+    return carried is not None and name.lower() in map(str.lower, carried.column_names)
+
+
+def _warn_of_replaced(carried: Any, name: str) -> None:
+    if _has(carried, name):
+        warn(f"The input's own column {name!r} is not in the output, where the converted chunks have that name.")
+
+
+def span_rows(batch: Batch, frame: Frame, chunks: Placed, destination: Destination) -> Rows:
+    starts, ends = frame.in_chars(chunks)
+    types = pa.array(frame.types, pa.string()).take(chunks.types)
+    spans = pa.StructArray.from_arrays([starts, ends, types, frame.strings(chunks)], ["start", "end", "type", "text"])
+    offsets = offsets_of(np.bincount(chunks.sequences, minlength=len(batch)))
+    columns = {"text": (pa.nulls(len(batch)) if frame.documents is None else frame.documents).cast(pa.string())}
+    if batch.text is not None:
+        columns["tokens"] = batch.text
+    columns["spans"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), spans)
+    carried = batch.carried
+    if carried is not None and destination.column in carried.column_names:  # or it would be read in place of the spans
+        carried = carried.drop_columns(destination.column)
+    _warn_of_replaced(carried, "spans")
+    return Rows(columns, carried=_with_ids(batch, carried))
+
+
+def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[Rows, int | None]:
+    """And how many tags differ from those read, if tags were."""
+    selection = batch.selections.get(ROLE)
+    label = (selection.piece if selection else batch.pieces[0]).label
+    extension = File(label, label).extension
+    format = destination.format_for(extension)
+    for number, name in enumerate(tags.names or ()) if format == CONLL else ():
+        if (name != name.strip() or not name.isprintable()) and number in tags.values:
+            raise Trouble(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
+    if selection is None:
+        _warn_of_replaced(batch.carried, "gold")
+        tags = _as_ids(batch, tags) if format == ".npy" else tags
+        return Rows({"gold": tags}, "gold", _with_ids(batch, batch.carried), text=batch.text), None
+    # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
+    old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
+    numbers = {name: number for number, name in enumerate(tags.names or ())}
+    differs = np.array([numbers.get(name, -1) for name in old.names or ()], np.int32).take(old.values) != tags.values
+    if format == CONLL and selection.piece.lines is not None and (destination.retags or destination.format is None):
+        rows = Rows({}, edits=_edits(batch, selection, old, tags, differs))
+    elif format == ".npy":
+        rows = _array_rows(batch, selection, _as_ids(batch, tags))
+    else:
+        # What --mask or --lengths removes must stay out of an output that loses their column, lest it count there.
+        bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
+        keeps_columns = (extension in TABLES and format != CONLL) or batch.plan.in_memory
+        name = (destination.column if extension in TABLES else None) or "gold"
+        rows = _table_rows(batch, selection, tags, name, whole=keeps_columns or not bounded)
+        if extension in TABLES and rows.carried is not None and not _has(rows.carried, name):
+            hint = "Convert the shards one by one."
+            raise Trouble(f"does not have its tags in the column {name!r}, as other shards do.", hint, role=ROLE)
+    return rows, int(differs.sum())
+
+
+def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, whole: bool) -> Rows:
+    """If `whole`, with the positions that do not count."""
+    if selection.kept is None or not whole:
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text)
+    piece, tags = selection.piece, _with_ignored(batch.plan, selection, tags)
+    carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
+    text = None if batch.text is None else piece.fields.get("text")
+    if text is not None and not np.array_equal(text.value_lengths().to_numpy(False), tags.lengths):
+        text = None
+    return Rows({name: tags}, name, _with_ids(batch, carried), text=text)
+
+
+def _with_ignored(plan: Plan, selection: Selection, tags: Sequences) -> Sequences:
+    """With the removed positions back, as they were. Among names, an ignored id is spelt out, as readers expect."""
+    stored, spelled = selection.stored, ROLE in selection.piece.spelled
+    removed = np.ones(stored.tokens, bool)
+    removed[selection.kept] = False
+    found, codes = np.unique(stored.values.reshape(-1)[removed], return_inverse=True)
+    known, ignored = stored.names or plan.tags[ROLE] or (), plan.inputs.reading.ignore_ids
+
+    def name(number: int) -> str:
+        if number == MISSING:
+            return "O"  # a null under a mask
+        return known[number] if spelled or (0 <= number < len(known) and number not in ignored) else str(number)
+
+    values = np.empty(stored.tokens, np.int32)
+    values[selection.kept], values[removed] = tags.values, codes + len(tags.names or ())
+    return Sequences(values, stored.offsets, (*(tags.names or ()), *map(name, found.tolist())))
+
+
+def _edits(batch: Batch, selection: Selection, old: Sequences, new: Sequences, differs: Array) -> Edits:
+    stream, lines, which = _stream(batch.plan), selection.piece.lines, np.flatnonzero(differs)
+    assert lines is not None
+    stored = which if selection.kept is None else selection.kept[which]
+    changes = {
+        "line": lines.values[stored].astype(np.int64),
+        "token": stored - lines.offsets[lines.offsets.searchsorted(stored, side="right") - 1],
+        "old": pa.array(old.names, pa.string()).take(old.values[which]),
+        "new": pa.array(new.names, pa.string()).take(new.values[which]),
+    }
+    shard = next(shard for shard in stream.shards if shard.file.label == selection.piece.label)
+    options = within_partition(stream.options, shard)
+    return Edits(shard.file, stream.wanted[0], options, int(lines.values.max(initial=0)), pa.table(changes))
+
+
+def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
+    numbers, names = {name: number for number, name in enumerate(batch.plan.tags[ROLE] or ())}, tags.names or ()
+    ids = np.array([numbers.get(name, -1) for name in names], np.int64).take(tags.values)
+    if (unknown := ids < 0).any():
+        message = f"a .npy holds ids, and --tags has none for {names[tags.values[first_of(unknown)]]!r}."
+        raise trouble_at(tags.offsets, first_of(unknown), ROLE, message, "List every tag in --tags, or write a table.")
+    return Sequences(ids, tags.offsets)
+
+
+def _array_rows(batch: Batch, selection: Selection, ids: Sequences) -> Rows:
+    """Shaped as the input was."""
+    stored = selection.stored
+    values = np.full(stored.tokens, REMOVED_ID) if ROLE in selection.piece.spelled else stored.values.reshape(-1)
+    values = values.astype(np.int64)
+    values[slice(None) if selection.kept is None else selection.kept] = ids.values
+    return Rows({"gold": Sequences(values, stored.offsets)}, "gold", positions=replace(batch.positions, kept=None))

@@ -1,0 +1,117 @@
+"""What validate and convert share: reading one column of tags or of spans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.chunks.from_tags import Chunks
+from seqeval_cli.chunks.schemes import paddle_names, scheme_name
+from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of, unit_name
+from seqeval_cli.commands.request import Result, TagRequest
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.formats import is_conll
+from seqeval_cli.files.pieces import Kind
+from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs import Input, Inputs
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.sequences import Indices, Sequences, Spans
+
+ROLE = "gold"  # the column is found as gold is
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusRequest(TagRequest[Result]):
+    num_chunk_types: int | None = None
+    offsets: str | None = None
+    snap: bool = False
+    tokens: Source | None = None  # a Python caller's, where a file would have columns
+    text: Source | None = None
+
+    def check(self) -> None:
+        if self.num_chunk_types is not None and self.tags is not None:
+            raise Trouble("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
+        if self.num_chunk_types is not None and self.suffix:
+            raise Trouble("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
+        self.settings()
+
+    @property
+    def source_scheme(self) -> str | None:
+        return None if self.scheme is None else scheme_name(self.scheme)
+
+    @property
+    def prefixed(self) -> bool:
+        return self.source_scheme not in ("plain", "token")
+
+    @property
+    def unit(self) -> str | None:
+        return None if self.offsets is None else unit_name(self.offsets, "--offsets")
+
+    def settings(self) -> dict[str, Any]:
+        """For --resume."""
+        return {
+            "scheme": self.source_scheme,
+            "suffix": self.suffix,
+            "offsets": self.unit,
+            "snap": self.snap,
+            "id": self.id,
+        }
+
+    def inputs(self, source: Source) -> Inputs:
+        count, reading = self.num_chunk_types, self.reading
+        names = self.tag_names if count is None else paddle_names(self.source_scheme, count)
+        return Inputs(
+            (Input(ROLE, Kind.GOLD, source, names),),
+            replace(reading, options=replace(reading.options, prefixed=self.prefixed)),
+            text=True,
+            named=True,
+            spans=True,
+            apart=True,
+            text_source=self.tokens,
+            document_source=self.text,
+        )
+
+    def layers(self, batch: Batch) -> list[Sequences]:
+        tags = batch.columns[ROLE]
+        if not self.prefixed or not any("|" in name for name in tags.names or ()):
+            return [tags]
+        parts = [name.split("|") for name in tags.names or ()]
+        return [
+            replace(tags, names=tuple(own[at] if at < len(own) else "O" for own in parts))
+            for at in range(max(map(len, parts)))
+        ]
+
+    def frame(self, batch: Batch, side: Spans | Tagged, *, in_characters: bool = False) -> Frame:
+        text = Text(len(batch), batch.document, batch.text, batch.offsets if batch.has_tokens else None)
+        units = {ROLE: self.unit}
+        return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)
+
+
+def tagged(layers: Sequence[tuple[Chunks, tuple[str, ...]]]) -> Tagged:
+    """From each layer's chunks, and the names of their types."""
+    firsts = accumulate((len(names) for _, names in layers), initial=0)
+    columns = [
+        (own.starts, own.ends, own.types + np.int64(first)) for (own, _), first in zip(layers, firsts, strict=False)
+    ]
+    starts, ends, types = map(np.concatenate, zip(*columns, strict=True))
+    return Tagged(starts, ends, types, tuple(name for _, names in layers for name in names))
+
+
+def reads_lines(source: Source) -> bool:
+    """Whether it is CoNLL throughout."""
+    return source.values is None and all(is_conll(shard.file) for shard in source.shards)
+
+
+def lines_of(batch: Batch, positions: Indices) -> Indices | None:
+    """The lines on which these tokens stand, in CoNLL."""
+    selection = batch.selections[ROLE]
+    if selection.piece.lines is None:
+        return None
+    return selection.piece.lines.values[positions if selection.kept is None else selection.kept[positions]]
+
+
+def added_if_known(one: int | None, other: int | None) -> int | None:
+    """None unless either is known."""
+    return other if one is None else one + (other or 0)
