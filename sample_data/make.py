@@ -45,15 +45,6 @@ def run_model(sentences: list[list[str]]) -> tuple[list[str], np.ndarray, np.nda
     return names, output.logits[places].numpy(), output.hidden_states[-1][places].numpy()
 
 
-def fit_transitions(emissions: np.ndarray, gold: np.ndarray, lod: np.ndarray) -> np.ndarray:
-    """Gradient descent on the nll, with a unit Gaussian prior."""
-    transitions = np.zeros((emissions.shape[1] + 2, emissions.shape[1]))
-    for _ in range(500):
-        result = seqeval_cli.crf_score(emissions, gold, lod=lod, transitions=transitions, grad_transitions=True)
-        transitions -= 0.05 * (result.grad_transitions + transitions)
-    return transitions.astype(np.float32)
-
-
 def vectors(values: np.ndarray, lod: np.ndarray) -> pa.Array:
     rows = pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
     return pa.ListArray.from_arrays(pa.array(lod, pa.int32()), rows)
@@ -87,7 +78,7 @@ def main() -> None:
     names, emissions, hidden = run_model(tokens)
     lod = np.cumsum([0, *map(len, tokens)])
     gold = np.array([names.index(tag) for sentence in tags for tag in sentence])
-    transitions = fit_transitions(emissions, gold, lod)
+    transitions = seqeval_cli.crf_fit(emissions, gold, lod=lod).transitions.astype(np.float32)
     (HERE / "tags.txt").write_text("\n".join(names) + "\n", "utf-8")
 
     # 768 numbers a token are too many to keep: their leading components, and a head fitted to those, will do.
