@@ -221,7 +221,7 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
     if any(holding.get(one.role) is Holding.SPANS for one in triples):
         holding |= {one.role: Holding.SPANS for one in triples}
     for one, column in chunks.items():
-        if one.holding and (own := holding.get(one.role, one.holding)) is not one.holding:
+        if one.holding and (own := holding.get(one.role)) and own is not one.holding:
             message = f"column {column!r} holds {own.name.lower()}, unlike the other shards."
             raise Trouble(message, "Do they belong together?", file=table.file.label)
     return holding

@@ -195,6 +195,7 @@ def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) ->
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
             carried = batch.select(choice.carried).replace_schema_metadata(described)
         spans = {one.role: _spans(batch, name, choice.parts, labels, first) for one, name in choice.spans.items()}
+        _warn_of_tags(table, [name for own in spans.values() for name in own.names], bool(choice.parts))
         piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         yield replace(piece, suggests_padding=True) if suggests_padding else piece
         first += len(batch)
@@ -209,6 +210,13 @@ def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tup
         known = labels.get(name or "", ())
     by_id = {str(number): label for number, label in enumerate(known)}
     return replace(spans, names=tuple(by_id.get(own, own) for own in spans.names)) if known else spans
+
+
+def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:
+    """A table of tokens may have their offsets too."""
+    if ("O" in types) + any(name[:2] == "B-" for name in types) + any(name[:2] == "I-" for name in types) > 1:
+        hint = " If each row is a token, give --group-by with the column that tells the sequences apart." * in_rows
+        warn(f"{table.file.label} is read as spans, but their types look like tags (O, B-, I-).{hint}")
 
 
 def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:

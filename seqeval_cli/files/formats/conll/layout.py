@@ -256,5 +256,5 @@ def read_layout(file: File, options: ReadOptions) -> Layout | None:
     cells = list(zip(*rows, strict=True))
     tabbed = 2 * sum("\t" in line.text.rstrip() for line in sample.tokens or lines) > len(sample.tokens or lines)
     patterns = list(map(forms.pattern_of, cells))
-    named = (header.fields, header.number) if header else (None, 0)
-    return Layout(file.label, cells, *named, tabbed, sample.unbroken, conllu, forms, patterns)
+    names, number = (header.fields, header.number) if header else (None, 0)
+    return Layout(file.label, cells, names, number, tabbed, sample.unbroken, conllu, forms, patterns)
