@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-TOPICS = ("chunk_eval", "crf", "fit", "python_calls", "kernels", "tensors", "files", "shards", "row_groups")
+TOPICS = (
+    "chunk_eval",
+    "corpus_tools",
+    "crf",
+    "fit",
+    "python_calls",
+    "kernels",
+    "tensors",
+    "files",
+    "shards",
+    "row_groups",
+)
 # Each topic has a process to itself, since the peers set thread counts and hold memory.
 _RUN = "from benchmarks import harness, {0}; harness.print_table({0}.rows())"
 

@@ -205,7 +205,7 @@ class ValidateJob(Job[ValidateTotal]):
     def _judged(self, batch: Batch) -> tuple[Frame, Placed, tuple[str, ...]]:
         """The frame of the chunks, those that are ill formed, and the schemes in which none is."""
         request, scheme = self.request, self.request.source_scheme
-        schemes = PREFIXED if request.prefixed else ()
+        schemes: tuple[str, ...] = PREFIXED if request.prefixed else ()
         found, wrong = [], []
         for tags in request.layers(batch):
             # Read as of any scheme, since a prefix outside the one named is a problem to list, and no error.

@@ -149,7 +149,7 @@ def _added(job: Job[Total], tasks: list[Task], outcomes: Iterator[Outcome[Total]
 def _checked(whole: Outcome[Total], plan: Plan) -> Outcome[Total]:
     if not whole.sequences:
         raise plan.no_sequences()
-    if not whole.tokens:
+    if not whole.tokens and not plan.holds_spans:
         warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
     return whole
 

@@ -46,7 +46,7 @@ class FolderWork(Work[Total]):
                 for name, writer in writers.items():
                     if (key := (name, staged[name].target.extension)) not in patterns:
                         patterns[key] = _no_rows(self.folders[name], written, key[1])
-                    if rows := patterns[key]:
+                    if rows := self.job.rows_of_empty(task.plan) or patterns[key]:
                         writer.write(rows)
                 read, nothing = ledger.sealed_inputs(task, first) if self.divisible else [], Outcome(self.job.nothing())
                 self._write_results(task, nothing.total, staged, writers)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 from seqeval_cli.devices import Device
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.plan import Plan
 
 
 class Addable(Protocol):
@@ -43,6 +44,10 @@ class Job(ABC, Generic[Total]):
     @abstractmethod
     def result(self, total: Total) -> Mapping[str, Any]:
         """The figures. Ratios are computed here, once."""
+
+    def rows_of_empty(self, plan: Plan) -> Rows | None:
+        """For a folder of outputs, from the plan of one shard that has no sequences. Most jobs write nothing."""
+        return None
 
     def renumbered(self, total: Total, shift: int) -> Total:
         """The total, had its sequences been numbered from `shift` further on."""

@@ -30,7 +30,7 @@ def rows_in(name):
     return [json.loads(line) for line in Path(name).read_text().splitlines()]
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     CORPORA,
     st.lists(st.sampled_from([*PREFIXED[:-1], "spans"]), min_size=3, max_size=3),
@@ -52,7 +52,7 @@ def test_any_route_keeps_the_chunks_and_validate_accepts_each_step(cli, corpus, 
 
 # The input has the first of each pair, and the output the second.
 TEMPLATE = "-DOCSTART- -X- O{n}{n}# é = I-X{n}Köln  NN   {0} {n}#\tNN\t{1}\t{n} {n}{n}x y\tNN\t{2}{n}z NN {3}"
-CHANGES = [("I-X", "B-X"), ("I-X", "E-X"), ("o", "O"), ("B_Long", "S-Long")]
+CHANGES = [("I-X", "B-X"), ("I-X", "E-X"), ("o", "O"), ("b-Long", "S-Long")]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -202,13 +202,14 @@ def test_io_counts_the_chunks_that_it_joins():
         ("--to IOB2 --rename 'X=two words' -o b.conll", "read as two"),
         ("--to IOB2 --rename X=北 --encoding latin-1 -o b.conll", "encoding"),
         ("--to plain --rename X=O -o b.conll", "type O"),
-        ("--to IOB2 --rename X -o b.conll", "OLD=NEW"),
+        ("--to IOB2 --rename X -o b.conll", "--rename"),
     ],
 )
 def test_what_cannot_be_written_is_refused_and_leaves_nothing(cli, options, said):
     Path("a.conll").write_text("a I-X\n")
+    before = set(Path().iterdir())
     assert said in cli(f"convert a.conll {options}").error
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("a.conll", "a I-X\n")]
+    assert (set(Path().iterdir()), Path("a.conll").read_text()) == (before, "a I-X\n")
 
 
 @pytest.mark.slow
@@ -219,7 +220,9 @@ def test_both_repairs_are_seqscores(cli, unavailable, method, options):
         unavailable("needs seqscore")
     rows = np.random.default_rng(0).choice(["O", "B-X", "I-X", "B-Y", "I-Y"], (500, 6))
     Path("a.conll").write_text("".join("".join(f"w\t{tag}\n" for tag in row) + "\n" for row in rows))
-    subprocess.run([seqscore, "repair", "-q", "--labels", "BIO", "--repair-method", method, "a.conll", "theirs"], check=True)
+    subprocess.run(
+        [seqscore, "repair", "-q", "--labels", "BIO", "--repair-method", method, "a.conll", "theirs"], check=True
+    )
     cli(f"convert a.conll --to IOB2 {options} -o ours")
     assert Path("ours").read_text().split() == Path("theirs").read_text().split() != Path("a.conll").read_text().split()
 

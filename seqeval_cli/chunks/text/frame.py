@@ -130,7 +130,8 @@ class Frame:
                 sequence=int(chunks.sequences[first_of(strings.is_null().to_numpy(zero_copy_only=False))]),
             )
         characters = Characters(strings)
-        return np.maximum(np.diff(characters.words[0].searchsorted(characters.offsets)), 1)
+        words: Indices = np.diff(characters.words[0].searchsorted(characters.offsets))
+        return words.clip(1)
 
     def in_tokens(self, chunks: Placed) -> tuple[Indices, Indices]:
         """The first token that each chunk touches and one past the last, among all tokens of the batch."""

@@ -10,9 +10,9 @@ import numpy as np
 from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
-from seqeval_cli.chunks.text import Doubts, Frame, Placed
+from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
-from seqeval_cli.commands.convert.rows import Destination, span_rows, tag_rows
+from seqeval_cli.commands.convert.rows import Destination, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, tagged
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
@@ -23,11 +23,12 @@ from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Indices, first_of
+from seqeval_cli.sequences import Indices, Spans, first_of
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,8 @@ class ConvertJob(Job[ConvertTotal]):
         """With the types renamed; and how many chunks --strict drops."""
         request, rules, dropped = self.request, self.request.rules, 0
         renaming = dict(pair.split("=", 1) for pair in request.rename)
-        if (side := batch.spans.get(ROLE)) is None:
+        side: Spans | Tagged | None = batch.spans.get(ROLE)
+        if side is None:
             found = []
             for tags in request.layers(batch):
                 table = rules.table(tags)
@@ -181,6 +183,9 @@ class ConvertJob(Job[ConvertTotal]):
             raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         side = replace(side, names=tuple(renaming.get(name, name) for name in side.names))
         return request.frame(batch, side, in_characters=to_spans), dropped
+
+    def rows_of_empty(self, plan: Plan) -> Rows | None:
+        return untouched_rows(plan) if self.destination.retags and self.request.target_scheme else None
 
     def renumbered(self, total: ConvertTotal, shift: int) -> ConvertTotal:
         return replace(total, doubts=total.doubts.renumbered(shift))

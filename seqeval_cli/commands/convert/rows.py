@@ -18,8 +18,9 @@ from seqeval_cli.files.outputs.rows import REMOVED_ID, Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
-from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.streams import Stream, within_partition
 from seqeval_cli.sequences import MISSING, Array, Sequences, first_of, offsets_of, trouble_at
 
@@ -115,7 +116,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
         return Rows({"gold": tags}, "gold", _with_ids(batch, batch.carried), text=batch.text), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
-    numbers = {name: number for number, name in enumerate(tags.names or ())}
+    numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
     differs = np.array([numbers.get(name, -1) for name in old.names or ()], np.int32).take(old.values) != tags.values
     if format == CONLL and selection.piece.lines is not None and (destination.retags or destination.format is None):
         rows = Rows({}, edits=_edits(batch, selection, old, tags, differs))
@@ -176,6 +177,13 @@ def _edits(batch: Batch, selection: Selection, old: Sequences, new: Sequences, d
     shard = next(shard for shard in stream.shards if shard.file.label == selection.piece.label)
     options = within_partition(stream.options, shard)
     return Edits(shard.file, stream.wanted[0], options, int(lines.values.max(initial=0)), pa.table(changes))
+
+
+def untouched_rows(plan: Plan) -> Rows:
+    """A shard of CoNLL without tokens may still have comments."""
+    stream = _stream(plan)
+    changes = pa.table({"line": np.zeros(0, np.int64)})
+    return Rows({}, edits=Edits(stream.shards[0].file, stream.wanted[0], stream.options, 0, changes))
 
 
 def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
