@@ -43,8 +43,17 @@ class Record(Mapping[str, Any]):
         return {key: plain(value) for key, value in self.items()}
 
 
+class Columnar:
+    """So many records that they are kept as columns, and put in JSON's own types all at once."""
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
 def plain(value: Any) -> Any:
     """`value` in JSON's own types. A number that is not finite becomes None."""
+    if isinstance(value, Columnar):
+        return value.to_dict()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -5,17 +5,19 @@ Array code counts under all settings, and the compiled counter gives the same co
 
 import functools
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks, owners, tally
+from seqeval_cli.chunks.from_tags import Chunks, tally
 from seqeval_cli.chunks.matching import credits
-from seqeval_cli.chunks.rules import Rules, Side
+from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import TagTable
+from seqeval_cli.chunks.sides import Side
 from seqeval_cli.devices import namespace, to_host
+from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Array, Sequences
 
 Addable = TypeVar("Addable", bound=Any)
@@ -35,6 +37,8 @@ class Counts:
     halves: dict[str, int] = field(default_factory=dict)  # of credit: a right chunk earns two
     dropped_gold: int = 0
     dropped_pred: int = 0
+    untagged: int = 0  # sequences whose two sides are not tags on the same tokens
+    untokenised: int = 0  # sequences whose tokens are unknown
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
@@ -46,6 +50,8 @@ class Counts:
             added(self.halves, other.halves),
             self.dropped_gold + other.dropped_gold,
             self.dropped_pred + other.dropped_pred,
+            self.untagged + other.untagged,
+            self.untokenised + other.untokenised,
         )
 
 
@@ -68,63 +74,51 @@ class Matched:
     worth: int  # of each credited chunk, in halves
 
     @classmethod
-    def of(cls, gold: Side, pred: Side, match: str) -> "Matched":
-        return cls(gold, pred, credits(gold.chunks, pred.chunks, match), 1 if match == "partial" else 2)
+    def of(cls, gold: Side, pred: Side, match: str, role: str = "pred") -> "Matched":
+        """For `text` and `distinct`, the sides are already strings."""
+        if match in ("untyped", "partial"):
+            gold, pred = gold.untyped(), pred.untyped()
+        elif match == "token":
+            gold, pred = gold.by_token(), pred.by_token()
+        try:
+            credited = credits(gold.chunks, pred.chunks, match, gold.offsets)
+        except Trouble as trouble:
+            trouble.role = role
+            raise
+        return cls(gold, pred, credited, 1 if match == "partial" else 2)
 
     def counted(self, by_sequence: bool) -> Counted:
         return Counted(self.counts(), self.gold.seen | self.pred.seen, self.fractions() if by_sequence else [])
 
+    def wrong_tags(self) -> Array | None:
+        """For each token, unless a side has no tags on these tokens."""
+        gold, pred = self.gold.tags, self.pred.tags
+        wrong: Array | None = None if gold is None or pred is None else gold != pred
+        return wrong
+
     def counts(self) -> Counts:
-        tags, types = self.gold.tags, self.gold.types
+        gold, types, wrong = self.gold, self.gold.types, self.wrong_tags()
+        sequences, tokens = len(gold.offsets) - 1, 0 if gold.token_offsets is None else int(gold.token_offsets[-1])
 
         def by_type(chunks: Chunks, worth: int = 1) -> dict[str, int]:
             return {types[number]: worth * count for number, count in tally(chunks.types, len(types)).items()}
 
         return Counts(
-            len(tags),
-            tags.tokens,
-            int(namespace(tags.values).count_nonzero(tags.values == self.pred.tags.values)),
-            by_type(self.gold.chunks),
+            sequences,
+            tokens,
+            0 if wrong is None else tokens - int(namespace(wrong).count_nonzero(wrong)),
+            by_type(gold.chunks),
             by_type(self.pred.chunks),
             by_type(self.credited, self.worth),
-            len(self.gold.dropped),
+            len(gold.dropped),
             len(self.pred.dropped),
+            sequences * (wrong is None),
+            sequences * (gold.token_offsets is None),
         )
-
-    def counts_by_group(self, group_of: Array, groups: Sequence[str]) -> dict[str, Counts]:
-        """`group_of` gives each sequence's index into `groups`."""
-        tags, types = self.gold.tags, self.gold.types
-        xp = namespace(tags.values)
-        sequences = np.bincount(group_of, minlength=len(groups))
-        tokens = np.bincount(group_of, tags.lengths, len(groups)).astype(np.int64)
-        group_of, offsets = xp.asarray(group_of, xp.int64), xp.asarray(tags.offsets)
-
-        def by_group(positions: Array) -> Array:
-            return np.bincount(to_host(group_of.take(owners(offsets, positions))), minlength=len(groups))
-
-        def by_type(chunks: Chunks, worth: int = 1) -> list[dict[str, int]]:
-            found: list[dict[str, int]] = [{} for _ in groups]
-            keys = group_of.take(chunks.sequences(offsets)) * len(types) + chunks.types
-            for key, count in tally(keys, len(groups) * len(types)).items():
-                found[key // len(types)][types[key % len(types)]] = worth * count
-            return found
-
-        counts = map(
-            Counts,
-            sequences.tolist(),
-            tokens.tolist(),
-            (tokens - by_group(xp.flatnonzero(tags.values != self.pred.tags.values))).tolist(),
-            by_type(self.gold.chunks),
-            by_type(self.pred.chunks),
-            by_type(self.credited, self.worth),
-            by_group(self.gold.dropped.starts).tolist(),
-            by_group(self.pred.dropped.starts).tolist(),
-        )
-        return {name: found for name, found in zip(groups, counts, strict=True) if found.sequences}
 
     def fractions(self) -> list[Array]:
         """Each sequence's share of F1's numerator, 2 × correct, and of its denominator, gold + pred. On the host."""
-        offsets = namespace(self.credited.starts).asarray(self.gold.tags.offsets)
+        offsets = namespace(self.credited.starts).asarray(self.gold.offsets)
 
         def in_each(chunks: Chunks) -> Array:
             return np.diff(to_host(chunks.starts.searchsorted(offsets)))
@@ -151,9 +145,10 @@ def _codes(table: TagTable) -> Array:
 
 def count_compiled(gold: Sequences, pred: Sequences, rules: Rules, by_sequence: bool) -> Counted | None:
     """The counts of 16-bit ids on the host, or None if the array code must do it, be it only to word an error."""
-    table = rules.table(gold)
-    filtered = not rules.kept(table).all()
-    if counter() is None or rules.strict or rules.match != "exact" or (by_sequence and filtered):
+    table, *more = rules.tables(gold)
+    if counter() is None or more or rules.strict or rules.rename or rules.match != "exact":
+        return None
+    if by_sequence and not all(map(rules.keeps, table.types)):
         return None
     by_slot = np.zeros((len(table.types) + 2, 3), np.int64)
     fractions = np.zeros((len(gold) if by_sequence else 0, 2), np.int64)
@@ -165,6 +160,6 @@ def count_compiled(gold: Sequences, pred: Sequences, rules: Rules, by_sequence: 
     def by_type(column: int, worth: int = 1) -> dict[str, int]:
         return {name: worth * row[column] for name, row in seen.items() if row[column] and rules.keeps(name)}
 
-    right_tags = int(np.count_nonzero(gold.values == pred.values))
+    right_tags = int(np.count_nonzero(rules.as_read(gold) == rules.as_read(pred)))
     counts = Counts(len(gold), gold.tokens, right_tags, by_type(0), by_type(1), by_type(2, worth=2))
     return Counted(counts, frozenset(seen), list(fractions.T) if by_sequence else [])

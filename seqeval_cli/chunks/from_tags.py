@@ -1,5 +1,7 @@
 """The chunks that a batch of tags spells."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +13,12 @@ from seqeval_cli.sequences import Array, Sequences, trouble_at
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
-    """In order and disjoint. Positions count all tokens of the batch."""
+    """Sorted by start, end and type. Positions lie on one axis, on which a batch's sequences follow each other."""
 
     starts: Array
     ends: Array  # exclusive
-    types: Array  # indices into TagTable.types
+    types: Array  # indices into a list of names
+    nested: bool = False  # they may overlap and repeat, and are on the host; one layer of tags never does
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -23,14 +26,36 @@ class Chunks:
     def __getitem__(self, which: Array) -> "Chunks":
         """Those that a mask keeps, or those at some indices."""
         which = which.nonzero()[0] if which.dtype == bool else which
-        return Chunks(self.starts.take(which), self.ends.take(which), self.types.take(which))
+        return Chunks(self.starts.take(which), self.ends.take(which), self.types.take(which), self.nested)
 
     def on_host(self) -> "Chunks":
-        return Chunks(to_host(self.starts), to_host(self.ends), to_host(self.types))
+        return Chunks(to_host(self.starts), to_host(self.ends), to_host(self.types), self.nested)
 
     def sequences(self, offsets: Array) -> Array:
         """The sequence that each chunk is in."""
         return owners(offsets, self.starts)
+
+
+def sort_keys(*sides: Chunks, typed: bool = True) -> list[Array]:
+    """A number for each chunk of each side, which compares as (start, end, type) does. On the host."""
+    columns = [[one.starts, one.ends - one.starts, *[one.types] * typed] for one in sides]
+    sizes = [max(int(own.max(initial=0)) for own in column) + 1 for column in zip(*columns, strict=True)]
+    if math.prod(sizes) >= 2**63:
+        ranks = np.unique(np.hstack(columns), axis=1, return_inverse=True)[1].reshape(-1)
+        return np.split(ranks, np.cumsum([len(one) for one in sides[:-1]], dtype=np.int64))
+    places = [own[0].astype(np.int64) * sizes[1] + own[1] for own in columns]
+    return [keys * sizes[2] + one.types for keys, one in zip(places, sides, strict=True)] if typed else places
+
+
+def merged(parts: Sequence[Chunks], *, once: bool = False) -> tuple[Chunks, Array]:
+    """The chunks of all parts in order, and where each was among the parts end to end. `once` drops repeats."""
+    columns = zip(*((one.starts, one.ends, one.types) for one in map(Chunks.on_host, parts)), strict=True)
+    starts, ends, types = map(np.concatenate, columns)
+    every = Chunks(starts, ends, types, nested=True)
+    (keys,) = sort_keys(every)
+    order = np.argsort(keys, kind="stable")
+    order = order[np.diff(keys.take(order), prepend=-1) != 0] if once else order
+    return every[order], order
 
 
 def owners(offsets: Array, positions: Array) -> Array:

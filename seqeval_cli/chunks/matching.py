@@ -1,15 +1,18 @@
-"""Pairing gold chunks with predicted ones."""
+"""Pairing gold chunks with predicted ones. One layer of tags is paired on its device, and nested chunks on the host."""
 
 from dataclasses import dataclass
 
-from seqeval_cli.chunks.from_tags import Chunks, owners
+import numpy as np
+
+from seqeval_cli.chunks.from_tags import Chunks, owners, sort_keys
+from seqeval_cli.chunks.overlaps import best_overlaps
 from seqeval_cli.devices import namespace
-from seqeval_cli.sequences import Array
+from seqeval_cli.sequences import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Indices of gold and predicted chunks. Each side's chunks are disjoint, so neither index ever falls."""
+    """Indices of gold and predicted chunks, in gold's order."""
 
     gold: Array
     pred: Array
@@ -25,14 +28,48 @@ class Pairs:
         return self.where(gold.types.take(self.gold) == pred.types.take(self.pred))
 
 
+def unpaired(chunks: Chunks, paired: Array) -> Array:
+    """The indices of the other chunks."""
+    alone = np.ones(len(chunks), bool)
+    alone[paired] = False
+    return np.flatnonzero(alone)
+
+
 def _no_pairs(chunks: Chunks) -> Pairs:
     return Pairs(chunks.starts[:0], chunks.starts[:0])
 
 
+def occurrences(keys: Array) -> Array:
+    """For sorted keys, how many equal ones come before each."""
+    places = np.arange(len(keys))
+    return np.asarray(places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0)))
+
+
+def _same_keys(gold: Array, pred: Array) -> Pairs:
+    """A merge of sorted keys, in which the nth of equal ones meets the nth."""
+    candidates = pred.searchsorted(gold) + occurrences(gold)
+    found = np.flatnonzero(np.append(pred, -1).take(candidates, mode="clip") == gold)
+    return Pairs(found, candidates.take(found))
+
+
+def equal(gold: Chunks, pred: Chunks) -> Pairs:
+    """The pairs with the same boundaries and type, one to one."""
+    if gold.nested or pred.nested:
+        return _same_keys(*sort_keys(gold, pred))
+    return coinciding(gold, pred).of_one_type(gold, pred)
+
+
 def coinciding(gold: Chunks, pred: Chunks) -> Pairs:
-    """The pairs with the same boundaries."""
+    """The pairs with the same boundaries, one to one. Where several share them, those of one type are paired first."""
     if not len(gold) or not len(pred):
         return _no_pairs(gold)
+    if gold.nested or pred.nested:
+        same = equal(gold, pred)
+        left = Pairs(unpaired(gold, same.gold), unpaired(pred, same.pred))
+        more = _same_keys(*sort_keys(gold[left.gold], pred[left.pred], typed=False))
+        partner = np.full(len(gold), -1)
+        partner[same.gold], partner[left.gold[more.gold]] = same.pred, left.pred[more.pred]
+        return Pairs(np.arange(len(gold)), partner).where(partner >= 0)
     xp = namespace(gold.starts)
     opening_at = xp.zeros(int(max(gold.ends[-1], pred.ends[-1])), xp.int32)  # thrice as fast as a binary search
     opening_at[pred.starts] = xp.arange(len(pred), dtype=xp.int32)
@@ -42,8 +79,8 @@ def coinciding(gold: Chunks, pred: Chunks) -> Pairs:
     return Pairs(found, candidates.take(found))
 
 
-def overlapping(gold: Chunks, pred: Chunks) -> Pairs:
-    """The pairs that share a token: fewer than there are chunks."""
+def _overlapping(gold: Chunks, pred: Chunks) -> Pairs:
+    """The pairs that share a token. Neither side is nested, so they are fewer than the chunks, and no index falls."""
     if not len(gold) or not len(pred):
         return _no_pairs(gold)
     xp = namespace(gold.starts)
@@ -55,7 +92,7 @@ def overlapping(gold: Chunks, pred: Chunks) -> Pairs:
     return Pairs(owner, (first - offsets[:-1]).take(owner) + numbers)
 
 
-def one_to_one(pairs: Pairs) -> Pairs:
+def _one_to_one(pairs: Pairs) -> Pairs:
     """As many of the pairs as can be had with no chunk in two.
 
     Taking the leftmost free pair each time is best, since it blocks the fewest of those to its right. That walk
@@ -74,15 +111,28 @@ def one_to_one(pairs: Pairs) -> Pairs:
     return pairs.where(taken[:-1])
 
 
-def credits(gold: Chunks, pred: Chunks, match: str) -> Chunks:
+def _overlaps(gold: Chunks, pred: Chunks, offsets: Indices) -> Array:
+    """The gold chunks of a largest one-to-one matching of overlapping chunks of one type, in order."""
+    if gold.nested or pred.nested:
+        return best_overlaps(gold, pred, offsets)
+    return _one_to_one(_overlapping(gold, pred).of_one_type(gold, pred)).gold
+
+
+def credits(gold: Chunks, pred: Chunks, match: str, offsets: Indices) -> Chunks:
     """The gold chunks that earn credit, in order. Under `partial` each entry is worth a half, and may come twice.
 
-    Chunks for `untyped` and `partial` have already lost their types.
+    Every rule but `overlap` and `partial` is equality, once chunks have lost their types or become strings or tokens.
     """
-    if match in ("exact", "untyped"):
-        return gold[coinciding(gold, pred).of_one_type(gold, pred).gold]
-    earned = one_to_one(overlapping(gold, pred).of_one_type(gold, pred)).gold
-    if match == "partial":  # chunks that coincide overlap no others, so they are among those matched
-        xp = namespace(earned)
-        earned = xp.sort(xp.concatenate([earned, coinciding(gold, pred).gold]))
-    return gold[earned]
+    if match == "overlap":
+        return gold[_overlaps(gold, pred, offsets)]
+    same = equal(gold, pred)
+    if match != "partial":
+        return gold[same.gold]
+    # An equal pair earns what its two chunks could earn apart, so a best matching has them all.
+    if gold.nested or pred.nested:
+        left = unpaired(gold, same.gold)
+        earned = [same.gold, left[_overlaps(gold[left], pred[unpaired(pred, same.pred)], offsets)]]
+    else:
+        earned = [_overlaps(gold, pred, offsets)]  # equal chunks overlap no others, and so are among these
+    xp = namespace(same.gold)
+    return gold[xp.sort(xp.concatenate([same.gold, *earned]))]

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.from_tags import Chunks, tally
-from seqeval_cli.chunks.matching import Pairs, coinciding, overlapping
-from seqeval_cli.chunks.rules import Side
+from seqeval_cli.chunks.from_tags import Chunks, merged, sort_keys, tally
+from seqeval_cli.chunks.matching import coinciding, equal, unpaired
+from seqeval_cli.chunks.overlaps import apart_by_type, first_overlapping
+from seqeval_cli.chunks.sides import Side
 from seqeval_cli.sequences import Array
 
 KINDS = ("type", "boundary", "both", "missed", "spurious")
-_RIGHT, _TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS = range(-1, len(KINDS))
+_TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS = range(len(KINDS))
 NO_CHUNK = "O"
 
 
@@ -35,43 +36,45 @@ class Mistakes:
     kinds: Array  # indices into KINDS
     chunks: Chunks  # gold's, but the prediction's where spurious
     opposite: Array  # indices into `pred`, or -1
+    of_gold: Array  # the indices of the wrong chunks in `gold`,
+    of_pred: Array  # those of the spurious ones in `pred`,
+    order: Array  # and the order that makes `chunks` of the two, end to end
 
     @classmethod
     def of(cls, gold_side: Side, pred_side: Side) -> "Mistakes":
+        """A chunk's kind looks at every chunk opposite, whether or not another has matched it."""
         gold, pred = gold_side.chunks.on_host(), pred_side.chunks.on_host()
-        overlaps, same_place = overlapping(gold, pred), coinciding(gold, pred)
-        kinds, opposite = np.full(len(gold), _MISSED, np.int8), np.full(len(gold), -1)
-        for kind, pairs in (  # each overrules those before it
-            (_BOTH, overlaps),
-            (_BOUNDARY, overlaps.of_one_type(gold, pred)),
-            (_TYPE, same_place),
-            (_RIGHT, same_place.of_one_type(gold, pred)),
+        same = equal(gold, pred)
+        of_gold, of_pred = unpaired(gold, same.gold), unpaired(pred, same.pred)
+        wrong, of_pred = gold[of_gold], of_pred[first_overlapping(pred[of_pred], gold) < 0]
+        kinds = np.repeat(np.array([_MISSED, _SPURIOUS], np.int8), [len(of_gold), len(of_pred)])
+        opposite = np.full(len(kinds), -1)
+        for kind, facing in (  # each overrules those before it
+            (_BOTH, first_overlapping(wrong, pred)),
+            (_BOUNDARY, _first_of_its_type(wrong, pred)),
+            (_TYPE, _first_in_its_place(wrong, pred)),
         ):
-            firsts = pairs.where(np.diff(pairs.gold, prepend=-1) != 0)
-            kinds[firsts.gold], opposite[firsts.gold] = kind, firsts.pred
-        wrong = kinds != _RIGHT
-        of_gold, spurious = gold[wrong], pred[_unpaired(len(pred), overlaps.pred)]
-        order = np.argsort(np.hstack([of_gold.starts, spurious.starts]), kind="stable")
-
-        def merged(first: Array, second: Array | int) -> Array:
-            return np.hstack([first, np.full(len(spurious), second, first.dtype)]).take(order)
-
-        chunks = Chunks(
-            merged(of_gold.starts, spurious.starts),
-            merged(of_gold.ends, spurious.ends),
-            merged(of_gold.types, spurious.types),
-        )
-        return cls(gold_side.types, gold, pred, merged(kinds[wrong], _SPURIOUS), chunks, merged(opposite[wrong], -1))
+            found = np.flatnonzero(facing >= 0)
+            kinds[found], opposite[found] = kind, facing[found]
+        chunks, order = merged([wrong, pred[of_pred]])
+        return cls(gold_side.types, gold, pred, kinds[order], chunks, opposite[order], of_gold, of_pred, order)
 
     def counts(self) -> MistakeCounts:
         kinds = {KINDS[kind]: count for kind, count in tally(self.kinds, len(KINDS)).items()}
-        return MistakeCounts(kinds, _confusion(self.gold, self.pred, coinciding(self.gold, self.pred), self.types))
+        return MistakeCounts(kinds, _confusion(self.gold, self.pred, self.types))
 
 
-def _unpaired(chunks: int, paired: Array) -> Array:
-    alone = np.ones(chunks, bool)
-    alone[paired] = False
-    return alone
+def _first_of_its_type(chunks: Chunks, others: Chunks) -> Array:
+    (chunks, own), (others, order) = apart_by_type(chunks, others)
+    found = np.empty(len(chunks), np.int64)
+    found[own] = np.append(order, -1)[first_overlapping(chunks, others)]
+    return found
+
+
+def _first_in_its_place(chunks: Chunks, others: Chunks) -> Array:
+    places, other_places = sort_keys(chunks, others, typed=False)
+    first = other_places.searchsorted(places)
+    return np.where(np.append(other_places, -1)[first] == places, first, -1)
 
 
 def confusion_label(type_name: str) -> str:
@@ -79,11 +82,12 @@ def confusion_label(type_name: str) -> str:
     return "O (type)" if type_name == NO_CHUNK else type_name
 
 
-def _confusion(gold: Chunks, pred: Chunks, same_place: Pairs, types: tuple[str, ...]) -> dict[str, dict[str, int]]:
+def _confusion(gold: Chunks, pred: Chunks, types: tuple[str, ...]) -> dict[str, dict[str, int]]:
+    same_place = coinciding(gold, pred)
     labels, none = [*map(confusion_label, types), NO_CHUNK], len(types)
     taken_for = np.full(len(gold), none)
     taken_for[same_place.gold] = pred.types.take(same_place.pred)
-    unfounded = pred.types[_unpaired(len(pred), same_place.pred)].astype(np.int64)
+    unfounded = pred.types[unpaired(pred, same_place.pred)].astype(np.int64)
     cells = np.hstack([gold.types.astype(np.int64) * len(labels) + taken_for, none * len(labels) + unfounded])
     confusion: dict[str, dict[str, int]] = {}
     for cell, count in tally(cells, len(labels) ** 2).items():

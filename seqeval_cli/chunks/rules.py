@@ -1,28 +1,19 @@
 """The settings that decide which chunks count, and when one is right."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, tally, well_formed
-from seqeval_cli.chunks.schemes import UNTYPED, TagTable, scheme_name, split_tag, tag_table
-from seqeval_cli.devices import namespace
+from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, merged, tally, well_formed
+from seqeval_cli.chunks.schemes import UNTYPED, TagTable, layers_of, looks_prefixed, scheme_name, tag_table
+from seqeval_cli.chunks.sides import Side
+from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.sequences import Array, Sequences
 
-MATCHES = ("exact", "untyped", "overlap", "partial")
-
-
-@dataclass(frozen=True, eq=False)
-class Side:
-    """One side of a batch, as the rules read it."""
-
-    tags: Sequences
-    types: tuple[str, ...]  # the names of `chunks.types`
-    chunks: Chunks  # those that count
-    dropped: Chunks  # those that would, were they well formed
-    seen: frozenset[str]  # the types of all chunks, counted or not
+MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
 
 
 @dataclass(frozen=True)
@@ -33,6 +24,7 @@ class Rules:
     match: str = "exact"
     types: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
+    rename: tuple[tuple[str, str], ...] = ()  # old and new
 
     @classmethod
     def of(
@@ -43,6 +35,7 @@ class Rules:
         match: str = "exact",
         types: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
+        rename: Iterable[str] | Mapping[str, str] = (),
     ) -> "Rules":
         """Checked, and in one spelling, so that equal settings have equal signatures."""
         if strict and scheme is None:
@@ -57,6 +50,7 @@ class Rules:
             match.lower(),
             listed,
             tuple(sorted(set(exclude))),
+            _renamings(rename) if rename else (),
         )
         if listed is not None and not any(map(rules.keeps, listed)):
             raise Trouble("--types leaves no type to count.", "List some that are not excluded, as in --types PER,LOC.")
@@ -64,7 +58,11 @@ class Rules:
 
     @property
     def typed(self) -> bool:
-        return self.match in ("exact", "overlap")
+        return self.match not in ("untyped", "partial")
+
+    @property
+    def by_strings(self) -> bool:
+        return self.match in ("text", "distinct")
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -74,51 +72,116 @@ class Rules:
     def keeps(self, type_name: str) -> bool:
         return type_name not in self.exclude and (self.types is None or type_name in self.types)
 
+    def renamed(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Each name is looked up once, so A=B with B=A swaps the two."""
+        new = dict(self.rename)
+        return tuple(new.get(name, name) for name in names)
+
     def table(self, tags: Sequences) -> TagTable:
+        """With each name as one tag, even if it has layers."""
         assert tags.names is not None
         return tag_table(tags.names, self.scheme, self.suffix)
 
-    def kept(self, table: TagTable) -> Array:
-        """Whether each of the table's types counts."""
-        return np.array([self.keeps(name) for name in table.types], bool)
+    def tables(self, tags: Sequences) -> list[TagTable]:
+        """One for each layer. They have the same ids, and types of their own."""
+        assert tags.names is not None
+        return [tag_table(names, self.scheme, self.suffix) for names in layers_of(tags.names, self.scheme, self.suffix)]
+
+    def as_read(self, tags: Sequences) -> Array:
+        """Ids that are equal where the tags read the same, as B_PER and B-PER do."""
+        assert tags.names is not None
+        first = _first_alike(tags.names, self.scheme, self.suffix)
+        return tags.values if first is None else namespace(tags.values).asarray(first).take(tags.values)
 
     def read(self, tags: Sequences, role: str) -> Side:
-        xp, table = namespace(tags.values), self.table(tags)
-        chunks = lenient_chunks(tags, table, role)
-        seen = frozenset(table.types[number] for number in tally(chunks.types, len(table.types)))
-        dropped = chunks[xp.zeros(0, xp.int64)]
-        if len(chunks) and (self.strict or not all(map(self.keeps, seen))):
-            kept = xp.asarray(self.kept(table)).take(chunks.types)
-            sound = well_formed(chunks, tags, table) if self.strict else kept
-            chunks, dropped = chunks[kept & sound], chunks[kept & ~sound]
-        if self.typed:
-            return Side(tags, table.types, chunks, dropped, seen)
-        return Side(tags, (UNTYPED,), replace(chunks, types=xp.zeros_like(chunks.types)), dropped, seen)
+        """The chunks of all layers. Columns with the same names get the same types."""
+        xp, tables = namespace(tags.values), self.tables(tags)
+        types = tuple(sorted({name for table in tables for name in self.renamed(table.types)}))
+        numbers, seen = {name: number for number, name in enumerate(types)}, set[str]()
+        counted: list[Chunks] = []
+        dropped = [np.zeros(0, np.int64)]
+        for table in tables:
+            chunks, names = lenient_chunks(tags, table, role), self.renamed(table.types)
+            found = tally(chunks.types, len(names))
+            seen.update(table.types[number] for number in found)
+            if found and (self.strict or not all(self.keeps(names[number]) for number in found)):
+                kept = xp.asarray([self.keeps(name) for name in names]).take(chunks.types)
+                sound = well_formed(chunks, tags, table) if self.strict else kept
+                dropped.append(to_host(chunks[kept & ~sound].sequences(tags.offsets)))
+                chunks = chunks[kept & sound]
+            if found and names != types:
+                chunks = replace(chunks, types=xp.asarray([numbers[name] for name in names]).take(chunks.types))
+            counted.append(chunks)
+        chunks = counted[0] if len(counted) == 1 else merged(counted, once=True)[0]
+        return Side(tags.offsets, types, chunks, frozenset(seen), np.hstack(dropped), tags.offsets, self.as_read(tags))
 
-    def warn_of(self, seen: Collection[str]) -> None:
-        """Say what looks like a slip, given every type in the input."""
+    def judge_drops(self, kept: int, dropped: int) -> None:
+        """Of gold's chunks under --strict. Against no gold, every prediction would score alike."""
+        found, hint = f"--strict --scheme {self.scheme} drops", "`seqeval-cli validate` lists the schemes that fit."
+        if dropped and not kept:
+            raise Trouble(f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}")
+        if 10 * dropped > kept + dropped:
+            warn(f"{found} {dropped:,} of {kept + dropped:,} gold chunks. Are the tags in another scheme? {hint}")
+
+    def warn_of(self, written: Collection[str]) -> None:
+        """Say what looks like a slip, given every type in the input, as it is written."""
+        for old, _ in self.rename:
+            if old not in written:
+                warn(f"--rename {old!r} matches nothing. {_known(written)}")
+        seen = set(self.renamed(written))
         spellings: dict[str, str] = {}
         for name in sorted({*seen, *(self.types or ())}):
             if (first := spellings.setdefault(name.casefold(), name)) != name:
                 warn(f"The types {first!r} and {name!r} differ only in letter case, and count as two types.")
-        known = f"The types are {_some(seen)}." if seen else "There are no chunks."
         for name in self.exclude:
             if name not in seen:
-                warn(f"--exclude {name!r} matches nothing. {known}")
+                warn(f"--exclude {name!r} matches nothing. {_known(seen)}")
         if self.types is not None and seen and not any(name in seen for name in self.types):
-            warn(f"--types matches nothing. {known}")
+            warn(f"--types matches nothing. {_known(seen)}")
         for name in set(self.types or ()) - set(seen):
             from difflib import get_close_matches
 
             for near in get_close_matches(name, [other for other in seen if not self.keeps(other)], 1, 0.8):
                 warn(f"--types {name!r} never occurs, and counts as 0 in the macro average. Is {near!r} meant?")
-        if self.scheme in ("plain", "token"):
-            prefixed = [name for name in seen if "-" in name and split_tag(name, self.suffix)[0] in ("B", "I")]
-            if prefixed:
-                warn(
-                    f"--scheme {self.scheme} takes a whole tag such as {min(prefixed)!r} as a type. "
-                    "To read its prefix, leave out --scheme."
-                )
+        if self.scheme in ("plain", "token") and (prefixed := list(filter(looks_prefixed, written))):
+            warn(
+                f"--scheme {self.scheme} takes a whole tag such as {min(prefixed)!r} as a type. "
+                "If it has a prefix, the score is wrong: leave out --scheme."
+            )
+
+
+def warn_of_lone_types(gold: Collection[str], pred: Collection[str]) -> None:
+    """Given the types that count on each side."""
+    if (only_gold := set(gold) - set(pred)) and (only_pred := set(pred) - set(gold)):
+        warn(
+            f"Some types are only in gold ({_some(list(map(repr, only_gold)))}), and others only in the predictions "
+            f"({_some(list(map(repr, only_pred)))}). If two mean the same, --rename gives them one name."
+        )
+
+
+def _renamings(given: Iterable[str] | Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    pairs = given.items() if isinstance(given, Mapping) else (one.partition("=")[::2] for one in given)
+    found: dict[str, str] = {}
+    for old, new in pairs:
+        if not old or not new:
+            raise Trouble(f"--rename has {old or new!r} alone.", "It takes the old type and the new, as in PERSON=PER.")
+        if found.setdefault(old, new) != new:
+            raise Trouble(f"--rename turns {old!r} into both {found[old]!r} and {new!r}.")
+    return tuple(sorted(found.items()))
+
+
+@lru_cache(maxsize=64)
+def _first_alike(names: tuple[str, ...], scheme: str | None, suffix: bool) -> Array | None:
+    """For each tag, the first that reads the same in every layer; None if no two do."""
+    first: dict[tuple[str, ...], int] = {}
+    ids = [
+        first.setdefault(parts, tag) for tag, parts in enumerate(zip(*layers_of(names, scheme, suffix), strict=True))
+    ]
+    return None if len(first) == len(names) else np.array(ids, np.int16)
+
+
+def _known(seen: Collection[str]) -> str:
+    return f"The types are {_some(seen)}." if seen else "There are no chunks."
 
 
 def _some(names: Collection[str]) -> str:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from seqeval_cli.sequences import MAX_TAGS, Array
 
 UNTYPED = "_"
 _RESERVED = re.compile(r"<.*>|\[.*\]|@@.*@@")  # <pad>, [CLS], @@PADDING@@
+_PREFIXED = re.compile(r"(?:^|[|= ])(?:[BIbi][-_.:/]|[ESMLU][-_])\S|\S[-_][BI]$")  # B-PER, B.PER, NE=B-PER, PER-B
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,8 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
         if name and prefix in tuple(rules.prefixes or "IS"):
             prefixes[tag], type_names[tag] = prefix, type_name
         else:
-            unreadable[tag] = _problem(name, scheme, suffix)
+            unreadable[tag] = name
+    prefixed = bool(unreadable) and any(map(looks_prefixed, names))
     types = tuple(sorted(set(type_names.values())))
     index = {name: number for number, name in enumerate(types)}
     type_of = np.array([index[type_names[tag]] if tag in type_names else -1 for tag in range(len(names))], np.int16)
@@ -130,17 +133,48 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
         cannot_close=has(rules.cannot_close),
         only_after_its_type=has(rules.only_after_its_type),
         only_before_its_type=has(rules.only_before_its_type),
-        unreadable=unreadable,
+        unreadable={tag: _problem(name, scheme, suffix, prefixed) for tag, name in unreadable.items()},
     )
 
 
 def split_tag(name: str, suffix: bool = False) -> tuple[str, str]:
     """The would-be prefix, in upper case, and the type."""
+    name = _hyphenated(name, suffix)
     prefix, _, type_name = name.rpartition("-")[::-1] if suffix else name.partition("-")
     return prefix.upper(), type_name or UNTYPED
 
 
-def _problem(name: str, scheme: str | None, suffix: bool) -> tuple[str, str]:
+def _hyphenated(name: str, suffix: bool) -> str:
+    """B_PER as B-PER."""
+    if suffix:
+        return _hyphenated(name[::-1], False)[::-1]
+    return (
+        f"{name[0]}-{name[2:]}" if name[1:2] == "_" and name[2:] and name[0].upper() in _ANY_SCHEME.prefixes else name
+    )
+
+
+def looks_prefixed(name: str) -> bool:
+    return bool(_PREFIXED.search(name))
+
+
+@lru_cache(maxsize=64)
+def layers_of(names: tuple[str, ...], scheme: str | None, suffix: bool = False) -> tuple[tuple[str, ...], ...]:
+    """What each name says in each layer: I-ORG|B_LOC is I-ORG in the first and B-LOC in the second."""
+    if scheme and not SCHEMES[scheme_name(scheme)].prefixes:
+        return (names,)
+
+    def is_tag(part: str) -> bool:
+        return part.upper() == "O" or (len(part) > 2 and split_tag(part, suffix)[0] in tuple(_ANY_SCHEME.prefixes))
+
+    def parts(name: str) -> list[str]:
+        found = name.split("|")
+        return [_hyphenated(part, suffix) for part in (found if len(found) > 1 and all(map(is_tag, found)) else [name])]
+
+    return tuple(zip_longest(*map(parts, names), fillvalue="O")) or ((),)
+
+
+def _problem(name: str, scheme: str | None, suffix: bool, prefixed: bool) -> tuple[str, str]:
+    """Where other tags are `prefixed`, --scheme plain would score each as a type of its own: it is never the hint."""
     known = tuple(_ANY_SCHEME.prefixes)
     shown = repr(name if len(name) <= 60 else f"{name[:60]}…")
     if not name:
@@ -157,6 +191,15 @@ def _problem(name: str, scheme: str | None, suffix: bool) -> tuple[str, str]:
         return message, "Is this zero meant as the letter O? If the tags are ids, give --tags or --num-chunk-types."
     if name.isdecimal():
         return message, "If the tags are ids, give --tags, or --num-chunk-types for Paddle's numbering."
+    if key := re.search(r"(?:^|\|)(\w+)=[BIESMLU][-_]", name):
+        return message, f"For tags in the MISC column of CoNLL-U, name their key: PATH.conllu:{key[1]}."
+    if looks_prefixed(name):
+        return message, "A tag is O, or one prefix, a hyphen and a type, as in B-PER."
+    if prefixed or _RESERVED.fullmatch(name) or name in ("_", "-", "X"):
+        return message, (
+            f"If it means no chunk, add --outside {shown}. If gold has it at positions that are not to be scored, "
+            f"add --ignore-tag {shown}. Otherwise, is this the right column?"
+        )
     return message, (
         "Is this the right column? For tags without prefixes, use --scheme plain (a run of one type is a chunk) "
         "or --scheme token (each token is one)."

@@ -1,12 +1,14 @@
 """From the final counts to ratios. Each is one division of exact numbers, so a gate that is just met passes."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import dataclass, field
 
 from seqeval_cli.chunks.counts import Counts
-from seqeval_cli.records import Record
+from seqeval_cli.records import NULLABLE, Record
+
+_NUMBER = re.compile("[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Scores(Record):
     @classmethod
     def of(cls, gold: int, pred: int, halves: int) -> "Scores":
         correct = halves / 2 if halves % 2 else halves // 2
-        return cls(gold, pred, correct, *map(float, _ratios(gold, pred, halves)))
+        return cls(gold, pred, correct, ratio(halves, 2 * pred), ratio(halves, 2 * gold), ratio(halves, gold + pred))
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Average(Record):
     precision: float
     recall: float
     f1: float
+
+
+@dataclass(frozen=True)
+class Change(Record):
+    f1: float  # the baseline's
+    delta: float  # pred − baseline
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,8 @@ class Figures(Record):
     """The scores of a whole input, or of one group."""
 
     sequences: int
-    tokens: int
-    accuracy: float
+    tokens: int | None = field(metadata=NULLABLE)  # spans may come without any
+    accuracy: float | None = field(metadata=NULLABLE)  # of tags on the same tokens
     gold: int
     pred: int
     correct: float
@@ -56,35 +64,35 @@ class Figures(Record):
     dropped: Dropped | None
 
 
-def _ratio(part: int | Fraction, whole: int) -> Fraction:
-    return Fraction(part, whole) if whole else Fraction(0)
+def ratio(part: int, whole: int) -> float:
+    return part / whole if whole else 0.0
 
 
-def _ratios(gold: int, pred: int, halves: int) -> tuple[Fraction, Fraction, Fraction]:
-    return _ratio(halves, 2 * pred), _ratio(halves, 2 * gold), _ratio(halves, gold + pred)
-
-
-def _average(ratios: Sequence[tuple[Fraction, Fraction, Fraction]], weights: Sequence[int]) -> Average:
-    sums = (sum(weight * row[column] for row, weight in zip(ratios, weights, strict=True)) for column in range(3))
-    return Average(*(float(_ratio(total, sum(weights))) for total in sums))
+def mean_ratio(parts: Sequence[int], wholes: Sequence[int], count: int) -> float:
+    """The sum of the ratios over `count`. Over a common denominator, it too is one division."""
+    common = math.lcm(*filter(None, wholes))
+    return ratio(
+        sum([part * (common // whole) for part, whole in zip(parts, wholes, strict=True) if part]), common * count
+    )
 
 
 def in_order(names: Iterable[str]) -> list[str]:
     """Each once, alphabetically, but with 2 before 10."""
-    return sorted(set(names), key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name.casefold()), name))
+    return sorted(set(names), key=lambda name: (_NUMBER.sub(lambda run: run[0].zfill(20), name.casefold()), name))
 
 
 def figures(counts: Counts, listed: Iterable[str] = (), strict: bool = False) -> Figures:
-    sides = (counts.gold, counts.pred, counts.halves)
-    rows = {name: [side.get(name, 0) for side in sides] for name in in_order([*counts.gold, *counts.pred, *listed])}
-    ratios = [_ratios(*row) for row in rows.values()]
+    names = in_order([*counts.gold, *counts.pred, *listed])
+    gold, pred, halves = ([side.get(name, 0) for name in names] for side in (counts.gold, counts.pred, counts.halves))
+    wholes = [2 * one for one in pred], [2 * one for one in gold], list(map(int.__add__, gold, pred))
+    weighted = list(map(int.__mul__, halves, gold))
     return Figures(
         sequences=counts.sequences,
-        tokens=counts.tokens,
-        accuracy=float(_ratio(counts.right_tags, counts.tokens)),
-        **vars(Scores.of(*(sum(side.values()) for side in sides))),
-        macro=_average(ratios, [1] * len(rows)),
-        weighted=_average(ratios, [gold for gold, _, _ in rows.values()]),
-        types={name: Scores.of(*row) for name, row in rows.items()},
+        tokens=None if counts.untokenised else counts.tokens,
+        accuracy=None if counts.untagged else ratio(counts.right_tags, counts.tokens),
+        **vars(Scores.of(sum(gold), sum(pred), sum(halves))),
+        macro=Average(*[mean_ratio(halves, own, len(names)) for own in wholes]),
+        weighted=Average(*[mean_ratio(weighted, own, sum(gold)) for own in wholes]),
+        types=dict(zip(names, map(Scores.of, gold, pred, halves), strict=True)),
         dropped=Dropped(counts.dropped_gold, counts.dropped_pred) if strict else None,
     )

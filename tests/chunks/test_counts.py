@@ -16,11 +16,13 @@ from chunk_oracles import (
 )
 
 from seqeval_cli.chunks.counts import Counts, Matched
+from seqeval_cli.chunks.groups import GroupCounts
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
-from seqeval_cli.chunks.rules import MATCHES, Rules
+from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.chunks.scores import figures, in_order
 
+MATCHES = ("exact", "untyped", "overlap", "partial")
 NAMES = names_of("IOB2", "ABC")
 
 
@@ -80,10 +82,11 @@ def test_counts_by_type_are_a_plain_loops(scheme, strict, device):
 @pytest.mark.parametrize("names", [NAMES, paddle_names("IOB", 4_999)], ids=["few", "many"])
 def test_a_group_counts_as_its_sequences_would_alone(match, names, device):
     gold, pred = random_tags(names[-7:], 120, seed=3)
-    group_of, groups = np.arange(120) % 4, ["a", "b", "c", "d", "unused"]
+    group_of, groups = np.arange(120) % 4, ["a", "b", "c", "d"]
     settings = {"match": match, "strict": True, "scheme": "IOB2"}
     whole = matched(gold, pred, names, device.arrays, **settings)
-    found = whole.counts_by_group(group_of, groups)
+    table = GroupCounts.of(whole, group_of, groups)
+    found = {name: table.counts(at) for at, name in enumerate(groups)}
     assert found == {
         name: matched(gold[at::4], pred[at::4], names[-7:], **settings).counts() for at, name in enumerate("abcd")
     }
@@ -98,7 +101,7 @@ def test_a_side_without_chunks_scores_zero(gold, pred, match, device):
     batch = matched(gold, pred, xp=device.arrays, match=match, strict=True, scheme="IOB2")
     result = figures(batch.counts())
     assert [result.precision, result.recall, result.f1, result.macro.f1, result.weighted.f1] == [0] * 5
-    assert batch.counts_by_group(np.zeros(1, int), ["all"]) == {"all": batch.counts()}
+    assert GroupCounts.of(batch, np.zeros(1, int), ["all"]).counts(0) == batch.counts()
     assert len(Mistakes.of(batch.gold, batch.pred).kinds) == result.gold + result.pred == batch.fractions()[1].sum()
 
 
@@ -134,7 +137,7 @@ def test_types_are_listed_with_numbers_in_order():
 def test_mistakes_and_confusion_are_a_plain_loops(device):
     gold, pred = random_tags(NAMES + ("O", "I-A") * 3, 400, seed=5)
     batch = matched(gold, pred, xp=device.arrays)
-    mistakes, offsets = Mistakes.of(batch.gold, batch.pred), batch.gold.tags.offsets
+    mistakes, offsets = Mistakes.of(batch.gold, batch.pred), batch.gold.offsets
 
     def chunk(chunks, at, origin):
         return chunks.starts[at] - origin, chunks.ends[at] - origin, mistakes.types[chunks.types[at]]

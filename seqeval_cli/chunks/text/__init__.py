@@ -1,7 +1,7 @@
 """Where chunks lie in their text. Tags and spans, in tokens or in characters, are put on one axis."""
 
+from seqeval_cli.chunks.doubts import Doubts
 from seqeval_cli.chunks.text.characters import comparable
-from seqeval_cli.chunks.text.doubts import Doubts
 from seqeval_cli.chunks.text.frame import Frame, Placed
 from seqeval_cli.chunks.text.placing import UNITS, Tagged, frame_of, unit_name
 from seqeval_cli.chunks.text.tokens import Text

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqeval_cli.chunks.doubts import quoted
 from seqeval_cli.chunks.text.characters import Characters
-from seqeval_cli.chunks.text.doubts import quoted
 from seqeval_cli.errors import Trouble
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs

@@ -1,5 +1,6 @@
 """The JSON keys of chunk-eval, and the figures that only some options ask for."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
+from seqeval_cli.chunks.diagnosis import Calibration
 from seqeval_cli.chunks.examples import Examples
+from seqeval_cli.chunks.groups import Group
 from seqeval_cli.chunks.mistakes import NO_CHUNK, MistakeCounts, confusion_label
-from seqeval_cli.chunks.scores import Figures, in_order
+from seqeval_cli.chunks.scores import Change, Figures, Scores, in_order
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 
+SEPARATOR = "\0"  # of a mistake's text, type and kind, as one key
 _DENSE_TYPES = 200  # beyond this, the confusion matrix leaves out its zeros
 
 
@@ -22,9 +26,11 @@ class Interval(Record):
 
 
 @dataclass(frozen=True)
-class Change(Record):
-    f1: float  # the baseline's
-    delta: float  # pred − baseline
+class Changes(Record):
+    fixed: int  # gold chunks that only the prediction has
+    broken: int  # and only the baseline
+    new_false: int  # wrong chunks that only the prediction has
+    gone_false: int  # and only the baseline
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,21 @@ class Baseline(Change):
     high: float
     p_value: float
     types: dict[str, Change]
+    changes: Changes | None = None
+
+
+@dataclass(frozen=True)
+class Slices(Record):
+    length: dict[str, Scores] | None = None
+    train: dict[str, Scores] | None = None
+
+
+@dataclass(frozen=True)
+class TopError(Record):
+    text: str
+    type: str
+    kind: str
+    count: int
 
 
 @dataclass(frozen=True)
@@ -40,18 +61,24 @@ class ChunkEvalResult(Figures):
     """The JSON keys of chunk-eval. One that was not asked for is None, and absent from the mapping."""
 
     signature: str
-    groups: dict[str, Figures] | None = None
+    groups: Mapping[str, Group] | None = None
     interval: Interval | None = None
     baseline: Baseline | None = None
     errors: dict[str, int] | None = None
     confusion: dict[str, dict[str, int]] | None = None
+    missing: int | None = None
+    absent: int | None = None
+    slices: Slices | None = None
+    top_errors: list[TopError] | None = None
+    calibration: Calibration | None = None
     examples: Examples | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
+    changes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # and of --changes
 
 
 @dataclass(frozen=True)
 class Spread(Record):
-    mean: float
+    mean: float | None = field(metadata=NULLABLE)  # spans have no accuracy
     std: float | None = field(metadata=NULLABLE)  # one prediction has no sample deviation
 
 
@@ -73,13 +100,22 @@ def confusion_matrix(counts: MistakeCounts, types: Sequence[str]) -> dict[str, d
     return matrix
 
 
+def commonest(counts: Mapping[str, int], most: int) -> list[TopError]:
+    """From the counts of `mistake_counts`."""
+    least = heapq.nlargest(most, counts.values())[-1] if counts else 0
+    rows = ((-count, *key.rsplit(SEPARATOR, 2)) for key, count in counts.items() if count >= least)
+    return [TopError(text, name, kind, -count) for count, text, name, kind in heapq.nsmallest(most, rows)]
+
+
 def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
     """The mean and sample deviation of each score, over several predictions."""
 
     def spreads(parts: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> dict[str, Spread]:
         columns = {key: np.array([part[key] for part in parts]) for key in keys}
         return {
-            key: Spread(float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None)
+            key: Spread(None, None)
+            if values.dtype == object
+            else Spread(float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None)
             for key, values in columns.items()
         }
 

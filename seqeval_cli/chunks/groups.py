@@ -1,0 +1,225 @@
+"""The counts and figures of --by. There may be tens of thousands of groups, so both are kept as columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.chunks.counts import Counts, Matched
+from seqeval_cli.chunks.from_tags import Chunks
+from seqeval_cli.chunks.scores import Change, Figures, figures, in_order, mean_ratio
+from seqeval_cli.devices import namespace, to_host
+from seqeval_cli.errors import Trouble
+from seqeval_cli.lazy import lazy
+from seqeval_cli.records import Columnar
+from seqeval_cli.sequences import Array, Indices
+
+MAX_GROUPS = 100_000
+_SIZES = ("sequences", "tokens", "right_tags", "dropped_gold", "dropped_pred", "untagged", "untokenised")
+
+
+@dataclass(frozen=True, eq=False)
+class GroupCounts:
+    names: list[str]
+    types: list[str]
+    sizes: Array  # [_SIZES, groups]
+    cells: Array  # [group, type, gold, pred, halves; cells]: sorted, for each type that a group has
+
+    @classmethod
+    def of(cls, matched: Matched, group_of: Indices, names: list[str]) -> "GroupCounts":
+        """`group_of` gives each sequence's index into `names`."""
+        gold, pred, wrong = matched.gold, matched.pred, matched.wrong_tags()
+        group_of = group_of.astype(np.int64)
+
+        def summed(by_sequence: Array) -> Array:
+            return np.bincount(group_of, by_sequence, len(names)).astype(np.int64)
+
+        def in_each(positions: Array, offsets: Indices) -> Array:
+            return np.diff(to_host(positions.searchsorted(namespace(positions).asarray(offsets))))
+
+        def keys(chunks: Chunks) -> Array:
+            groups = np.repeat(group_of, in_each(chunks.starts, gold.offsets))
+            return groups * len(gold.types) + to_host(chunks.types)
+
+        sequences = np.bincount(group_of, minlength=len(names))
+        tokens = right = 0 * sequences
+        if gold.token_offsets is not None:
+            tokens = summed(np.diff(gold.token_offsets))
+            if wrong is not None:
+                right = tokens - summed(in_each(wrong.nonzero()[0], gold.token_offsets))
+        dropped = (np.bincount(group_of[side.dropped], minlength=len(names)) for side in (gold, pred))
+        unknown = sequences * (wrong is None), sequences * (gold.token_offsets is None)
+        parts = [keys(chunks) for chunks in (gold.chunks, pred.chunks, matched.credited)]
+        found, numbers = _numbered(np.hstack(parts), len(names) * len(gold.types))
+        own = np.split(numbers, np.cumsum([len(part) for part in parts[:-1]]))
+        counts = np.array([np.bincount(one, minlength=len(found)) for one in own]) * [[1], [1], [matched.worth]]
+        cells = np.vstack([*np.divmod(found, max(1, len(gold.types))), counts])
+        return cls(names, list(gold.types), np.array([sequences, tokens, right, *dropped, *unknown]), cells)
+
+    @classmethod
+    def of_counts(cls, groups: Mapping[str, Counts]) -> "GroupCounts":
+        """From the form in which version 0.1 stored them."""
+        numbers: dict[str, int] = {}
+        cells = [
+            [
+                group,
+                numbers.setdefault(name, len(numbers)),
+                *(side.get(name, 0) for side in (one.gold, one.pred, one.halves)),
+            ]
+            for group, one in enumerate(groups.values())
+            for name in one.gold | one.pred
+        ]
+        sizes = np.array([[getattr(one, size) for one in groups.values()] for size in _SIZES], np.int64)
+        return cls(list(groups), list(numbers), sizes, np.array(sorted(cells), np.int64).reshape(-1, 5).T)
+
+    def __add__(self, other: "GroupCounts") -> "GroupCounts":
+        (names, groups), (types, numbers) = _united(self.names, other.names), _united(self.types, other.types)
+        if len(names) > MAX_GROUPS:
+            raise Trouble(f"--by finds more than {MAX_GROUPS:,} values.", "Name a column such as a domain, not an id.")
+        sizes = np.pad(self.sizes, ((0, 0), (0, len(names) - len(self.names))))
+        sizes[:, groups] += other.sizes
+        theirs = np.vstack([groups[other.cells[0]], numbers[other.cells[1]], other.cells[2:]])
+        return GroupCounts(names, types, sizes, _summed(np.hstack([self.cells, theirs]), len(names), len(types)))
+
+    def arranged(self, names: list[str], listed: Sequence[str]) -> "GroupCounts":
+        """With the groups in this order and the types in theirs, and a cell in each group for each listed type."""
+        types = in_order([*self.types, *listed])
+        groups, numbers = _united(names, self.names)[1], _united(types, self.types)[1]
+        empty = np.zeros((5, len(names), len(listed)), np.int64)
+        empty[0], empty[1] = np.arange(len(names))[:, None], _united(types, listed)[1]
+        own = np.vstack([groups[self.cells[0]], numbers[self.cells[1]], self.cells[2:]])
+        cells = _summed(np.hstack([own, empty.reshape(5, -1)]), len(names), len(types))
+        sizes = self.sizes[:, np.argsort(groups)]
+        sizes[-2:] = sizes[-2:].any(axis=1)[:, None]  # these are known by the batch, so no group may depend on them
+        return GroupCounts(names, types, sizes, cells)
+
+    def counts(self, group: int) -> Counts:
+        cells = self.cells[1:, slice(*self.cells[0].searchsorted([group, group + 1]))].tolist()
+        gold, pred, halves = (
+            {self.types[at]: n for at, n in zip(cells[0], row, strict=True) if n} for row in cells[1:]
+        )
+        sizes = dict(zip(_SIZES, self.sizes[:, group].tolist(), strict=True))
+        return Counts(gold=gold, pred=pred, halves=halves, **sizes)
+
+    def by_group(self, values: Array) -> Array:
+        """The sums of something that each cell has."""
+        return np.diff(np.append(0, values.cumsum())[self.cells[0].searchsorted(np.arange(len(self.names) + 1))])
+
+    def f1(self) -> Array:
+        gold, pred, halves = map(self.by_group, self.cells[2:])
+        return _ratios(halves, gold + pred)
+
+
+def _united(ours: list[str], theirs: Sequence[str]) -> tuple[list[str], Indices]:
+    """Our names and then their new ones, and where theirs are among them."""
+    numbers = dict(zip(ours, range(len(ours)), strict=True))
+    places = np.array([numbers.setdefault(name, len(numbers)) for name in theirs], np.int64)
+    return list(numbers), places
+
+
+def _numbered(keys: Indices, size: int) -> tuple[Indices, Indices]:
+    """The distinct keys, all below `size`, and each key's index among them. Where it can, without a sort."""
+    if size > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.zeros(size, bool)
+    present[keys] = True
+    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+
+
+def _summed(cells: Array, groups: int, types: int) -> Array:
+    found, numbers = _numbered(cells[0] * types + cells[1], groups * types)
+    sums = (np.bincount(numbers, row, len(found)).astype(np.int64) for row in cells[2:])
+    return np.vstack([*np.divmod(found, max(1, types)), *sums])
+
+
+def _ratios(parts: Array, wholes: Array) -> Array:
+    return np.asarray(parts / np.maximum(wholes, 1))
+
+
+@dataclass(frozen=True)
+class Group(Figures):
+    baseline: Change | None = None
+
+
+class Groups(Columnar, Mapping[str, Group]):
+    """Each group's figures, made when they are asked for."""
+
+    def __init__(self, counts: GroupCounts, baseline: GroupCounts | None, listed: Sequence[str], strict: bool) -> None:
+        names = in_order(counts.names)
+        self._counts, self._listed, self._strict = counts.arranged(names, listed), listed, strict
+        self._before = None if baseline is None else baseline.arranged(names, ()).f1()
+
+    @lazy
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self._counts.names)}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts.names)
+
+    def __len__(self) -> int:
+        return len(self._counts.names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __getitem__(self, name: str) -> Group:
+        own = figures(self._counts.counts(self._numbers[name]), self._listed, self._strict)
+        before = None if self._before is None else float(self._before[self._numbers[name]])
+        return Group(**vars(own), baseline=None if before is None else Change(before, own.f1 - before))
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = self._counts
+        _, types, gold, pred, halves = counts.cells
+        sequences, tokens, right, dropped_gold, dropped_pred, untagged, untokenised = counts.sizes
+        edges = counts.cells[0].searchsorted(np.arange(len(self) + 1))
+        cells = list(zip(np.array(counts.types, object)[types], _rows(_scores(gold, pred, halves)), strict=True))
+        totals = _scores(*map(counts.by_group, (gold, pred, halves)))
+        columns = {
+            "sequences": sequences.tolist(),
+            "tokens": np.where(untokenised, None, tokens).tolist(),  # type: ignore[call-overload]
+            "accuracy": np.where(untagged, None, _ratios(right, tokens)).tolist(),  # type: ignore[call-overload]
+            **totals,
+            "macro": self._averages(np.ones_like(gold), edges),
+            "weighted": self._averages(gold, edges),
+            "types": [dict(cells[first:stop]) for first, stop in pairwise(edges.tolist())],
+        }
+        if self._strict:
+            columns["dropped"] = _rows({"gold": dropped_gold.tolist(), "pred": dropped_pred.tolist()})
+        if self._before is not None:
+            columns["baseline"] = _rows({"f1": self._before.tolist(), "delta": (counts.f1() - self._before).tolist()})
+        return dict(zip(counts.names, _rows(columns), strict=True))
+
+    def _averages(self, weights: Array, edges: Indices) -> list[dict[str, Any]]:
+        """As `mean_ratio`, for all groups at once where a common denominator fits a float."""
+        counts, columns = self._counts, {}
+        groups, _, gold, pred, halves = counts.cells
+        parts, count, filled = weights * halves, counts.by_group(weights), np.flatnonzero(np.diff(edges))
+        for key, wholes in (("precision", 2 * pred), ("recall", 2 * gold), ("f1", gold + pred)):
+            wholes = np.where(parts, wholes, 1)
+            fits = np.bincount(groups, np.log2(wholes), len(count)) + np.log2(count + 1) < 52
+            common = np.ones(len(count), np.int64)
+            common[filled] = np.lcm.reduceat(np.where(fits[groups], wholes, 1), edges[filled])
+            means = _ratios(counts.by_group(parts * (common[groups] // wholes)), common * count)
+            for group in np.flatnonzero(~fits).tolist():
+                own = slice(edges[group], edges[group + 1])
+                means[group] = mean_ratio(parts[own].tolist(), wholes[own].tolist(), int(count[group]))
+            columns[key] = means.tolist()
+        return _rows(columns)
+
+
+def _scores(gold: Array, pred: Array, halves: Array) -> dict[str, list[Any]]:
+    """The fields of `Scores`, as columns."""
+    correct, odd = (halves // 2).astype(object), halves % 2 == 1
+    correct[odd] = halves[odd] / 2
+    ratios = {"precision": 2 * pred, "recall": 2 * gold, "f1": gold + pred}
+    columns = {"gold": gold, "pred": pred, "correct": correct} | {
+        key: _ratios(halves, own) for key, own in ratios.items()
+    }
+    return {key: column.tolist() for key, column in columns.items()}
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    keys = tuple(columns)
+    return [dict(zip(keys, row, strict=False)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,166 @@
+"""From a batch's tags and spans to its sides: the chunks that count, all on one axis."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqeval_cli.chunks.from_tags import Chunks, tally
+from seqeval_cli.chunks.sides import Side
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.errors import Trouble
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.lazy import lazy
+from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, offsets_of
+
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.text import Frame, Placed, Tagged
+
+MAX_SPANS = 1_000_000  # of one side, in one sequence
+
+
+def tags_of(batch: Batch, role: str, arrays: Any) -> Sequences:
+    column = batch.columns[role]
+    ids = np.ascontiguousarray(column.values, np.int16)  # they are below MAX_TAGS
+    return Sequences(arrays.asarray(ids), column.offsets, column.names)
+
+
+class Sides:
+    """Tags on the same tokens stay on their device. Anything else is placed in its text, on the host."""
+
+    def __init__(self, batch: Batch, options: ChunkEvalOptions, arrays: Any = np) -> None:
+        self._batch, self._options = batch, options
+        self.framed = bool(batch.spans or options.align)
+        arrays = np if self.framed else arrays
+        self._tagged = {role: options.rules.read(tags_of(batch, role, arrays), role) for role in batch.columns}
+        self._read = self._placed_sides() if self.framed else self._tagged
+        self.located = all(side.placed is None or side.placed.starts is not None for side in self._read.values())
+
+    @lazy
+    def kept(self) -> dict[str, Side]:
+        """By role, those that --threshold leaves."""
+        least = self._options.threshold
+        return {
+            role: side if least is None or role == "gold" else side.only(scores_of(side, role, "--threshold") >= least)
+            for role, side in self._read.items()
+        }
+
+    @lazy
+    def matchable(self) -> dict[str, Side]:
+        """As --match compares them."""
+        rules = self._options.rules
+        if rules.by_strings:
+            return self._as_strings(self.kept, distinct=rules.match == "distinct")
+        for role, spans in self._batch.spans.items():
+            if spans.starts is None and len(spans.types):
+                hint = "Compare the strings, with --match text or --match distinct."
+                raise Trouble("holds strings without offsets, which have no boundaries to match.", hint, role=role)
+            if rules.match == "token":
+                hint = "For spans, --match overlap or --match partial gives credit for a part."
+                raise Trouble("holds spans, and --match token is for tags.", hint, role=role)
+        return self.kept
+
+    @lazy
+    def exact(self) -> dict[str, Side]:
+        """On the host, for exact matching: by their boundaries, or by their strings if some have none."""
+        return self._exactly(self.kept)
+
+    @property
+    def unthresholded(self) -> dict[str, Side]:
+        return self.exact if self._options.threshold is None else self._exactly(self._read)
+
+    def _exactly(self, sides: dict[str, Side]) -> dict[str, Side]:
+        return {role: side.on_host() for role, side in sides.items()} if self.located else self._as_strings(sides)
+
+    def _as_strings(self, sides: dict[str, Side], *, distinct: bool = False) -> dict[str, Side]:
+        from seqeval_cli.chunks.strings import as_strings
+
+        placed = {role: replace(side, placed=self.placed(side)) for role, side in sides.items()}
+        return as_strings(self.frame, placed, distinct=distinct)
+
+    def placed(self, side: Side, which: Indices | None = None) -> "Placed":
+        """Its chunks, or some of them, as the frame takes them."""
+        from seqeval_cli.chunks.text import Placed
+
+        if side.placed is not None:
+            return side.placed if which is None else side.placed[which]
+        chunks = side.chunks.on_host() if which is None else side.chunks.on_host()[which]
+        return Placed(chunks.starts, chunks.ends, chunks.types, chunks.sequences(side.offsets))
+
+    @lazy
+    def frame(self) -> "Frame":
+        from seqeval_cli.chunks.text import Text, frame_of
+
+        batch, options = self._batch, self._options
+        text = Text(len(batch), batch.document, batch.text, batch.offsets if batch.has_tokens else None)
+        if not self.framed:
+            return replace(frame_of({}, text), types=self._tagged["gold"].types)
+        roles = sorted(batch.plan.kinds, key=lambda role: role != "gold")
+        sides = {role: self._spans(role) if role in batch.spans else self._tags(role) for role in roles}
+        return frame_of(sides, text, units=options.units, snap=options.snap, first=batch.first)
+
+    def _spans(self, role: str) -> Spans:
+        batch, spans = self._batch, self._batch.spans[role]
+        if (crowded := spans.lengths > MAX_SPANS).any():
+            at = first_of(crowded)
+            message = f"There are {spans.lengths[at]:,} spans in one sequence, and the limit is {MAX_SPANS:,}."
+            raise Trouble(message, "Cut the text into documents or sentences.", role=role, sequence=at)
+        unit = spans.unit or self._options.units.get(role) or "chars"
+        if unit != "chars" and spans.starts is not None and (own := batch.text_of(role)) is not None:
+            ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
+            if (other := (ours != theirs) & (spans.lengths > 0)).any():
+                at = first_of(other)
+                message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
+                raise Trouble(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
+        return replace(spans, names=self._options.rules.renamed(spans.names))
+
+    def _tags(self, role: str) -> "Spans | Tagged":
+        from seqeval_cli.chunks.text import Tagged
+
+        side, tokens, shift = self._tagged[role], None, np.zeros(1, np.int64)
+        if self._options.align:
+            if (tokens := self._batch.text_of(role)) is None:
+                message = "--align text needs the tokens beside the tags, and here there are none."
+                raise Trouble(message, "Add a column of tokens.", role=role)
+            if self._batch.missing[role]:
+                tokens, shift = self._with_golds_tokens(tokens, side)
+        return Tagged(side.chunks.starts + shift, side.chunks.ends + shift, side.chunks.types, side.types, tokens)
+
+    def _with_golds_tokens(self, tokens: Any, side: Side) -> tuple[Any, Indices]:
+        """The tokens, with gold's where a prediction is missing, and how far that moves each chunk."""
+        import pyarrow.compute as pc
+
+        lengths = np.diff(side.offsets)
+        offsets = offsets_of(np.where(lengths, lengths, np.diff(self._batch.offsets)))
+        filled = pc.if_else(lengths > 0, tokens, self._batch.text.cast(tokens.type))
+        return filled, (offsets - side.offsets)[side.chunks.sequences(side.offsets)]
+
+    def _placed_sides(self) -> dict[str, Side]:
+        batch, frame, sides = self._batch, self.frame, {}
+        counted = np.array([self._options.rules.keeps(name) for name in frame.types], bool)
+        tokens, none = batch.offsets if batch.has_tokens else None, np.zeros(0, np.int64)
+        for role, placed in frame.sides.items():
+            placed = placed if counted.all() else placed[counted[placed.types]]
+            # Strings without offsets get their positions from `as_strings`.
+            starts, ends = (placed.sequences if one is None else one for one in (placed.starts, placed.ends))
+            chunks, tags = Chunks(starts, ends, placed.types, nested=True), None
+            if (tagged := self._tagged.get(role)) is not None:
+                seen, dropped = tagged.seen, tagged.dropped
+                tags = tagged.tags if not self._options.align or batch.text_of(role).equals(batch.text) else None
+            else:
+                spans = batch.spans[role]
+                seen, dropped = frozenset(spans.names[at] for at in tally(spans.types, len(spans.names))), none
+            sides[role] = Side(frame.offsets, frame.types, chunks, seen, dropped, tokens, tags, placed)
+        return sides
+
+
+def scores_of(side: Side, role: str, option: str) -> Array:
+    """A score for every chunk, which `option` cannot do without."""
+    placed, hint = side.placed, "Give spans with a score, such as the table that crf-decode --chunks writes."
+    if placed is None or (placed.scores is None and len(placed)):
+        raise Trouble(f"has no scores, which {option} needs.", hint, role=role)
+    scores = np.zeros(0) if placed.scores is None else placed.scores
+    if (unknown := np.isnan(scores)).any():
+        sequence = int(placed.sequences[first_of(unknown)])
+        raise Trouble(f"A span has no score, which {option} needs.", hint, role=role, sequence=sequence)
+    return scores
