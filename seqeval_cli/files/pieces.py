@@ -41,6 +41,7 @@ USUAL_NAMES = {
     Kind.DOCUMENT: ("text",),
 }
 USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.DOCUMENT}
+JSON = (".json", ".jsonl")  # in which a row may lack a column
 SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
 
 

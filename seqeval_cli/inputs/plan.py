@@ -8,7 +8,7 @@ from typing import Any
 from seqeval_cli.errors import Trouble, listening, warn
 from seqeval_cli.files.formats import holding, is_conll, with_names
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import TAGS, Holding, Kind, ReadOptions, Wanted
+from seqeval_cli.files.pieces import JSON, TAGS, Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.arrays import with_form, with_padding
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
@@ -177,10 +177,18 @@ def _holdings(stream: Stream) -> dict[str, Holding]:
     if not stream.source.is_table:
         return {stream.role: Holding.SPANS} if isinstance(stream.source.values, Spans) else {}
     options, found = replace(stream.options, spans=True), dict[str, Holding]()
+    refusal = None
     for shard in stream.shards:
         if all(one.role in found for one in stream.wanted if one.kind in TAGS):
-            break
-        found = (holding(shard.file, stream.wanted, within_partition(options, shard)) or {}) | found
+            return found
+        try:
+            found = (holding(shard.file, stream.wanted, within_partition(options, shard)) or {}) | found
+        except Trouble as trouble:
+            if shard.file.extension not in JSON:  # where every row of a shard may go without spans
+                raise
+            refusal = refusal or trouble
+    if refusal and not all(one.role in found for one in stream.wanted if one.kind in TAGS):
+        raise refusal
     return found
 
 

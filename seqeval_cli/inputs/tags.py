@@ -60,6 +60,10 @@ def named_columns(
             columns[role] = replace(column, names=given)
         elif kind in TAGS:
             if role in spelled:
+                if column.names and all(name[-1:].isdigit() and {"/", ":"} & set(name) for name in column.names):
+                    from seqeval_cli.files.formats.probabilities import without_probabilities
+
+                    column = without_probabilities(column, role)
                 _warn_of_joined_tags(column, role)
                 column = _from_strings(_checked(column, role), given, role, named)
             else:

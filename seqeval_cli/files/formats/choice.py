@@ -12,6 +12,7 @@ from seqeval_cli.files.formats.columns import described, is_text, nesting
 from seqeval_cli.files.formats.span_keys import FORMS, keys_by_part
 from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.pieces import (
+    JSON,
     SPAN_NAMES,
     TAGS,
     USUAL_NAMES,
@@ -148,7 +149,7 @@ def _column(table: Header, one: Wanted) -> str | None:
         if not one.required or not table.look_further():
             break
     lacking = one.name is not None or not _called(table, (*USUAL_NAMES.get(one.kind, ())[:1], *SPAN_NAMES))
-    if not one.required or (lacking and one.holding is Holding.SPANS and table.file.extension in (".json", ".jsonl")):
+    if not one.required or (lacking and one.holding is Holding.SPANS and table.file.extension in JSON):
         return None
     unusual = one.name is None and one.kind in TAGS and not _called(table, USUAL_NAMES[one.kind])
     for column in _called(table, SPAN_NAMES) if unusual and table.options.spans else ():

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import Place, nulls, plain, to_numpy
-from seqeval_cli.sequences import first_of
+from seqeval_cli.sequences import Sequences, first_of
 
 # From 0 to 1. Shortest printing leaves the point out of 0, 1 and 1e-05.
 _ENDING = r"[/:](?:0?\.[0-9]+|[01](?:\.0*)?|[1-9](?:\.[0-9]*)?[eE]-[0-9]+)\s*$"
+_POINT = r"\.[^/:]*$"  # which some ending must have
 STUCK = re.compile(f"(?<=.){_ENDING}")
 
 
@@ -42,7 +45,7 @@ class Unsticker:
 
         ending = pc.match_substring_regex(tags, f".{_ENDING}")
         if self.stuck is None:
-            self.stuck = not ending.false_count and pc.match_substring_regex(tags, r"\.[^/:]*$").true_count > 0
+            self.stuck = not ending.false_count and pc.match_substring_regex(tags, _POINT).true_count > 0
             if self.stuck:
                 warn(f"The tags of {self.column} end in probabilities, as in {tags[0].as_py()!r}. Those are dropped.")
             elif ending.true_count > ending.false_count > 0:
@@ -53,3 +56,14 @@ class Unsticker:
             message = f"has the tag {tags[at].as_py()!r:.60}, after tags that all end in a probability."
             raise trouble(at, message, "Were two files joined?")
         return pc.replace_substring_regex(tags, _ENDING, "") if self.stuck else tags
+
+
+def without_probabilities(tags: Sequences, role: str) -> Sequences:
+    """For an array or a Python caller's lists, whose strings have been numbered already."""
+    names = tags.names or ()
+    if not all(map(STUCK.search, names)) or not any(re.search(_POINT, name) for name in names):
+        return tags
+    warn(f"The tags of {role} end in probabilities. Those are dropped.")
+    kept, codes = np.unique([STUCK.sub("", name) for name in names], return_inverse=True)
+    values = np.where(tags.values < 0, tags.values, codes.take(tags.values, mode="clip"))
+    return Sequences(values, tags.offsets, tuple(kept.tolist()))

@@ -17,6 +17,7 @@ from files.corpus import (
     TOKENS,
     conll,
     figures,
+    flat,
     json_lines,
     padded,
     per_token,
@@ -168,6 +169,12 @@ def test_probabilities_stuck_to_tags_are_dropped(cli, name):
     write_parquet("a.parquet", **columns)
     run = cli(f"chunk-eval {name} --json")
     assert figures(run) == FIGURES and "probabilities" in run.stderr
+
+
+def test_probabilities_are_dropped_from_an_array_too(cli):
+    write("gold", conll(TOKENS, GOLD))
+    np.save("pred.npy", [f"{tag}/0.{number}" for number, tag in enumerate(flat(PRED))])
+    assert figures(cli("chunk-eval gold pred.npy --json")) == FIGURES
 
 
 def test_more_probabilities_than_there_may_be_tags(cli):

@@ -166,6 +166,14 @@ def test_a_column_may_first_be_filled_late(early, late):
     assert read("a.jsonl", PRED, GOLD, size=50_000) == [[]] * 10 + [SPANS[0]]
 
 
+def test_a_whole_shard_may_lack_the_column(cli, tmp_path):
+    (tmp_path / "shards").mkdir()
+    for number, row in enumerate([{}, {"pred": SPANS[0]}, {}]):
+        store(f"shards/{number}.jsonl", [{"gold": SPANS[0]} | row])
+    assert [cli("chunk-eval shards --json").json[key] for key in ("gold", "pred", "correct")] == [6, 2, 2]
+    assert "no column 'guess'" in cli("chunk-eval shards shards:guess").error
+
+
 def test_keys_and_types_may_first_appear_late():
     store("a.jsonl", [FILLER | {"ner": {"PER": []}}] * 10 + [{"ner": {"LOC": ["Oslo"]}}])
     assert read("a.jsonl", size=50_000)[-1] == [("Oslo", "LOC")]
