@@ -68,9 +68,9 @@ class DecodeRequest(CrfRequest[DecodeResult]):
         }
         outputs = {name: target.open(formats) for name, (target, formats) in targets.items() if target}
         if self.per_sequence:
-            from seqeval_cli.files.outputs.listing import Listing
+            from seqeval_cli.files.outputs.listing import SpooledRows
 
-            outputs["rows"] = Listing()
+            outputs["rows"] = SpooledRows()
         paths = {name: one for name, one in outputs.items() if name in ("output", "rows")}
         if (self.top_k or (self.confidence and not (self.chunks or self.worst))) and not wants_tables(paths):
             flag = "--top-k" if self.top_k else "--confidence"

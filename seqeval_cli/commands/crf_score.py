@@ -67,9 +67,9 @@ class ScoreRequest(CrfRequest[ScoreResult]):
         if self.chunks:
             outputs["chunks"] = self.chunks.open(TABLES)
         if self.per_sequence:
-            from seqeval_cli.files.outputs.listing import Listing
+            from seqeval_cli.files.outputs.listing import SpooledRows
 
-            outputs["rows"] = Listing()
+            outputs["rows"] = SpooledRows()
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
         text, carry = bool(self.worst or self.chunks), wants_tables(outputs, besides="chunks")
         inputs = replace(self.inputs(needs_gold=True), weights=self.weights, text=text, carry=carry)

@@ -15,7 +15,7 @@ from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.stores import is_denied, remote
-from seqeval_cli.files.uris import decoded, is_remote, location, shown, split_query
+from seqeval_cli.files.uris import decoded, is_remote, is_unclear, location, shown, split_query
 
 _NEEDS_LISTING = (
     "Check the name and the credentials. A folder or a glob needs the right to list the bucket (s3:ListBucket), "
@@ -115,9 +115,7 @@ class Finder(ExitStack):
 
 
 def _unreachable(path: str, error: OSError) -> Trouble:
-    """Where `shown` must hide the bucket and the key, so must the store's answer, which quotes them."""
-    reason = str(error) if shown(path) == location(path) else "if its secret has an @, write that as %40."
-    return Trouble(f"cannot be reached: {reason}", _NEEDS_LISTING if is_denied(error) else "", file=shown(path))
+    return Trouble(f"cannot be reached: {error}", _NEEDS_LISTING if is_denied(error) else "", file=shown(path))
 
 
 def _readings(text: str) -> list[tuple[str, str | None]]:
@@ -126,6 +124,7 @@ def _readings(text: str) -> list[tuple[str, str | None]]:
     if query and (named := re.fullmatch(r"(.*):(?![0-9]+$)([^:=&/]+)", query)):  # not the port of an endpoint
         return [(bare + named[1], named[2])]
     start = bare.find("/", bare.index("://") + 3) if is_remote(text) else len(os.path.splitdrive(text)[0])
+    start = bare.rfind("@") if is_unclear(text) else start  # or a part of the secret might pass for a PATH
     colons = [index for index in range(len(bare) - 2, max(start, 0), -1) if bare[index] == ":"][:8]
     return [(bare + query, None), *((bare[:index] + query, bare[index + 1 :]) for index in colons)]
 

@@ -1,5 +1,6 @@
 """Object stores, and any other file system that pyarrow opens by URI."""
 
+import errno
 import functools
 import io
 import re
@@ -9,11 +10,12 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from seqeval_cli.files.uris import concealed, on_disk, split_query
+from seqeval_cli.files.uris import concealed, is_unclear, on_disk, split_query
 
 RETRY_SECONDS = 20  # for Google Cloud Storage, which pyarrow would otherwise ask again and again
 _TIDYING_SECONDS = 2  # for each request after Ctrl-C
 _FIRST_READ, _LONGEST_READ = 1 << 18, 1 << 22
+_ESCAPE = "If its secret has an @, write that as %40."
 
 Value = TypeVar("Value")
 
@@ -22,7 +24,7 @@ class StoreFailure(OSError):
     """A request failed, which says nothing about what the file holds."""
 
 
-def interruptibly(call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
+def _interruptibly(call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
     """Python hears Ctrl-C and SIGTERM only on its main thread, and not while that waits inside pyarrow."""
     if threading.current_thread() is not threading.main_thread():
         return call(*arguments, **options)
@@ -44,29 +46,34 @@ def interruptibly(call: Callable[..., Value], *arguments: Any, **options: Any) -
     return answer.result()
 
 
-def _asked(call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
-    import pyarrow
-
-    try:
-        return interruptibly(call, *arguments, **options)
-    except (FileNotFoundError, NotImplementedError):
-        raise
-    except (OSError, pyarrow.ArrowException) as error:
-        raise StoreFailure(str(error)) from error
-
-
 class _Store:
-    """A pyarrow file system whose calls can be interrupted."""
+    """A pyarrow file system whose calls can be interrupted, and fail with a `StoreFailure`."""
 
-    def __init__(self, system: Any) -> None:
-        self._system, self.type_name = system, system.type_name
+    def __init__(self, system: Any, *, discreet: bool) -> None:
+        self._system, self.type_name, self._discreet = system, system.type_name, discreet
 
     def __getattr__(self, name: str) -> Any:
-        return functools.partial(_asked, getattr(self._system, name))
+        return functools.partial(self.ask, getattr(self._system, name))
+
+    def ask(self, call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
+        import pyarrow
+
+        try:
+            return _interruptibly(call, *arguments, **options)
+        except FileNotFoundError:
+            raise FileNotFoundError(errno.ENOENT, "no such file") from None
+        except NotImplementedError:
+            raise
+        except (OSError, pyarrow.ArrowException) as error:
+            if not self._discreet:
+                raise StoreFailure(str(error)) from error
+            # The store's answer quotes the bucket and the key.
+            reason = "ACCESS_DENIED" if is_denied(error) else "the request failed"
+            raise StoreFailure(f"{reason}. {_ESCAPE}") from None
 
 
 @functools.cache
-def _store(scheme: str, authority: str, query: str) -> tuple[Any, str]:
+def _store(scheme: str, authority: str, query: str, discreet: bool) -> tuple[Any, str]:
     """One connection for all the files of a bucket."""
     import pyarrow.fs
 
@@ -77,11 +84,13 @@ def _store(scheme: str, authority: str, query: str) -> tuple[Any, str]:
         options.append(f"retry_limit_seconds={RETRY_SECONDS}")
     uri = f"{scheme}://{authority}/" + "?" * bool(options) + "&".join(options)
     try:
-        system, root = interruptibly(pyarrow.fs.FileSystem.from_uri, uri)
+        system, root = _interruptibly(pyarrow.fs.FileSystem.from_uri, uri)
     except (OSError, ValueError, ImportError, pyarrow.ArrowException) as error:
         reason = str(error).replace(uri, f"{scheme}://...").partition(" due to syntax error")[0]
-        raise StoreFailure(concealed(reason, [uri])) from None  # pyarrow's own error quotes the secret
-    return _Store(system), root and root.rstrip("/") + "/"  # none, where Azure's container comes in the path
+        # pyarrow's own error quotes the secret.
+        raise StoreFailure(f"its URI is not valid. {_ESCAPE}" if discreet else concealed(reason, [uri])) from None
+    root = root and root.rstrip("/") + "/"  # none, where Azure's container comes in the path
+    return _Store(system, discreet=discreet), root
 
 
 def remote(uri: str) -> tuple[Any, str]:
@@ -89,7 +98,7 @@ def remote(uri: str) -> tuple[Any, str]:
     bare, query = split_query(uri)
     scheme, rest = bare.split("://", 1)
     authority, _, path = rest.partition("/")
-    system, root = _store(scheme, authority, query)
+    system, root = _store(scheme, authority, query, is_unclear(uri))
     return system, (on_disk(bare) or root + path).rstrip("/")
 
 
@@ -102,8 +111,8 @@ class StoredObject(io.RawIOBase):
     """An object as a file. Each request is slow, so reads that follow one another fetch more and more ahead."""
 
     def __init__(self, uri: str) -> None:
-        system, inner = remote(uri)
-        self._file = system.open_input_file(inner)
+        self._store, inner = remote(uri)
+        self._file = self._store.open_input_file(inner)
         self._size: int = self._file.size()
         self._position = self._start = self._ahead = 0
         self._block = memoryview(b"")
@@ -138,6 +147,7 @@ class StoredObject(io.RawIOBase):
         onward = 0 <= self._position - self._start - len(self._block) < self._ahead
         self._ahead = min(8 * self._ahead, _LONGEST_READ) if onward else _FIRST_READ
         size = min(max(needed, self._ahead), self._size - self._position)
-        self._start, self._block = self._position, memoryview(_asked(self._file.read_at, size, self._position))
+        self._block = memoryview(self._store.ask(self._file.read_at, size, self._position))
+        self._start = self._position
         if len(self._block) != size:
             raise StoreFailure("the store sent only a part of the object")

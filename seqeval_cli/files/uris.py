@@ -58,6 +58,11 @@ def shown(path: str) -> str:
     return location(path)
 
 
+def is_unclear(path: str) -> bool:
+    """Whether what is taken for the bucket and the key may be a part of the secret."""
+    return shown(path) != location(path)
+
+
 def concealed(text: str, arguments: Iterable[str]) -> str:
     """A message, perhaps a library's, without the secrets of any URI among these arguments."""
     for argument in arguments:

@@ -83,13 +83,13 @@ def _value(value: Any) -> str:
 def _row_sections(rows: Iterable[Mapping[str, Any]] | None) -> list[Section]:
     if rows is None:
         return []
-    from seqeval_cli.files.outputs.listing import Listing
+    from seqeval_cli.files.outputs.listing import SpooledRows
     from seqeval_cli.reports.paging import PagedSection
 
     def cells(page: Iterable[Mapping[str, Any]]) -> list[list[str]]:
         return [list(map(_value, row.values())) for row in page]
 
-    pages: Iterator[Sequence[Mapping[str, Any]]] = rows.pages() if isinstance(rows, Listing) else iter([list(rows)])
+    pages: Iterator[Sequence[Mapping[str, Any]]] = rows.pages() if isinstance(rows, SpooledRows) else iter([list(rows)])
     if not (first := next(pages, None)):
         return []
     align = "".join("r" if isinstance(value, int | float) else "l" for value in first[0].values())

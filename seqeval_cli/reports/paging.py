@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from seqeval_cli.files.outputs.listing import Listing
+from seqeval_cli.files.outputs.listing import SpooledRows
 from seqeval_cli.records import json_line
 from seqeval_cli.reports.sections import Cell, Section
 
@@ -29,7 +29,7 @@ def paged_json(result: Mapping[str, Any]) -> Iterator[str]:
     """Together, the text of `json_line`."""
     for index, (key, value) in enumerate(result.items()):
         yield ", " if index else "{"
-        if not isinstance(value, Listing):
+        if not isinstance(value, SpooledRows):
             yield json_line({key: value})[1:-2]
             continue
         opening = json_line({key: []})[1:-3]

@@ -4,7 +4,7 @@ import os
 import zlib
 from dataclasses import dataclass
 
-from seqeval_cli.files.stores import interruptibly, remote
+from seqeval_cli.files.stores import remote
 from seqeval_cli.files.uris import is_remote
 
 
@@ -22,7 +22,7 @@ def seal(path: str) -> Seal:
         found = system.get_file_info(inner)
         with system.open_input_file(inner) as file:
             tail = min(found.size, 1 << 16)
-            checksum = zlib.crc32(interruptibly(file.read_at, tail, found.size - tail))
+            checksum = zlib.crc32(system.ask(file.read_at, tail, found.size - tail))
             return Seal(found.size, (found.mtime_ns or 0,), checksum)
     status, checksum = os.stat(path), 0
     with open(path, "rb") as file:

@@ -29,7 +29,7 @@ class Store(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.objects, self.blocks, self.requests = {}, {}, []
-        self.denied = set()  # of LIST, GET, PUT and DELETE
+        self.denied = set()  # of LIST, HEAD, GET, PUT and DELETE
         self.down = False
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

@@ -47,12 +47,14 @@ def store(monkeypatch, table):
         started.shutdown()
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(secret=secrets)
 @example(secret="ZQ/ZQ")
-@example(secret="ZQ@ZQ/ZQ")
+@example(secret="ZQ@ZQ/ZQ:ZQ")
 @example(secret="ZQ@ZQ/ZQ?x=ZQ")
 def test_no_secret_is_printed_or_stored(store, capsys, secret):
+    store.denied = {"PUT", "HEAD"} if len(secret) % 3 == 2 else set()
+
     def uri(key):
         return store.s3(key, secret)
 
@@ -60,6 +62,8 @@ def test_no_secret_is_printed_or_stored(store, capsys, secret):
         ["chunk-eval", uri("a.parquet:gold"), uri("a.parquet"), "--json", "-o", uri("out.json")],
         ["chunk-eval", uri("odd.conll"), "--tags", uri("tags.txt"), "--resume", "-o", uri("out/")],
         ["chunk-eval", uri("bad.parquet")],
+        ["chunk-eval", "whole.parquet", "--tags", uri("none.txt")],
+        ["chunk-eval", "whole.parquet", "-o", uri("out2/"), "--errors", uri("out.csv")],
         ["chunk-eval", uri("none*")],
         ["chunk-eval", uri("a.parquet") + "&sig=ZQ ZQ"],
         ["chunk-eval", "whole.parquet", "--format", uri("a.parquet")],
@@ -69,7 +73,7 @@ def test_no_secret_is_printed_or_stored(store, capsys, secret):
         run(line)
         printed = "".join(capsys.readouterr())
         assert printed and MARK.lower() not in printed.lower() and "bug" not in printed.split(), line
-    assert not any(MARK.encode() in content for key, content in store.objects.items() if key.startswith("out"))
+    assert not any(MARK.encode() in content for key, content in store.objects.items() if "out" in key)
 
 
 @pytest.mark.parametrize("secret", ["abc/def", "12/ab+c=", "a@b", "a/b@c", "a:b*c?d=e", "100%", "abc%2Fdef"])

@@ -14,7 +14,7 @@ from seqeval_cli.files.outputs.targets import as_lists
 _PAGE_ROWS, _PAGE_BYTES = 1000, 1 << 20
 
 
-class Listing(Writer):
+class SpooledRows(Writer):
     """Gives its rows back as dictionaries, each with every column that any shard had."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import IO
 
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.storage import File, make_folder, remove
-from seqeval_cli.files.stores import interruptibly, is_denied, remote
+from seqeval_cli.files.stores import is_denied, remote
 from seqeval_cli.files.uris import is_remote, joined, shown, split_query
 
 PARTIAL = ".partial"
@@ -100,7 +100,7 @@ def _upload(local: str, uri: str) -> None:
             shutil.copyfileobj(file, upload, 8 << 20)
 
     try:
-        interruptibly(send)
+        system.ask(send)
         try:
             system.move(inner, target)
         except NotImplementedError:  # Azure Blob without a hierarchical namespace
