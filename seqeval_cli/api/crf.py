@@ -182,7 +182,8 @@ def crf_fit(
 def _options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     transitions, scale = keywords["transitions"], keywords["scale"]
     if isinstance(transitions, FitResult):
-        transitions, scale = transitions.transitions, transitions.scale if scale is None else scale
+        scale = transitions.scale if scale is None else scale
+        transitions = transitions.transitions
     softmax = transitions is None or (isinstance(transitions, str) and transitions.lower() == "none")
     matrix = None if softmax else array_source("transitions", transitions)
     return options_of(keywords, **_sources(keywords), transitions=matrix, scale=scale)
@@ -197,7 +198,7 @@ def _sources(keywords: Mapping[str, Any]) -> dict[str, Source | None]:
 
 
 def _fields(result: Any) -> dict[str, Any]:
-    return vars(result) | {"rows": None if result.rows is None else list(result.rows)}
+    return {**vars(result), "rows": None if result.rows is None else list(result.rows)}
 
 
 def _columns(rows: Collected) -> dict[str, Any]:

@@ -116,10 +116,13 @@ class FitRequest(EmissionsRequest[FitResult]):
             if self.dtype == "float32":
                 cure = "The rounding of float32 hides further gains: use --dtype float64."
             elif best.exhausted:
-                cure = "A larger --l2 needs fewer."
-            warn(f"The fit did not converge in {best.iterations:,} iterations. {cure}")
+                cure = "A larger --l2 converges sooner."
+            warn(f"The fit did not converge: it stopped after iteration {best.iterations:,}. {cure}")
         if best.scale <= 0:
-            warn(f"The scale is {best.scale:.3g}, so the emissions speak against gold. Are the tags in the same order?")
+            warn(
+                f"The scale is {best.scale:.3g}, so the emissions speak against gold. Do both have their tags in the "
+                "same order? Is a gold tag masked? crf-score --worst lists the least likely gold."
+            )
 
 
 def _holds_one_array(writer: Writer) -> bool:

@@ -65,7 +65,7 @@ class _Coordinates:
         """Weights that change no probability: a gain on entering each tag that is lost on leaving it, and a constant
         for each of the starts, the ends and the steps."""
         gain, (start, end, step) = amounts[:-3], amounts[-3:]
-        return np.vstack([gain + start, end - gain, gain - gain[:, None] + step]) * self._allowed
+        return np.where(self._allowed, np.vstack([gain + start, end - gain, gain - gain[:, None] + step]), 0)
 
     @staticmethod
     def _along_idle(weights: Array) -> Array:

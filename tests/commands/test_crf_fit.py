@@ -182,7 +182,7 @@ def test_no_finite_optimum_is_a_warning_and_no_convergence(cli, flags, separable
 def test_stopping_short_is_a_warning(cli, monkeypatch):
     monkeypatch.setattr(fit, "MAX_ITERATIONS", 2)
     run = cli(f"crf-fit t.parquet {TAGS} -o m.npz --json")
-    assert (run.status, run.json["converged"]) == (0, False) and "in 2 iterations. A larger --l2" in run.stderr
+    assert (run.status, run.json["converged"]) == (0, False) and "after iteration 2. A larger --l2" in run.stderr
 
 
 def test_float32_input_is_fitted_in_float64_unless_asked_and_then_says_if_it_fell_short(cli):
