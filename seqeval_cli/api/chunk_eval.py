@@ -1,27 +1,31 @@
 """seqeval_cli.chunk_eval"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from seqeval_cli.api.chunk_values import chunk_sources
-from seqeval_cli.api.keywords import TagNames, options_of, rows_of
+from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source
+from seqeval_cli.api.keywords import TagNames, options_of, records_of
 from seqeval_cli.api.messages import naming_keywords
 from seqeval_cli.api.printing import printable
-from seqeval_cli.api.values import (
-    Values,
-    as_list,
-)
+from seqeval_cli.api.short_cuts import with_short_cut
+from seqeval_cli.api.short_cuts.chunk_eval import plain_evaluation
+from seqeval_cli.api.values import Values
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import Trouble
 
+_STRINGS = {"tokens": tokens_source, "text": text_source, "train_tokens": tokens_source, "train_text": text_source}
+
 
 @naming_keywords
+@with_short_cut(plain_evaluation)
 def chunk_eval(
     gold: Values,
     pred: Values = None,
     *,
+    tokens: Values = None,
+    text: Values = None,
     tags: TagNames = None,
     pred_tags: TagNames = None,
     baseline_tags: TagNames = None,
@@ -32,11 +36,24 @@ def chunk_eval(
     match: str = "exact",
     types: Iterable[str] | str | None = None,
     exclude: Iterable[str] | str = (),
+    rename: Mapping[str, str] | Sequence[str] | str = (),
+    threshold: float | None = None,
+    offsets: str | None = None,
+    pred_offsets: str | None = None,
+    snap: bool = False,
+    align: str | None = None,
     by: Iterable[object] | None = None,
+    by_length: bool = False,
+    train: Values = None,
+    train_tokens: Values = None,
+    train_text: Values = None,
     baseline: Values = None,
     bootstrap: int | None = None,
     seed: int = 0,
     errors: bool = False,
+    changes: bool = False,
+    top_errors: int | None = None,
+    calibration: bool = False,
     lod: Values = None,
     lengths: Values = None,
     mask: Values = None,
@@ -51,36 +68,43 @@ def chunk_eval(
 ) -> ChunkEvalResult:
     """Precision, recall and F1 of predicted chunks, as `seqeval-cli chunk-eval` gives them.
 
-    `gold`, `pred` and `baseline` are lists of sequences, or flat or padded arrays; predictions may be logits.
-    Alone, `gold` is what a Trainer gives its `compute_metrics`. `by` has a value for each sequence.
-    With `errors`, the result's `mistakes` are the rows of `--errors`.
+    `gold`, `pred`, `baseline` and `train` have a list of tags or of spans for each sequence, or are flat or padded
+    arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
+    `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
+    With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
 
     >>> result = chunk_eval([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "O", "O"]])
     >>> result.precision, result.recall, result.types["PER"].f1
     (1.0, 0.5, 1.0)
+    >>> chunk_eval([[(0, 7, "PER")]], [[{"start": 0, "end": 3, "label": "PER"}]], match="overlap").f1
+    1.0
     """
     keywords = dict(locals())
     if pred is None:
         gold, pred = _from_trainer(gold)
     sides = {"gold": gold, "pred": pred} | ({} if baseline is None else {"baseline": baseline})
-    sources = chunk_sources(sides, flat=lod is not None, scores=("pred", "baseline"))
+    spans = any(one is not None for one in (text, offsets, pred_offsets))
+    sources = chunk_sources(sides, flat=lod is not None, scores=("pred", "baseline"), expect_spans=spans)
+    sources |= {} if train is None else chunk_sources({"train": train}, expect_spans=spans)
+    for name, source_of in _STRINGS.items():
+        sources |= {} if keywords[name] is None else {name: source_of(name, keywords[name])}
+    if train is None and sources.keys() & {"train_tokens", "train_text"}:
+        raise Trouble("train_tokens= and train_text= need train=, the training data's tags or spans.")
     counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
     excluded = [exclude] if isinstance(exclude, str) else exclude or ()
     request = ChunkEvalRequest(
         **options_of(
             keywords,
-            gold=sources["gold"],
-            pred=[sources["pred"]],
-            baseline=sources.get("baseline"),
+            pred=[sources.pop("pred")],
+            **sources,
             types=None if counted is None else tuple(map(str, counted)),
             exclude=tuple(map(str, excluded)),
-            by=None if by is None else tuple(None if value is None else str(value) for value in as_list(by)),
+            by=None if by is None else tuple(None if value is None else str(value) for value in one_each("by", by)),
             bootstrap=DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
         )
     )
     (result,) = request.run()
-    mistakes = rows_of(request.errors)
-    result = replace(result, mistakes=None if mistakes is None else mistakes.records(), examples=None)
+    result = replace(result, mistakes=records_of(request.errors), changes=records_of(request.changes), examples=None)
     return printable(result, request, "chunk_eval:report", listed=True)
 
 

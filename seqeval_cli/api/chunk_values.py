@@ -73,7 +73,7 @@ def tokens_source(name: str, tokens: Values) -> Source:
     """A list of strings for each sequence."""
     import pyarrow as pa
 
-    column = as_arrow(name, [as_list(row) if hasattr(row, "shape") else row for row in _rows(name, tokens)])
+    column = as_arrow(name, [as_list(row) if hasattr(row, "shape") else row for row in one_each(name, tokens)])
     if column.null_count or column.type not in (pa.list_(pa.string()), pa.list_(pa.null())):
         raise Trouble(f"{name} must have a list of strings for each sequence.", "Whole strings go in text=.")
     return Source(name, values=column.cast(pa.list_(pa.string())))
@@ -83,12 +83,12 @@ def text_source(name: str, text: Values) -> Source:
     """A string for each sequence, or None where it is unknown."""
     import pyarrow as pa
 
-    if (column := as_arrow(name, _rows(name, text))).type not in (pa.string(), pa.null()):
+    if (column := as_arrow(name, one_each(name, text))).type not in (pa.string(), pa.null()):
         raise Trouble(f"{name} must have a string for each sequence.", "Lists of strings go in tokens=.")
     return Source(name, values=column.cast(pa.string()))
 
 
-def _rows(name: str, values: Values) -> list[Any]:
+def one_each(name: str, values: Values) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise Trouble(f"{name} is of type {type(values).__name__}.", "Give a list, with an entry for each sequence.")
     return as_list(values)

@@ -34,6 +34,10 @@ def rows_of(target: Target | None) -> Collected | None:
     return target.rows if isinstance(target, InMemory) else None
 
 
+def records_of(target: Target | None) -> list[dict[str, Any]] | None:
+    return None if (rows := rows_of(target)) is None else rows.records()
+
+
 def options_of(keywords: Mapping[str, Any], **own: Any) -> dict[str, Any]:
     """A function's `locals()` as its request takes them. `own` are those that the function has converted itself."""
     options = {
@@ -81,8 +85,9 @@ def _kept(name: str, asked: bool) -> InMemory | None:
 _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
     **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), tag_names),
-    **dict.fromkeys(("errors", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
+    **dict.fromkeys(("errors", "changes", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
     "rename": _pairs,
+    "scheme": lambda _, scheme: getattr(scheme, "__name__", scheme),  # perhaps a class of seqeval_cli.scheme
     "upstream": array_source,
     "dtype": _dtype_name,
     "device": lambda _, device: str(device) if device else None,

@@ -39,7 +39,7 @@ class ChunkEvalRequest(ChunkEvalOptions):
         total = fold(job, batches, resources, outputs)
         if self.baseline and total.compared < total.counts.sequences:
             total = self._with_changes(total, pred, resources)
-        self._judge(total, pred)
+        self.judge(total, pred)
         return job.result(total)
 
     def _with_changes(self, total: ChunkTotal, pred: Source, resources: Resources) -> ChunkTotal:
@@ -49,7 +49,7 @@ class ChunkEvalRequest(ChunkEvalOptions):
         found = fold(job, Batches.of(request.inputs(pred), resources), resources)
         return replace(total, changes=found.changes, compared=found.compared, baseline_by_group=found.baseline_by_group)
 
-    def _judge(self, total: ChunkTotal, pred: Source) -> None:
+    def judge(self, total: ChunkTotal, pred: Source) -> None:
         """What only the whole input shows."""
         counts = total.counts
         if total.doubts:
