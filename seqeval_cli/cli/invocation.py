@@ -54,7 +54,8 @@ class Invocation(ExitStack):
         self._writers: list[Writer] = []
 
     def run(self) -> int:
-        request: Request[Any] = _imported(self._command.request)(**self._options())
+        json_only = self._format == "json" and not any(flag.takes in ("result", "page") for flag in self._command.flags)
+        request: Request[Any] = _imported(self._command.request)(**self._options(), json_only=json_only)
         result_file = self._report_file("result", (".json", ".md"))
         page_file = self._report_file("page", (".html", ".htm"))
         report: Report = _imported(self._command.report)(request, self._watched(request))

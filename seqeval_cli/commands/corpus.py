@@ -1,13 +1,8 @@
 """What validate and convert share: reading one column of tags or of spans."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
-from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.schemes import paddle_names, scheme_name
 from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of, unit_name
 from seqeval_cli.commands.request import Result, TagRequest
@@ -17,7 +12,7 @@ from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.sequences import Indices, Sequences, Spans
+from seqeval_cli.sequences import Indices, Spans
 
 ROLE = "gold"  # the column is found as gold is
 
@@ -73,30 +68,10 @@ class CorpusRequest(TagRequest[Result]):
             document_source=self.text,
         )
 
-    def layers(self, batch: Batch) -> list[Sequences]:
-        tags = batch.columns[ROLE]
-        if not self.prefixed or not any("|" in name for name in tags.names or ()):
-            return [tags]
-        parts = [name.split("|") for name in tags.names or ()]
-        return [
-            replace(tags, names=tuple(own[at] if at < len(own) else "O" for own in parts))
-            for at in range(max(map(len, parts)))
-        ]
-
     def frame(self, batch: Batch, side: Spans | Tagged, *, in_characters: bool = False) -> Frame:
         text = Text(len(batch), batch.document, batch.text, batch.offsets if batch.has_tokens else None)
         units = {ROLE: self.unit}
         return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)
-
-
-def tagged(layers: Sequence[tuple[Chunks, tuple[str, ...]]]) -> Tagged:
-    """From each layer's chunks, and the names of their types."""
-    firsts = accumulate((len(names) for _, names in layers), initial=0)
-    columns = [
-        (own.starts, own.ends, own.types + np.int64(first)) for (own, _), first in zip(layers, firsts, strict=False)
-    ]
-    starts, ends, types = map(np.concatenate, zip(*columns, strict=True))
-    return Tagged(starts, ends, types, tuple(name for _, names in layers for name in names))
 
 
 def reads_lines(source: Source) -> bool:

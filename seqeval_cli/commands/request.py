@@ -49,6 +49,7 @@ class Request(ABC, Generic[Result]):
     max_memory: str | None = None
     scheduler: str | None = None
     resume: bool = False
+    json_only: bool = False  # no table will be drawn, so what only tables show need not be computed
 
     def run(self, watcher: Watcher | None = None) -> Result:
         resources = replace(self.resources, resume=self.resume, watcher=watcher)

@@ -1,19 +1,20 @@
 """validate: what a corpus holds, which schemes it fits, and where its tags are ill formed."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from seqeval_cli.chunks.census import Census
 from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.from_tags import lenient_chunks
-from seqeval_cli.chunks.schemes import tag_table
-from seqeval_cli.chunks.text import Doubts, Frame, Placed
+from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks
+from seqeval_cli.chunks.schemes import layers_of, tag_table
+from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled
-from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, lines_of, reads_lines, tagged
+from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, lines_of, reads_lines
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
@@ -28,53 +29,6 @@ from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
 
 LISTED = 100  # problems in the JSON
-LENGTHS = ("1", "2", "3", "4+")
-_MOST_STRINGS = 5_000  # kept in a total, so that memory stays flat
-
-
-@dataclass(frozen=True)
-class Census:
-    """Counts by type, of the chunks' lengths and strings. Only tables show them."""
-
-    lengths: dict[str, dict[str, int]] = field(default_factory=dict)
-    strings: dict[str, dict[str, int]] = field(default_factory=dict)
-    pruned: bool = False  # rare strings were dropped on the way, so a string's count may be too low
-
-    @classmethod
-    def of(cls, frame: Frame, chunks: Placed) -> "Census":
-        strings = frame.strings(chunks)
-        measurable = not strings.null_count or (frame.unit == "tokens" and chunks.starts is not None)
-        if not measurable or not len(chunks):
-            return cls()
-
-        def by_type(codes: Any, values: Any, most: int | None = None) -> tuple[dict[str, dict[str, int]], int]:
-            keys, counts = np.unique(chunks.types * len(values) + codes, return_counts=True)
-            top = np.argsort(-counts, kind="stable")[:most]
-            types, codes = np.divmod(keys[top], len(values))
-            found: dict[str, dict[str, int]] = {}
-            for number, value, count in zip(
-                types.tolist(), values.take(codes).tolist(), counts[top].tolist(), strict=True
-            ):
-                found.setdefault(frame.types[number], {})[value] = count
-            return found, len(keys)
-
-        lengths, _ = by_type(np.minimum(frame.lengths(chunks), len(LENGTHS)) - 1, pa.array(LENGTHS))
-        if strings.null_count:
-            return cls(lengths)
-        coded = strings.dictionary_encode()
-        commonest, distinct = by_type(coded.indices.to_numpy(), coded.dictionary, _MOST_STRINGS)
-        return cls(lengths, commonest, distinct > _MOST_STRINGS)
-
-    def __add__(self, later: "Census") -> "Census":
-        lengths, strings = _merged(self.lengths, later.lengths), _merged(self.strings, later.strings)
-        if crowded := sum(map(len, strings.values())) > 2 * _MOST_STRINGS:
-            each = max(_MOST_STRINGS // len(strings), 3)
-            strings = {name: dict(Counter(own).most_common(each)) for name, own in strings.items()}
-        return Census(lengths, strings, self.pruned or later.pruned or crowded)
-
-
-def _merged(one: dict[str, dict[str, int]], other: dict[str, dict[str, int]]) -> dict[str, dict[str, int]]:
-    return one | {name: added(one.get(name, {}), counts) for name, counts in other.items()}
 
 
 @dataclass(frozen=True)
@@ -110,6 +64,11 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
         if self.output and self.output.is_folder and len(self.source) > 1:
             raise Trouble("A folder of outputs is for one SOURCE.", "Run each on its own, or name a file.")
 
+    @property
+    def takes_census(self) -> bool:
+        """What a folder stores may be drawn by a run that resumes it."""
+        return not self.json_only or bool(self.output and self.output.is_folder)
+
     def compute(self, resources: Resources) -> list[ValidateResult]:
         outputs = {"output": self.output.open(TABLES)} if self.output else {}
         # All sources share one table of problems, and so its columns.
@@ -117,7 +76,7 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
         shards = any(len(source.shards) > 1 for source in self.source)
         results = []
         for source in self.source:
-            batches = Batches.of(self.inputs(source), resources)
+            batches = Batches.of(replace(self.inputs(source), text=self.takes_census or bool(self.scheme)), resources)
             spans, label = bool(batches.plan.holds_spans), str(source) if len(self.source) > 1 else None
             if spans and self.scheme:
                 warn(f"{source} holds spans, which no --scheme judges.")
@@ -190,7 +149,8 @@ class ValidateJob(Job[ValidateTotal]):
             chunks, total = frame.sides[ROLE], replace(total, schemes=schemes)
         counts = np.bincount(chunks.types).tolist()
         types = {name: count for name, count in zip(frame.types, counts, strict=False) if count}
-        total = replace(total, types=types, census=Census.of(frame, chunks), doubts=frame.doubts)
+        census = Census.of(frame, chunks) if self.request.takes_census else Census()
+        total = replace(total, types=types, census=census, doubts=frame.doubts)
         if not self.request.scheme:
             return total, {}
         columns = self._problem_columns(batch, frame, ill_formed)
@@ -202,14 +162,16 @@ class ValidateJob(Job[ValidateTotal]):
             columns = {"source": pa.repeat(self.source, len(ill_formed))} | columns
         return replace(total, ill_formed=len(ill_formed), problems=problems), {"output": Rows(columns)}
 
-    def _judged(self, batch: Batch) -> tuple[Frame, Placed, tuple[str, ...]]:
+    def _judged(self, batch: Batch) -> tuple[Frame, Placed, Tagged, tuple[str, ...]]:
         """The frame of the chunks, those that are ill formed, and the schemes in which none is."""
         request, scheme = self.request, self.request.source_scheme
         schemes: tuple[str, ...] = PREFIXED if request.prefixed else ()
         found, wrong = [], []
-        for tags in request.layers(batch):
+        column = batch.columns[ROLE]
+        for names in layers_of(column.names or (), scheme, request.suffix):
+            tags = replace(column, names=names)
             # Read as of any scheme, since a prefix outside the one named is a problem to list, and no error.
-            table = tag_table(tags.names, None if request.prefixed else scheme, request.suffix)
+            table = tag_table(names, None if request.prefixed else scheme, request.suffix)
             chunks, ill_formed = lenient_chunks(tags, table, ROLE), np.zeros(0, np.int64)
             if request.prefixed:
                 encoder = Encoder.of(chunks, tags.offsets)
@@ -218,7 +180,7 @@ class ValidateJob(Job[ValidateTotal]):
                     ill_formed = encoder.ill_formed(tags, scheme, request.suffix)
             found.append((chunks, table.types))
             wrong.append((chunks[ill_formed], table.types))
-        return request.frame(batch, tagged(found)), request.frame(batch, tagged(wrong)).sides[ROLE], schemes
+        return request.frame(batch, _tagged(found)), request.frame(batch, _tagged(wrong)).sides[ROLE], schemes
 
     def _problem_columns(self, batch: Batch, frame: Frame, chunks: Placed) -> dict[str, Any]:
         starts, ends = (np.zeros(0, np.int64) if edge is None else edge for edge in (chunks.starts, chunks.ends))
@@ -254,3 +216,11 @@ class ValidateJob(Job[ValidateTotal]):
             total.problems if judged else None,
             total.census,
         )
+
+
+def _tagged(layers: Sequence[tuple[Chunks, tuple[str, ...]]]) -> Tagged:
+    """From each layer's chunks, and the names of their types."""
+    firsts = accumulate((len(names) for _, names in layers), initial=0)
+    columns = [(own.starts, own.ends, own.types + np.int64(at)) for (own, _), at in zip(layers, firsts, strict=False)]
+    starts, ends, types = map(np.concatenate, zip(*columns, strict=True))
+    return Tagged(starts, ends, types, tuple(name for _, names in layers for name in names))

@@ -52,7 +52,7 @@ def test_any_route_keeps_the_chunks_and_validate_accepts_each_step(cli, corpus, 
 
 # The input has the first of each pair, and the output the second.
 TEMPLATE = "-DOCSTART- -X- O{n}{n}# é = I-X{n}Köln  NN   {0} {n}#\tNN\t{1}\t{n} {n}{n}x y\tNN\t{2}{n}z NN {3}"
-CHANGES = [("I-X", "B-X"), ("I-X", "E-X"), ("o", "O"), ("b-Long", "S-Long")]
+CHANGES = [("I-X", "B-X"), ("I-X", "E-X"), ("o", "O"), ("B_Long", "S-Long")]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

@@ -76,6 +76,6 @@ def test_the_table_has_lengths_and_the_commonest_strings():
 
 
 def test_so_many_strings_that_some_are_dropped_are_said_to_be():
-    tokens = [[str(number) for number in range(6_000)] + ["7"]]
-    shown = str(seqeval_cli.validate([["B-P"] * 6_001], tokens=tokens))
+    tokens = [[str(number) for number in range(2_500)] + ["7"]]
+    shown = str(seqeval_cli.validate([["B-P"] * 2_501], tokens=tokens))
     assert "7 (2)" in shown and "may be too low" in shown

@@ -13,7 +13,7 @@ from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
 from seqeval_cli.commands.convert.rows import Destination, span_rows, tag_rows, untouched_rows
-from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, tagged
+from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
@@ -58,7 +58,9 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules.of(self.scheme, self.strict, self.suffix, types=self.types, exclude=self.exclude)
+        return Rules.of(
+            self.scheme, self.strict, self.suffix, types=self.types, exclude=self.exclude, rename=self.rename
+        )
 
     @cached_property
     def target_scheme(self) -> str | None:
@@ -75,7 +77,7 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
         return super().settings() | {
             "to": self.target_scheme or "spans",
             "strict": self.strict,
-            "rename": sorted(self.rename),
+            "rename": rules.rename,
             "types": rules.types,
             "exclude": rules.exclude,
             "flatten": self.flatten,
@@ -141,9 +143,8 @@ class ConvertJob(Job[ConvertTotal]):
 
     def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
         request, scheme = self.request, self.request.target_scheme
-        frame, dropped = self._read(batch)
+        frame, seen, dropped = self._read(batch)
         chunks = frame.sides[ROLE]
-        seen = [frame.types[number] for number in np.flatnonzero(np.bincount(chunks.types))]
         chunks = chunks[np.array([request.rules.keeps(name) for name in frame.types], bool)[chunks.types]]
         starts, ends = _whole_tokens(frame, chunks) if scheme else chunks.edges
         if request.flatten:
@@ -159,30 +160,22 @@ class ConvertJob(Job[ConvertTotal]):
         rows, changed = tag_rows(batch, encoder.tags(scheme, frame.types, request.suffix), self.destination)
         return replace(total, changed=changed, blurred=encoder.blurred(scheme)), {"output": rows}
 
-    def _read(self, batch: Batch) -> tuple[Frame, int]:
-        """With the types renamed; and how many chunks --strict drops."""
-        request, rules, dropped = self.request, self.request.rules, 0
-        renaming = dict(pair.split("=", 1) for pair in request.rename)
-        side: Spans | Tagged | None = batch.spans.get(ROLE)
-        if side is None:
-            found = []
-            for tags in request.layers(batch):
-                table = rules.table(tags)
-                chunks = lenient_chunks(tags, table, ROLE)
-                if rules.strict:
-                    sound = well_formed(chunks, tags, table)
-                    chunks, dropped = chunks[sound], dropped + int((~sound).sum())
-                found.append((chunks, table.types))
-            side = tagged(found)
-        elif side.starts is None and len(side.types):
-            raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
+    def _read(self, batch: Batch) -> tuple[Frame, list[str], int]:
+        """The chunks, renamed; their types as they are written; and how many chunks --strict drops."""
+        request, rules, spans = self.request, self.request.rules, batch.spans.get(ROLE)
         to_spans = request.target_scheme is None
-        if batch.text is None and (ROLE in batch.spans) != to_spans:
+        if spans is not None and spans.starts is None and len(spans.types):
+            raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
+        if batch.text is None and (spans is None) == to_spans:
             what = "tags to spans" if to_spans else "spans to tags"
             hint = "Add `tokens`, with a list of strings for each sequence."
             raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
-        side = replace(side, names=tuple(renaming.get(name, name) for name in side.names))
-        return request.frame(batch, side, in_characters=to_spans), dropped
+        if spans is not None:
+            frame = request.frame(batch, replace(spans, names=rules.renamed(spans.names)), in_characters=to_spans)
+            return frame, [spans.names[number] for number in np.unique(spans.types)], 0
+        side = rules.read(batch.columns[ROLE], ROLE)
+        tagged = Tagged(side.chunks.starts, side.chunks.ends, side.chunks.types, side.types)
+        return request.frame(batch, tagged, in_characters=to_spans), list(side.seen), len(side.dropped)
 
     def rows_of_empty(self, plan: Plan) -> Rows | None:
         return untouched_rows(plan) if self.destination.retags and self.request.target_scheme else None
