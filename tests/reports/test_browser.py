@@ -1,0 +1,274 @@
+"""A reviewer's tasks, done in Chromium. Every count is checked against --errors, --changes or the JSON."""
+
+import csv
+import json
+import os
+import random
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from released.stored_records import FORMAT_1, LINES
+
+from seqeval_cli.chunks import examples
+
+pytestmark = pytest.mark.slow
+
+QUIET = [
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
+]
+SCRIPT = "</script><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory, unavailable):
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        program = None
+    if program is None:
+        unavailable("needs Playwright, and Chromium on the PATH")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with sync_playwright() as playwright:
+        profile = tmp_path_factory.mktemp("profile")
+        options = {"executable_path": program, "args": QUIET, "chromium_sandbox": not is_root}
+        with playwright.chromium.launch_persistent_context(profile, **options) as context:
+            yield context
+
+
+class Reader:
+    def __init__(self, page):
+        self.page = page
+        self.items = page.locator("#examples li")
+
+    def choose(self, **filters):
+        self.page.click("button[name=clear]")
+        for name, text in filters.items():
+            self.page.select_option(f"select[name={name}]", label=text)
+        return self.total
+
+    def search(self, text):
+        self.page.fill("input[name=q]", text)
+
+    @property
+    def said(self):
+        return self.page.inner_text("output") + " " + self.page.inner_text("#unlisted")
+
+    @property
+    def total(self):
+        return int(re.search(r"([\d,]+) (mistake|chunk)", self.said)[1].replace(",", ""))
+
+    def places(self):
+        """Of every example that the filters keep, as (sequence, start, end)."""
+        while self.page.is_visible("#more"):
+            self.page.click("#more")
+        heads = self.page.locator("#examples .head .note").all_text_contents()
+        return [re.search(r"sequence (\d+).* (\d+)–(\d+)", head).groups() for head in heads]
+
+
+@pytest.fixture
+def visit(browser, cli):
+    """Run a command with --report, and open its page. The page may neither fail nor ask for anything."""
+    page, events = browser.new_page(), []
+    page.on("pageerror", events.append)
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.is_navigation_request() or events.append(request.url))
+
+    def opened(line):
+        run = cli(f"{line} --report page.html --json")
+        assert run.status in (0, 1), run.stderr
+        page.goto(Path("page.html").resolve().as_uri())
+        return Reader(page), json.loads(run.stdout.splitlines()[0])
+
+    yield opened
+    page.close()
+    assert events == []
+
+
+def write(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def place(row):
+    return row["sequence"], row["start"], row["end"]
+
+
+@pytest.fixture
+def noisy(cli):
+    """About 1,500 mistakes of every kind, in two groups."""
+    rng, tags = random.Random(0), ["O", "O", "O", "O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+    sides = ({side: rng.choices(tags, k=10) for side in ("gold", "pred", "old")} for _ in range(400))
+    words = [f"word{at}" for at in range(10)]
+    write("a.jsonl", ({"tokens": words, "domain": ["news", "mail"][at % 2], **one} for at, one in enumerate(sides)))
+
+
+def test_each_filter_gives_the_rows_of_errors(visit, noisy):
+    reader, _ = visit("chunk-eval a.jsonl --by domain --errors e.csv")
+    rows = rows_of("e.csv")
+    assert reader.total == len(rows) > 1200
+    for (kind, name), count in Counter((row["kind"], row["type"]) for row in rows).items():
+        assert reader.choose(kind=kind, **{"pred" if kind == "spurious" else "gold": name}) == count
+    wanted = [
+        place(row)
+        for row in rows
+        if (row["kind"], row["opposite_type"], int(row["sequence"]) % 2) == ("both", "LOC", 1)
+    ]
+    assert reader.choose(kind="both", pred="LOC", group="mail") == len(wanted)
+    assert reader.places() == wanted
+
+
+def test_a_cell_of_the_confusion_matrix_leads_to_its_sentences(visit, noisy):
+    reader, result = visit("chunk-eval a.jsonl")
+    cells = [(gold, pred, count) for gold, row in result["confusion"].items() for pred, count in row.items()]
+    for gold, pred, count in (cell for cell in cells if cell[0] != cell[1]):
+        reader.page.click(f'td[title="gold {gold}, predicted {pred}"] a')
+        assert reader.total == count
+        assert 0 <= reader.page.locator("output").bounding_box()["y"] < 720
+
+
+def test_what_broke_is_one_click_away(visit, noisy):
+    reader, result = visit("chunk-eval a.jsonl --baseline a.jsonl:old --changes c.csv")
+    for change, count in result["baseline"]["changes"].items():
+        reader.page.click(f'a[href$="change={change}"]')
+        assert reader.total == count
+    reader.choose(change="broken")
+    assert reader.places() == [place(row) for row in rows_of("c.csv") if row["change"] == "broken"]
+    assert reader.items.first.locator(".baseline .focus").count() == 1
+
+
+def test_beyond_the_limit_a_filter_gives_its_true_total_in_print_too(visit, noisy, monkeypatch):
+    monkeypatch.setattr(examples, "LIMIT", 100)
+    reader, _ = visit("chunk-eval a.jsonl --errors e.csv")
+    total = sum((row["kind"], row["type"]) == ("missed", "PER") for row in rows_of("e.csv"))
+    assert reader.choose(kind="missed", gold="PER") == total
+    listed = len(reader.places())
+    reader.page.emulate_media(media="print")
+    printed = reader.page.inner_text("#examples")
+    assert 0 < listed < total and f"{total} mistakes (kind: missed, gold type: PER). Only {listed} of" in " ".join(
+        printed.split()
+    )
+
+
+def test_records_of_format_1_are_not_taken_for_the_whole(visit):
+    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("options"))
+    record = Path("chunk-eval/_resume/part-0.parquet.json")
+    stored = json.loads(record.read_text())
+    stored["total"]["mistakes"]["kinds"]["type"] += 5000  # as if its examples had run out
+    record.write_text(json.dumps(stored))
+    reader, result = visit(LINES["chunk-eval"].replace("--report page.html", "-o chunk-eval/ --resume"))
+    assert reader.total == sum(result["errors"].values()) > 5000
+    assert f"Only {reader.total - 5000} of them" in reader.said and "without --resume" in reader.said
+    reader.choose(gold="LOC")
+    assert reader.said.startswith("at least")
+
+
+def test_search_puts_the_wrong_chunk_first_and_marks_the_hit(visit):
+    sentences = ["Paris O O|Hilton B-PER O", "北 B-LOC O|京 I-LOC O|好 O O", "to O O|Paris B-LOC O", "(a+ B-X O"]
+    Path("a.conll").write_text("\n\n".join(sentences).replace("|", "\n"), "utf-8")
+    reader, _ = visit("chunk-eval a.conll")
+    for query, sequences, hit in [("  PARIS ", "20", "Paris"), ("北京", "1", "北 京"), ("(a+", "3", "(a+")]:
+        reader.search(query)
+        assert [sequence for sequence, _, _ in reader.places()] == list(sequences)
+        assert reader.page.locator("#examples mark").first.inner_text() == hit
+    reader.search("oP")
+    assert reader.places() == []
+
+
+def test_back_and_reloading_keep_the_filters_and_the_list_together(visit, noisy):
+    reader, result = visit("chunk-eval a.jsonl")
+    page = reader.page
+    page.select_option("select[name=kind]", "missed")
+    page.select_option("select[name=kind]", "both")
+    page.go_back()
+    for leave_and_return in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
+        assert (page.input_value("select[name=kind]"), reader.total) == ("missed", result["errors"]["missed"])
+        leave_and_return()
+    assert (page.input_value("select[name=kind]"), reader.total) == ("missed", result["errors"]["missed"])
+
+
+def test_the_keyboard_keeps_its_place_after_the_last_show_more(visit):
+    Path("a.conll").write_text("a B-X O\n\n" * 30)
+    reader, _ = visit("chunk-eval a.conll")
+    reader.page.press("#more", "Enter")
+    assert not reader.page.is_visible("#more")
+    assert "sequence 20" in reader.page.locator("li:focus").inner_text()
+
+
+def test_several_predictions_are_ranked_and_shown_one_at_a_time(visit):
+    reader, _ = visit("chunk-eval test.conll:2 baseline.conll test.conll:3 test.conll:2 --errors e.csv")
+    rows = reader.page.locator(".ranking tbody tr").all_inner_texts()
+    assert [row.split()[1] for row in rows] == ["test.conll:2", "test.conll:3", "baseline.conll"]
+    assert all(re.search(r"\d–\d", row) for row in rows)
+    mistakes = Counter(row["source"] for row in rows_of("e.csv"))
+    for name in ("baseline.conll", "test.conll:3", "test.conll:2"):
+        reader.page.click(f'nav a[title="{name}"]')
+        assert reader.page.locator("article:visible h2.name").all_inner_texts() == [name]
+        assert reader.total == mistakes[name]
+
+
+def test_nested_and_crossing_spans_keep_their_text(visit):
+    text = "😀 The Bank of New York Times"
+    gold, pred = [[6, 22, "ORG"], [14, 22, "LOC"], [14, 28, "PAPER"]], [[14, 22, "LOC"]]
+    write("a.jsonl", [{"text": text, "gold": gold, "pred": pred}])
+    reader, _ = visit("chunk-eval a.jsonl")
+    item = reader.items.first
+    assert item.locator(".gold .chunk").all_text_contents() == [
+        "Bank of New YorkLOCORG",
+        "New YorkLOC",
+        "New York TimesPAPER",
+    ]
+    assert item.locator(".gold .focus .chunk").count() == 1
+
+
+def test_text_stays_text(visit):
+    write("a.jsonl", [{"tokens": [SCRIPT, "\u202e"], "gold": [f"B-{SCRIPT}", "O"], "pred": ["O", "O"], "id": SCRIPT}])
+    reader, _ = visit("chunk-eval a.jsonl --id id --by id --top-errors 1")
+    reader.page.click(".commonest a")
+    assert reader.items.first.locator(".pred").inner_text() == rf"{SCRIPT} \u202e"
+    assert reader.choose(gold=SCRIPT, group=SCRIPT) == 1 and not reader.page.locator("img").count()
+
+
+def test_on_a_phone_the_verdicts_and_every_f1_are_on_the_screen(visit):
+    reader, _ = visit("chunk-eval test.parquet test.conll --by domain --baseline baseline.conll --min types.*.f1=0.99")
+    page = reader.page
+    page.set_viewport_size({"width": 390, "height": 800})
+    edges = page.locator(".gates b:visible, td.bar span").evaluate_all(
+        "all => all.map(one => one.getBoundingClientRect().right)"
+    )
+    assert len(edges) > 10 and max(edges) <= 390 == page.evaluate("document.documentElement.scrollWidth")
+
+
+def test_a_large_matrix_keeps_its_labels_in_view(visit):
+    Path("a.conll").write_text("".join(f"a B-TYPE{at} B-TYPE{at * 7 % 45}\n" for at in range(45)))
+    reader, _ = visit("chunk-eval a.conll")
+    frame = reader.page.locator(".scroll:has(.heat)")
+    frame.evaluate("box => box.scrollTo(9999, 9999)")
+    box, row, column = (
+        one.bounding_box() for one in (frame, frame.locator("tbody th").last, frame.locator("thead th").last)
+    )
+    assert frame.evaluate("box => box.scrollLeft && box.scrollTop") and (row["x"], column["y"]) == (box["x"], box["y"])
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_colour_of_text_has_enough_contrast(visit, scheme):
+    reader, _ = visit("chunk-eval test.conll")
+    reader.page.emulate_media(color_scheme=scheme)
+
+    def luminance(name):  # as WCAG 2 defines it
+        digits = reader.page.evaluate(f"getComputedStyle(document.body).getPropertyValue('--{name}')")[1:]
+        channels = bytes.fromhex(digits if len(digits) == 6 else "".join(2 * digit for digit in digits))
+        linear = (((channel / 255 + 0.055) / 1.055) ** 2.4 for channel in channels)
+        return sum(weight * one for weight, one in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+    for ink in ("ink", "faint", "accent", "good", "bad", "gold", "baseline"):
+        darker, lighter = sorted([luminance(ink), luminance("paper")])
+        assert (lighter + 0.05) / (darker + 0.05) >= 5.5, ink
