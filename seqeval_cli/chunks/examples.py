@@ -4,13 +4,14 @@ Every chunk is counted under its label, and up to LIMIT of them are kept, as Arr
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from seqeval_cli.chunks.counts import added
+from seqeval_cli.chunks.diagnosis import CHANGES
 from seqeval_cli.chunks.from_tags import Chunks, owners
 from seqeval_cli.chunks.matching import coinciding
 from seqeval_cli.chunks.mistakes import KINDS, Mistakes
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 
 LIMIT = 50_000  # mistakes, and as many again of the other examples
 
-# Beside the mistakes of --errors: a predicted chunk that overlaps gold but has no gold chunk's boundaries, one that has
-# them with another type, a gold chunk that is right, and a wrong chunk of the baseline.
+# Beside the mistakes of --errors: a predicted chunk that overlaps gold but is paired with no gold chunk, one that is
+# paired with another type, a gold chunk that is right, and a wrong chunk of the baseline.
 _KINDS = (*KINDS, "misplaced", "mistyped", "right", "gone")
-_CHANGES = (None, "fixed", "broken", "new_false", "gone_false")
+_CHANGES = (None, *CHANGES)
 _NONE = -1  # in place of a type or a group
 
 
@@ -34,6 +35,7 @@ class Label(NamedTuple):
     kind: str
     gold: str | None  # the type on that side
     pred: str | None
+    taken_for: str | None  # a gold chunk's column of the confusion matrix, which pairs chunks one to one
     change: str | None
     group: str | None
 
@@ -71,9 +73,10 @@ class Example:
     def label(self) -> Label:
         chunk, kind = self.chunk, self.kind
         if kind == "spurious":
-            return Label(kind, None, chunk.type, None, None)
+            return Label(kind, None, chunk.type, None, None, None)
         facing = (mark.type for mark in self.pred if mark.start < chunk.end and chunk.start < mark.end)
-        return Label(kind, chunk.type, chunk.type if kind == "boundary" else next(facing, None), None, None)
+        pred = chunk.type if kind == "boundary" else next(facing, None)
+        return Label(kind, chunk.type, pred, pred if kind == "type" else None, None, None)
 
 
 @dataclass(frozen=True)
@@ -95,14 +98,14 @@ class Examples:
     found: list[Example] = field(default_factory=list)  # from records of 0.1, which neither kept nor counted the rest
     parts: list[Packed] = field(default_factory=list)
     totals: dict[str, int] = field(default_factory=dict)  # by Label.key, kept or not
-    in_chars: bool = False  # what positions count, if not tokens
+    unit: str | None = None  # what positions count: "tokens", "chars", or "strings" where chunks have no offsets
 
     def __add__(self, later: "Examples") -> "Examples":
         parts = self.parts + later.parts
         if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
             parts = [Packed.of(*_thinned([_unpacked(part) for part in parts]))]
         found = (self.found + later.found)[:LIMIT]
-        return Examples(found, parts, added(self.totals, later.totals), self.in_chars or later.in_chars)
+        return Examples(found, parts, added(self.totals, later.totals), self.unit or later.unit)
 
     def shifted(self, shift: int) -> "Examples":
         """Had the sequences been numbered from `shift` further on."""
@@ -116,12 +119,14 @@ class Examples:
 
 def gather_examples(
     mistakes: Mistakes,
-    baseline: Chunks | None,
     offsets: Indices,
     first: int,
     *,
+    unit: str,
     tokens: Any = None,
     frame: "Frame | None" = None,
+    baseline: Chunks | None = None,
+    changed: Mapping[str, Indices] | None = None,
     ids: Any = None,
     groups: tuple[Array, Sequence[str]] | None = None,
 ) -> Examples:
@@ -130,10 +135,10 @@ def gather_examples(
 
     from seqeval_cli.chunks.passages import passages_around
 
-    starts, ends, *codes = _candidates(mistakes, baseline)
+    starts, ends, *codes = _candidates(mistakes, baseline, changed or {})
     sequences = owners(offsets, starts)
     group_of, group_names = groups or (np.full(len(offsets), _NONE), ())
-    names = (_KINDS, (*mistakes.types, None), (*mistakes.types, None), _CHANGES, (*group_names, None))
+    names = (_KINDS, *[(*mistakes.types, None)] * 3, _CHANGES, (*group_names, None))
     shape = tuple(map(len, names))
     cells = np.ravel_multi_index((*codes, group_of[sequences]), shape, mode="wrap")  # _NONE is the last name
     cells, labels, counts = np.unique(cells, return_inverse=True, return_counts=True)
@@ -143,7 +148,9 @@ def gather_examples(
     kept = _fair_choice(labels, codes[0] < len(KINDS))
     starts, ends, sequences = starts[kept], ends[kept], sequences[kept]
     sides = [mistakes.gold, mistakes.pred, *([] if baseline is None else [baseline])]
-    passages, passage_of = passages_around(starts, ends, offsets, sides, mistakes.types, tokens, frame)
+    passages, passage_of = passages_around(
+        starts, ends, offsets, sides, mistakes.types, tokens, frame if unit == "chars" else None
+    )
     examples = {
         "sequence": sequences,
         "id": pa.nulls(len(kept)) if ids is None else _as_text(ids.take(sequences)),
@@ -153,48 +160,40 @@ def gather_examples(
         "passage": passage_of,
     }
     parts = [Packed.of(pa.table(examples, _schema()), passages, first)] if len(kept) else []
-    return Examples([], parts, dict(zip(keys, counts.tolist(), strict=True)), frame is not None)
+    return Examples([], parts, dict(zip(keys, counts.tolist(), strict=True)), unit)
 
 
-def _candidates(mistakes: Mistakes, baseline: Chunks | None) -> Array:
-    """A column for each example, in the order of the text: start, end, kind, gold type, predicted type, change."""
-    gold, pred, wrong = mistakes.gold, mistakes.pred, mistakes.chunks
+def _candidates(mistakes: Mistakes, baseline: Chunks | None, changed: Mapping[str, Indices]) -> Array:
+    """A column for each example, in the order of the text: its start, its end, and its label less the group."""
+    gold, pred, kind = mistakes.gold, mistakes.pred, _KINDS.index
     found = []
 
-    def add(chunks: Chunks, *codes: Array | int, where: Array) -> None:
-        found.append(np.stack(np.broadcast_arrays(chunks.starts, chunks.ends, *codes), dtype=np.int64)[:, where])
+    def add(role: str, chunks: Chunks, kinds: Array, listed: Array, *types: Array | int) -> None:
+        changes = np.zeros(len(chunks), np.int8)
+        for change, which in changed.items():
+            if CHANGES[change] == role:
+                changes[which] = _CHANGES.index(change)
+        at = np.flatnonzero(listed | (changes > 0))
+        columns = np.broadcast_arrays(chunks.starts, chunks.ends, kinds, *types, changes)
+        found.append(np.stack([column[at] for column in columns], dtype=np.int64))
 
-    kind, change = _KINDS.index, _CHANGES.index
-    spurious = mistakes.kinds == kind("spurious")
-    changes: Array | int = 0
-    is_new = np.zeros(len(pred), bool)
-    if baseline is not None:
-        before = _among(wrong, baseline)
-        changes = np.where(spurious, ~before * change("new_false"), before * change("broken"))
-        is_new = ~_among(pred, baseline)
-    opposite = np.append(pred.types, _NONE)[mistakes.opposite]
-    types = np.where(spurious, _NONE, wrong.types), np.where(spurious, wrong.types, opposite)
-    add(wrong, mistakes.kinds, *types, changes, where=np.ones(len(wrong), bool))
+    same_place = coinciding(gold, pred)
+    taken_for, gold_there = np.full(len(gold), _NONE), np.full(len(pred), _NONE)
+    taken_for[same_place.gold], gold_there[same_place.pred] = pred.types[same_place.pred], gold.types[same_place.gold]
 
-    is_right, same_place = _among(pred, gold), coinciding(gold, pred)
-    gold_there = np.full(len(pred), _NONE)
-    gold_there[same_place.pred] = gold.types[same_place.gold]
-    placed = gold_there != _NONE
-    misplaced = ~placed & ~_among(pred, wrong[spurious])
-    add(pred, kind("misplaced"), _NONE, pred.types, is_new * change("new_false"), where=misplaced)
-    add(pred, kind("mistyped"), gold_there, pred.types, change("new_false"), where=placed & ~is_right & is_new)
-    add(pred, kind("right"), pred.types, pred.types, change("fixed"), where=is_right & is_new)
+    rows = np.argsort(mistakes.order)[: len(mistakes.of_gold)]  # of the wrong gold chunks, among the mistakes
+    kinds, opposite = np.full(len(gold), kind("right")), taken_for.copy()
+    kinds[mistakes.of_gold] = mistakes.kinds[rows]
+    opposite[mistakes.of_gold] = np.append(pred.types, _NONE)[mistakes.opposite[rows]]
+    add("gold", gold, kinds, kinds != kind("right"), gold.types, opposite, taken_for)
+
+    kinds = np.where(gold_there == _NONE, kind("misplaced"), kind("mistyped"))
+    kinds[mistakes.of_pred] = kind("spurious")
+    add("pred", pred, kinds, gold_there == _NONE, gold_there, pred.types, _NONE)
     if baseline is not None:
-        gone = ~_among(baseline, gold) & ~_among(baseline, pred)
-        add(baseline, kind("gone"), _NONE, baseline.types, change("gone_false"), where=gone)
+        add("baseline", baseline, np.array(kind("gone")), np.array(False), _NONE, baseline.types, _NONE)
     every = np.hstack(found)
-    return every.take(np.argsort(every[0], kind="stable"), axis=1)
-
-
-def _among(chunks: Chunks, others: Chunks) -> Array:
-    found = np.zeros(len(chunks), bool)
-    found[coinciding(chunks, others).of_one_type(chunks, others).gold] = True
-    return found
+    return every.take(np.lexsort(every[1::-1]), axis=1)
 
 
 def _as_text(ids: Any) -> Any:

@@ -10,12 +10,13 @@ from seqeval_cli.reports.sections import Cell, Section, Styled, counted, number,
 from seqeval_cli.reports.wording import (
     CHANGES,
     MEANINGS,
-    SLICES,
     calibration_note,
     caveats,
     direction,
     group_change,
+    groups_shown,
     most_confused,
+    of_slices,
     points,
     ratio,
     significance,
@@ -111,7 +112,7 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
     if "groups" in result:
         sections.append(_by_group(result["groups"]))
     for key, slices in result.get("slices", {}).items():
-        title, head, note = SLICES[key]
+        title, head, note = of_slices(result, key)
         sections.append(
             Section(title, [head, *_HEADERS], [[name, *_cells(slices[name])] for name in slices], note=note)
         )
@@ -130,9 +131,12 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
 
 
 def _by_group(groups: Mapping[str, Keyed]) -> Section:
+    groups, note = groups_shown(groups)
     rows = [[name, number(one["sequences"]), *_cells(one), *group_change(one)] for name, one in groups.items()]
     compared = any("baseline" in group for group in groups.values())
-    return Section("By group", ["group", "sequences", *_HEADERS, *["baseline F1", "change"] * compared], rows)
+    return Section(
+        "By group", ["group", "sequences", *_HEADERS, *["baseline F1", "change"] * compared], rows, note=note
+    )
 
 
 def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Section:
@@ -164,8 +168,8 @@ def _calibration(calibration: Keyed) -> Section:
 
 
 def over_predictions(summary: Keyed) -> Section:
-    spreads = {key: summary.get(key) for key in (*_RATIOS, "accuracy")}
-    rows = [[key, percent(one["mean"]), percent(one["std"])] for key, one in spreads.items() if one]
+    spreads = {key: summary[key] for key in (*_RATIOS, "accuracy")}
+    rows = [[key, percent(one["mean"]), percent(one["std"])] for key, one in spreads.items() if one["mean"] is not None]
     return Section(f"Over {counted(summary['n'], 'prediction')}", ["", "mean", "deviation"], rows)
 
 

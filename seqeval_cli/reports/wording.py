@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from seqeval_cli.chunks.mistakes import NO_CHUNK
+from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent
 
 MEANINGS = {
@@ -20,10 +21,7 @@ CHANGES = {  # by JSON key: its name, and what it counts
     "new_false": ("new false", "wrong chunks that only the prediction has"),
     "gone_false": ("gone false", "wrong chunks that only the baseline has"),
 }
-SLICES = {  # by JSON key: the title, the head of the first column, and a note
-    "length": ("By length", "length", "In tokens, or in words where there are no tokens."),
-    "train": ("Seen in training", "string", "Seen is a string that is a chunk of any type in the training data."),
-}
+_MOST_GROUPS = 500
 _MATCHES = {
     "exact": "same boundaries and type",
     "untyped": "same boundaries, any type",
@@ -83,6 +81,23 @@ def points(delta: float) -> str:
     return f"{100 * delta + 0.0:+.2f}"
 
 
+def of_slices(result: Mapping[str, Any], key: str) -> tuple[str, str, str]:
+    """The title, the head of the first column, and a note."""
+    if key == "length":
+        return "By length", "words" if result["tokens"] is None else "tokens", ""
+    return "Seen in training", "string", "Seen is a string that is a chunk of any type in the training data."
+
+
+def groups_shown(groups: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """As many as anyone would read, and a note if those are not all."""
+    every = plain(groups)
+    if len(every) <= _MOST_GROUPS:
+        return every, ""
+    worst = sorted(every, key=lambda name: (not has_chunks(every[name]), every[name]["f1"], -every[name]["gold"]))
+    note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(every):,} groups. The JSON has them all."
+    return {name: every[name] for name in worst[:_MOST_GROUPS]}, note
+
+
 def group_change(group: Mapping[str, Any]) -> list[str]:
     """The baseline's F1 and the change, where there is a baseline."""
     if not (baseline := group.get("baseline")):
@@ -101,11 +116,7 @@ def significance(baseline: Mapping[str, Any]) -> str:
 
 def calibration_note(calibration: Mapping[str, Any]) -> str:
     best = calibration["best"]
-    gap = (
-        ""
-        if calibration["ece"] is None
-        else f"Score and precision differ by {percent(calibration['ece'])} points (ECE). "
-    )
+    gap = f"Score and precision differ by {percent(calibration['ece'])} points (ECE). "
     ratios = f"precision {percent(best['precision'])}, recall {percent(best['recall'])}"
     return f"{gap}F1 is highest with --threshold {best['threshold']:.2f}: {percent(best['f1'])} ({ratios})."
 

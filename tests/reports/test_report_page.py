@@ -31,9 +31,9 @@ def listed(path, system=0):
     for sequence, start, end, label, at in zip(
         *(rows[key] for key in ("sequence", "start", "end", "label", "passage")), strict=True
     ):
-        kind, _, _, change, _, _ = data["labels"][label]
+        kind, _, _, _, change, _, _ = data["labels"][label]
         text, first = passages["text"][at], passages["start"][at]
-        units, gap = (text, "") if data["inChars"] else ((text or "").split(" "), " ")
+        units, gap = (text, "") if data["unit"] == "chars" else ((text or "").split(" "), " ")
         yield sequence, start, end, kind, change, gap.join(units[start - first : end - first])
 
 

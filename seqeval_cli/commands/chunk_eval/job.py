@@ -23,7 +23,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import first_of
+from seqeval_cli.sequences import Indices, first_of
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ def _counts(batch: Batch, options: ChunkEvalOptions, sides: list[Counted]) -> di
         "counts": sides[0].counts,
         "seen": sorted({name for side in sides for name in side.seen}),
         "baseline": sides[1].counts if options.baseline else None,
-        "frequencies": Frequencies.of([one for side in sides for one in side.fractions]) if options.draws else None,
+        "frequencies": Frequencies.of([one for side in sides for one in side.fractions])
+        if sides[0].fractions
+        else None,
         "missing": batch.missing["pred"] if options.allow_missing else 0,
     }
 
@@ -110,6 +112,7 @@ class _Evaluation:
         self.total: dict[str, Any] = {"doubts": sides.frame.doubts if sides.framed else None}
         self.rows: dict[str, Rows] = {}
         self.groups: Any = None
+        self.changed: dict[str, Indices] = {}
 
     def run(self) -> tuple[ChunkTotal, dict[str, Rows]]:
         options = self.options
@@ -128,7 +131,8 @@ class _Evaluation:
         options, sides = self.options, self.sides.matchable
         roles = ["pred", "baseline"] if options.baseline else ["pred"]
         matched = [Matched.of(sides["gold"], sides[role], options.rules.match, role) for role in roles]
-        self.total |= _counts(self.batch, options, [one.counted(bool(options.draws)) for one in matched])
+        ranked = options.report and self.job.source  # the page gives intervals to several predictions
+        self.total |= _counts(self.batch, options, [one.counted(bool(options.draws or ranked)) for one in matched])
         if options.by:
             from seqeval_cli.commands.chunk_eval.listings import groups_of
 
@@ -139,7 +143,7 @@ class _Evaluation:
             self.total["absent"] = int(self.sides.frame.absent(self.sides.placed(sides["pred"])).sum())
 
     def compare(self) -> None:
-        found = changed(*(self.sides.exact[role].chunks for role in ("gold", "pred", "baseline")))
+        self.changed = found = changed(*(self.sides.exact[role].chunks for role in ("gold", "pred", "baseline")))
         self.total |= {"changes": {change: len(which) for change, which in found.items()}, "compared": len(self.batch)}
         if self.options.changes:
             from seqeval_cli.commands.chunk_eval.listings import change_columns, listing
@@ -166,16 +170,22 @@ class _Evaluation:
             self.total["examples"] = self._examples(mistakes, sides, as_strings=distinct or not self.sides.located)
 
     def _examples(self, mistakes: Mistakes, sides: dict[str, Side], *, as_strings: bool) -> Examples:
-        batch, frame = self.batch, self.sides.frame
-        text = {"tokens": batch.text, "frame": frame if frame.unit == "chars" else None}
+        frame, tokens = self.sides.frame, self.batch.text
         if as_strings:
             from seqeval_cli.chunks.strings import strings_on_axis
 
-            text = {"tokens": strings_on_axis(frame, sides)}
-        baseline = sides["baseline"].chunks if "baseline" in sides else None
-        ids = batch.fields.get("id")
+            tokens = strings_on_axis(frame, sides)
         return gather_examples(
-            mistakes, baseline, sides["gold"].offsets, batch.first, ids=ids, groups=self.groups, **text
+            mistakes,
+            sides["gold"].offsets,
+            self.batch.first,
+            unit="strings" if as_strings else frame.unit,
+            tokens=tokens,
+            frame=frame,
+            baseline=sides["baseline"].chunks if "baseline" in sides else None,
+            changed=None if self.options.rules.match == "distinct" else self.changed,  # which counts every mention
+            ids=self.batch.fields.get("id"),
+            groups=self.groups,
         )
 
     def slice(self) -> None:

@@ -72,6 +72,7 @@ class ChunkEvalResult(Figures):
     top_errors: list[TopError] | None = None
     calibration: Calibration | None = None
     examples: Examples | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
+    page_interval: Interval | None = field(default=None, metadata=HIDDEN, repr=False)  # and without --bootstrap
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
     changes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # and of --changes
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from seqeval_cli.chunks.bootstrap import Frequencies, interval
+from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, Frequencies, interval
 from seqeval_cli.chunks.counts import Counts, added
 from seqeval_cli.chunks.diagnosis import CHANGES, FAMILIARITY, LENGTHS, ScoreCounts, slice_scores
 from seqeval_cli.chunks.doubts import Doubts
@@ -80,6 +80,8 @@ class ChunkTotal:
                 baseline = compared(overall, figures(self.baseline, listed), self.frequencies, draws, options.seed)
                 changes = Changes(*(self.changes[change] for change in CHANGES)) if whole else None
                 more["baseline"] = replace(baseline, changes=changes)
+        elif self.frequencies is not None:
+            more["page_interval"] = Interval(*interval(self.frequencies, DEFAULT_DRAWS, options.seed))
         if options.finds_mistakes:
             mistakes = self.mistakes or MistakeCounts()
             more["errors"] = {kind: mistakes.kinds.get(kind, 0) for kind in KINDS}

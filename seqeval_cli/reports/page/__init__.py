@@ -51,7 +51,9 @@ def render_page(
     folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
     shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
     systems = [
-        System(number, name, name[shared:] or name, plain(result), list(judged), result.interval)
+        System(
+            number, name, name[shared:] or name, plain(result), list(judged), result.interval or result.page_interval
+        )
         for number, (result, name, judged) in enumerate(zip(results, names, verdicts, strict=True))
     ]
     systems.sort(key=lambda system: -system.result["f1"])

@@ -24,7 +24,7 @@ class Listing:
         self._totals = [Counter(one.totals) + Counter(old.label.key for old in one.found) for one in self._examples]
         self._labels = [{key: Label.of(key) for key in sorted(totals)} for totals in self._totals]
         every = [label for labels in self._labels for label in labels.values()]
-        self.types = _numbered([name for label in every for name in (label.gold, label.pred)])
+        self.types = _numbered([name for label in every for name in (label.gold, label.pred, label.taken_for)])
         self.groups = _numbered([label.group for label in every])
         self.has_changes = any(label.change for label in every)
         self._confused = {confusion_label(name): name for name in self.types if name is not None}
@@ -42,7 +42,7 @@ class Listing:
         names = {
             side: self._confused.get(label) for side, label in (("gold", gold), ("pred", pred)) if label != NO_CHUNK
         }
-        kind = "unfounded" if gold == NO_CHUNK else "unfound" if pred == NO_CHUNK else "type"
+        kind = "unfounded" if gold == NO_CHUNK else "unfound" if pred == NO_CHUNK else "confused"
         return None if gold == pred else self.link(system, kind=kind, **names)
 
     def as_json(self) -> Markup:
@@ -59,13 +59,13 @@ class Listing:
         places = {key: place for place, key in enumerate(labels)}
         place_of = np.array([places[key] for key in keys.dictionary.to_pylist()], np.int64)
         return {
-            "inChars": examples.in_chars,
+            "unit": examples.unit or "tokens",
             "kinds": self._results[number].errors,
             "fromOldRecords": bool(examples.found),
             "labels": [
                 [
                     one.kind,
-                    *map(self.types.get, (one.gold, one.pred)),
+                    *map(self.types.get, (one.gold, one.pred, one.taken_for)),
                     one.change,
                     self.groups.get(one.group),
                     totals[key],

@@ -2,8 +2,8 @@
 const FIRST = 20;
 const MORE = 100;
 const MISTAKES = ["type", "boundary", "both", "missed", "spurious"];
-const KINDS = { unfound: ["boundary", "both", "missed"], unfounded: ["spurious", "misplaced"] };
-const KIND_NAMES = { misplaced: "wrong boundaries", mistyped: "wrong type", right: "right", gone: "no longer predicted" };
+const KINDS = { confused: ["type"], unfound: ["type", "boundary", "both", "missed"], unfounded: ["spurious", "misplaced"] };
+const KIND_NAMES = { misplaced: "not in gold", mistyped: "wrong type", right: "found", gone: "no longer predicted" };
 const SIDE_OF_KIND = { spurious: "pred", misplaced: "pred", mistyped: "pred", gone: "baseline" }; // or else gold
 
 const systems = JSON.parse(document.getElementById("data").textContent);
@@ -18,12 +18,14 @@ const nameIn = (control, number) => form.elements[control].options[number + 1].t
 let view; // what the address asks for
 
 for (const system of systems) {
-  system.labels = system.labels.map(([kind, gold, pred, change, group, total]) => ({ kind, gold, pred, change, group, total }));
+  system.labels = system.labels.map(([kind, gold, pred, takenFor, change, group, total]) => ({ kind, gold, pred, takenFor, change, group, total }));
 }
 
 function fits(label, filters) {
   const kinds = filters.kind ? (KINDS[filters.kind] ?? [filters.kind]) : filters.change ? null : MISTAKES;
-  const agrees = (name) => !filters[name] || filters[name] === String(label[name]);
+  if (filters.kind === (label.takenFor === null ? "confused" : "unfound")) return false;
+  const facts = filters.kind === "confused" ? { ...label, pred: label.takenFor } : label;
+  const agrees = (name) => !filters[name] || filters[name] === String(facts[name]);
   return (!kinds || kinds.includes(label.kind)) && ["gold", "pred", "change", "group"].every(agrees);
 }
 
@@ -52,7 +54,7 @@ function item(row) {
   const types = [...new Set([gold, pred])].filter((type) => type !== null).map((type) => nameIn("gold", type));
   const place = [
     `sequence ${sequence[row]}${id?.[row] ? ` (${id[row]})` : ""}`,
-    `${system.inChars ? "characters" : "tokens"} ${own.start}–${own.end}`,
+    ...(system.unit === "strings" ? [] : [`${system.unit === "chars" ? "characters" : "tokens"} ${own.start}–${own.end}`]),
     ...(group === null ? [] : [nameIn("group", group)]),
   ];
   const head = element("div", "head", element("b", "", KIND_NAMES[kind] ?? kind), element("bdi", "", types.join(" → ")));
@@ -83,9 +85,9 @@ function trueTotal(system, filters) {
   if (!system.fromOldRecords) return { total, exact: true };
   const sum = (kinds) => kinds.reduce((sum, kind) => sum + system.kinds[kind], 0);
   const known = system.labels.reduce((sum, label) => sum + (fits(label, {}) ? label.total : 0), 0);
-  if (filters.change || filters.group || filters.kind === "unfounded") return { total, exact: false };
+  if (filters.change || filters.group || filters.kind in KINDS) return { total, exact: false };
   if (filters.gold || filters.pred) return { total, exact: known === sum(MISTAKES) };
-  return { total: sum(KINDS[filters.kind] ?? (filters.kind ? [filters.kind] : MISTAKES)), exact: true };
+  return { total: sum(filters.kind ? [filters.kind] : MISTAKES), exact: true };
 }
 
 function describe() {
@@ -155,7 +157,7 @@ form.onsubmit = (event) => event.preventDefault();
 form.elements.clear.onclick = () => go(addressOf(view.number, []));
 more.onclick = () => show(MORE).focus();
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a");
+  const link = event.target.closest("a[href]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const { to, system } = link.dataset;

@@ -25,13 +25,14 @@ class Passage {
   constructor(system, number) {
     const { start, end, length, text } = system.passages;
     Object.assign(this, { system, number, start: start[number], end: end[number], length: length[number] });
-    this.gap = system.inChars ? 0 : 1; // the space after each token
+    const inChars = system.unit === "chars";
+    this.gap = inChars ? 0 : 1; // the space after each token
     this.text = text[number];
-    if (this.text === null && !system.inChars) {
+    if (this.text === null && !inChars) {
       this.text = Array.from({ length: this.end - this.start }, (_, at) => `#${this.start + at}`).join(" ");
     }
     this.indices = [0]; // where each token or character begins in the text
-    for (const unit of system.inChars ? (this.text ?? "") : this.text.split(" ")) {
+    for (const unit of inChars ? (this.text ?? "") : this.text.split(" ")) {
       this.indices.push(this.indices.at(-1) + unit.length + this.gap);
     }
   }
@@ -75,16 +76,18 @@ class Passage {
     });
   }
 
-  contents({ from, to, inside }, hits) {
+  contents({ from, to, inside, type }, hits) {
+    // Strings without offsets have no sentence: between those of this side stand only the other side's.
+    const words = (from, to) => (this.system.unit === "strings" && type === undefined ? [" "] : this.words(from, to, hits));
     const parts = [];
     for (const node of inside) {
       const label = element("small", "", element("bdi", "", node.type));
       const chunk = element("span", node.focus ? "chunk focus" : "chunk", ...this.contents(node, hits), label);
       chunk.style.setProperty("--depth", depth(node));
-      parts.push(...this.words(from, node.from, hits), chunk);
+      parts.push(...words(from, node.from), chunk);
       from = node.to;
     }
-    return [...parts, ...this.words(from, to, hits)];
+    return [...parts, ...words(from, to)];
   }
 
   words(from, to, hits) {
