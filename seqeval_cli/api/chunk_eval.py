@@ -90,15 +90,11 @@ def chunk_eval(
         sources |= {} if keywords[name] is None else {name: source_of(name, keywords[name])}
     if train is None and sources.keys() & {"train_tokens", "train_text"}:
         raise Trouble("train_tokens= and train_text= need train=, the training data's tags or spans.")
-    counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
-    excluded = [exclude] if isinstance(exclude, str) else exclude or ()
     request = ChunkEvalRequest(
         **options_of(
             keywords,
             pred=[sources.pop("pred")],
             **sources,
-            types=None if counted is None else tuple(map(str, counted)),
-            exclude=tuple(map(str, excluded)),
             by=None if by is None else tuple(None if value is None else str(value) for value in one_each("by", by)),
             bootstrap=DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
         )

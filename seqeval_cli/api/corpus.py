@@ -23,14 +23,6 @@ def _sources(keywords: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _type_lists(types: Iterable[str] | str | None, exclude: Iterable[str] | str) -> dict[str, Any]:
-    counted = [name.strip() for name in types.split(",")] if isinstance(types, str) else types
-    return {
-        "types": None if counted is None else tuple(counted),
-        "exclude": (exclude,) if isinstance(exclude, str) else tuple(exclude),
-    }
-
-
 @naming_keywords
 def validate(
     source: Values,
@@ -113,7 +105,7 @@ def convert(
     """
     keywords = dict(locals())
     output = InMemory("output")
-    request = ConvertRequest(**options_of(keywords, **_sources(keywords), output=output, **_type_lists(types, exclude)))
+    request = ConvertRequest(**options_of(keywords, **_sources(keywords), output=output))
     result, columns = request.run(), output.rows.columns()
     result = replace(result, gold=columns.get("gold"), text=columns.get("text"), spans=columns.get("spans"))
     return printable(result, request, "corpus:convert_report")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.api.crf_results import Decoding, Scored
-from seqeval_cli.api.keywords import InMemory, TagNames, options_of, rows_of
+from seqeval_cli.api.keywords import InMemory, TagNames, options_of, records_of, rows_of
 from seqeval_cli.api.messages import naming_keywords
 from seqeval_cli.api.printing import printable
 from seqeval_cli.api.short_cuts import with_short_cut
@@ -81,7 +81,7 @@ def crf_score(
         log_partition=columns["log_partition"],
         marginals=_per_token(request.marginals, request.emissions),
         grad_emissions=_per_token(request.grad_emissions, request.emissions),
-        chunks=_records(request.chunks),
+        chunks=records_of(request.chunks),
     )
     return printable(scored, request, "crf:score_report")
 
@@ -136,7 +136,7 @@ def crf_decode(
         **columns | _fields(result),
         columns=columns,
         marginals=_per_token(request.marginals, request.emissions),
-        chunks=_records(request.chunks),
+        chunks=records_of(request.chunks),
     )
     return printable(decoding, request, "crf:decode_report")
 
@@ -205,10 +205,6 @@ def _columns(rows: Collected) -> dict[str, Any]:
     """A number for each row makes an array, and a value for each token a list of lists."""
     numbers = {name for name, values in rows.batches[0].columns.items() if isinstance(values, np.ndarray)}
     return {name: np.array(values) if name in numbers else values for name, values in rows.columns().items()}
-
-
-def _records(target: Target | None) -> list[dict[str, Any]] | None:
-    return None if (rows := rows_of(target)) is None else rows.records()
 
 
 def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] | None:

@@ -43,7 +43,7 @@ def options_of(keywords: Mapping[str, Any], **own: Any) -> dict[str, Any]:
     options = {
         name: _CONVERTERS[name](name, value) if name in _CONVERTERS and value is not None else value
         for name, value in keywords.items()
-        if name not in own
+        if name not in own and (value is not None or name not in ("exclude", "rename"))
     }
     if options.get("mask") is not None:
         options["mask"] = token_source("mask", options["mask"], flat=options.get("lod") is not None)
@@ -70,11 +70,17 @@ def _dtype_name(_: str, dtype: Any) -> str:
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
-def _pairs(_: str, rename: Any) -> tuple[str, ...]:
+def _one_or_more(_: str, words: Any) -> tuple[str, ...]:
+    return (words,) if isinstance(words, str) else tuple(map(str, words))
+
+
+def _types(name: str, types: Any) -> tuple[str, ...]:
+    return _one_or_more(name, map(str.strip, types.split(",")) if isinstance(types, str) else types)
+
+
+def _renamings(name: str, rename: Any) -> tuple[str, ...]:
     """A dictionary from old to new, or what --rename takes."""
-    if isinstance(rename, Mapping):
-        return tuple(f"{old}={new}" for old, new in rename.items())
-    return (rename,) if isinstance(rename, str) else tuple(rename)
+    return _one_or_more(name, map("{}={}".format, rename, rename.values()) if isinstance(rename, Mapping) else rename)
 
 
 def _kept(name: str, asked: bool) -> InMemory | None:
@@ -86,7 +92,9 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
     **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), tag_names),
     **dict.fromkeys(("errors", "changes", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
-    "rename": _pairs,
+    "types": _types,
+    "exclude": _one_or_more,
+    "rename": _renamings,
     "scheme": lambda _, scheme: getattr(scheme, "__name__", scheme),  # perhaps a class of seqeval_cli.scheme
     "upstream": array_source,
     "dtype": _dtype_name,
