@@ -81,6 +81,9 @@ class _Gather(Job[Seen]):
     def nothing(self) -> Seen:
         return Seen()
 
+    def result(self, total: Seen) -> Mapping[str, Any]:
+        return {}
+
     def renumbered(self, total: Seen, shift: int) -> Seen:
         return replace(total, doubts=total.doubts.renumbered(shift))
 
