@@ -44,6 +44,14 @@ class Optimum:
         return self.iterations >= MAX_ITERATIONS
 
 
+def _likely_curvature(survey: Survey, l2: float) -> Array:
+    """A guess at the objective's second derivative by each weight, near the optimum."""
+    surplus = survey.expected - survey.counts
+    in_doubt = np.clip(survey.doubt + abs(surplus), 0, survey.counts)
+    fall = np.log1p(surplus.clip(0) / l2)  # of the weight, whose step then keeps a surplus of l2 × fall
+    return np.asarray(in_doubt + l2 * (1 + fall))
+
+
 class _Coordinates:
     """What the optimiser moves: the weights that are allowed, and the scale. All 0 is the start.
 
@@ -54,8 +62,7 @@ class _Coordinates:
 
     def __init__(self, allowed: Array, survey: Survey, l2: float) -> None:
         self._allowed, self._count = allowed, allowed.shape[1]
-        curvature = np.clip(survey.doubt + abs(survey.counts - survey.expected), 0, survey.counts)
-        self._units = 1 / np.sqrt(curvature[allowed] + max(l2, 1))
+        self._units = 1 / np.sqrt(_likely_curvature(survey, max(l2, 1))[allowed])
         self.scale_unit = 1 / math.sqrt(max(survey.spread, 1e-4))
         self.size = len(self._units) + 1
         overlaps = [self._along_idle(self._idle(one)) for one in np.eye(self._count + 3)]
