@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source
+from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source, with_tokens
 from seqeval_cli.api.keywords import TagNames, options_of, records_of
 from seqeval_cli.api.messages import naming_keywords
 from seqeval_cli.api.printing import printable
@@ -14,8 +14,11 @@ from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import Trouble
+from seqeval_cli.files.sources import Source
 
-_STRINGS = {"tokens": tokens_source, "text": text_source, "train_tokens": tokens_source, "train_text": text_source}
+# The keywords that give tokens or texts, and whose they are.
+_STRINGS = {"tokens": "gold", "text": "gold", "train_tokens": "train", "train_text": "train"}
+_STRINGS |= {"pred_tokens": "pred", "baseline_tokens": "baseline"}
 
 
 @naming_keywords
@@ -42,6 +45,8 @@ def chunk_eval(
     pred_offsets: str | None = None,
     snap: bool = False,
     align: str | None = None,
+    pred_tokens: Values = None,
+    baseline_tokens: Values = None,
     by: Iterable[object] | None = None,
     by_length: bool = False,
     train: Values = None,
@@ -71,6 +76,7 @@ def chunk_eval(
     `gold`, `pred`, `baseline` and `train` have a list of tags or of spans for each sequence, or are flat or padded
     arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
     `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
+    Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
 
     >>> result = chunk_eval([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "O", "O"]])
@@ -80,16 +86,8 @@ def chunk_eval(
     1.0
     """
     keywords = dict(locals())
-    if pred is None:
-        gold, pred = _from_trainer(gold)
-    sides = {"gold": gold, "pred": pred} | ({} if baseline is None else {"baseline": baseline})
-    spans = any(one is not None for one in (text, offsets, pred_offsets))
-    sources = chunk_sources(sides, flat=lod is not None, scores=("pred", "baseline"), expect_spans=spans)
-    sources |= {} if train is None else chunk_sources({"train": train}, expect_spans=spans)
-    for name, source_of in _STRINGS.items():
-        sources |= {} if keywords[name] is None else {name: source_of(name, keywords[name])}
-    if train is None and sources.keys() & {"train_tokens", "train_text"}:
-        raise Trouble("train_tokens= and train_text= need train=, the training data's tags or spans.")
+    sources = _sources(keywords)
+    del keywords["pred_tokens"], keywords["baseline_tokens"]
     request = ChunkEvalRequest(
         **options_of(
             keywords,
@@ -102,6 +100,30 @@ def chunk_eval(
     (result,) = request.run()
     result = replace(result, mistakes=records_of(request.errors), changes=records_of(request.changes), examples=None)
     return printable(result, request, "chunk_eval:report", listed=True)
+
+
+def _sources(given: Mapping[str, Values]) -> dict[str, Source | None]:
+    """By the request's fields."""
+    gold, pred = _from_trainer(given["gold"]) if given["pred"] is None else (given["gold"], given["pred"])
+    sides = {"gold": gold, "pred": pred} | ({} if given["baseline"] is None else {"baseline": given["baseline"]})
+    spans = any(given[name] is not None for name in ("text", "offsets", "pred_offsets"))
+    found = chunk_sources(sides, flat=given["lod"] is not None, scores=("pred", "baseline"), expect_spans=spans)
+    if given["train"] is not None:
+        found |= chunk_sources({"train": given["train"]}, expect_spans=spans)
+    sources: dict[str, Source | None] = dict(found)
+    for name, role in _STRINGS.items():
+        if given[name] is None:
+            continue
+        if role not in found:
+            raise Trouble(f"{name}= needs {role}=.")
+        strings: Source | None = (text_source if name.endswith("text") else tokens_source)(name, given[name])
+        if strings and name.endswith("tokens") and (joined := with_tokens(found[role], strings)):
+            sources[role], strings = joined, None
+        if role in ("gold", "train"):
+            sources[name] = strings
+        elif strings:
+            raise Trouble(f"{name}= needs {role} as lists of tags, with a list of tokens for each.")
+    return sources
 
 
 def _from_trainer(given: Values) -> tuple[Values, Values]:

@@ -1,12 +1,14 @@
 """A caller's chunks, which may be tags or spans, and the tokens and texts that go with them."""
 
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.sources import Source
+from seqeval_cli.sequences import Sequences
 
 
 def chunk_sources(
@@ -48,7 +50,7 @@ def _are_spans(name: str, rows: list[Any]) -> bool | None:
         if row is not None and not is_list(row) and not getattr(row, "shape", ()):
             return False
         for first in () if row is None else row:
-            return _is_span(first) or (isinstance(first, tuple) and len(first) == 3 and isinstance(first[2], Integral))
+            return _is_span(first) or _may_be_span(first)
     return None
 
 
@@ -57,6 +59,14 @@ def _is_span(value: Any) -> bool:
     if isinstance(value, list | tuple) or getattr(value, "dtype", None) == "O":
         return {isinstance(part, str) for part in value} == {True, False} and not isinstance(value[0], str)
     return isinstance(value, Mapping)
+
+
+def _may_be_span(value: Any) -> bool:
+    """One whose type is an id; or one that is malformed, which the reader of spans can say best."""
+    if not isinstance(value, list | tuple) or len(value) < 2:
+        return False
+    numbered = isinstance(value, tuple) and len(value) == 3 and all(isinstance(part, Integral) for part in value)
+    return numbered or isinstance(value[0], str)
 
 
 def _span_source(name: str, rows: list[Any]) -> Source:
@@ -77,6 +87,12 @@ def tokens_source(name: str, tokens: Values) -> Source:
     if column.null_count or column.type not in (pa.list_(pa.string()), pa.list_(pa.null())):
         raise Trouble(f"{name} must have a list of strings for each sequence.", "Whole strings go in text=.")
     return Source(name, values=column.cast(pa.list_(pa.string())))
+
+
+def with_tokens(source: Source, tokens: Source) -> Source | None:
+    """Lists of tags beside their own tokens, as in a table; None for other input."""
+    fits = isinstance(source.values, Sequences) and len(source.values) == len(tokens.values)
+    return replace(source, tokens=tokens.values) if fits else None
 
 
 def text_source(name: str, text: Values) -> Source:

@@ -33,14 +33,26 @@ _VALUES = {
     "to": f"spans|{_SCHEMES}",
     "types": r"\w+(?:,\w+)+",
 }
+# Where the command line speaks of files or commands.
+_PHRASES = {
+    "Add a column of tokens": "Give tokens=",
+    "Add a column of text or of tokens": "Give text= or tokens=",
+    "a column of text or of tokens": "text= or tokens=",
+    "`seqeval-cli validate`": "validate()",
+    "`seqeval-cli convert`": "convert()",
+    "crf-decode --chunks": "crf_decode(chunks=True)",
+    "crf-score --worst": "crf_score(worst=)",
+}
+_PIECES = rf"{_QUOTED}|{'|'.join(_PHRASES)}|(?<![^\s(])--([a-z]\w*(?:-\w+)*)(?![/\w]|\.\w)(?: FILE\.\w+)?"
+_ABOUT_FILES = r"(?:^|(?<=[.?]) )[^.?'\"]*--(?:id|join|allow-missing)\b[^.?'\"]*\."  # advice that Python cannot take
 
 
 def in_keywords(text: str, switches: Container[str]) -> str:
     """`--scheme IOB2` becomes `scheme='IOB2'`, `--strict` becomes `strict=True`, and `--tags` becomes `tags=`."""
-    parts, position, search = [], 0, re.compile(rf"{_QUOTED}|(?<![^\s(])--([a-z]\w*(?:-\w+)*)(?![/\w]|\.\w)").search
-    while found := search(text, position):
+    parts, position = [], 0
+    while found := re.compile(_PIECES).search(text, position):
         parts.append(text[position : found.start()])
-        word, position = found[0], found.end()
+        word, position = _PHRASES.get(found[0], found[0]), found.end()
         if found[1]:
             name = found[1].replace("-", "_")
             value, length = ("True", 0) if name in switches else _value(name, text[position:])
@@ -52,8 +64,6 @@ def in_keywords(text: str, switches: Container[str]) -> str:
 def _value(keyword: str, rest: str) -> tuple[str, int]:
     """The value with which the rest of a message begins, as Python writes it, and the characters that it took."""
     if keyword == "rename" and (pair := re.match(r" (?!['\"])([^\s=]+)=(\S*[^\s.,])", rest)):
-        return repr({pair[1]: pair[2]}), pair.end()
-    if keyword == "rename" and (pair := re.match(r" '([^'=]+)=([^']+)'", rest)):
         return repr({pair[1]: pair[2]}), pair.end()
     if literal := re.match(rf" ({_QUOTED}|-?\d+(?:\.\d+)?(?![\w,]\w))", rest):
         return literal[1], literal.end()
@@ -76,7 +86,7 @@ def naming_keywords(function: Callable[Keywords, Result]) -> Callable[Keywords, 
             with listening(lambda text: outside.copy().run(warn, reworded(text))):
                 return function(*arguments, **keywords)
         except Trouble as trouble:
-            trouble.message, trouble.hint = reworded(trouble.message), reworded(trouble.hint)
+            trouble.message, trouble.hint = reworded(trouble.message), reworded(re.sub(_ABOUT_FILES, "", trouble.hint))
             trouble.args = (trouble.message,)
             raise
 

@@ -31,6 +31,7 @@ class Source:
     folder: str | None = None  # where the shards of a folder or a glob lie
     pattern: str = "**"  # which files below that folder are taken
     values: Any = None  # in place of files, a Python caller's array or `Sequences`
+    tokens: Any = None  # beside those `Sequences`, their tokens, as an Arrow list of strings
 
     def __str__(self) -> str:
         return self.label if self.name is None else f"{self.label}:{self.name}"

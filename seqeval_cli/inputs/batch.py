@@ -14,7 +14,7 @@ from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, runs
+from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, offsets_of, runs
 
 
 class Batch:
@@ -90,7 +90,14 @@ class Batch:
         inputs = self.plan.inputs
         if not (inputs.text or inputs.own_tokens or inputs.document or self.plan.holds_spans):
             return None
-        return next((text for text in map(self.text_in, self.gold_first("text")) if text is not None), None)
+        pieces = self.gold_first("text")
+        found = next((text for text in map(self.text_in, pieces) if text is not None), None)
+        if found is None and pieces and self.plan.in_memory and not inputs.own_tokens:  # a caller meant them to fit
+            given = np.diff(_offsets_in(self._kept_of(pieces[0], pieces[0].fields["text"])))
+            at = first_of(given != (tags := np.diff(self.offsets)))
+            message = f"There are {given[at]} tokens for {tags[at]} tags."
+            raise Trouble(message, "Give a token for each tag that counts.", role="gold", sequence=at)
+        return found
 
     @lazy
     def document(self) -> Any:

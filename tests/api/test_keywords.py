@@ -41,6 +41,8 @@ def test_every_keyword_has_the_default_of_the_request(name):
     command, fields = command_and_fields(name)
     outputs = {flag.name for flag in command.flags if flag.takes == "target"}
     for keyword in inspect.signature(getattr(seqeval_cli, name)).parameters.values():
+        if keyword.name in ("pred_tokens", "baseline_tokens"):  # they become part of their sources
+            continue
         default = fields[keyword.name].default
         if keyword.name in outputs:
             assert (keyword.default, default) == (False, None), keyword.name

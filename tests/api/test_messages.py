@@ -27,6 +27,7 @@ EMISSIONS, IDS = [[[0.0, 1.0], [2.0, 0.0]]], [[1, 0]]
         ("Give --rename PERSON=PER.", "Give rename={'PERSON': 'PER'}."),
         ("the model's --tags and the tags' --pred-tags", "the model's tags= and the tags' pred_tags="),
         ("--exclude 'a --strict' and \"it's --strict\"", "exclude='a --strict' and \"it's --strict\""),
+        ("Add a column of tokens, or --snap FILE.npz.", "Give tokens=, or snap=True."),
         ("my--strict.txt, --strict.txt, --strict/x", "my--strict.txt, --strict.txt, --strict/x"),
     ],
 )
@@ -67,6 +68,11 @@ def test_the_users_own_words_stay():
     with pytest.warns(UserWarning, match=r"^exclude='--strict' matches nothing") as heard:
         chunk_eval(GOLD, PRED, exclude="--strict")
     assert [one.filename for one in heard] == [__file__]
+
+
+def test_advice_about_files_is_left_out():
+    with pytest.raises(ValueError, match=r"no counterpart.*in the same order\.$"):
+        chunk_eval(GOLD * 2, PRED)
 
 
 def test_a_result_prints_as_the_commands_table(cli, either_way, monkeypatch):
