@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.chunks.counts import added
+from seqeval_cli.chunks.diagnosis import LENGTHS
 from seqeval_cli.chunks.text import Frame, Placed
 
-LENGTHS = ("1", "2", "3", "4+")
 _MOST_STRINGS = 2_000  # kept in a total, so that memory stays flat
 
 
@@ -26,7 +26,8 @@ class Census:
     def of(cls, frame: Frame, chunks: Placed) -> "Census":
         strings = frame.strings(chunks)
         measurable = not strings.null_count or (frame.unit == "tokens" and chunks.starts is not None)
-        if not measurable or not len(chunks):
+        unaligned = any(side.unaligned.count for side in frame.doubts.sides.values())  # which is warned of
+        if not measurable or unaligned or not len(chunks):
             return cls()
 
         def by_type(codes: Any, values: Any, most: int | None = None) -> tuple[dict[str, dict[str, int]], int]:

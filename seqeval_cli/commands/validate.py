@@ -41,7 +41,7 @@ class ValidateResult(Record):
     overlapping: int | None = None
     ill_formed: int | None = None
     problems: list[dict[str, Any]] | None = None
-    census: Census = field(default=Census(), metadata=HIDDEN, repr=False)
+    census: Census = field(default_factory=Census, metadata=HIDDEN, repr=False)
     all_problems: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # for Python
 
     @property
@@ -96,7 +96,7 @@ class ValidateTotal:
     overlapping: int = 0
     ill_formed: int = 0
     problems: list[dict[str, Any]] = field(default_factory=list)
-    census: Census = Census()
+    census: Census = field(default_factory=Census)
     doubts: Doubts = field(default_factory=Doubts)
 
     def __add__(self, later: "ValidateTotal") -> "ValidateTotal":

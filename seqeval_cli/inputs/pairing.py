@@ -159,7 +159,7 @@ def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     wholes = [_Whole(one) for one in by_key]
     keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, wholes)
     held = {id(whole.stream): _in_order(whole, keys, reference, inputs) for whole in wholes}
-    first = reference or replace(held[id(by_key[0])], keys=keys if inputs.reading.id else None)
+    first = reference or replace(held[id(by_key[0])], keys=keys if inputs.reading.id or inputs.carry else None)
     return [first, *(held.get(id(one), one) for one in streams if one is not (reference or by_key[0]))]
 
 

@@ -47,11 +47,11 @@ def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iter
 
 
 def _types(result: "ValidateResult") -> Section:
-    from seqeval_cli.chunks.census import LENGTHS
+    from seqeval_cli.chunks.diagnosis import LENGTHS
 
     census = result.census
     measured = sum(sum(own.values()) for own in census.lengths.values()) == result.chunks
-    lengths = LENGTHS if measured else ()
+    lengths, strings = LENGTHS if measured else (), measured and bool(census.strings)
 
     def commonest(name: str) -> str:
         top = sorted(census.strings.get(name, {}).items(), key=lambda item: (-item[1], item[0]))[:_STRINGS]
@@ -59,12 +59,12 @@ def _types(result: "ValidateResult") -> Section:
 
     rows = [
         [name, number(count), *(number(census.lengths[name].get(length, 0)) for length in lengths)]
-        + [commonest(name)] * bool(census.strings)
+        + [commonest(name)] * strings
         for name, count in result.types.items()
     ]
     notes = [f"{', '.join(LENGTHS)}: chunks of so many {'words' if result.tokens is None else 'tokens'}."] * measured
     notes += ["There are too many strings to keep all, so their counts may be too low."] * census.pruned
-    headers = ["type", "chunks", *lengths] + ["commonest"] * bool(census.strings)
+    headers = ["type", "chunks", *lengths] + ["commonest"] * strings
     return Section("", headers, rows, align="lr" + "r" * len(lengths) + "l", note=" ".join(notes))
 
 

@@ -140,6 +140,18 @@ def test_a_table_keeps_its_columns_and_its_ignored_positions(cli):
     assert Path("b.conll").read_text() == "A\tB-P\n##n\t-100\nB\tL-P\n\n"
 
 
+def test_words_go_to_the_first_subwords(cli):
+    write_rows("a.jsonl", {"tokens": ["Ann", "Lee"], "labels": ["B-P", "-100", "I-P"]})
+    cli("convert a.jsonl --to IOBES -o b.conll")
+    assert Path("b.conll").read_text() == "Ann\tB-P\n_\t-100\nLee\tE-P\n\n"
+
+
+def test_a_row_per_span_keeps_its_keys(cli):
+    Path("a.csv").write_text("sequence,start,end,type\n0,0,3,P\n2,1,4,Q\n")
+    cli("convert a.csv --to spans -o b.jsonl")
+    assert [str(row["id"]) for row in rows_in("b.jsonl")] == ["0", "2"]
+
+
 def test_masked_positions_stay_only_beside_their_mask(cli):
     write_rows("a.jsonl", {"tokens": ["a", "b"], "gold": ["I-P", "I-Q"], "mask": [1, 0]})
     cli("convert a.jsonl --mask a.jsonl --to IOB2 -o b.jsonl")

@@ -79,3 +79,10 @@ def test_so_many_strings_that_some_are_dropped_are_said_to_be():
     tokens = [[str(number) for number in range(2_500)] + ["7"]]
     shown = str(seqeval_cli.validate([["B-P"] * 2_501], tokens=tokens))
     assert "7 (2)" in shown and "may be too low" in shown
+
+
+@pytest.mark.parametrize("format", ["json", "table"])
+def test_the_verdict_does_not_depend_on_the_format(cli, format):
+    Path("a.jsonl").write_text('{"text": "Ann x", "tokens": ["an", "x"], "spans": [[0, 3, "X"]]}')
+    run = cli(f"validate a.jsonl --format {format}")
+    assert run.status == 0 and "not in the text" in run.stderr

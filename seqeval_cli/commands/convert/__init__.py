@@ -28,7 +28,7 @@ from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Indices, Spans, first_of
+from seqeval_cli.sequences import Indices, first_of
 
 
 @dataclass(frozen=True)
@@ -166,8 +166,9 @@ class ConvertJob(Job[ConvertTotal]):
         to_spans = request.target_scheme is None
         if spans is not None and spans.starts is None and len(spans.types):
             raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
-        if batch.text is None and (spans is None) == to_spans:
-            what = "tags to spans" if to_spans else "spans to tags"
+        in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
+        if batch.text is None and (in_tokens if to_spans else spans is not None):
+            what = "tokens to characters" if to_spans else "spans to tags"
             hint = "Add `tokens`, with a list of strings for each sequence."
             raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:

@@ -142,7 +142,11 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
     carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
     text = None if batch.text is None else piece.fields.get("text")
     if text is not None and not np.array_equal(text.value_lengths().to_numpy(False), tags.lengths):
-        text = None
+        # Words beside the tags of subwords: each goes to the position that was kept for it.
+        places = np.full(tags.tokens, -1)
+        places[selection.kept] = np.arange(len(selection.kept))
+        words = batch.text.flatten().take(pa.array(places, mask=places < 0))
+        text = pa.ListArray.from_arrays(pa.array(tags.offsets, pa.int32()), words)
     return Rows({name: tags}, name, _with_ids(batch, carried), text=text)
 
 
