@@ -181,7 +181,8 @@ def _first_alike(names: tuple[str, ...], scheme: str | None, suffix: bool) -> Ar
 
 
 def _known(seen: Collection[str]) -> str:
-    return f"The types are {_some(seen)}." if seen else "There are no chunks."
+    shown = [repr(name) if "--" in name else name for name in seen]  # lest it pass for an option
+    return f"The types are {_some(shown)}." if seen else "There are no chunks."
 
 
 def _some(names: Collection[str]) -> str:

@@ -65,8 +65,8 @@ def test_every_function_names_keywords(name):
 def test_the_users_own_words_stay():
     with pytest.raises(ValueError, match=r"The tag '--strict' has no prefix.*scheme='plain'"):
         chunk_eval([["--strict"]], [["O"]])
-    with pytest.warns(UserWarning, match=r"^exclude='--strict' matches nothing") as heard:
-        chunk_eval(GOLD, PRED, exclude="--strict")
+    with pytest.warns(UserWarning, match=r"^exclude='--strict' matches nothing.*--suffix") as heard:
+        chunk_eval([["B---suffix"]], [["B---suffix"]], exclude="--strict")
     assert [one.filename for one in heard] == [__file__]
 
 

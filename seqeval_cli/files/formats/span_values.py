@@ -89,6 +89,8 @@ def _array(values: list[Any], where: SpanPlace) -> Any:
 
 
 def _string(value: Any, index: int, where: SpanPlace) -> str | None:
+    if getattr(value, "ndim", None) == 0:  # one number of NumPy or PyTorch
+        value = value.item()
     if isinstance(value, list | tuple | np.ndarray) and len(value) < 2:  # `labels`
         value = value[0] if len(value) else None
     if value is None:
