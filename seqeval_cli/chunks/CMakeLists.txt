@@ -1,6 +1,10 @@
-nanobind_add_module(_counter NOMINSIZE counter.cpp)
+nanobind_add_module(_counter STABLE_ABI NOMINSIZE counter.cpp)
 target_compile_options(_counter PRIVATE -O3)
 install(TARGETS _counter LIBRARY DESTINATION seqeval_cli/chunks)
 
-Python_add_library(_numbering MODULE WITH_SOABI numbering.cpp)
+if(SKBUILD_SABI_VERSION)
+  Python_add_library(_numbering MODULE WITH_SOABI USE_SABI ${SKBUILD_SABI_VERSION} numbering.cpp)
+else()
+  Python_add_library(_numbering MODULE WITH_SOABI numbering.cpp)
+endif()
 install(TARGETS _numbering LIBRARY DESTINATION seqeval_cli/chunks)

@@ -50,8 +50,9 @@ def decode(
     count, (tokens, tag_count) = len(emissions), problem.emissions.shape
     ranks = path_limit(top_k, tag_count, int(problem.lengths.max(initial=0))) if top_k else 1
     problem.ranks, problem.tags = ranks, np.empty(tokens * ranks, np.int32)
-    problem.path_scores, problem.path_losses = np.zeros((2, count, ranks))
-    problem.path_losses[:, 1:] = np.inf  # an empty sequence has one path, and no kernel sees it
+    problem.path_scores, problem.path_losses = np.zeros((count, ranks)), np.zeros((count, ranks))
+    if ranks > 1:
+        problem.path_losses[:, 1:] = np.inf  # an empty sequence has one path, and no kernel sees it
     if confidence or marginals or chunks is not None:
         problem.log_likelihood, problem.log_partition = np.zeros((2, count))
     if marginals:
@@ -63,7 +64,7 @@ def decode(
     solve(problem, device)
 
     found = problem.path_losses < np.inf
-    if not found[:, 0].all():
+    if np.count_nonzero(found[:, 0]) < count:
         raise Trouble(
             "No path is legal: every one has a score of -inf.",
             "Check the -inf among the emissions and transitions, and that --constrain has the right --scheme.",
@@ -93,7 +94,9 @@ def decode(
 
 def _of_paths(values: Array, wanted: Array, problem: Problem) -> Array:
     """Per-token values, less those of the [sequence, rank] pairs that are not `wanted`."""
-    return values if wanted.all() else values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))]
+    if np.count_nonzero(wanted) == wanted.size:
+        return values
+    return values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))]
 
 
 def _best_paths(problem: Problem) -> Array:

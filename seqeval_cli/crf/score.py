@@ -7,7 +7,7 @@ import numpy as np
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.crf.chunks import LikelyChunks, ask_for_chunks, likely_chunks
 from seqeval_cli.crf.kernels import solve
-from seqeval_cli.crf.kernels.problem import Problem, require_known_tags
+from seqeval_cli.crf.kernels.problem import Problem, plain, require_known_tags
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble
@@ -40,7 +40,7 @@ def score(
     problem = Problem.of(model, emissions)
     problem.tags = _gold_ids(gold, problem)
     problem.weights = None if weights is None else _weights(weights, len(emissions))
-    problem.log_likelihood, problem.log_partition = np.zeros((2, len(emissions)))
+    problem.log_likelihood, problem.log_partition = np.zeros(len(emissions)), np.zeros(len(emissions))
     if marginals:
         problem.marginals = np.empty_like(problem.emissions)
     if grad_emissions:
@@ -69,11 +69,11 @@ def _gold_ids(gold: Array, problem: Problem) -> Array:
         )
     if not np.can_cast(gold.dtype, np.int32):  # the kernels check ids, but narrowing could wrap one into range
         require_known_tags(gold, problem)
-    return np.require(gold, np.int32, ("C", "A"))
+    return plain(gold, np.int32)
 
 
 def _weights(weights: Array, sequences: int) -> Array:
-    weights = np.require(weights, np.float64, ("C", "A"))
+    weights = plain(weights, np.float64)
     if weights.shape != (sequences,):
         raise Trouble(
             f"The weights are {list(weights.shape)}, for {sequences:,} sequences.",

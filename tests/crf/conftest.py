@@ -1,6 +1,5 @@
 """One suite, on every kernel."""
 
-import numpy as np
 import pytest
 from crf.native.host_cupy import HostCupy
 from crf.native.toolchain import SANITIZED, library, missing
@@ -12,7 +11,8 @@ from seqeval_cli.errors import Trouble
 
 _SETS = [found.name for found in simd.instruction_sets()] or ["baseline"]
 _FLAGS = {"baseline": (), "avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mavx512dq", "-mfma")}
-_KERNELS = [_SETS[0], "host_gpu"] if SANITIZED else ["numpy", *_SETS, "host_gpu", "cuda"]
+_HOST_GPU = pytest.param("host_gpu", marks=pytest.mark.slow)  # it is compiled for each K and type
+_KERNELS = [_SETS[0], _HOST_GPU] if SANITIZED else ["numpy", *_SETS, _HOST_GPU, "cuda"]
 
 
 @pytest.fixture
@@ -31,13 +31,23 @@ def kernel(request, builds, monkeypatch):
     if request.param == "host_gpu":
         request.getfixturevalue("host_gpu")
         return Device("cuda")
-    chosen = [found for found in simd.instruction_sets() if found.name == request.param]
+    return _on_instruction_set(request.param, builds, monkeypatch)
+
+
+@pytest.fixture(params=_SETS[:1] if SANITIZED else _SETS)
+def simd_kernel(request, builds, monkeypatch):
+    """The same, for the CPU's compiled kernels alone."""
+    return _on_instruction_set(request.param, builds, monkeypatch)
+
+
+def _on_instruction_set(name, builds, monkeypatch):
+    chosen = [found for found in simd.instruction_sets() if found.name == name]
     if not chosen:
         missing("the compiled kernels")
     if SANITIZED:
-        built = library(builds, '#include "cpu.cpp"', "-DENTRY=entry", *_FLAGS[request.param])
+        built = library(builds, '#include "cpu.cpp"', "-DENTRY=entry", *_FLAGS[name])
         chosen = [chosen[0]._replace(run=built.entry)]
         for module in (simd, tables):  # room for alignment would hide a small overrun
-            monkeypatch.setattr(module, "aligned_bytes", lambda size: np.empty(size, np.uint8))
+            monkeypatch.setattr(module, "LINE", 1)
     monkeypatch.setattr(kernels, "instruction_sets", lambda: chosen)
     return Device("cpu")

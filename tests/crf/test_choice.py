@@ -33,12 +33,14 @@ def test_without_compiled_kernels_the_cpu_runs_numpy_and_says_so(monkeypatch):
     assert score(*case, Device("cpu")).log_likelihood == score(*case, Device("numpy")).log_likelihood
 
 
+@pytest.mark.slow
 def test_the_gpu_gets_a_launch_per_stage_however_long_the_sequences(host_gpu):
     model, emissions, _ = draw_case("plain", 5, [60, 2, 30], "float32")
     decode(model, emissions, Device("cuda"), top_k=3, confidence=True)
     assert len(host_gpu.launches) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "spread 1000"])
 def test_gpu_teams_take_sequences_in_turn_when_memory_is_short(host_gpu, monkeypatch, kind):
     monkeypatch.setattr(grid, "team_count", lambda batch, sequences, needs: min(sequences, 3))

@@ -15,6 +15,7 @@ from seqeval_cli.devices import Device
 SHAPES = {
     "long": (5, (1500, 3, 70), "float32"),
     "many": (9, (*range(1, 12),) * 4 + (40,), "float32"),
+    "a sequence in each lane": (9, (*range(17, 28),) * 4, "float32"),
     "full vectors": (16, (9, 9, 9, 9, 8, 2), "float32"),
     "37 tags": (37, (20, 11, 11, 10, 3, 1), "float32"),
     "37 tags in float64": (37, (12, 11, 11, 10, 3, 1), "float64"),

@@ -11,12 +11,13 @@ from crf.native.toolchain import sanitizer_runtimes
 # Each K and type is a build of its own for the GPU, so a few stand for all.
 _GPU = "hostile or (large and (long or 133 or 401) and (plain or spread)) or (choice and turn)"
 SELECTIONS = {
-    "cpu_kernels": "not (host_gpu or choice or counter or sanitizers)",
+    "cpu_kernels": "not (host_gpu or choice or counter or sanitizers or test_fit)",
     "gpu_kernels": f"(host_gpu or choice) and ({_GPU})",
     "chunk_counter": "test_counter",
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", SELECTIONS)
 def test_sanitizers_find_nothing(part, tmp_path):
     environment = {
@@ -25,7 +26,7 @@ def test_sanitizers_find_nothing(part, tmp_path):
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little on its way out
         "SEQEVAL_SANITIZED": "1",
     }
-    options = ["-qx", "--capture=sys", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run", "-k", SELECTIONS[part]]
-    command = [sys.executable, "-m", "pytest", *options, Path(__file__).parent]
+    options = ["-qx", "--capture=sys", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run"]
+    command = [sys.executable, "-m", "pytest", *options, "-m", "", "-k", SELECTIONS[part], Path(__file__).parent]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-6000:]

@@ -1,11 +1,10 @@
 """Running a batch on a device's kernels: the fast ones first, then the exact ones for the sequences left in doubt."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 from seqeval_cli.crf.kernels.problem import Problem, Run, path_limit, require_known_tags, require_scores
 from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import warn
+from seqeval_cli.sequences import Indices
 
 
 def solve(problem: Problem, device: Device) -> None:
@@ -13,26 +12,28 @@ def solve(problem: Problem, device: Device) -> None:
     order = problem.longest_first()
     if not len(order):
         return
-    with _kernels(problem, device) as run:
-        for stage in problem.stages:
-            doubtful = run(stage, False, order)
-            if len(doubtful):  # bad input is always in doubt, so good input is never scanned
-                require_scores(problem)
-                if problem.path_scores is None:
-                    require_known_tags(problem.tags, problem)
-                run(stage, True, doubtful)
-
-
-def _kernels(problem: Problem, device: Device) -> AbstractContextManager[Run]:
     if device.kind == "cuda":
         from seqeval_cli.crf.kernels import cuda
 
-        return cuda.kernels(problem, device)
-    if device.kind == "cpu" and instruction_sets():
-        return nullcontext(SimdLauncher(problem, instruction_sets()[0]).run)
-    from seqeval_cli.crf.kernels import reference
+        with cuda.kernels(problem, device) as run:
+            _run_stages(problem, order, run)
+    elif device.kind == "cpu" and (sets := instruction_sets()):
+        _run_stages(problem, order, SimdLauncher(problem, sets[0]).run)
+    else:
+        from seqeval_cli.crf.kernels import reference
 
-    return reference.kernels(problem)
+        with reference.kernels(problem) as run:
+            _run_stages(problem, order, run)
+
+
+def _run_stages(problem: Problem, order: Indices, run: Run) -> None:
+    for stage in problem.stages:
+        doubtful = run(stage, False, order)
+        if len(doubtful):  # bad input is always in doubt, so good input is never scanned
+            require_scores(problem)
+            if problem.path_scores is None:
+                require_known_tags(problem.tags, problem)
+            run(stage, True, doubtful)
 
 
 def kernel_name(device: Device) -> str:

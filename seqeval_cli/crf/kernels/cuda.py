@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqeval_cli.crf.kernels import grid
-from seqeval_cli.crf.kernels.launcher import PER_SEQUENCE, PER_TOKEN, Launcher, Needs, pack
+from seqeval_cli.crf.kernels.launcher import PER_SEQUENCE, PER_TOKEN, Launcher, Recipe, pack
 from seqeval_cli.crf.kernels.problem import Problem, Run
 from seqeval_cli.devices import Device
 from seqeval_cli.sequences import Array, Indices, offsets_of
@@ -33,7 +33,6 @@ class CudaLauncher(Launcher):
 
     def __init__(self, problem: Problem, channel: "Channel") -> None:
         self._channel, self._shape = channel, grid.Shape.of(problem.model.tag_count)
-        self._tables_in_use: list[Any] = []
         decoding = problem.path_scores is not None
         self._results = (*PER_SEQUENCE, *PER_TOKEN, *(("tags",) if decoding else ()))
         sent = ["emissions", "offsets", "weights", *(() if decoding else ("tags",))]
@@ -54,14 +53,12 @@ class CudaLauncher(Launcher):
     def lanes(self, dtype: np.dtype[np.floating]) -> int:
         return self._shape.team_size
 
-    def address_of_table(self, table: Array) -> int:
-        self._tables_in_use.append(self._channel.upload_once(table))
-        return int(self._tables_in_use[-1].ptr)
-
-    def launch(self, kernel: int, job: dict[str, float], needs: Needs, order: Indices) -> tuple[Array, Array | None]:
-        channel, teams = self._channel, grid.team_count(self.problem, len(order), needs)
+    def launch(self, recipe: Recipe, order: Indices) -> tuple[Array, Array | None]:
+        channel, needs = self._channel, recipe.needs
+        teams = grid.team_count(self.problem, len(order), needs)
         history_offsets, tokens = self._history_of(order)
         memory = {
+            **{name: channel.upload_once(table) for name, table in recipe.tables.items()},
             "order": channel.upload(order),
             "doubtful": channel.zeros(len(order)),
             "history": channel.allocate(tokens * needs.history_per_token),
@@ -70,8 +67,9 @@ class CudaLauncher(Launcher):
         }
         if needs.counts_per_team:
             memory["counts"] = channel.zeros(teams * needs.counts_per_team)
-        instantiation = self._shape.instantiation(kernel, self.problem.emissions.itemsize)
-        packed = pack(job | {name: pointer.ptr for name, pointer in memory.items()})
+        instantiation = self._shape.instantiation(recipe.kernel, self.problem.emissions.itemsize)
+        addresses = {name: pointer.ptr for name, pointer in memory.items()}
+        packed = pack({**recipe.job, **self.batch, **addresses, "count": len(order)})
         channel.start(instantiation, self._shape.blocks(teams), packed, teams)
         counts = (
             channel.sum_of_rows(memory["counts"], teams, needs.counts_per_team // 8) if "counts" in memory else None

@@ -3,13 +3,15 @@
 import struct
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.crf.kernels.problem import Problem, Stage
-from seqeval_cli.crf.kernels.tables import Tables, tables_of
+from seqeval_cli.crf.kernels.tables import address, tables_of
+from seqeval_cli.crf.model import Model
 from seqeval_cli.sequences import Array, Indices
 
 # The fields of `Job` and the members of `Kernel`, in the order of native/job.h.
@@ -23,6 +25,17 @@ _MEMORY = ("history", "history_per_token", "history_offsets", "scratch", "scratc
 JOB_FIELDS = _SIZES + INPUTS + PER_SEQUENCE + PER_TOKEN + _TABLES + _NUMBERS + _MEMORY
 _JOB = struct.Struct("".join("d" if field in _NUMBERS else "Q" for field in JOB_FIELDS))
 KERNELS = ("kPaths", "kPosterior", "kExactPaths", "kExactPosterior")
+JobFields: TypeAlias = dict[str, float]  # every field, in order
+
+
+class _Options(NamedTuple):
+    """What a batch's options ask of the kernel."""
+
+    ranks: int
+    backward: bool
+    entropy: bool
+    counts: bool
+    chunks: TagTable | None
 
 
 @dataclass(frozen=True)
@@ -34,83 +47,88 @@ class Needs:
     counts_per_team: int
 
 
+class Recipe:
+    """The part of a job that every batch shares. It is kept, since a short sentence takes less time than making it."""
+
+    def __init__(
+        self, model: Model, dtype: np.dtype[np.floating], lanes: int, rows: int, kernel: int, options: _Options
+    ) -> None:
+        tag_count, exact = model.tag_count, "Exact" in KERNELS[kernel]
+        tables = tables_of(model, dtype, round_up(tag_count, lanes))
+        self.kernel, self.width = kernel, tables.width
+        self.tables = {"start": tables.start, "end": tables.end, "transitions": tables.transitions}
+        row, counts = tables.width * dtype.itemsize, 0
+        if exact:
+            self.tables["from"] = tables.split_from
+        if "Paths" in KERNELS[kernel]:
+            if not exact:
+                self.tables |= {"edges": tables.edge_scores, "from": tables.scores_from, "into": tables.scores_into}
+            ranked = options.ranks if options.ranks > 1 else 0  # each with a `Turn` per token and a `Branch`
+            history, scratch = (4 if exact else 1) * row + 16 * ranked, 32 * ranked
+        else:
+            if not exact:
+                self.tables |= {"edges": tables.edge_factors, "from": tables.factors_from}
+                self.tables |= {"into": tables.factors_into} if options.backward else {}
+                self.tables |= {"surprises": tables.surprises_into} if options.entropy else {}
+            if options.chunks is not None:
+                self.tables["chunk_roles"] = _chunk_roles(options.chunks)
+            history = (5 if exact else 3 if options.backward else 0) * row
+            scratch = 0 if options.chunks is None else 16 * tag_count
+            counts = 8 * (tag_count + 2) * tables.width if options.counts else 0
+        self.needs = Needs(history, round_up(3 * rows * row + scratch, 16), counts)
+        self.job: JobFields = dict.fromkeys(JOB_FIELDS, 0) | {
+            "tag_count": tag_count,
+            "width": tables.width,
+            "uniform": tables.uniform,
+            "ranks": options.ranks,
+            "backward": options.backward,
+            "history_per_token": self.needs.history_per_token,
+            "scratch_per_team": self.needs.scratch_per_team,
+            **{name: getattr(tables, name) for name in _NUMBERS},
+        }
+
+    @cached_property
+    def job_on_host(self) -> JobFields:
+        return self.job | {name: address(table) for name, table in self.tables.items()}
+
+
+_recipe = lru_cache(maxsize=4)(Recipe)
+
+
 class Launcher(ABC):
     """A subclass says where the arrays are, and starts the kernel."""
 
     rows: int  # sequences that a team runs side by side
 
     def __init__(self, problem: Problem, addresses: dict[str, int]) -> None:
-        self.problem, self.addresses = problem, addresses
+        self.problem = problem
+        self.batch = {"tokens": len(problem.emissions), **addresses}  # its part of every job
 
     @abstractmethod
     def lanes(self, dtype: np.dtype[np.floating]) -> int: ...
 
     @abstractmethod
-    def address_of_table(self, table: Array) -> int: ...
-
-    @abstractmethod
-    def launch(self, kernel: int, job: dict[str, float], needs: Needs, order: Indices) -> tuple[Array, Array | None]:
+    def launch(self, recipe: Recipe, order: Indices) -> tuple[Array, Array | None]:
         """Run the job. Returns which of `order` are in doubt, and the flat sum of the teams' counts."""
 
     def run(self, stage: Stage, exact: bool, order: Indices) -> Indices:
-        problem, tag_count = self.problem, self.problem.model.tag_count
+        problem, gradient = self.problem, self.problem.grad_transitions
         dtype = np.dtype(np.float64) if exact else problem.emissions.dtype
-        tables = tables_of(problem.model, dtype, _round_up(tag_count, self.lanes(dtype)))
-        needs = self._needs(stage, exact, tables)
-        held = self._tables(stage, exact, tables)  # another thread may replace them in the cache while the kernel runs
-        job: dict[str, float] = {
-            "tag_count": tag_count,
-            "width": tables.width,
-            "uniform": tables.uniform,
-            "tokens": len(problem.emissions),
-            "ranks": problem.ranks,
-            "backward": problem.needs_backward,
-            "count": len(order),
-            "history_per_token": needs.history_per_token,
-            "scratch_per_team": needs.scratch_per_team,
-            **self.addresses,
-            **{name: getattr(tables, name) for name in _NUMBERS},
-            **{name: self.address_of_table(table) for name, table in held.items()},
-        }
-        doubtful, counts = self.launch(2 * exact + (stage == "posterior"), job, needs, order)
-        if counts is not None and problem.grad_transitions is not None:
-            problem.grad_transitions += counts.reshape(-1, tables.width)[:, :tag_count]
+        entropy = problem.entropy is not None
+        options = _Options(problem.ranks, problem.needs_backward, entropy, gradient is not None, problem.chunk_table)
+        kernel = 2 * exact + (stage == "posterior")
+        recipe = _recipe(problem.model, dtype, self.lanes(dtype), self.rows, kernel, options)
+        doubtful, counts = self.launch(recipe, order)
+        if counts is not None and gradient is not None:
+            gradient += counts.reshape(-1, recipe.width)[:, : problem.model.tag_count]
         return order[doubtful]
 
-    def _tables(self, stage: Stage, exact: bool, tables: Tables) -> dict[str, Array]:
-        problem = self.problem
-        chosen = {"start": tables.start, "end": tables.end, "transitions": tables.transitions}
-        if problem.chunk_table is not None:
-            chosen["chunk_roles"] = _chunk_roles(problem.chunk_table)
-        if exact:
-            return chosen | {"from": tables.split_from}
-        if stage == "paths":
-            return chosen | {"edges": tables.edge_scores, "from": tables.scores_from, "into": tables.scores_into}
-        chosen |= {"edges": tables.edge_factors, "from": tables.factors_from}
-        if problem.needs_backward:
-            chosen["into"] = tables.factors_into
-        if problem.entropy is not None:
-            chosen["surprises"] = tables.surprises_into
-        return chosen
 
-    def _needs(self, stage: Stage, exact: bool, tables: Tables) -> Needs:
-        problem, tag_count, row = self.problem, self.problem.model.tag_count, tables.width * tables.dtype.itemsize
-        counts = 0
-        if stage == "paths":
-            ranked = problem.ranks if problem.ranks > 1 else 0  # each with a `Turn` per token and a `Branch`
-            history, scratch = (4 if exact else 1) * row + 16 * ranked, 32 * ranked
-        else:
-            history = (5 if exact else 3 if problem.needs_backward else 0) * row
-            scratch = 0 if problem.chunk_table is None else 16 * tag_count
-            counts = 0 if problem.grad_transitions is None else 8 * (tag_count + 2) * tables.width
-        return Needs(history, _round_up(3 * self.rows * row + scratch, 16), counts)
+def pack(job: JobFields) -> bytes:
+    return _JOB.pack(*job.values())
 
 
-def pack(job: dict[str, float]) -> bytes:
-    return _JOB.pack(*(job.get(field, 0) for field in JOB_FIELDS))
-
-
-def _round_up(number: int, step: int) -> int:
+def round_up(number: int, step: int) -> int:
     return -(-number // step) * step
 
 

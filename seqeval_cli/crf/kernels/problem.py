@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from seqeval_cli.sequences import Array, Indices, Sequences, trouble_at
 Stage: TypeAlias = Literal["paths", "posterior"]
 # Runs a stage, fast or exact, on some sequences, longest first, and returns those that it cannot vouch for.
 Run: TypeAlias = Callable[[Stage, bool, Indices], Indices]
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(eq=False)
@@ -44,22 +45,22 @@ class Problem:
     @classmethod
     def of(cls, model: Model, emissions: Sequences) -> "Problem":
         """Checks everything that the kernels use to compute an address, but for the tags."""
-        values, offsets = emissions.values, np.require(emissions.offsets, np.int64, ("C", "A"))
-        if values.dtype not in (np.float32, np.float64) or values.shape[1:] != (model.tag_count,):
+        values, offsets = emissions.values, plain(emissions.offsets, np.int64)
+        if values.dtype not in _FLOATS or values.shape[1:] != (model.tag_count,):
             raise Trouble(
                 f"The emissions are {values.dtype} {list(values.shape)}, for a model of {model.tag_count} tags.",
                 "They need a row per token and a column per tag, in float32 or float64.",
                 role="emissions",
             )
         spanning = offsets.ndim == 1 and len(offsets) and offsets[0] == 0 and offsets[-1] == len(values)
-        if not spanning or (offsets[1:] < offsets[:-1]).any():
+        if not spanning or np.count_nonzero(offsets[1:] < offsets[:-1]):
             raise Trouble(f"The offsets do not rise from 0 to {len(values):,}, the number of tokens.", role="emissions")
-        return cls(model, np.require(values, None, ("C", "A")), offsets, np.diff(offsets))
+        return cls(model, plain(values, values.dtype), offsets, offsets[1:] - offsets[:-1])
 
     @property
     def stages(self) -> list[Stage]:
-        outputs: dict[Stage, Array | None] = {"paths": self.path_scores, "posterior": self.log_partition}
-        return [stage for stage, output in outputs.items() if output is not None]
+        paths: list[Stage] = [] if self.path_scores is None else ["paths"]
+        return paths if self.log_partition is None else [*paths, "posterior"]
 
     @property
     def needs_backward(self) -> bool:
@@ -68,9 +69,17 @@ class Problem:
 
     def longest_first(self) -> Indices:
         """The sequences that have tokens. Neighbours in this order run side by side and end at about the same step."""
-        shortfall = self.lengths.max(initial=0) - self.lengths
-        narrow = shortfall.astype(np.min_scalar_type(shortfall.max(initial=0)))  # 8 and 16 bits get a radix sort
-        return np.argsort(narrow, kind="stable")[: np.count_nonzero(self.lengths)]
+        key = -self.lengths
+        if len(key) > 256:  # 8 and 16 bits get a radix sort
+            key -= key.min()
+            key = key.astype(np.min_scalar_type(key.max()))
+        return key.argsort(kind="stable")[: np.count_nonzero(self.lengths)]
+
+
+def plain(array: Array, dtype: np.dtype[Any] | type) -> Array:
+    """Contiguous and aligned, as the kernels read it."""
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def path_limit(top_k: int, tag_count: int, length: int) -> int:
@@ -80,8 +89,9 @@ def path_limit(top_k: int, tag_count: int, length: int) -> int:
 
 def require_known_tags(tags: Array, problem: Problem) -> None:
     tag_count = problem.model.tag_count
-    if tags.size and not 0 <= int(tags.min()) <= int(tags.max()) < tag_count:
-        position = int(((tags < 0) | (tags >= tag_count)).argmax())
+    unknown = tags.astype(np.uint64) >= tag_count  # negative ones wrap to the top
+    if np.count_nonzero(unknown):
+        position = int(unknown.argmax())
         raise trouble_at(
             problem.offsets,
             position,

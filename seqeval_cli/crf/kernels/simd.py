@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqeval_cli.crf.kernels.launcher import INPUTS, PER_SEQUENCE, PER_TOKEN, Launcher, Needs, pack
+from seqeval_cli.crf.kernels.launcher import INPUTS, PER_SEQUENCE, PER_TOKEN, Launcher, Recipe, pack, round_up
 from seqeval_cli.crf.kernels.problem import Problem
-from seqeval_cli.crf.kernels.tables import aligned_bytes
+from seqeval_cli.crf.kernels.tables import LINE, address
 from seqeval_cli.sequences import Array, Indices
+
+_ARRAYS = INPUTS + PER_SEQUENCE + PER_TOKEN
 
 
 class InstructionSet(NamedTuple):
@@ -33,26 +35,21 @@ class SimdLauncher(Launcher):
     rows = 4
 
     def __init__(self, problem: Problem, instructions: InstructionSet) -> None:
-        arrays = {name: getattr(problem, name) for name in INPUTS + PER_SEQUENCE + PER_TOKEN}
-        super().__init__(problem, {name: array.ctypes.data for name, array in arrays.items() if array is not None})
+        arrays = vars(problem)
+        super().__init__(problem, {name: address(arrays[name]) for name in _ARRAYS if arrays[name] is not None})
         self._instructions = instructions
 
     def lanes(self, dtype: np.dtype[np.floating]) -> int:
         return self._instructions.vector_bytes // dtype.itemsize
 
-    def address_of_table(self, table: Array) -> int:
-        return table.ctypes.data
-
-    def launch(self, kernel: int, job: dict[str, float], needs: Needs, order: Indices) -> tuple[Array, Array | None]:
-        longest_group = int(self.problem.lengths[order[: self.rows]].sum())
-        memory: dict[str, Array] = {
-            "order": order,
-            "doubtful": np.zeros(len(order), bool),
-            "history": aligned_bytes(longest_group * needs.history_per_token),
-            "scratch": aligned_bytes(needs.scratch_per_team),
-        }
-        if needs.counts_per_team:
-            memory["counts"] = np.zeros(needs.counts_per_team // 8)
-        packed = pack(job | {name: array.ctypes.data for name, array in memory.items()})
-        self._instructions.run(kernel, self.problem.emissions.itemsize == 4, packed)
-        return memory["doubtful"], memory.get("counts")
+    def launch(self, recipe: Recipe, order: Indices) -> tuple[Array, Array | None]:
+        needs, job = recipe.needs, recipe.job_on_host | self.batch
+        longest_group = sum(self.problem.lengths[order[: self.rows]].tolist())
+        history = np.empty(longest_group * needs.history_per_token + LINE, np.uint8)
+        scratch, doubtful = np.empty(needs.scratch_per_team + LINE, np.uint8), np.zeros(len(order), bool)
+        counts = np.zeros(needs.counts_per_team // 8) if needs.counts_per_team else None
+        job["count"], job["order"], job["doubtful"] = len(order), address(order), address(doubtful)
+        job["history"], job["scratch"] = round_up(address(history), LINE), round_up(address(scratch), LINE)
+        job["counts"] = 0 if counts is None else address(counts)
+        self._instructions.run(recipe.kernel, self.problem.emissions.itemsize == 4, pack(job))
+        return doubtful, counts

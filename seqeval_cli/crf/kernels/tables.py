@@ -1,5 +1,6 @@
 """A model's scores in the forms that the kernels read, made once for each type and row width."""
 
+from ctypes import addressof, c_char
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from seqeval_cli.sequences import Array
 
 # As in native/exact.h. Large parts are counted in units, so that no sum of them overflows.
 _LARGEST_SMALL, UNIT = 2.0**20, 2.0**40
+LINE = 64  # bytes of a cache line
 
 
 class Tables:
@@ -79,17 +81,26 @@ class Tables:
         return self._padded(matrix if self.uniform else matrix.T, fill)
 
     def _padded(self, rows: Array, fill: float) -> Array:
-        padded = aligned_bytes(len(rows) * self.width * self.dtype.itemsize).view(self.dtype).reshape(-1, self.width)
+        padded = _aligned_bytes(len(rows) * self.width * self.dtype.itemsize).view(self.dtype).reshape(-1, self.width)
         padded[:] = fill
         with np.errstate(over="ignore"):
             padded[:, : rows.shape[1]] = rows
         return padded
 
 
-def aligned_bytes(size: int) -> Array:
+def address(array: Array) -> int:
+    """As `array.ctypes.data`, in a third of the time where ctypes can take the buffer."""
+    try:
+        return addressof(c_char.from_buffer(array))
+    except (TypeError, ValueError):  # read-only, or empty
+        return array.ctypes.data
+
+
+def _aligned_bytes(size: int) -> Array:
     """Memory that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size]
+    memory = np.empty(size + LINE, np.uint8)
+    start = -address(memory) % LINE
+    return memory[start : start + size]
 
 
 def split(scores: Array) -> tuple[Array, Array]:

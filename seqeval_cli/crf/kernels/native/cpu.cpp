@@ -1,10 +1,11 @@
 // The kernels for one instruction set. CMake compiles this file once for each, with ENTRY naming the result.
-#include <math.h>
 #include <string.h>
 
 #include <utility>
-#ifdef __SSE2__
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 #include "job.h"
@@ -12,21 +13,33 @@
 // Unnamed, lest the linker serve one instruction set's build with another's copy of a template.
 namespace {
 
+// <math.h> is slow to compile.
+double log(double value) { return __builtin_log(value); }
+double exp(double value) { return __builtin_exp(value); }
+
 #include "simd_lanes.h"
 // The lanes come first: they define the macros that the recursions use.
+#include "abreast.h"
 #include "kernels.h"
 
-template <Kernel kernel, class Input, int vectors> __attribute__((noinline, flatten)) void run_with(const Job job) {
+template <Kernel kernel, class Input, int vectors> OUT_OF_LINE void run_with(const Job job) {
     run_team<kernel, SimdLanes<typename Computing<kernel, Input>::Real, vectors>, Input>(job, 0, 1, nullptr);
 }
 
+template <Kernel kernel, class Input> void run_in_teams(const Job& job) {
+    constexpr int size = SimdLanes<Input, 0>::size;
+    if constexpr (size > 2)  // two tags are not worth a kernel of their own
+        if (job.width == size) return run_with<kernel, Input, 1>(job);
+    if (job.width == 2 * size) return run_with<kernel, Input, 2>(job);
+    if (job.width == 3 * size) return run_with<kernel, Input, 3>(job);
+    run_with<kernel, Input, 0>(job);
+}
+
 template <Kernel kernel, class Input> void run_fast(const Job& job) {
-    switch (job.width / SimdLanes<Input, 0>::size) {
-        case 1: return run_with<kernel, Input, 1>(job);
-        case 2: return run_with<kernel, Input, 2>(job);
-        case 3: return run_with<kernel, Input, 3>(job);
-        default: return run_with<kernel, Input, 0>(job);
-    }
+    using L = SimdLanes<Input, 0>;
+    if constexpr (Abreast<L>::compiled)
+        if (Abreast<L>::suits(kernel, job)) return run_abreast<kernel, L>(job, run_in_teams<kernel, Input>);
+    run_in_teams<kernel, Input>(job);
 }
 
 // Arithmetic on subnormal numbers is very slow on some processors, and the forward pass counts them as lost anyway.

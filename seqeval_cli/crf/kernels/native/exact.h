@@ -42,19 +42,24 @@ template <class T> ALWAYS_INLINE T relative(Split<T> score, Split<T> best) {
     return (score - Split<T>{finite_or_zero(best.large), {}}).value() - best.small;
 }
 
-template <class L, class Input> class ExactRecursion {
+// What does not depend on the emissions' type.
+template <class L> class ExactLattice {
+protected:
     using Vector = typename L::Vector;
     using Scores = Split<Vector>;
     enum Kept { kAlpha = 0, kIncoming = 2, kMarginal = 4 };  // rows of a token's history; scores take two
 
     const Job& job;
-    const Team<L>& team;
-    const Sequence<Input>& sequence;
-    Score partition = {0, 0}, gold = {0, 0}, last = {0, 0};  // gold is less the same centres as alpha
+    const Team<double>& team;
+    const Slot& sequence;
+    Score last = {0, 0};  // the sum over the last token's tags and the end
+
+    ExactLattice(const Job& job, const Team<double>& team, const Slot& sequence)
+        : job(job), team(team), sequence(sequence) {}
 
     int width() const { return L::width(job); }
     int tag_count() const { return L::tag_count(job); }
-    double* kept(Size step, Kept which) const { return sequence.template row<double>(step) + which * width(); }
+    double* kept(Size step, Kept which) const { return sequence.row<double>(step) + which * width(); }
     Score score_in(const double* rows, int j) const { return {rows[j], rows[width() + j]}; }
     Scores scores_in(const double* rows, int j) const { return {L::load(rows + j), L::load(rows + width() + j)}; }
     void store(double* rows, int j, Score score) const { rows[j] = score.large, rows[width() + j] = score.small; }
@@ -71,7 +76,7 @@ template <class L, class Input> class ExactRecursion {
     }
 
     // incoming[t, j] = ⊕ᵢ (alpha[t−1, i] + transition[i, j]), where ⊕ is log Σ exp if `summing`, and else the maximum
-    template <bool summing> void gather(Size step) const {
+    template <bool summing> OUT_OF_LINE void gather(Size step) const {
         double* incoming = kept(step, kIncoming);
         for (int j = 0; j < (job.uniform ? 1 : width()); j += L::size) {
             Scores best = best_of(tag_count(), [&](int from) { return ways(step, from, j); });
@@ -86,36 +91,9 @@ template <class L, class Input> class ExactRecursion {
         }
     }
 
-    template <bool summing> void forward() {
-        for (Size step = 0; step < sequence.length; ++step) {
-            const Input* emissions = sequence.emissions + step * tag_count();
-            double* alpha = kept(step, kAlpha);
-            Score peak = split(emissions[0]);
-            for (int j = 1; j < tag_count(); ++j) peak.large = larger(peak.large, split(emissions[j]).large);
-            peak = {finite_or_zero(peak.large), 0};
-            if (step) gather<summing>(step);
-            for (int j = L::rank(); j < tag_count(); j += L::threads) {
-                const Score incoming = step ? score_in(kept(step, kIncoming), j) : split(job.start[j]);
-                store(alpha, j, split(emissions[j]) - peak + incoming);
-            }
-            L::sync();
-            Score centre = best_of(tag_count(), [&](int j) { return score_in(alpha, j); });
-            centre.large = finite_or_zero(centre.large);
-            L::sync();
-            for (int j = L::rank(); j < tag_count(); j += L::threads) store(alpha, j, score_in(alpha, j) - centre);
-            L::sync();
-            if constexpr (summing) {
-                const int tag = sequence.tags[step];
-                const double entering = step ? transition(job, sequence.tags[step - 1], tag) : job.start[tag];
-                gold = split(emissions[tag]) - peak + (gold + split(entering)) - centre;
-                partition = partition + (peak + centre);
-            }
-        }
-    }
-
     // marginal[t−1, i] = Σⱼ P(i at t−1 | j at t) × marginal[t, j]. Returns the entropy, which is that of the last tag
     // and of each tag given the next.
-    double backward(double weight) const {
+    OUT_OF_LINE double backward(double weight) const {
         const Size end = sequence.length - 1;
         const bool possible = last.large > -infinity();
         double entropy = 0;
@@ -142,37 +120,44 @@ template <class L, class Input> class ExactRecursion {
         return entropy + sum_of<L>(surprises);
     }
 
-public:
-    ExactRecursion(const Job& job, const Team<L>& team, const Sequence<Input>& sequence)
-        : job(job), team(team), sequence(sequence) {}
+    // Takes the token's best score off its alpha, and returns it.
+    ALWAYS_INLINE Score centre(double* alpha) const {
+        L::sync();
+        Score best = best_of(tag_count(), [&](int j) { return score_in(alpha, j); });
+        best.large = finite_or_zero(best.large);
+        L::sync();
+        for (int j = L::rank(); j < tag_count(); j += L::threads) store(alpha, j, score_in(alpha, j) - best);
+        L::sync();
+        return best;
+    }
 
-    void posterior() {
-        forward<true>();
+    OUT_OF_LINE void sum_last() {
         const Size end = sequence.length - 1;
-        last = best_of(tag_count(), [&](int j) { return way(end, j, -1); });
+        last = best_way(end, -1);
         double sum = 0;
         for (int j = 0; j < tag_count(); ++j) sum += exp(relative(way(end, j, -1), last));
         last.small += log(larger(sum, 1.0));
-        const double log_likelihood = smaller(relative(gold + split(job.end[sequence.tags[end]]), last), 0.0);
-        if (L::rank() == 0) {
-            job.log_partition[sequence.index] = (partition + last).value();
-            job.log_likelihood[sequence.index] = log_likelihood;
-        }
-        if (!job.backward) return;
-        const double weight = weight_of(job, sequence, log_likelihood), entropy = backward(weight);
-        auto marginals = [&](Size step) { return kept(step, kMarginal); };
-        auto pair = [&](Size step, int from, int to) {
-            return exp(relative(way(step - 1, from, to), score_in(kept(step, kIncoming), to))) * marginals(step)[to];
-        };
-        L::sync();
-        write_posterior<L>(job, team, sequence, weight, entropy, marginals, pair);
     }
 
-    void paths() {
-        forward<false>();
-        if (L::rank()) return;
+    auto marginals() const {
+        return [this](Size step) { return kept(step, kMarginal); };
+    }
+
+    auto pairs() const {
+        return [this](Size step, int from, int to) {
+            const Score incoming = score_in(kept(step, kIncoming), to);
+            return exp(relative(way(step - 1, from, to), incoming)) * kept(step, kMarginal)[to];
+        };
+    }
+
+    OUT_OF_LINE Score best_way(Size step, int to) const {
+        return best_of(tag_count(), [&](int from) { return way(step, from, to); });
+    }
+
+    // Writes the paths and their losses. Returns how many exist.
+    OUT_OF_LINE Size rank_paths() const {
         auto scores_at = [&](Size step, int following) {
-            const Score best = best_of(tag_count(), [&](int j) { return way(step, j, following); });
+            const Score best = best_way(step, following);
             return [this, step, following, best](int j) { return relative(way(step, j, following), best); };
         };
         const Ranking ranking(job, sequence, team.scratch, kMarginal * width() * sizeof(double), scores_at);
@@ -180,7 +165,62 @@ public:
         const Size found = ranking.find_others(), end = sequence.length - 1;
         const bool possible = way(end, sequence.tags[end], -1).large > -infinity();
         if (!possible) job.path_losses[sequence.index * job.ranks] = infinity();
-        for (Size rank = 0; rank < found; ++rank) {
+        return found;
+    }
+};
+
+template <class L, class Input> class ExactRecursion : ExactLattice<L> {
+    using Lattice = ExactLattice<L>;
+    using Lattice::job, Lattice::kept, Lattice::last, Lattice::tag_count;
+
+    const Sequence<Input>& sequence;
+    Score partition = {0, 0}, gold = {0, 0};  // gold is less the same centres as alpha
+
+    template <bool summing> void forward() {
+        for (Size step = 0; step < sequence.length; ++step) {
+            const Input* emissions = sequence.emissions + step * tag_count();
+            double *alpha = kept(step, Lattice::kAlpha), *incoming = kept(step, Lattice::kIncoming);
+            Score peak = split(emissions[0]);
+            for (int j = 1; j < tag_count(); ++j) peak.large = larger(peak.large, split(emissions[j]).large);
+            peak = {finite_or_zero(peak.large), 0};
+            if (step) this->template gather<summing>(step);
+            for (int j = L::rank(); j < tag_count(); j += L::threads) {
+                const Score entering = step ? this->score_in(incoming, j) : split(job.start[j]);
+                this->store(alpha, j, split(emissions[j]) - peak + entering);
+            }
+            const Score centre = this->centre(alpha);
+            if constexpr (summing) {
+                const int tag = sequence.tags[step];
+                const double entering = step ? transition(job, sequence.tags[step - 1], tag) : job.start[tag];
+                gold = split(emissions[tag]) - peak + (gold + split(entering)) - centre;
+                partition = partition + (peak + centre);
+            }
+        }
+    }
+
+public:
+    ExactRecursion(const Job& job, const Team<double>& team, const Sequence<Input>& sequence)
+        : Lattice(job, team, sequence), sequence(sequence) {}
+
+    void posterior() {
+        forward<true>();
+        this->sum_last();
+        const Score ending = split(job.end[sequence.tags[sequence.length - 1]]);
+        const double log_likelihood = smaller(relative(gold + ending, last), 0.0);
+        if (L::rank() == 0) {
+            job.log_partition[sequence.index] = (partition + last).value();
+            job.log_likelihood[sequence.index] = log_likelihood;
+        }
+        if (!job.backward) return;
+        const double weight = weight_of(job, sequence, log_likelihood), entropy = this->backward(weight);
+        L::sync();
+        write_posterior<L>(job, this->team, sequence, weight, entropy, this->marginals(), this->pairs());
+    }
+
+    void paths() {
+        forward<false>();
+        if (L::rank()) return;
+        for (Size rank = 0, found = this->rank_paths(); rank < found; ++rank) {
             Score score = {0, 0};
             for_each_term(job, sequence, rank, [&](double emitted, double entering) {
                 score = score + (split(emitted) + split(entering));

@@ -7,10 +7,11 @@ constexpr int kBlockThreads = 128;  // as in grid.py
 
 template <Kernel kernel, class Input, int team_size, int tags>
 __global__ void __launch_bounds__(kBlockThreads) run_teams(const Job job, Size teams) {
-    using L = ThreadLanes<typename Computing<kernel, Input>::Real, team_size, tags>;
+    using Real = typename Computing<kernel, Input>::Real;
+    using L = ThreadLanes<Real, team_size, tags>;
     constexpr int per_block = kBlockThreads / team_size;
-    constexpr int stride = (Team<L>::row_sets * L::vectors | 1) * team_size;  // odd, so that teams use different banks
-    __shared__ __align__(16) typename L::Real rows[per_block * stride];
+    constexpr int stride = (Team<Real>::row_sets * L::vectors | 1) * team_size;  // odd: teams use different banks
+    __shared__ __align__(16) Real rows[per_block * stride];
 
     const int in_block = threadIdx.x / team_size;
     const Size number = Size(blockIdx.x) * per_block + in_block;

@@ -1,4 +1,4 @@
-// All that a kernel is told. launcher.py fills it in, field for field; batch.py and tables.py describe the arrays.
+// All that a kernel is told. launcher.py fills it in, field for field; problem.py and tables.py describe the arrays.
 #pragma once
 
 using Size = long long;

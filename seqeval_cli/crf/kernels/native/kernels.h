@@ -15,19 +15,17 @@ template <Kernel kernel, class L, class Input>
 ALWAYS_INLINE void run_team(const Job& job, Size number, Size teams, typename L::Real* fast_rows) {
     using Real = typename L::Real;
     Real* rows = reinterpret_cast<Real*>(job.scratch + number * job.scratch_per_team);
-    const Team<L> team = {fast_rows ? fast_rows : rows,
-                          reinterpret_cast<char*>(rows + Team<L>::row_sets * L::rows * L::width(job)),
-                          job.counts ? job.counts + number * (job.tag_count + 2) * job.width : nullptr};
-    for (int r = 0; r < Team<L>::row_sets * L::rows; ++r) fill_row<L>(job, team.rows + r * L::width(job), 0);
+    const Team<Real> team = {fast_rows ? fast_rows : rows,
+                             reinterpret_cast<char*>(rows + Team<Real>::row_sets * L::rows * L::width(job)),
+                             job.counts ? job.counts + number * (job.tag_count + 2) * job.width : nullptr};
+    ROLLED for (int r = 0; r < Team<Real>::row_sets * L::rows; ++r) fill_row<L>(job, team.rows + r * L::width(job), 0);
+    if constexpr (kernel == kPaths && Contenders<L>::worthwhile) Contenders<L>(job, team).prepare();
 
     for (Size place = number * L::rows; place < job.count; place += teams * L::rows) {
         const Group<L, Input> group(job, place);
-        // Sorted by length, the sequences lie all over the batch, where the processor would not look for them.
-        for (Size next = place + L::rows; next < smaller(place + 2 * L::rows, job.count); ++next)
-            L::prefetch(static_cast<const Input*>(job.emissions) + job.offsets[job.order[next]] * job.tag_count);
         if constexpr (kernel == kPaths) ViterbiTrellis<L>(job, team, group).run();
         else if constexpr (kernel == kPosterior) ScaledLattice<L>(job, team, group).run();
-        else for (int r = 0; r < L::rows && r < group.count; ++r) {
+        else EACH_ROW(r, group.count) {
             ExactRecursion<L, Input> recursion(job, team, group.members[r]);
             if constexpr (kernel == kExactPaths) recursion.paths();
             else recursion.posterior();

@@ -11,14 +11,14 @@ struct ChunkRole {
     int leaves_open, continues;
 };
 
-template <class Input> double weight_of(const Job& job, const Sequence<Input>& sequence, double log_likelihood) {
+ALWAYS_INLINE double weight_of(const Job& job, const Slot& sequence, double log_likelihood) {
     return log_likelihood > -infinity() ? job.weights ? job.weights[sequence.index] : 1 : 0;
 }
 
 // The probability of each chunk of the best path: that of every way to tag its tokens as one chunk of its type,
 // less the ways in which that chunk runs on to the right, or began further left.
-template <class Input, class Marginals, class Pair>
-void write_chunks(const Job& job, const Sequence<Input>& sequence, double* scratch, Marginals marginals, Pair pair) {
+template <class Marginals, class Pair>
+OUT_OF_LINE void write_chunks(const Job& job, const Slot& sequence, double* scratch, Marginals marginals, Pair pair) {
     const ChunkRole* roles = reinterpret_cast<const ChunkRole*>(job.chunk_roles);
     double* reaching = scratch;                // by tag: the probability of staying in one chunk exactly to its end
     double* shares = scratch + job.tag_count;  // the same, as a share of the tag's marginal
@@ -51,9 +51,8 @@ void write_chunks(const Job& job, const Sequence<Input>& sequence, double* scrat
 }
 
 // The part of the transitions' gradient that needs no pairs: the expected start and end, less all of gold's counts.
-template <class L, class Input, class Marginals>
-void count_edges_and_gold(const Job& job, double* counts, const Sequence<Input>& sequence, double weight,
-                          Marginals marginals) {
+template <class L, class Marginals>
+void count_edges_and_gold(const Job& job, double* counts, const Slot& sequence, double weight, Marginals marginals) {
     const int width = L::width(job);
     for (int j = 0; j < width; j += L::size) {
         L::add_to(counts + j, L::load(marginals(0) + j), weight);
@@ -66,23 +65,26 @@ void count_edges_and_gold(const Job& job, double* counts, const Sequence<Input>&
     }
 }
 
+// A padded row times `factor`, without its padding.
+template <class L, class Input>
+ALWAYS_INLINE void write_row(const Job& job, Input* out, const typename L::Real* row, double factor) {
+    if constexpr (sizeof(Input) == sizeof *row)
+        EACH_VECTOR(j) L::store_first(L::tag_count(job) - j, out + j, L::load(row + j) * Input(factor));
+    else
+        for (int j = L::rank(); j < L::tag_count(job); j += L::threads) out[j] = Input(row[j]) * Input(factor);
+}
+
 template <class L, class Input, class Marginals, class Pair>
-void write_posterior(const Job& job, const Team<L>& team, const Sequence<Input>& sequence, double weight,
+void write_posterior(const Job& job, const Team<typename L::Real>& team, const Sequence<Input>& sequence, double weight,
                      double entropy, Marginals marginals, Pair pair) {
     const int tag_count = L::tag_count(job);
-    if (job.marginals) {
-        Input* out = static_cast<Input*>(job.marginals) + sequence.first * tag_count;
-        for (Size step = 0; step < sequence.length; ++step, out += tag_count)
-            for (int j = L::rank(); j < tag_count; j += L::threads) out[j] = Input(marginals(step)[j]);
-    }
-    if (job.grad_emissions) {
-        Input* out = static_cast<Input*>(job.grad_emissions) + sequence.first * tag_count;
-        for (Size step = 0; step < sequence.length; ++step, out += tag_count) {
-            const auto* row = marginals(step);
-            const int gold = sequence.tags[step];
-            for (int j = L::rank(); j < tag_count; j += L::threads) out[j] = Input(row[j]) * Input(weight);
-            if (gold % L::threads == L::rank()) out[gold] = Input(row[gold] - 1) * Input(weight);
-        }
+    for (Size step = 0; job.marginals && step < sequence.length; ++step)
+        write_row<L>(job, static_cast<Input*>(job.marginals) + (sequence.first + step) * tag_count, marginals(step), 1);
+    for (Size step = 0; job.grad_emissions && step < sequence.length; ++step) {
+        Input* out = static_cast<Input*>(job.grad_emissions) + (sequence.first + step) * tag_count;
+        const int gold = sequence.tags[step];
+        write_row<L>(job, out, marginals(step), weight);
+        if (gold % L::threads == L::rank()) out[gold] = Input(marginals(step)[gold] - 1) * Input(weight);
     }
     if (team.counts && weight != 0) count_edges_and_gold<L>(job, team.counts, sequence, weight, marginals);
     if (job.confidence) {

@@ -24,7 +24,7 @@ struct Turn {
 
 // scores_at(step, following) is a function that scores each tag on the way to `following`, or to the end if that is -1.
 // Each token's history has room for job.ranks turns after `kept_bytes`, and the scratch for as many branches.
-template <class Input, class ScoresAt> class Ranking {
+template <class ScoresAt> class Ranking {
     struct Branch {  // a path's cheapest turn
         double loss;
         Size rank, step;
@@ -32,7 +32,7 @@ template <class Input, class ScoresAt> class Ranking {
     };
 
     const Job& job;
-    const Sequence<Input>& sequence;
+    const Slot& sequence;
     Branch* heap;
     Size kept_bytes;
     ScoresAt scores_at;
@@ -41,7 +41,7 @@ template <class Input, class ScoresAt> class Ranking {
     double& loss(Size rank) const { return job.path_losses[sequence.index * job.ranks + rank]; }
     int following(Size rank, Size step) const { return step + 1 < sequence.length ? path(rank)[step + 1] : -1; }
     Turn& turn(Size rank, Size step) const {
-        return reinterpret_cast<Turn*>(sequence.template row<char>(step) + kept_bytes)[rank];
+        return reinterpret_cast<Turn*>(sequence.row<char>(step) + kept_bytes)[rank];
     }
     // The last path needs no turns, so its room keeps those of the first as they were before any was taken.
     Turn& original_turn(Size step) const { return turn(job.ranks - 1, step); }
@@ -99,7 +99,7 @@ template <class Input, class ScoresAt> class Ranking {
     }
 
 public:
-    Ranking(const Job& job, const Sequence<Input>& sequence, char* scratch, Size kept_bytes, ScoresAt scores_at)
+    Ranking(const Job& job, const Slot& sequence, char* scratch, Size kept_bytes, ScoresAt scores_at)
         : job(job), sequence(sequence), heap(reinterpret_cast<Branch*>(scratch)), kept_bytes(kept_bytes),
           scores_at(scores_at) {}
 

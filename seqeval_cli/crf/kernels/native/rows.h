@@ -40,29 +40,44 @@ struct MaxPlus {
     template <class L, class V> static ALWAYS_INLINE V plus(V a, V b) { return L::max(a, b); }
 };
 
+// Which terms a product's sums have: the first `count`, or those in a list.
+struct FirstTerms {
+    int count;
+    ALWAYS_INLINE Size gap_before(int n) const { return n > 0; }
+};
+struct ListedTerms {
+    int count;
+    const int* gaps;  // from each to the next; the first is from 0
+    ALWAYS_INLINE Size gap_before(int n) const { return gaps[n]; }
+};
+
 // A product whose left factor is read number by number, and whose right factor is read in vectors.
-template <class Real> struct Factors {
+template <class Real, class Terms = FirstTerms> struct Factors {
     const Real* left;
     Size left_row, left_step;  // strides
     const Real* right;
     Size right_step;
-    int depth;
+    Terms terms;
 };
 
 // The block of the product that fits in registers, from column j on.
-template <class L, class Ring, int rows, int vectors, class Sink>
-ALWAYS_INLINE void multiply_block(Factors<typename L::Real> f, int j, Sink sink) {
+template <class L, class Ring, int rows, int vectors, class Terms, class Sink>
+ALWAYS_INLINE void multiply_block(const Factors<typename L::Real, Terms> f, int j, Sink sink) {
     typename L::Vector sums[rows][vectors];
-    f.right += j;
+    const auto *lefts = f.left, *rights = f.right + j;
+    auto move_to = [&](int n) {
+        lefts += f.terms.gap_before(n) * f.left_step, rights += f.terms.gap_before(n) * f.right_step;
+    };
+    move_to(0);
     UNROLL for (int r = 0; r < rows; ++r)
         UNROLL for (int v = 0; v < vectors; ++v)
-            sums[r][v] = Ring::template times<L>(L::all(f.left[r * f.left_row]), L::load(f.right + v * L::size));
-    UNROLL_DEPTH for (int i = 1; i < f.depth; ++i) {
-        f.left += f.left_step, f.right += f.right_step;
+            sums[r][v] = Ring::template times<L>(L::all(lefts[r * f.left_row]), L::load(rights + v * L::size));
+    UNROLL_DEPTH for (int n = 1; n < f.terms.count; ++n) {
+        move_to(n);
         typename L::Vector right[vectors];
-        UNROLL for (int v = 0; v < vectors; ++v) right[v] = L::load(f.right + v * L::size);
+        UNROLL for (int v = 0; v < vectors; ++v) right[v] = L::load(rights + v * L::size);
         UNROLL for (int r = 0; r < rows; ++r) {
-            auto left = L::all(f.left[r * f.left_row]);
+            auto left = L::all(lefts[r * f.left_row]);
             UNROLL for (int v = 0; v < vectors; ++v)
                 sums[r][v] = Ring::template plus<L>(sums[r][v], Ring::template times<L>(left, right[v]));
         }
@@ -72,23 +87,36 @@ ALWAYS_INLINE void multiply_block(Factors<typename L::Real> f, int j, Sink sink)
 }
 
 // Gives sink(row, j, vector) every vector of the product. Each is summed in the same order, whatever the blocks.
-template <class L, class Ring, int rows, int vectors = L::block_vectors(rows, Ring::spare_registers), class Sink>
-ALWAYS_INLINE void multiply(const Factors<typename L::Real>& factors, int width, Sink sink, int j = 0) {
-    for (; j + vectors * L::size <= width; j += vectors * L::size)
+template <class L, class Ring, int rows, int vectors = L::block_vectors(rows, Ring::spare_registers), class F, class Sink>
+ALWAYS_INLINE void multiply(const F& factors, int width, Sink sink, int j = 0) {
+    // A last block of one vector would have too few sums to keep the processor busy.
+    const int awkward = rows > 1 && vectors > 2 ? width - (vectors + 1) * L::size : -1;
+    for (; j + vectors * L::size <= width && j != awkward; j += vectors * L::size)
         multiply_block<L, Ring, rows, vectors>(factors, j, sink);
-    if constexpr (vectors > 1) multiply<L, Ring, rows, (vectors + 1) / 2>(factors, width, sink, j);
+    if constexpr (vectors > 1 && vectors != L::vectors)
+        multiply<L, Ring, rows, (rows > 1 ? vectors - 1 : (vectors + 1) / 2)>(factors, width, sink, j);
 }
 
-// Gives sink(r, j, vector) ⊕ᵢ in[r, i] ⊗ matrix[i, j], for at least the first `live` rows.
-template <class L, class Ring, class Sink>
-ALWAYS_INLINE void advance(const Job& job, const typename L::Real* in, const void* matrix, int live, Sink sink) {
-    using Real = typename L::Real;
+// Gives sink(r, j, vector) ⊕ᵢ in[r, i] ⊗ matrix[i, j], over the tags i in `terms`, for at least the first `live` rows.
+template <class L, class Ring, class Terms, class Real, class Sink>
+ALWAYS_INLINE void advance(const Job& job, const Real* in, const void* matrix, Terms terms, int live, Sink sink) {
     const int width = L::width(job);
-    Factors<Real> factors{in, width, 1, static_cast<const Real*>(matrix), width, L::tag_count(job)};
+    const Factors<Real, Terms> factors{in, width, 1, static_cast<const Real*>(matrix), width, terms};
     L::sync();
     if (live == 1) multiply<L, Ring, 1>(factors, width, sink);
     else multiply<L, Ring, L::rows>(factors, width, sink);
     L::sync();
+}
+
+// The sink that fills rows from `out` on.
+template <class L> ALWAYS_INLINE auto into_rows(const Job& job, typename L::Real* out) {
+    return [out, width = L::width(job)](int r, int j, typename L::Vector sum) { L::store(out + r * width + j, sum); };
+}
+
+// `advance` into rows, as a call: for long rows, and for products that are seldom wanted.
+template <class L, class Ring, class Terms, class Real>
+OUT_OF_LINE void advance_far(const Job& job, const Real* in, const void* matrix, Terms terms, int live, Real* out) {
+    advance<L, Ring>(job, in, matrix, terms, live, into_rows<L>(job, out));
 }
 
 template <class L> ALWAYS_INLINE void fill_row(const Job& job, typename L::Real* row, typename L::Real value) {

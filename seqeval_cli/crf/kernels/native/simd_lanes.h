@@ -3,7 +3,10 @@
 
 #define UNROLL _Pragma("GCC unroll 16")
 #define UNROLL_ROW  // -fpeel-loops does it where the width is known
-#define UNROLL_DEPTH _Pragma("GCC unroll 4")
+#define UNROLL_DEPTH _Pragma("GCC unroll 2")
+#define ROLLED _Pragma("GCC unroll 1")
+// Compiled once, with all that it calls, and not again in each caller. This keeps the build short.
+#define OUT_OF_LINE __attribute__((noinline, flatten))
 
 #include "team.h"
 
@@ -20,9 +23,10 @@ template <class T, int count> struct VectorOf {
 };
 
 // `vectors` is the number of them in a row, or 0 to read it from the job. Short rows gain much from knowing it.
-template <class Real_, int vectors> struct SimdLanes {
+template <class Real_, int vectors_> struct SimdLanes {
     using Real = Real_;
-    static constexpr int size = kVectorBytes / sizeof(Real), threads = 1, rows = 4;
+    using AnyWidth = SimdLanes<Real, 0>;
+    static constexpr int size = kVectorBytes / sizeof(Real), threads = 1, rows = 4, vectors = vectors_;
     static constexpr unsigned all_lanes = (1u << size) - 1;
     using Vector = typename VectorOf<Real, size>::Type;
     using Mask = decltype(Vector{} < Vector{});
@@ -37,8 +41,8 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE int width(const Job& job) { return vectors ? vectors * size : int(job.width); }
     static ALWAYS_INLINE int rank() { return 0; }
     static ALWAYS_INLINE void sync() {}
-    static ALWAYS_INLINE void prefetch(const void* start) {
-        UNROLL for (int line = 0; line < 20; ++line) __builtin_prefetch((const char*)(size_t(start) + 64 * line));
+    template <class T> static ALWAYS_INLINE void prefetch(const T* start, Size offset) {  // which may be past the end
+        __builtin_prefetch(reinterpret_cast<const void*>(size_t(start) + offset * sizeof(T)), 0, 2);
     }
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
 
@@ -46,12 +50,12 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE Vector load(const Real* from) { return *reinterpret_cast<const Unaligned*>(from); }
     static ALWAYS_INLINE void store(Real* to, Vector value) { *reinterpret_cast<Unaligned*>(to) = value; }
 
-    // The first `count` numbers, then `fill`. Memory may be read up to `end`.
+    // The first `count` numbers, at most `size`, and then `fill`. Memory may be read up to `end`.
     static ALWAYS_INLINE Vector load_first(int count, const Real* from, [[maybe_unused]] const Real* end, Real fill) {
-        const Mask wanted = lane_numbers() < count;
+        [[maybe_unused]] const Mask wanted = lane_numbers() < count;
 #if defined(__AVX512F__)
-        if constexpr (single) return _mm512_mask_loadu_ps(all(fill), lanes_where(wanted), from);
-        else return _mm512_mask_loadu_pd(all(fill), lanes_where(wanted), from);
+        if constexpr (single) return _mm512_mask_loadu_ps(all(fill), (1 << count) - 1, from);
+        else return _mm512_mask_loadu_pd(all(fill), (1 << count) - 1, from);
 #elif defined(__AVX2__)
         const Mask filling = ~wanted & Mask(all(fill));
         if constexpr (single) return Vector(Mask(_mm256_maskload_ps(from, __m256i(wanted))) | filling);
@@ -62,10 +66,23 @@ template <class Real_, int vectors> struct SimdLanes {
 #endif
     }
 
+    static ALWAYS_INLINE void store_first(int count, Real* to, Vector value) {
+        if (count >= size) return store(to, value);
+#if defined(__AVX512F__)
+        if constexpr (single) _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
+        else _mm512_mask_storeu_pd(to, (1 << count) - 1, value);
+#else  // AVX2's masked stores are slow on Zen
+        UNROLL for (int lane = 0; lane < size - 1; ++lane)
+            if (lane < count) to[lane] = value[lane];
+#endif
+    }
+
     static ALWAYS_INLINE void add_to(double* sums, Vector value, double weight) {
-        Real numbers[size];
-        store(numbers, value);
-        for (int lane = 0; lane < size; ++lane) sums[lane] += weight * numbers[lane];
+        using Doubles = SimdLanes<double, 0>;
+        if constexpr (single) {
+            Doubles::add_to(sums, widened<0>(value), weight);
+            Doubles::add_to(sums + size / 2, widened<1>(value), weight);
+        } else store(sums, load(sums) + weight * value);
     }
 
     // b where either is NaN. GCC does not find the one instruction by itself.
@@ -116,8 +133,26 @@ template <class Real_, int vectors> struct SimdLanes {
     static ALWAYS_INLINE Real first_of(Vector value) { return value[0]; }
     static ALWAYS_INLINE Mask lane_numbers() { return numbers(Lanes()); }
 
+    // Lane l of vector v trades places with lane v of vector l.
+    template <int distance = size / 2> static ALWAYS_INLINE void transpose(Vector (&square)[size]) {
+        UNROLL for (int v = 0; v < size; ++v)
+            if (!(v & distance)) exchange<distance>(square[v], square[v + distance], Lanes());
+        if constexpr (distance > 1) transpose<distance / 2>(square);
+    }
+
+#if defined(__AVX2__)
+    // In each lane, numbers[index % size]. For float only.
+    static ALWAYS_INLINE Vector pick(const Real* numbers, Mask index) {
+#if defined(__AVX512F__)
+        return _mm512_permutexvar_ps(__m512i(index), load(numbers));
+#else
+        return _mm256_permutevar8x32_ps(load(numbers), __m256i(index));
+#endif
+    }
+#endif
+
     static Vector log(Vector value) {
-        for (int lane = 0; lane < size; ++lane) value[lane] = ::log(value[lane]);
+        for (int lane = 0; lane < size; ++lane) value[lane] = __builtin_log(value[lane]);
         return value;
     }
 
@@ -131,13 +166,38 @@ private:
         return Mask{lane...};
     }
 
+    // The lower or the upper half of the floats, as doubles.
+    template <int half> static ALWAYS_INLINE typename VectorOf<double, kVectorBytes / 8>::Type widened(Vector value) {
+#if defined(__AVX512F__)
+        return _mm512_cvtps_pd(_mm512_extractf32x8_ps(value, half));
+#elif defined(__AVX2__)
+        return _mm256_cvtps_pd(_mm256_extractf128_ps(value, half));
+#elif defined(__SSE2__)
+        return _mm_cvtps_pd(half ? _mm_movehl_ps(value, value) : value);
+#else
+        return typename VectorOf<double, 2>::Type{value[2 * half], value[2 * half + 1]};
+#endif
+    }
+
+    // These lanes of a and b, laid end to end.
+    template <int... lane> static ALWAYS_INLINE Vector shuffled(Vector a, Vector b) {
+#ifdef __clang__
+        return __builtin_shufflevector(a, b, lane...);
+#else
+        return __builtin_shuffle(a, b, Mask{lane...});
+#endif
+    }
+
     template <int distance, int... lane>
     static ALWAYS_INLINE Vector swapped(Vector value, std::integer_sequence<int, lane...>) {
-#ifdef __clang__
-        return __builtin_shufflevector(value, value, (lane ^ distance)...);
-#else
-        return __builtin_shuffle(value, Mask{(lane ^ distance)...});
-#endif
+        return shuffled<(lane ^ distance)...>(value, value);
+    }
+
+    template <int distance, int... lane>
+    static ALWAYS_INLINE void exchange(Vector& a, Vector& b, std::integer_sequence<int, lane...>) {
+        const Vector low = shuffled<(lane & distance ? size + lane - distance : lane)...>(a, b);
+        b = shuffled<(lane & distance ? size + lane : lane + distance)...>(a, b);
+        a = low;
     }
 
     template <int distance, class Combine> static ALWAYS_INLINE Vector fold(Vector value, Combine combine) {
@@ -145,7 +205,7 @@ private:
         else return fold<distance / 2>(combine(value, swapped<distance>(value, Lanes())), combine);
     }
 
-    static ALWAYS_INLINE Vector load_slowly(int count, const Real* from, Real fill) {
+    static OUT_OF_LINE Vector load_slowly(int count, const Real* from, Real fill) {
         Real numbers[size];
         for (int lane = 0; lane < size; ++lane) numbers[lane] = lane < count ? from[lane] : fill;
         return load(numbers);

@@ -13,8 +13,8 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #endif
 
-// Unrolled, so that each row's state stays in registers, and one row's work fills the waits of another.
-#define EACH_ROW(r, live) UNROLL for (int r = 0; r < L::rows; ++r) if (r < (live))
+// One row's work fills the waits of another. At least one is live.
+#define EACH_ROW(r, live) ROLLED for (int r = 0, rows = L::rows == 1 ? 1 : (live); r < rows; ++r)
 #define EACH_VECTOR(j) UNROLL_ROW for (int j = 0; j < L::width(job); j += L::size)
 
 template <class Real> struct Format;
@@ -42,10 +42,10 @@ ALWAYS_INLINE double infinity() { return bits_as<double>(0x7ffLL << 52); }
 template <class T> ALWAYS_INLINE T larger(T a, T b) { return a > b ? a : b; }
 template <class T> ALWAYS_INLINE T smaller(T a, T b) { return a < b ? a : b; }
 
-template <class Input> struct Sequence {
+// Where a sequence's results and history go.
+struct Slot {
     Size index, place;  // in the batch, and in job.order
     Size first, length;
-    const Input* emissions;
     int* tags;
     char* history;
     Size history_per_token;
@@ -53,21 +53,38 @@ template <class Input> struct Sequence {
     template <class T> T* row(Size step) const { return reinterpret_cast<T*>(history + step * history_per_token); }
 };
 
+template <class Input> struct Sequence : Slot {
+    const Input* emissions;
+};
+
+// The sequence at this place in job.order, whose history begins with that of token `kept_from`.
+template <class Input> ALWAYS_INLINE Sequence<Input> sequence_at(const Job& job, Size place, Size kept_from = 0) {
+    const Size index = job.order[place], first = job.offsets[index];
+    const Slot slot = {index, place, first, job.offsets[index + 1] - first, job.tags + first * job.ranks,
+                       job.history + kept_from * job.history_per_token, job.history_per_token};
+    return {slot, static_cast<const Input*>(job.emissions) + first * job.tag_count};
+}
+
+// Sorted by length, the sequences lie all over the batch, where the processor would not look for them. So each
+// prefetches the emissions of the one that comes `places` later.
+template <class Input> ALWAYS_INLINE const Input* emissions_after(const Job& job, Size place, int places) {
+    return sequence_at<Input>(job, smaller(place + places, job.count - 1)).emissions;
+}
+
 // The sequences that a team runs side by side, longest first.
 template <class L, class Input> struct Group {
     int count;
     Sequence<Input> members[L::rows];
+    const Input* upcoming[L::rows];
 
-    Group(const Job& job, Size place) : count(int(smaller<Size>(L::rows, job.count - place))) {
+    OUT_OF_LINE Group(const Job& job, Size place) : count(int(smaller<Size>(L::rows, job.count - place))) {
         Size used = 0;
-        for (int r = 0; r < L::rows && r < count; ++r) {
-            Size index = job.order[place + r], first = job.offsets[index], length = job.offsets[index + 1] - first;
-            Size start = job.history_offsets ? job.history_offsets[index] : used;
-            members[r] = {index, place + r, first, length,
-                          static_cast<const Input*>(job.emissions) + first * job.tag_count,
-                          job.tags + first * job.ranks,
-                          job.history + start * job.history_per_token, job.history_per_token};
-            used += length;
+        EACH_ROW(r, count) {
+            const Size kept_from = job.history_offsets ? job.history_offsets[job.order[place + r]] : used;
+            members[r] = sequence_at<Input>(job, place + r, kept_from);
+            upcoming[r] = emissions_after<Input>(job, place + r, L::rows);
+            L::prefetch(members[r].tags, 0);
+            used += members[r].length;
         }
     }
 
@@ -80,9 +97,9 @@ template <class L, class Input> struct Group {
 };
 
 // A team's own memory.
-template <class L> struct Team {
+template <class Real> struct Team {
     static constexpr int row_sets = 3;
-    typename L::Real* rows;  // [row_sets, L::rows, width]; in shared memory where the GPU has room
+    Real* rows;  // [row_sets, L::rows, width]; in shared memory where the GPU has room
     char* scratch;
     double* counts;
 };

@@ -4,12 +4,15 @@
 #define UNROLL _Pragma("unroll")
 #define UNROLL_ROW _Pragma("unroll (L::vectors ? L::vectors : 1)")
 #define UNROLL_DEPTH _Pragma("unroll 8")
+#define ROLLED
+#define OUT_OF_LINE ALWAYS_INLINE  // each kernel is compiled alone, so there is nothing to share
 
 #include "team.h"
 
 // `tags` is K, or 0 to read it from the job.
 template <class Real_, int size_, int tags> struct ThreadLanes {
     using Real = Real_;
+    using AnyWidth = ThreadLanes;
     using Vector = Real;
     using Mask = bool;
     using Bits = typename Format<Real>::Unsigned;
@@ -21,7 +24,7 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
     static ALWAYS_INLINE int width(const Job& job) { return tags ? vectors * size : int(job.width); }
     static ALWAYS_INLINE int rank() { return threadIdx.x % size; }
     static ALWAYS_INLINE void sync() { __syncwarp(members()); }
-    static ALWAYS_INLINE void prefetch(const void*) {}
+    static ALWAYS_INLINE void prefetch(const void*, Size) {}
     static ALWAYS_INLINE int lowest_bit(unsigned long long bits) { return __ffsll(bits) - 1; }
 
     static ALWAYS_INLINE int lane_numbers() { return rank(); }
@@ -31,6 +34,9 @@ template <class Real_, int size_, int tags> struct ThreadLanes {
     static ALWAYS_INLINE void store(Real* to, Real value) { to[rank()] = value; }
     static ALWAYS_INLINE Real load_first(int count, const Real* from, const Real*, Real fill) {
         return rank() < count ? load(from) : fill;
+    }
+    static ALWAYS_INLINE void store_first(int count, Real* to, Real value) {
+        if (rank() < count) store(to, value);
     }
     static ALWAYS_INLINE void add_to(double* sums, Real value, double weight) { sums[rank()] += weight * value; }
     static ALWAYS_INLINE Real log(Real value) { return ::log(value); }
