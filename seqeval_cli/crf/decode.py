@@ -96,7 +96,7 @@ def _of_paths(values: Array, wanted: Array, problem: Problem) -> Array:
     """Per-token values, less those of the [sequence, rank] pairs that are not `wanted`."""
     if np.count_nonzero(wanted) == wanted.size:
         return values
-    return values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))]
+    return np.asarray(values[np.repeat(wanted.ravel(), np.repeat(problem.lengths, problem.ranks))])
 
 
 def _best_paths(problem: Problem) -> Array:

@@ -91,7 +91,7 @@ class Tables:
 def address(array: Array) -> int:
     """As `array.ctypes.data`, in a third of the time where ctypes can take the buffer."""
     try:
-        return addressof(c_char.from_buffer(array))
+        return addressof(c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # read-only, or empty
         return array.ctypes.data
 

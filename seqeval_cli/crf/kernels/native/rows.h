@@ -72,7 +72,7 @@ ALWAYS_INLINE void multiply_block(const Factors<typename L::Real, Terms> f, int 
     UNROLL for (int r = 0; r < rows; ++r)
         UNROLL for (int v = 0; v < vectors; ++v)
             sums[r][v] = Ring::template times<L>(L::all(lefts[r * f.left_row]), L::load(rights + v * L::size));
-    UNROLL_DEPTH for (int n = 1; n < f.terms.count; ++n) {
+    auto add_term = [&](int n) {
         move_to(n);
         typename L::Vector right[vectors];
         UNROLL for (int v = 0; v < vectors; ++v) right[v] = L::load(rights + v * L::size);
@@ -81,7 +81,10 @@ ALWAYS_INLINE void multiply_block(const Factors<typename L::Real, Terms> f, int 
             UNROLL for (int v = 0; v < vectors; ++v)
                 sums[r][v] = Ring::template plus<L>(sums[r][v], Ring::template times<L>(left, right[v]));
         }
-    }
+    };
+    // One row on the CPU waits for its sums anyway, and gains nothing by unrolling.
+    if constexpr (rows == 1 && L::rows > 1) for (int n = 1; n < f.terms.count; ++n) add_term(n);
+    else { UNROLL_DEPTH for (int n = 1; n < f.terms.count; ++n) add_term(n); }
     UNROLL for (int r = 0; r < rows; ++r)
         UNROLL for (int v = 0; v < vectors; ++v) sink(r, j + v * L::size, sums[r][v]);
 }
@@ -113,7 +116,7 @@ template <class L> ALWAYS_INLINE auto into_rows(const Job& job, typename L::Real
     return [out, width = L::width(job)](int r, int j, typename L::Vector sum) { L::store(out + r * width + j, sum); };
 }
 
-// `advance` into rows, as a call: for long rows, and for products that are seldom wanted.
+// `advance` into rows, as a call.
 template <class L, class Ring, class Terms, class Real>
 OUT_OF_LINE void advance_far(const Job& job, const Real* in, const void* matrix, Terms terms, int live, Real* out) {
     advance<L, Ring>(job, in, matrix, terms, live, into_rows<L>(job, out));

@@ -144,9 +144,9 @@ template <class L> class ScaledLattice {
         return load_emissions<L>(job, group.members[r].emissions + step * L::tag_count(job), j);
     }
 
-    ALWAYS_INLINE void multiply_by(const void* matrix, int live) const {
+    template <bool inlined> ALWAYS_INLINE void multiply_by(const void* matrix, int live) const {
         if (!job.uniform) {
-            if constexpr (!L::vectors) advance_far<L, SumProduct>(job, current(0), matrix, tags(), live, product(0));
+            if constexpr (!inlined) advance_far<L, SumProduct>(job, current(0), matrix, tags(), live, product(0));
             else advance<L, SumProduct>(job, current(0), matrix, tags(), live, into_rows<L>(job, product(0)));
             return;
         }
@@ -164,8 +164,8 @@ template <class L> class ScaledLattice {
         }
         int live = group.count;
         for (Size step = 0; live; live = group.longer_than(++step, live)) {
-            if (L::vectors && live == 1) step_forward(step, 1);  // with no loops, its numbers stay in registers
-            else step_forward(step, live);
+            if (L::vectors && live == 1) step_forward<true>(step, 1);  // its numbers stay in registers
+            else step_forward<false>(step, live);
             if (job.backward) EACH_ROW(r, live) keep(r, step);
             if (step + 1 < group.members[L::rows > 1 ? live - 1 : 0].length) continue;
             EACH_ROW(r, live)
@@ -174,11 +174,11 @@ template <class L> class ScaledLattice {
     }
 
     // In short stages, since the processor overlaps the rows only where it can see several at once.
-    ALWAYS_INLINE void step_forward(Size step, int live) {
+    template <bool alone> ALWAYS_INLINE void step_forward(Size step, int live) {
         Token tokens[L::rows];
         EACH_ROW(r, live) peaks[r] = highest<L>(job, [&](int j) { return emitted(r, step, j); });
         EACH_ROW(r, live) exponentiate(r, step);
-        if (step) multiply_by(job.from, live);
+        if (step) multiply_by<alone>(job.from, live);
         EACH_ROW(r, live) emit(r, tokens[r]);
         EACH_ROW(r, live) rescale(r, tokens[r]);
         EACH_ROW(r, live) states[r].likelihood.follow_gold(job, group.members[r], step, L::first_of(peaks[r]));
@@ -235,7 +235,7 @@ template <class L> class ScaledLattice {
         EACH_ROW(r, L::rows) copy_row<L>(job, product(r), edge(kEnd));
         int live = group.count;
         for (Size done = 0; live; live = group.longer_than(++done, live)) {
-            if (done) multiply_by(job.into, live);
+            if (done) multiply_by<false>(job.into, live);
             if (done && job.entropy && !job.uniform)
                 advance_far<L, SumProduct>(job, current(0), job.surprises, tags(), live, surprises(0));
             Real scales[L::rows];

@@ -1,0 +1,93 @@
+"""The steps of action.yml, run as GitHub's runner would, less those that call other actions."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parent.parent
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text("utf-8"))
+STEPS = {step.get("id"): step for step in ACTION["runs"]["steps"]}
+
+
+@pytest.fixture
+def action(sample, tmp_path, unavailable):
+    """Unless it is installing, this Python stands for the one that the action would have made."""
+    bash = shutil.which("bash") or unavailable("needs bash")
+    checkout = shutil.copytree(sample, tmp_path / "checkout")
+    summary, output = tmp_path / "summary", tmp_path / "output"
+    runner = {"GITHUB_ACTION_PATH": ROOT, "RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": summary}
+
+    def run(installing=False, **inputs):
+        known = {
+            f"inputs.{name}": inputs.get(name, about.get("default", "")) for name, about in ACTION["inputs"].items()
+        }
+        known |= dict.fromkeys(["steps.python.outputs.python-path", "steps.install.outputs.python"], sys.executable)
+
+        def filled(text):
+            return re.sub(r"\$\{\{ (\S+) \}\}", lambda found: known.get(found[1], ""), text)
+
+        summary.write_text("")
+        for name in ["install", "evaluate"] if installing else ["evaluate"]:
+            output.write_text("")
+            environment = os.environ | runner | {"GITHUB_OUTPUT": output}
+            environment |= {variable: filled(text) for variable, text in STEPS[name]["env"].items()}
+            command = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", STEPS[name]["run"]]
+            done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, encoding="utf-8")
+            known |= dict(f"steps.{name}.outputs.{line}".split("=", 1) for line in output.read_text().splitlines())
+            if done.returncode:
+                break
+        return SimpleNamespace(
+            status=done.returncode,
+            log=done.stdout + done.stderr,
+            summary=summary.read_text("utf-8"),
+            kept=filled(STEPS[None]["with"]["path"]),
+            f1=filled(ACTION["outputs"]["f1"]["value"]),
+        )
+
+    run.checkout = checkout
+    return run
+
+
+def test_no_script_holds_an_expression():
+    assert [step["id"] for step in STEPS.values() if "${{" in step.get("run", "")] == []
+
+
+def test_a_failed_gate_fails_the_step_and_still_leaves_the_summary_and_the_report(action, cli, sample):
+    gates = {"min": "f1=0.5\n\ntypes.*.f1=0.1\n", "max": "f1=0.6", "options": "--strict --scheme 'IOB2'"}
+    done = action(gold="test.parquet", pred="test.conll", baseline="baseline.conll", **gates)
+    want = cli(f"chunk-eval '{sample}/test.conll' --strict --scheme IOB2 --json").json["f1"]
+    result = json.loads(Path(done.kept, "result.json").read_text("utf-8"))
+    assert (done.status, float(done.f1), result["f1"]) == (1, want, want)
+    assert [gate["key"] for gate in result["gates"] if not gate["passed"]] == ["f1"]
+    assert "baseline" in result and "| PER" in done.summary
+    assert Path(done.kept, "report.html").stat().st_size > 1000
+
+
+def test_inputs_stay_text(action):
+    name = "--a $(touch ran) `touch ran`; touch ran '\".conll"
+    shutil.copy(action.checkout / "test.conll", action.checkout / name)
+    done = action(gold=name, options="--exclude '$(touch ran)' --exclude $HOME --exclude *")
+    assert done.status == 0, done.log
+    assert not (action.checkout / "ran").exists()
+
+
+def test_an_error_is_in_the_summary_and_gives_the_runner_no_orders(action):
+    done = action(gold="absent\n::error::order\n##[error]order")
+    assert (done.status, done.kept, done.f1) == (2, "", "")
+    assert "    error: " in done.summary
+    assert not re.search(r"^\s*::|##\[", done.log, re.M)
+
+
+@pytest.mark.slow
+def test_it_installs_and_evaluates(action):
+    done = action(installing=True, gold="test.conll", min="f1=0.9")
+    assert done.status == 0, done.log
+    assert 0.9 < float(done.f1) < 1
