@@ -85,8 +85,14 @@ def _largest_matching(rows: Indices, columns: Indices) -> Indices:
     if alone.all():
         return rows
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import maximum_bipartite_matching
+    from scipy.sparse.csgraph import maximum_flow
 
-    tangled = rows[~alone].astype(np.int32), columns[~alone].astype(np.int32)
-    partners = maximum_bipartite_matching(csr_array((np.ones(len(tangled[0]), bool), tangled)), perm_type="column")
-    return np.hstack([rows[alone], np.flatnonzero(partners >= 0)])
+    # As a flow from a source through the rows and the columns to a sink. maximum_bipartite_matching walks the same
+    # dead ends again and again, and takes many seconds over one cluster of a thousand spans.
+    (ours, tails), (theirs, heads) = (np.unique(side[~alone], return_inverse=True) for side in (rows, columns))
+    source, sink = len(ours) + len(theirs), len(ours) + len(theirs) + 1
+    tails = np.hstack([tails, np.arange(len(ours), source), np.full(len(ours), source)]).astype(np.int32)
+    heads = np.hstack([heads + len(ours), np.full(len(theirs), sink), np.arange(len(ours))]).astype(np.int32)
+    network = csr_array((np.ones(len(tails), np.int32), (tails, heads)), shape=(sink + 1, sink + 1))
+    flow = maximum_flow(network, source, sink, method="dinic").flow[[source], :].toarray()[0]
+    return np.hstack([rows[alone], ours[flow[: len(ours)] > 0]])

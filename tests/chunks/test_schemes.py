@@ -66,6 +66,8 @@ def test_constraints_forbid_reserved_names_and_refuse_other_strays():
         ("B I B", {}, [(0, 2, "_"), (2, 3, "_")]),
         ("b-x i-x o i-X", {}, [(0, 2, "x"), (3, 4, "X")]),
         ("B-A M-A L-A I-A U-A", {}, [(0, 3, "A"), (3, 4, "A"), (4, 5, "A")]),
+        ("B_WORK_OF-ART I-WORK_OF-ART i_X", {}, [(0, 2, "WORK_OF-ART"), (2, 3, "X")]),
+        ("A_B_B A_B-I", {"suffix": True}, [(0, 2, "A_B")]),
         ("B-O O", {}, [(0, 1, "O")]),
         ("NP NP VP o NP", {"scheme": "plain"}, [(0, 2, "NP"), (2, 3, "VP"), (4, 5, "NP")]),
         ("NN NN -LRB- O", {"scheme": "Token"}, [(0, 1, "NN"), (1, 2, "NN"), (2, 3, "-LRB-")]),
@@ -79,6 +81,9 @@ def test_spellings_of_tags(line, options, chunks):
     ("tag", "options", "words"),
     [
         ("PER", {}, "no prefix.*--scheme plain"),
+        ("<PAD>", {}, "--outside '<PAD>'.*--ignore-tag '<PAD>'"),
+        ("SpaceAfter=No|NE=B-PER", {}, "PATH.conllu:NE"),
+        ("B.PER", {}, "as in B-PER"),
         ("BI-PER", {}, "no prefix"),
         ("-PER", {}, "no prefix"),
         ("O-PER", {}, "no prefix"),
@@ -96,6 +101,11 @@ def test_a_tag_that_cannot_be_read_is_refused_at_its_first_token(tag, options, w
     with pytest.raises(Trouble, match=words) as caught:
         lenient_chunks(tags, tag_table(tags.names, options.get("scheme"), options.get("suffix", False)), "gold")
     assert (caught.value.role, caught.value.sequence, caught.value.token) == ("gold", 2, 2)
+
+
+@pytest.mark.parametrize("other", ["B-PER", "B_PER", "NE=B-PER", "B:PER", "PER-B"])
+def test_plain_is_never_the_hint_beside_a_tag_with_a_prefix(other):
+    assert not any("plain" in hint for _, hint in tag_table(("O", "SpaceAfter=No", other), None).unreadable.values())
 
 
 def test_schemes_have_other_names_in_any_case():

@@ -109,6 +109,23 @@ def test_the_signature_tells_settings_apart(cli):
     assert len({cli(f"chunk-eval t.parquet {one} --json").json["signature"] for one in options}) == len(options)
 
 
+def test_an_underscore_reads_as_a_hyphen_and_types_are_renamed_after_accuracy(cli, device):
+    Path("a.conll").write_text("a B-PER B_PER\nb B-LOC B-GPE\nc B-LOC I-LOC\nd B-X B-Y\n")
+    line = f"chunk-eval a.conll --device {device} --json"
+    assert [cli(line).json[key] for key in ("accuracy", "correct")] == [0.25, 2]
+    run = cli(f"{line} --rename GPE=LOC --rename Y=X --exclude X")
+    assert ([run.json[key] for key in ("accuracy", "gold", "pred", "correct")], run.stderr) == ([0.25, 3, 3, 3], "")
+
+
+def test_strict_may_drop_a_tenth_of_gold_in_silence_but_never_all(cli):
+    def run(sound):
+        Path("a.conll").write_text("a I-A B-A\n" + "b B-A B-A\n" * sound)
+        return cli("chunk-eval a.conll --strict --scheme IOB2")
+
+    assert run(9).stderr == "" and "drops 1 of 9 gold chunks" in run(8).stderr
+    assert "IOB2 drops every gold chunk" in run(0).error
+
+
 def test_the_layout_of_conlleval(cli):
     Path("a.conll").write_text("a B-PER B-PER\nb I-PER I-PER\nc B-LOC O\n")
     assert cli("chunk-eval a.conll --format conlleval").stdout.splitlines() == [
@@ -126,6 +143,10 @@ def test_the_layout_of_conlleval(cli):
         ("t.parquet --types PER,LOCC", "'LOC' meant"),
         ("t.parquet --bootstrap 5", "too few"),
         ("cased.conll", "case"),
+        ("cased.conll", "--rename"),
+        ("cased.conll --scheme token", "prefix"),
+        ("t.parquet --rename PERSON=PER", "'PERSON' matches nothing"),
+        ("t.parquet --snap", "for spans"),
         ("cased.conll --bootstrap 1000", "many sequences"),
         ("paths.parquet", "--top-k"),
         ("ignored.npy ignored.npy --tags O", "No token"),
