@@ -5,6 +5,8 @@ import sys
 
 TOPICS = (
     "chunk_eval",
+    "spans",
+    "diagnosis",
     "corpus_tools",
     "crf",
     "fit",

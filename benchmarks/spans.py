@@ -66,7 +66,9 @@ def rows(peer_share: int = 1) -> Iterator[Row]:
     peer = measure(script(NERVALUATE, share))
     assert peer_share > 1 or exact.json["gold"] == int(peer.stdout)
     seconds = peer.seconds * peer_share
-    yield Row("1M nested spans a side, Parquet", str(exact), f"nervaluate, {seconds:.3g} s", seconds / exact.seconds, 50)
+    yield Row(
+        "1M nested spans a side, Parquet", str(exact), f"nervaluate, {seconds:.3g} s", seconds / exact.seconds, 50
+    )
     yield Row("with --match overlap", str(overlap), f"exact, {exact}", overlap.seconds / exact.seconds)
 
     text, peer = side_by_side(ours("chunk-eval", lines, *UNIT), script(READ_JSON, lines))

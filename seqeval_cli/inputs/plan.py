@@ -105,7 +105,7 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
     streams = _merged([*(_token_stream(one, columns) for one in columns + masks), *_sequence_streams(inputs)])
     streams = [replace(stream, options=options) for stream in streams]
-    streams = [_unstraddled(stream) for stream in (_with_holdings(streams) if inputs.spans else streams)]
+    streams = [_unstraddled(stream) for stream in (_with_holdings(streams, reading.id) if inputs.spans else streams)]
     _require_keys(streams, options)
     _require_misc_keys(streams)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
@@ -157,9 +157,9 @@ def _without_sources(inputs: Inputs) -> Inputs:
     return replace(inputs, columns=(), reading=reading, weights=None, text_source=None, document_source=None)
 
 
-def _with_holdings(streams: list[Stream]) -> list[Stream]:
+def _with_holdings(streams: list[Stream], id_column: str | None) -> list[Stream]:
     """Each knows which of its roles are spans. Empty lists alone are spans if any other input has some."""
-    found = list(map(_holdings, streams))
+    found = [_holdings(stream, id_column) for stream in streams]
     any_spans = any(how is not Holding.TAGS for own in found for how in own.values())
 
     def settled(stream: Stream, own: dict[str, Holding]) -> Stream:
@@ -173,16 +173,17 @@ def _with_holdings(streams: list[Stream]) -> list[Stream]:
     return list(map(settled, streams, found))
 
 
-def _holdings(stream: Stream) -> dict[str, Holding]:
+def _holdings(stream: Stream, id_column: str | None) -> dict[str, Holding]:
     if not stream.source.is_table:
         return {stream.role: Holding.SPANS} if isinstance(stream.source.values, Spans) else {}
     options, found = replace(stream.options, spans=True), dict[str, Holding]()
+    keys = [Wanted("id", Kind.FIELD, id_column, required=False)] if id_column else []  # of a row for each span
     refusal = None
     for shard in stream.shards:
         if all(one.role in found for one in stream.wanted if one.kind in TAGS):
             return found
         try:
-            found = (holding(shard.file, stream.wanted, within_partition(options, shard)) or {}) | found
+            found = (holding(shard.file, (*stream.wanted, *keys), within_partition(options, shard)) or {}) | found
         except Trouble as trouble:
             if shard.file.extension not in JSON:  # where every row of a shard may go without spans
                 raise
