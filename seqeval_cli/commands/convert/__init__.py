@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
+from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
