@@ -2,8 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
 
@@ -68,18 +67,20 @@ def warn(message: str) -> None:
     _listener.get()(message)
 
 
-@contextmanager
-def listening(listener: Callable[[str], None]) -> Iterator[None]:
+class listening:
     """Send warnings to `listener`, each text once. Unlike `warnings.catch_warnings`, this is safe among threads."""
-    heard: set[str] = set()
 
-    def once(message: str) -> None:
-        if message not in heard:
-            heard.add(message)
-            listener(message)
+    def __init__(self, listener: Callable[[str], None]) -> None:
+        self._listener = listener
+        self._heard: set[str] = set()
 
-    token = _listener.set(once)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+    def __enter__(self) -> None:
+        self._token = _listener.set(self._once)
+
+    def __exit__(self, *_: object) -> None:
+        _listener.reset(self._token)
+
+    def _once(self, message: str) -> None:
+        if message not in self._heard:
+            self._heard.add(message)
+            self._listener(message)

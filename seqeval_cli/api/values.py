@@ -18,7 +18,7 @@ def as_array(name: str, values: Values) -> Array:
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
     if hasattr(values, "detach"):
-        return _from_tensor(values)
+        return from_tensor(values)
     if isinstance(values, str | Mapping):
         raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if hasattr(values, "mask") and np.ma.is_masked(values):  # asked only then, since np.ma is slow to import
@@ -38,7 +38,7 @@ def as_array(name: str, values: Values) -> Array:
     return array
 
 
-def _from_tensor(tensor: Any) -> Array:
+def from_tensor(tensor: Any) -> Array:
     """PyTorch's or Paddle's, on any device."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(tensor, torch.Tensor):

@@ -38,7 +38,7 @@ def score(
 ) -> Likelihoods:
     """The gradients are those of Σ weight × nll, to which impossible sequences add nothing."""
     problem = Problem.of(model, emissions)
-    problem.tags = _gold_ids(gold, problem)
+    problem.tags = gold_ids(gold, problem)
     problem.weights = None if weights is None else _weights(weights, len(emissions))
     problem.log_likelihood, problem.log_partition = np.zeros(len(emissions)), np.zeros(len(emissions))
     if marginals:
@@ -60,7 +60,7 @@ def score(
     )
 
 
-def _gold_ids(gold: Array, problem: Problem) -> Array:
+def gold_ids(gold: Array, problem: Problem) -> Array:
     if gold.shape != (len(problem.emissions),) or (gold.size and gold.dtype.kind not in "iu"):
         raise Trouble(
             f"Gold is {gold.dtype} {list(gold.shape)}, for {len(problem.emissions):,} tokens.",

@@ -1,6 +1,7 @@
 """A small batch of float emissions, with any padding at the ends of its rows, straight to the kernels."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,16 @@ from seqeval_cli.api.crf_results import Decoding, Scored
 from seqeval_cli.api.keywords import TagNames, tag_names
 from seqeval_cli.api.printing import Printer
 from seqeval_cli.api.short_cuts import CPU
-from seqeval_cli.api.values import Values, as_array
+from seqeval_cli.api.values import Values, as_array, from_tensor
 from seqeval_cli.commands.crf_decode import DecodeRequest
 from seqeval_cli.commands.crf_score import ScoreRequest
-from seqeval_cli.crf.decode import decode
-from seqeval_cli.crf.kernels import kernel_name
+from seqeval_cli.commands.request import Names
+from seqeval_cli.crf.kernels import kernel_name, solve
+from seqeval_cli.crf.kernels.problem import Problem
 from seqeval_cli.crf.model import Model, build_model
-from seqeval_cli.crf.score import score
+from seqeval_cli.crf.score import gold_ids
 from seqeval_cli.files.formats.tag_names import read_tag_names
-from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.outputs.targets import Collected
+from seqeval_cli.files.outputs.targets import python_values
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import IGNORED_ID
 from seqeval_cli.inputs.agreement import TOO_MANY_ALIKE
@@ -46,18 +47,16 @@ def plain_score(
     found = _tokens(emissions, gold, no_padding, steps_first, lod=lod, lengths=lengths, mask=mask)
     if found is None or gold is None:
         return None
-    model, scores = _with_model(found, tags, transitions, start, end)
-    each, length = score(model, scores, found.gold, CPU), scores.offsets[1:] - scores.offsets[:-1]
-    if not (total := float(each.log_likelihood.sum())) > -np.inf:
+    problem, _ = _problem(found, tags, transitions, start, end)
+    count, tokens = len(problem.lengths), len(problem.emissions)
+    problem.tags = gold_ids(found.gold, problem)
+    each, partition = problem.log_likelihood, problem.log_partition = np.zeros(count), np.zeros(count)
+    solve(problem, CPU)
+    if not (total := float(np.add.reduce(each))) > -np.inf:
         return None
-    columns = {
-        "length": length,
-        "log_likelihood": each.log_likelihood,
-        "nll": 0.0 - each.log_likelihood,
-        "log_partition": each.log_partition,
-    }
-    figures = len(scores), scores.tokens, total, 0.0 - total, (0.0 - total) / scores.tokens, kernel_name(CPU), 0
-    scored = Scored(*figures, suspects=[], columns=columns, length=length, log_partition=each.log_partition)
+    columns = {"length": problem.lengths, "log_likelihood": each, "nll": 0.0 - each, "log_partition": partition}
+    figures = count, tokens, total, 0.0 - total, (0.0 - total) / tokens, kernel_name(CPU), 0
+    scored = Scored(*figures, suspects=[], columns=columns, length=problem.lengths, log_partition=partition)
     return _SCORING.given_to(scored)
 
 
@@ -77,12 +76,16 @@ def plain_decoding(
     found = _tokens(emissions, None, no_padding, steps_first, lod=lod, lengths=lengths, mask=mask)
     if found is None:
         return None
-    model, scores = _with_model(found, tags, transitions, start, end)
-    best, rows = decode(model, scores, CPU), Collected()
-    rows.write(Rows({"pred": best.paths}))
-    columns: dict[str, Any] = {**rows.columns(), "score": best.score}
-    figures = len(scores), scores.tokens, float(best.score.sum()), kernel_name(CPU)
-    return _DECODING.given_to(Decoding(*figures, suspects=[], columns=columns, pred=columns["pred"]))
+    problem, names = _problem(found, tags, transitions, start, end)
+    count, tokens = len(problem.lengths), len(problem.emissions)
+    problem.tags = np.zeros(tokens, np.int32)
+    problem.path_scores, problem.path_losses = np.zeros((count, 1)), np.zeros((count, 1))
+    solve(problem, CPU)
+    if np.inf in problem.path_losses.ravel().tolist():  # no path is legal
+        return None
+    pred, scores = python_values(Sequences(problem.tags, problem.offsets, names)), problem.path_scores.ravel()
+    figures = count, tokens, float(np.add.reduce(scores)), kernel_name(CPU)
+    return _DECODING.given_to(Decoding(*figures, suspects=[], columns={"pred": pred, "score": scores}, pred=pred))
 
 
 class _Tokens(NamedTuple):
@@ -108,18 +111,20 @@ def _tokens(emissions: Values, gold: Values, no_padding: bool, steps_first: bool
     return _from_padded(values, ids, cuts, no_padding)
 
 
-def _with_model(found: _Tokens, tags: Any, *weights: Values) -> tuple[Model, Sequences]:
-    """The kernels check that the emissions are floats, and that the offsets rise from 0 to their number."""
+def _problem(found: _Tokens, tags: Any, *weights: Values) -> tuple[Problem, Names]:
+    """Making it checks that the emissions are floats, and that the offsets rise from 0 to their number."""
     values, names = found.emissions, _names(tags)
     if values.ndim != 2 or not values.size or (names is not None and len(names) != values.shape[1]):
         raise TypeError
     model = _model(values.shape[1], names, *[None if one is None else _by_value(one) for one in weights])
-    return model, Sequences(values, found.offsets, names)
+    return Problem.of(model, Sequences(values, found.offsets)), names
 
 
 def _array(values: Values) -> Array:
     """Not of nested lists, which are read as sequences, nor of what can be iterated only once."""
-    if isinstance(values, np.ndarray) or hasattr(values, "detach") or _are_integers(values):
+    if hasattr(values, "detach"):
+        return from_tensor(values)
+    if isinstance(values, np.ndarray) or _are_integers(values):
         return as_array("", values)
     raise TypeError
 
@@ -169,16 +174,17 @@ def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bo
         if count > 1 and not no_padding and keep.all():
             return None
     values, ids = values.reshape(count * steps, tags), None if ids is None else ids.reshape(-1)
-    edges = np.arange(0, (count + 1) * steps, steps)
-    if np.count_nonzero(keep) == keep.size:
+    edges, flags = np.arange(0, (count + 1) * steps, steps), keep.tobytes()
+    if 0 not in flags:
         return _Tokens(values, ids, edges)
-    if np.count_nonzero(keep[:, 1:] > keep[:, :-1]):  # a hole may be a sign that the steps come first
+    # A kept position may follow a removed one only where a row begins. A hole may mean that the steps come first.
+    if flags.count(b"\0\1") != sum(map(operator.lt, flags[steps - 1 :: steps], flags[steps::steps])):
         return None
-    kept = keep.reshape(-1).nonzero()[0]
+    kept = keep.ravel().nonzero()[0]
     return _Tokens(values.take(kept, axis=0), None if ids is None else ids.take(kept), kept.searchsorted(edges))
 
 
-def _names(tags: Any) -> tuple[str, ...] | None:
+def _names(tags: Any) -> Names:
     if tags is not None and not isinstance(tags, list | tuple | dict):
         raise TypeError
     return None if tags is None else _read_names(tag_names("tags", tags))
@@ -195,7 +201,7 @@ def _by_value(weights: Values) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=4)
-def _model(count: int, names: tuple[str, ...] | None, *weights: Any) -> Model:
+def _model(count: int, names: Names, *weights: Any) -> Model:
     """The same weights give the same model, whose tables the kernels have kept."""
     matrix, start, end = (one and np.ndarray(*one) for one in weights)
     return build_model(matrix, count, start=start, end=end, names=names)

@@ -170,10 +170,10 @@ class Collected(Writer):
 def as_lists(rows: Rows) -> dict[str, list[Any]]:
     """Each column as a Python list, with tags by name."""
     carried = {} if rows.carried is None else dict(zip(rows.carried.column_names, rows.carried.columns, strict=True))
-    return {name: _as_list(column) for name, column in (carried | rows.columns).items()}
+    return {name: python_values(column) for name, column in (carried | rows.columns).items()}
 
 
-def _as_list(column: Any) -> list[Any]:
+def python_values(column: Any) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column.tolist())
     if not isinstance(column, Sequences):
