@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -44,10 +45,22 @@ class Record(Mapping[str, Any]):
 
 
 class Columnar:
-    """So many records that they are kept as columns, and put in JSON's own types all at once."""
+    """So many records that they are kept as columns, and put in JSON's own types a block at a time."""
+
+    def blocks(self) -> Iterator[dict[str, Any]]:
+        """None is empty, and every number is finite."""
+        raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return {key: record for block in self.blocks() for key, record in block.items()}
+
+    def to_json(self) -> str:
+        """Laid out as by json.dumps, which takes ten times as long over floats."""
+        import msgspec
+
+        parts = (msgspec.json.format(msgspec.json.encode(block), indent=0)[1:-1].decode() for block in self.blocks())
+        text = f"{{{', '.join(parts)}}}"
+        return text if text.isascii() else re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], text)
 
 
 def plain(value: Any) -> Any:
@@ -73,4 +86,7 @@ def headed(command: str, device: object, inputs: Mapping[str, Any], result: Mapp
 
 
 def json_line(result: Mapping[str, Any]) -> str:
-    return json.dumps(plain(result), allow_nan=False) + "\n"
+    def written(value: Any) -> str:
+        return value.to_json() if isinstance(value, Columnar) else json.dumps(plain(value), allow_nan=False)
+
+    return "{" + ", ".join(f"{json.dumps(key)}: {written(value)}" for key, value in result.items()) + "}\n"

@@ -17,6 +17,7 @@ from seqeval_cli.records import Columnar
 from seqeval_cli.sequences import Array, Indices
 
 MAX_GROUPS = 100_000
+_BLOCK = 1_000  # groups that are dictionaries at one time
 _SIZES = ("sequences", "tokens", "right_tags", "dropped_gold", "dropped_pred", "untagged", "untokenised")
 
 
@@ -95,8 +96,13 @@ class GroupCounts:
         sizes[-2:] = sizes[-2:].any(axis=1)[:, None]  # these are known by the batch, so no group may depend on them
         return GroupCounts(names, types, sizes, cells)
 
+    def between(self, first: int, stop: int) -> "GroupCounts":
+        cells = self.cells[:, slice(*self.cells[0].searchsorted([first, stop]))].copy()
+        cells[0] -= first
+        return GroupCounts(self.names[first:stop], self.types, self.sizes[:, first:stop], cells)
+
     def counts(self, group: int) -> Counts:
-        cells = self.cells[1:, slice(*self.cells[0].searchsorted([group, group + 1]))].tolist()
+        cells = self.between(group, group + 1).cells[1:].tolist()
         gold, pred, halves = (
             {self.types[at]: n for at, n in zip(cells[0], row, strict=True) if n} for row in cells[1:]
         )
@@ -114,9 +120,10 @@ class GroupCounts:
 
 def _united(ours: list[str], theirs: Sequence[str]) -> tuple[list[str], Indices]:
     """Our names and then their new ones, and where theirs are among them."""
-    numbers = dict(zip(ours, range(len(ours)), strict=True))
-    places = np.array([numbers.setdefault(name, len(numbers)) for name in theirs], np.int64)
-    return list(numbers), places
+    import pyarrow as pa
+
+    coded = pa.array([*ours, *theirs], pa.string()).dictionary_encode()
+    return ours + coded.dictionary[len(ours) :].to_pylist(), coded.indices.to_numpy()[len(ours) :].astype(np.int64)
 
 
 def _numbered(keys: Indices, size: int) -> tuple[Indices, Indices]:
@@ -169,57 +176,73 @@ class Groups(Columnar, Mapping[str, Group]):
         before = None if self._before is None else float(self._before[self._numbers[name]])
         return Group(**vars(own), baseline=None if before is None else Change(before, own.f1 - before))
 
-    def to_dict(self) -> dict[str, Any]:
-        counts = self._counts
-        _, types, gold, pred, halves = counts.cells
-        sequences, tokens, right, dropped_gold, dropped_pred, untagged, untokenised = counts.sizes
-        edges = counts.cells[0].searchsorted(np.arange(len(self) + 1))
-        cells = list(zip(np.array(counts.types, object)[types], _rows(_scores(gold, pred, halves)), strict=True))
-        totals = _scores(*map(counts.by_group, (gold, pred, halves)))
-        columns = {
-            "sequences": sequences.tolist(),
-            "tokens": np.where(untokenised, None, tokens).tolist(),  # type: ignore[call-overload]
-            "accuracy": np.where(untagged, None, _ratios(right, tokens)).tolist(),  # type: ignore[call-overload]
-            **totals,
-            "macro": self._averages(np.ones_like(gold), edges),
-            "weighted": self._averages(gold, edges),
-            "types": [dict(cells[first:stop]) for first, stop in pairwise(edges.tolist())],
+    def blocks(self) -> Iterator[dict[str, Any]]:
+        for first in range(0, len(self), _BLOCK):
+            counts = self._counts.between(first, first + _BLOCK)
+            rows = _figures(counts)
+            if self._strict:
+                for row, (gold, pred) in zip(rows, counts.sizes[3:5].T.tolist(), strict=True):
+                    row["dropped"] = {"gold": gold, "pred": pred}
+            if self._before is not None:
+                for row, before in zip(rows, self._before[first : first + _BLOCK].tolist(), strict=True):
+                    row["baseline"] = {"f1": before, "delta": row["f1"] - before}
+            yield dict(zip(counts.names, rows, strict=True))
+
+
+def _figures(counts: GroupCounts) -> list[dict[str, Any]]:
+    """What `figures` gives for each group, as dictionaries."""
+    _, numbers, gold, pred, halves = counts.cells
+    sequences, tokens, right, *_, untagged, untokenised = counts.sizes
+    edges, unknown = counts.cells[0].searchsorted(np.arange(len(counts.names) + 1)), np.array(None)
+    names, scores = np.array(counts.types, object)[numbers].tolist(), _scores(gold, pred, halves)
+    columns = zip(
+        sequences.tolist(),
+        np.where(untokenised, unknown, tokens).tolist(),
+        np.where(untagged, unknown, _ratios(right, tokens)).tolist(),
+        _scores(*map(counts.by_group, (gold, pred, halves))),
+        _averages(counts, np.ones_like(gold), edges),
+        _averages(counts, gold, edges),
+        [dict(zip(names[first:stop], scores[first:stop], strict=True)) for first, stop in pairwise(edges.tolist())],
+        strict=True,
+    )
+    return [
+        {
+            "sequences": size,
+            "tokens": tokens,
+            "accuracy": accuracy,
+            **own,
+            "macro": macro,
+            "weighted": weighted,
+            "types": types,
         }
-        if self._strict:
-            columns["dropped"] = _rows({"gold": dropped_gold.tolist(), "pred": dropped_pred.tolist()})
-        if self._before is not None:
-            columns["baseline"] = _rows({"f1": self._before.tolist(), "delta": (counts.f1() - self._before).tolist()})
-        return dict(zip(counts.names, _rows(columns), strict=True))
-
-    def _averages(self, weights: Array, edges: Indices) -> list[dict[str, Any]]:
-        """As `mean_ratio`, for all groups at once where a common denominator fits a float."""
-        counts, columns = self._counts, {}
-        groups, _, gold, pred, halves = counts.cells
-        parts, count, filled = weights * halves, counts.by_group(weights), np.flatnonzero(np.diff(edges))
-        for key, wholes in (("precision", 2 * pred), ("recall", 2 * gold), ("f1", gold + pred)):
-            wholes = np.where(parts, wholes, 1)
-            fits = np.bincount(groups, np.log2(wholes), len(count)) + np.log2(count + 1) < 52
-            common = np.ones(len(count), np.int64)
-            common[filled] = np.lcm.reduceat(np.where(fits[groups], wholes, 1), edges[filled])
-            means = _ratios(counts.by_group(parts * (common[groups] // wholes)), common * count)
-            for group in np.flatnonzero(~fits).tolist():
-                own = slice(edges[group], edges[group + 1])
-                means[group] = mean_ratio(parts[own].tolist(), wholes[own].tolist(), int(count[group]))
-            columns[key] = means.tolist()
-        return _rows(columns)
+        for size, tokens, accuracy, own, macro, weighted, types in columns
+    ]
 
 
-def _scores(gold: Array, pred: Array, halves: Array) -> dict[str, list[Any]]:
-    """The fields of `Scores`, as columns."""
+def _scores(gold: Array, pred: Array, halves: Array) -> list[dict[str, Any]]:
     correct, odd = (halves // 2).astype(object), halves % 2 == 1
     correct[odd] = halves[odd] / 2
-    ratios = {"precision": 2 * pred, "recall": 2 * gold, "f1": gold + pred}
-    columns = {"gold": gold, "pred": pred, "correct": correct} | {
-        key: _ratios(halves, own) for key, own in ratios.items()
-    }
-    return {key: column.tolist() for key, column in columns.items()}
+    columns = gold, pred, correct, *(_ratios(halves, wholes) for wholes in (2 * pred, 2 * gold, gold + pred))
+    return [
+        {"gold": gold, "pred": pred, "correct": correct, "precision": precision, "recall": recall, "f1": f1}
+        for gold, pred, correct, precision, recall, f1 in zip(*(one.tolist() for one in columns), strict=True)
+    ]
 
 
-def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    keys = tuple(columns)
-    return [dict(zip(keys, row, strict=False)) for row in zip(*columns.values(), strict=True)]
+def _averages(counts: GroupCounts, weights: Array, edges: Indices) -> list[dict[str, float]]:
+    """As `mean_ratio`, for all groups at once where a common denominator fits a float."""
+    groups, _, gold, pred, halves = counts.cells
+    parts, count, filled, columns = weights * halves, counts.by_group(weights), np.flatnonzero(np.diff(edges)), []
+    for wholes in (2 * pred, 2 * gold, gold + pred):
+        wholes = np.where(parts, wholes, 1)
+        fits = np.bincount(groups, np.log2(wholes), len(count)) + np.log2(count + 1) < 52
+        common = np.ones(len(count), np.int64)
+        common[filled] = np.lcm.reduceat(np.where(fits[groups], wholes, 1), edges[filled])
+        means = _ratios(counts.by_group(parts * (common[groups] // wholes)), common * count)
+        for group in np.flatnonzero(~fits).tolist():
+            own = slice(edges[group], edges[group + 1])
+            means[group] = mean_ratio(parts[own].tolist(), wholes[own].tolist(), int(count[group]))
+        columns.append(means.tolist())
+    return [
+        {"precision": precision, "recall": recall, "f1": f1} for precision, recall, f1 in zip(*columns, strict=True)
+    ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from seqeval_cli.chunks.counts import Counts
 from seqeval_cli.records import NULLABLE, Record
 
-_NUMBER = re.compile("[0-9]+")
+_NUMBER = re.compile("([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,10 @@ def mean_ratio(parts: Sequence[int], wholes: Sequence[int], count: int) -> float
 
 def in_order(names: Iterable[str]) -> list[str]:
     """Each once, alphabetically, but with 2 before 10."""
-    return sorted(set(names), key=lambda name: (_NUMBER.sub(lambda run: run[0].zfill(20), name.casefold()), name))
+    distinct = list(set(names))
+    parts = _NUMBER.split("\ud800".join(distinct).casefold())  # all at once, apart by what no text has
+    parts[1::2] = [number.zfill(20) for number in parts[1::2]]
+    return [name for _, name in sorted(zip("".join(parts).split("\ud800"), distinct, strict=False))]
 
 
 def figures(counts: Counts, listed: Iterable[str] = (), strict: bool = False) -> Figures:

@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -17,15 +18,17 @@ def random_groups(seed, most):
         halves = {name: n for name in gold.keys() & pred if (n := chance.randint(0, 2 * min(gold[name], pred[name])))}
         return Counts(1, 9, chance.randrange(10), gold, pred, halves, chance.randrange(3), chance.randrange(3))
 
-    return {f"g{number}": counts() for number in chance.sample(range(60), 40)}
+    return {f"g{number}é😀": counts() for number in chance.sample(range(60), 40)}
 
 
 @pytest.mark.parametrize("most", [5, 10**6])
 @pytest.mark.parametrize("listed", [(), ("A", "unseen")])
-def test_columns_add_and_give_each_group_the_very_figures_that_it_has_alone(most, listed):
+def test_columns_add_and_give_each_group_the_very_figures_that_it_has_alone(most, listed, monkeypatch):
+    monkeypatch.setattr("seqeval_cli.chunks.groups._BLOCK", 7)
     one, other = random_groups(0, most), random_groups(1, most)
     table = GroupCounts.of_counts(one) + GroupCounts.of_counts(other)
     groups = Groups(table, None, listed, strict=True)
     sums = {name: one.get(name, Counts()) + other.get(name, Counts()) for name in in_order(one | other)}
     expected = {name: figures(counts, listed, strict=True).to_dict() for name, counts in sums.items()}
     assert repr(groups.to_dict()) == repr({name: group.to_dict() for name, group in groups.items()}) == repr(expected)
+    assert groups.to_json() == json.dumps(expected)
