@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import described, is_text, nesting
-from seqeval_cli.files.formats.span_keys import FORMS, keys_by_part
+from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
 from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.pieces import (
     JSON,
@@ -151,15 +151,24 @@ def _column(table: Header, one: Wanted) -> str | None:
     lacking = one.name is not None or not _called(table, (*USUAL_NAMES.get(one.kind, ())[:1], *SPAN_NAMES))
     if not one.required or (lacking and one.holding is Holding.SPANS and table.file.extension in JSON):
         return None
-    unusual = one.name is None and one.kind in TAGS and not _called(table, USUAL_NAMES[one.kind])
-    for column in _called(table, SPAN_NAMES) if unusual and table.options.spans else ():
+    if one.name is None and one.kind in TAGS and table.options.spans and not _called(table, USUAL_NAMES[one.kind]):
+        _refuse_near_spans(table, one)
+    return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
+
+
+def _refuse_near_spans(table: Header, one: Wanted) -> None:
+    """Says more than that no column was found."""
+    label = table.file.label
+    for column in _called(table, SPAN_NAMES):
         depth, element = _shape(table, one, column)
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + FORMS
         if depth == 0 and is_text(element):
             hint = "Write each list itself, not its JSON as a string."
         message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
         raise Trouble(message, hint, file=label)
-    return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
+    if len(lacks := list({"start", "end", "type"} - keys_by_part(table.columns).keys())) == 1:
+        message = f"seems to have a row for each span, but no {lacks[0]}."
+        raise Trouble(message, hint_for(lacks[0], table.columns), file=label)
 
 
 def _fitting(table: Header, one: Wanted) -> str | None:
@@ -262,13 +271,8 @@ def _row_choice(table: Header, wanted: Sequence[Wanted], parts: list[str]) -> Ch
     roles = {one: column for one, column in found.items() if column is not None}
     ids = [column for one, column in roles.items() if one.role == "id"]
     key = ids[0] if ids else find_name(label, table.columns, "sequence", None, required=False)
-    if key is None:
-        hint = (
-            f"Give --id with the column that says whose span it is: there are {listed(table.columns)}. "
-            "If each row is a token, give --group-by with that column."
-        )
-        raise Trouble("has a row for each span, but no column 'sequence'.", hint, file=label)
-    roles[Wanted("key", Kind.FIELD, key)] = key
+    if key is not None:  # only reading needs it: a plan is made before --id is asked for
+        roles[Wanted("key", Kind.FIELD, key)] = key
     return Choice(roles, [], None, {one.role: Holding.SPAN_ROWS for one in chunks}, dict.fromkeys(chunks), parts)
 
 

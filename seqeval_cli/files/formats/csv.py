@@ -113,9 +113,14 @@ class CsvTable(Table):
         spelled = {column: self.type_of(column, True) for column in text} | dict.fromkeys(raw, pa.string())
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
+
+        def column(block: Any, name: str) -> Any:
+            # Offsets count the spaces that a sequence's text starts with.
+            whole = name.lower() == "text" and types[name] == pa.string() and not self.options.group_by
+            return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])
+
         batches = (
-            pa.record_batch([_converted(self._cells(block, name), types[name]) for name in columns], list(columns))
-            for block in self._blocks()
+            pa.record_batch([column(block, name) for name in columns], list(columns)) for block in self._blocks()
         )
         return skipping(batches, skip)
 

@@ -25,7 +25,7 @@ from seqeval_cli.files.formats.columns import (
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
-from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, listed
 from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
 
 _class_labels = functools.lru_cache(16)(class_labels)  # shards repeat their metadata
@@ -140,6 +140,12 @@ def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool
     if (leading := next(choices, None)) is None:
         return
     table, choice = leading
+    if choice.parts and not any(one.role == "key" for one in choice.roles):
+        hint = (
+            f"Give --id with the column that says whose span it is: there are {listed(table.columns)}. "
+            "If each row is a token, give --group-by with that column."
+        )
+        raise Trouble("has a row for each span, but no column 'sequence'.", hint)
     first = 0 if choice.keys else skip
     batches = _chained(table, choice, choices, first)
     if choice.keys:

@@ -106,7 +106,7 @@ def test_an_endless_sequence_is_refused_before_it_is_read_to_its_end(cli):
 @pytest.mark.parametrize("options", ["", "--format markdown", "--format conlleval", "--scheme IOE2", "--exclude X"])
 def test_tags_tokens_and_file_names_stay_text(cli, options):
     name = "[blink]\x1b[2J.conll"
-    write(name, "\x1b]0;title\x07 B-[/bold]\x1b[31m\x9b B-[red]\n")
+    write(name, "\x1b]0;title\x07 B-[/bold]\x1b[31m\x9b I-[red]\n")
     run = cli(f"chunk-eval '{name}' {options}")
     printed = run.stdout + run.stderr
     assert not set(printed) & set("\x1b\x07\x9b")

@@ -273,6 +273,14 @@ def test_a_row_for_each_span(name):
     assert [key for piece in pieces(name) for key in piece.fields["key"].to_pylist()] == [0, 0, 2]
     assert "row 2 has the end -1" in error(store(name, [rows[0], rows[1] | {"end": -1}]))
     assert "--id" in error(store(name, [GOOD]))
+    assert "goes under one of type, label" in error(store(name, [{"start": 0, "end": 3, "class": "PER"}]))
+
+
+def test_rows_of_spans_are_keyed_by_id(cli):
+    store("gold.jsonl", [{"doc": f"d{at}", "spans": row} for at, row in enumerate(SPANS)])
+    write("pred.csv", "doc,start,end,label\nd2,2,4,PER\nd0,0,3,PER\n")
+    found = cli("chunk-eval gold.jsonl pred.csv --id doc --json").json
+    assert [found[key] for key in ("gold", "pred", "correct")] == [3, 2, 1]
 
 
 def test_a_table_of_no_spans_is_a_prediction():
@@ -280,9 +288,9 @@ def test_a_table_of_no_spans_is_a_prediction():
     assert holding(File("a.csv", "a.csv"), [PRED], OPTIONS) == {"pred": Holding.SPAN_ROWS}
 
 
-def test_a_cell_keeps_the_line_ends_that_offsets_count():
-    store("a.csv", [{"text": "a\r\nBo", "spans": [[3, 5, "PER"]]}])
-    assert pieces("a.csv", GOLD, DOCUMENT)[0].fields["document"].to_pylist() == ["a\r\nBo"]
+def test_a_cell_keeps_the_white_space_that_offsets_count():
+    store("a.csv", [{"text": " a\r\nBo", "spans": [[4, 6, "PER"]]}])
+    assert pieces("a.csv", GOLD, DOCUMENT)[0].fields["document"].to_pylist() == [" a\r\nBo"]
 
 
 BRAT = "T1\tPER 0 3\tAnn\nR1\tKnows Arg1:T1 Arg2:T2\n#1\tAnnotatorNotes T1\tT9\nT2\tLOC 5 7;12 16\tof Köln\n"
