@@ -66,9 +66,9 @@ def crf_rows() -> Iterator[Row]:
             lambda emissions, gold, mask: crf_score(emissions, gold, mask=mask, **model).log_likelihood,
         ),
     }
-    for sentences, steps, target in ((1, 20, 3), (32, 40, 20)):
+    for sentences, steps, shortest, target in ((1, 20, 20, 3), (32, 40, 40, 20), (32, 40, 20, 20)):
         shape = (sentences, steps)
-        lengths = torch.randint(steps // 2, steps + 1, (sentences, 1)).index_fill(0, torch.tensor(0), steps)
+        lengths = torch.randint(shortest, steps + 1, (sentences, 1)).index_fill(0, torch.tensor(0), steps)
         batches = [
             (torch.randn(*shape, TAGS), torch.randint(TAGS, shape), torch.arange(steps) < lengths) for _ in range(10)
         ]
@@ -77,8 +77,9 @@ def crf_rows() -> Iterator[Row]:
                 expected, found = theirs(*batches[0]), ours(*batches[0])
                 assert found == expected or math.isclose(found, expected, rel_tol=1e-4)
                 peer, seconds = _per_call([theirs, ours], batches)
+            case = f"{name}, {sentences} × {steps}{', a quarter of it padding' * (shortest < steps)}"
             yield Row(
-                f"{name}, {sentences} × {steps}",
+                case,
                 _shown(seconds),
                 f"pytorch-crf, {_shown(peer)}",
                 peer / seconds,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import stack_level
-from seqeval_cli.metrics.reading import Tally
+from seqeval_cli.metrics.reading import ChunkCounts
 
 AVERAGES = (None, "micro", "macro", "weighted")
 MEASURES = ("precision", "recall", "f1-score")
@@ -18,10 +18,12 @@ class UndefinedMetricWarning(UserWarning):
     """A ratio is 0 / 0."""
 
 
-def averaged(rows: Collection[Tally], average: str | None, zero_division: Any, measures: Collection[str]) -> list[Any]:
+def averaged(
+    rows: Collection[ChunkCounts], average: str | None, zero_division: Any, measures: Collection[str]
+) -> list[Any]:
     """Of these measures: an array by type where `average` is None, and otherwise a number."""
     if average == "micro":
-        rows = [Tally(*map(sum, zip((0, 0, 0), *rows, strict=True)))]
+        rows = [ChunkCounts(*map(sum, zip((0, 0, 0), *rows, strict=True)))]
     if zero_division == "warn":
         _warn_of_zeros(rows, measures)
     undefined = 0.0 if zero_division in ("warn", 0) else 1.0
@@ -39,7 +41,7 @@ def averaged(rows: Collection[Tally], average: str | None, zero_division: Any, m
     return [np.average(columns[name], weights=weights) for name in measures]
 
 
-def _warn_of_zeros(rows: Collection[Tally], measures: Collection[str]) -> None:
+def _warn_of_zeros(rows: Collection[ChunkCounts], measures: Collection[str]) -> None:
     """In scikit-learn's words and, where that has been imported, its category: callers filter by both."""
     with_f1 = "and F-score are" if "f1-score" in measures else "is"
     found = []

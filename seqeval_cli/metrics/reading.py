@@ -19,7 +19,7 @@ _PREFIXES = tuple("BIESMLU")
 _ALL_TAGS = "Tags are O, or a prefix and a type, as in B-PER."
 
 
-class Tally(NamedTuple):
+class ChunkCounts(NamedTuple):
     """The chunks of one type, or of all."""
 
     gold: int
@@ -81,12 +81,12 @@ def guessed_scheme(gold: Sequences, suffix: bool) -> str:
     raise Trouble(f"The prefixes of y_true, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
 
 
-def tallies(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, Tally]:
+def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, ChunkCounts]:
     """By type, in alphabetical order. With a scheme, only well-formed chunks count."""
     if scheme is None and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
         counts = counted.counts
         return {
-            name: Tally(counts.gold.get(name, 0), counts.pred.get(name, 0), counts.halves.get(name, 0) // 2)
+            name: ChunkCounts(counts.gold.get(name, 0), counts.pred.get(name, 0), counts.halves.get(name, 0) // 2)
             for name in sorted(counted.seen)
         }
     table = tag_table(gold.names or (), scheme, suffix)
@@ -95,7 +95,7 @@ def tallies(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) 
     right = ours[(wanted.ends[ours] == found.ends[theirs]) & (wanted.types[ours] == found.types[theirs])]
     columns = (np.bincount(one, minlength=len(table.types)) for one in (wanted.types, found.types, wanted.types[right]))
     rows = zip(table.types, *(column.tolist() for column in columns), strict=True)
-    return {name: Tally(*row) for name, *row in rows if any(row)}
+    return {name: ChunkCounts(*row) for name, *row in rows if any(row)}
 
 
 def chunks_of(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Chunks:

@@ -77,7 +77,7 @@ def _score(
     if average not in AVERAGES:
         raise Trouble(f"average has to be one of {AVERAGES}.")
     gold, pred = reading.paired_tags(y_true, y_pred)
-    by_type = reading.tallies(gold, pred, reading.name_of(scheme) if scheme else None, bool(suffix))
+    by_type = reading.counts_by_type(gold, pred, reading.name_of(scheme) if scheme else None, bool(suffix))
     return averaged(by_type.values(), average, zero_division, [measure])[0]
 
 
@@ -100,7 +100,7 @@ def classification_report(
     strictly = None
     if mode == "strict":
         strictly = reading.guessed_scheme(gold, bool(suffix)) if scheme is None else reading.name_of(scheme)
-    by_type = reading.tallies(gold, pred, strictly, bool(suffix))
+    by_type = reading.counts_by_type(gold, pred, strictly, bool(suffix))
     if not by_type and not output_dict:
         raise Trouble("Neither y_true nor y_pred has a chunk, so the report has no rows.", "Try output_dict=True.")
     rows = by_type.values()

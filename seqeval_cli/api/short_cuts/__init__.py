@@ -8,7 +8,6 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from contextlib import suppress
 
 from seqeval_cli.api.messages import Keywords, Result
 from seqeval_cli.devices import Device
@@ -35,8 +34,10 @@ def with_short_cut(
         def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
             own, found = dict(keywords), None
             if may_run(own.pop("device", None), own.pop("threads", None)) and understood.issuperset(own):
-                with suppress(Trouble, TypeError):
+                try:
                     found = short_cut(*arguments, **own)
+                except (Trouble, TypeError):
+                    found = None
             return function(*arguments, **keywords) if found is None else found
 
         return call
