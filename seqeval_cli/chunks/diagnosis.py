@@ -60,7 +60,7 @@ class Bin(Record):
 
 
 @dataclass(frozen=True)
-class Point(Record):
+class CurvePoint(Record):
     threshold: float
     precision: float
     recall: float
@@ -71,8 +71,8 @@ class Point(Record):
 class Calibration(Record):
     bins: list[Bin]
     ece: float  # the expected calibration error
-    curve: list[Point]
-    best: Point
+    curve: list[CurvePoint]
+    best: CurvePoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class ScoreCounts:
         ece = sum(abs(total - right) for _, total, right in rows) / max(1, int(self.pred.sum()))
         kept, correct = (column[::-1].cumsum()[::-1].tolist() for column in (self.pred, self.correct))
         curve = [
-            Point(threshold, ratio(right, pred), ratio(right, self.gold), ratio(2 * right, self.gold + pred))
+            CurvePoint(threshold, ratio(right, pred), ratio(right, self.gold), ratio(2 * right, self.gold + pred))
             for threshold, pred, right in zip(_THRESHOLDS.tolist(), kept, correct, strict=True)
         ]
         return Calibration(bins, ece, curve, max(curve, key=lambda point: point.f1))
