@@ -116,6 +116,21 @@ class Examples:
         """The examples that are kept, in the order of the text, and their passages."""
         return _thinned([*map(_unpacked, self.parts), _from_records(self.found)])
 
+    def first_with(self, change: str, most: int) -> list[tuple[int, str | None, Label]]:
+        """The sequence, the text and the label of the first chunks that changed so."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        examples, passages = self.tables()
+        keys = pa.array([key for key in self.totals if Label.of(key).change == change], pa.string())
+        found = []
+        for row in examples.filter(pc.is_in(examples["label"], keys))[:most].to_pylist():
+            text, first = (passages[name][row["passage"]].as_py() for name in ("text", "start"))
+            own = slice(row["start"] - first, row["end"] - first)
+            text = text and (text[own] if self.unit == "chars" else " ".join(text.split(" ")[own]))
+            found.append((row["sequence"], text, Label.of(row["label"])))
+        return found
+
 
 def gather_examples(
     mistakes: Mistakes,

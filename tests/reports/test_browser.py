@@ -126,7 +126,11 @@ def test_each_filter_gives_the_rows_of_errors(visit, noisy):
     assert reader.places() == wanted
 
 
-def test_a_cell_of_the_confusion_matrix_leads_to_its_sentences(visit, noisy):
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_cell_of_the_confusion_matrix_leads_to_its_sentences(visit, noisy, nested):
+    if nested:
+        rng, spans = random.Random(0), [[start, end, name] for start, end in ((0, 1), (0, 2), (3, 4)) for name in "AB"]
+        write("a.jsonl", ({"gold": rng.sample(spans, 3), "pred": rng.sample(spans, 2)} for _ in range(100)))
     reader, result = visit("chunk-eval a.jsonl")
     cells = [(gold, pred, count) for gold, row in result["confusion"].items() for pred, count in row.items()]
     for gold, pred, count in (cell for cell in cells if cell[0] != cell[1]):

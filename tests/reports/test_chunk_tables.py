@@ -71,7 +71,7 @@ def test_slices_top_errors_and_calibration_show_everywhere(shown):
         for key, title in (("length", "By length"), ("train", "Seen in training")):
             rows = {row[0]: row for row in table_under(text, title)}
             for name, scores in result["slices"][key].items():
-                assert {str(scores["gold"]), percent(scores["f1"])} <= set(rows[name])
+                assert {str(scores["gold"]), percent(scores["f1"]) if scores["pred"] else "-"} <= set(rows[name])
         commonest = " ".join(cell for row in table_under(text, "Commonest mistakes") for cell in row)
         assert all(one["text"] in commonest.replace("\\", "") for one in result["top_errors"])
         last = result["calibration"]["bins"][-1]
@@ -110,3 +110,27 @@ def test_only_a_significant_change_has_a_colour(cli, sequences, colour):
     Path("a.conll").write_text("a B-X B-X O\n\n" * sequences + "a B-X B-X B-X\n\n" * 40)
     cli("chunk-eval a.conll:2 a.conll:3 --baseline a.conll:4 --report p.html")
     assert re.findall(r'class="change (\w*)">\+', Path("p.html").read_text("utf-8")) == [colour]
+
+
+def test_with_a_page_the_markdown_names_what_broke(cli):
+    text = cli(f"{WORSE} --changes c.jsonl --report p.html --format markdown").stdout
+    rows = [row for row in map(json.loads, Path("c.jsonl").read_text().splitlines()) if row["change"] == "broken"]
+    assert rows and all(f"| {row['sequence']} | {row['text']} | {row['type']} |" in text for row in rows)
+
+
+def test_of_very_many_groups_the_worst_are_shown(cli):
+    rows = ({"gold": ["B-X"], "pred": ["B-X" if at < 590 else "O"], "kind": f"g{at}"} for at in range(600))
+    Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    text = cli("chunk-eval a.jsonl --by kind --format markdown").stdout
+    names = re.findall(r"^\| (g\d+) ", text, re.M)
+    assert len(names) == 500 and names[:10] == [f"g{at}" for at in range(590, 600)] and "of 600 groups" in text
+
+
+def test_the_walk_through_a_regression_quotes_real_output(cli, sample):
+    manual = (sample.parent / "docs/regressions.md").read_text("utf-8")
+    swapped = {"I-ORG": "I-LOC", "I-LOC": "I-ORG"}
+    tags = ",".join(swapped.get(tag, tag) for tag in Path("tags.txt").read_text().split())
+    cli(f"crf-decode test.parquet:emissions --transitions transitions.npy --tags {tags} -o new.parquet")
+    run = cli("chunk-eval test.parquet new.parquet --baseline test.conll:3 --by domain --by-length --changes c.csv")
+    quoted = "".join(re.findall(r"```text\n(.*?)```", manual, re.S)).splitlines()
+    assert quoted and set(quoted) <= set((run.stdout + Path("c.csv").read_text("utf-8")).splitlines())

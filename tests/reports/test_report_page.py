@@ -58,8 +58,11 @@ def noisy(cli):
     return rows
 
 
-def test_the_page_lists_the_rows_of_errors_and_every_change(cli, noisy):
-    assert cli("chunk-eval all.jsonl --baseline all.jsonl:old --errors e.csv --report p.html").status == 0
+@pytest.mark.parametrize("match", ["exact", "untyped"])
+def test_the_page_lists_the_rows_of_errors_and_every_change(cli, noisy, match):
+    assert (
+        cli(f"chunk-eval all.jsonl --baseline all.jsonl:old --match {match} --errors e.csv --report p.html").status == 0
+    )
     found = list(listed("p.html"))
     wanted = [
         (int(row["sequence"]), int(row["start"]), int(row["end"]), row["kind"], row["text"]) for row in rows_of("e.csv")
@@ -78,6 +81,21 @@ def test_the_page_lists_the_rows_of_errors_and_every_change(cli, noisy):
     }
     for change, chunks in changes.items():
         assert chunks and sorted(one[:3] for one in found if one[4] == change) == sorted(one[:3] for one in chunks)
+
+
+def test_spans_in_a_long_text_are_listed_with_their_characters(cli):
+    rng, text = random.Random(2), "".join(f"é😀{at}" for at in range(600))
+
+    def spans():
+        return [[start, start + rng.randint(1, 40), rng.choice("AB")] for start in rng.sample(range(2500), 80)]
+
+    Path("a.jsonl").write_text(json.dumps({"text": text, "gold": [[0, 2600, "A"], *spans()], "pred": spans()}))
+    assert cli("chunk-eval a.jsonl --errors e.csv --report p.html").status == 0
+    found = [one for one in listed("p.html") if one[3] in KINDS]
+    assert [(str(one[1]), one[3]) for one in found] == [(row["start"], row["kind"]) for row in rows_of("e.csv")]
+    assert all(shown == text[start:end][:420] for _, start, end, _, _, shown in found)
+    [data] = data_in("p.html")
+    assert data["marks"]["end"].count(2600) == len(data["passages"]["text"])  # the outermost is in every passage
 
 
 def test_beyond_the_limit_totals_stay_true_and_the_choice_ignores_shards(cli, noisy, monkeypatch):

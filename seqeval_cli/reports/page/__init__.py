@@ -3,6 +3,7 @@
 Tables and plots are drawn here. The examples are data in the page, and page.js draws those that a filter keeps.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +59,21 @@ def render_page(
     ]
     systems.sort(key=lambda system: -system.result["f1"])
     types = in_order(name for result in results for name in result.types)
+    return _template().render(
+        systems=systems,
+        listing=Listing(results),
+        ranked={f"{rank}. {system.short_name}": system.result for rank, system in enumerate(systems, 1)},
+        highest={name: max(one.types[name].f1 for one in results if name in one.types) for name in types},
+        inputs=inputs[0],
+        verdict=tally_of(verdict for own in verdicts for verdict in own),
+        summary=plain(summary),
+        limit=LIMIT,
+        version=__version__,
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -67,14 +83,5 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"number": "{:,}".format, "percent": percent, "points": wording.points}
-    environment.globals |= {"wording": wording, "plots": plots, "counted": counted, "listing": Listing(results)}
-    return environment.get_template("page.html").render(
-        systems=systems,
-        ranked={f"{rank}. {system.short_name}": system.result for rank, system in enumerate(systems, 1)},
-        highest={name: max(one.types[name].f1 for one in results if name in one.types) for name in types},
-        inputs=inputs[0],
-        verdict=tally_of(verdict for own in verdicts for verdict in own),
-        summary=plain(summary),
-        limit=LIMIT,
-        version=__version__,
-    )
+    environment.globals |= {"wording": wording, "plots": plots, "counted": counted}
+    return environment.get_template("page.html")

@@ -52,8 +52,11 @@ function item(row) {
   const ownSide = SIDE_OF_KIND[kind] ?? "gold";
   const own = { start: start[row], end: end[row], type: nameIn("gold", ownSide === "gold" ? gold : pred) };
   const types = [...new Set([gold, pred])].filter((type) => type !== null).map((type) => nameIn("gold", type));
+  const sides = SIDES.slice(0, change ? 3 : 2);
+  const isNested = sides.some((side) => text.marks(side).some((mark, at, all) => at && mark.start < all[at - 1].end));
   const place = [
-    `sequence ${sequence[row]}${id?.[row] ? ` (${id[row]})` : ""}`,
+    ...(isNested ? ["nested, so only the chunks that touch it are marked"] : []),
+    `sequence ${sequence[row]}${id?.[row] ? `, id ${id[row]}` : ""}`,
     ...(system.unit === "strings" ? [] : [`${system.unit === "chars" ? "characters" : "tokens"} ${own.start}–${own.end}`]),
     ...(group === null ? [] : [nameIn("group", group)]),
   ];
@@ -62,17 +65,17 @@ function item(row) {
   head.append(element("span", "note", place.join(" · ")));
 
   const made = element("li", "", head);
-  for (const side of SIDES.slice(0, change ? 3 : 2)) {
+  for (const side of sides) {
     const marks = text.marks(side);
     const isOwn = (mark) => mark.start === own.start && mark.end === own.end && inert(mark.type) === own.type;
     const overlapping = marks.filter((mark) => mark.start < own.end && own.start < mark.end);
-    // Among nested chunks, only the nearest stand out: the chunk itself, those at its boundaries, or those of its type.
+    // Of nested chunks, only the nearest stand out: the chunk itself, those at its boundaries, or those of its type.
     const nearest = [
       overlapping.filter(isOwn),
       overlapping.filter((mark) => mark.start === own.start && mark.end === own.end),
       overlapping.filter((mark) => inert(mark.type) === own.type),
     ].find((some) => some.length);
-    const focused = marks.map((mark) => ({ ...mark, focus: (nearest ?? overlapping).includes(mark) }));
+    const focused = (isNested ? overlapping : marks).map((mark) => ({ ...mark, focus: ((isNested && nearest) || overlapping).includes(mark) }));
     made.append(element("span", "note", side), element("div", side, ...text.lines(focused, text.hits(pattern))));
   }
   made.tabIndex = -1;

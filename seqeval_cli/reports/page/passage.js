@@ -35,6 +35,7 @@ class Passage {
     for (const unit of inChars ? (this.text ?? "") : this.text.split(" ")) {
       this.indices.push(this.indices.at(-1) + unit.length + this.gap);
     }
+    if (!inChars) this.text = this.text.replaceAll("\u00a0", " "); // those inside tokens
   }
 
   // From positions in the sequence to indices into the text. Without a text they stay positions.

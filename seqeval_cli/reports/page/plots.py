@@ -38,6 +38,10 @@ class Scale:
         return cls(max(0, ends[0]), min(1, ends[1]))
 
     @classmethod
+    def of_scores(cls, scores: Iterable[Mapping[str, Any]]) -> "Scale":
+        return cls.around(one[key] for one in scores for key in ("precision", "recall"))
+
+    @classmethod
     def of_changes(cls, baseline: Mapping[str, Any]) -> "Scale":
         """With 0 in the middle."""
         deltas = [baseline["low"], baseline["high"], *(one["delta"] for one in baseline["types"].values())]
@@ -97,7 +101,7 @@ class Point:
     def places(self) -> Iterator[Box]:
         """For its label, the best first: beside it, and then above or below."""
         width = _LETTER * len(self.text)
-        for down, gap in ((-_LINE / 2, 7), (-_LINE - 5, -4), (5, -4)):
+        for down, gap in ((-_LINE / 2, 8), (-_LINE - 5, -4), (5, -4)):
             for left in (self.x + gap, self.x - gap - width):
                 if 0 <= left <= SIDE + 12 - width:
                     yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
@@ -105,7 +109,7 @@ class Point:
 
 def scatter(scores: Mapping[str, Mapping[str, Any]]) -> tuple[Scale, list[Point]]:
     """A point for each name. The commonest are labelled, where there is room beside them."""
-    scale = Scale.around(one[key] for one in scores.values() for key in ("precision", "recall"))
+    scale = Scale.of_scores(scores.values())
     commonest_first = sorted(scores.items(), key=lambda item: -item[1]["gold"])
     points = [Point(name, one, scale.x(one["recall"]), scale.y(one["precision"])) for name, one in commonest_first]
     taken = [Box(point.x - 4, point.y - 4, 8, 8) for point in points]
