@@ -25,7 +25,6 @@ LIMIT = 50_000  # mistakes, and as many again of the other examples
 # Beside the mistakes of --errors: a predicted chunk that overlaps gold but is paired with no gold chunk, one that is
 # paired with another type, a gold chunk that is right, and a wrong chunk of the baseline.
 _KINDS = (*KINDS, "misplaced", "mistyped", "right", "gone")
-_CHANGES = (None, *CHANGES)
 _NONE = -1  # in place of a type or a group
 
 
@@ -153,7 +152,7 @@ def gather_examples(
     starts, ends, *codes = _candidates(mistakes, baseline, changed or {})
     sequences = owners(offsets, starts)
     group_of, group_names = groups or (np.full(len(offsets), _NONE), ())
-    names = (_KINDS, *[(*mistakes.types, None)] * 3, _CHANGES, (*group_names, None))
+    names = (_KINDS, *[(*mistakes.types, None)] * 3, (None, *CHANGES), (*group_names, None))
     shape = tuple(map(len, names))
     cells = np.ravel_multi_index((*codes, group_of[sequences]), shape, mode="wrap")  # _NONE is the last name
     cells, labels, counts = np.unique(cells, return_inverse=True, return_counts=True)
@@ -187,7 +186,7 @@ def _candidates(mistakes: Mistakes, baseline: Chunks | None, changed: Mapping[st
         changes = np.zeros(len(chunks), np.int8)
         for change, which in changed.items():
             if CHANGES[change] == role:
-                changes[which] = _CHANGES.index(change)
+                changes[which] = (None, *CHANGES).index(change)
         at = np.flatnonzero(listed | (changes > 0))
         columns = np.broadcast_arrays(chunks.starts, chunks.ends, kinds, *types, changes)
         found.append(np.stack([column[at] for column in columns], dtype=np.int64))
