@@ -1,6 +1,5 @@
 """Which of a table's columns plays each role, and whether it holds tags or spans."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +8,8 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import described, is_text, nesting
+from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
-from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.pieces import (
     JSON,
     SPAN_NAMES,
@@ -18,7 +17,6 @@ from seqeval_cli.files.pieces import (
     USUAL_NAMES,
     Holding,
     Kind,
-    ReadOptions,
     Wanted,
     find_name,
     listed,
@@ -26,7 +24,6 @@ from seqeval_cli.files.pieces import (
     records_hint,
     refuse_one_for_both,
 )
-from seqeval_cli.files.storage import File
 
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
 _PER_SEQUENCE = (Kind.FIELD, Kind.DOCUMENT)
@@ -40,42 +37,6 @@ _EXPECTED = {
     Kind.DOCUMENT: "a string",
     Kind.FIELD: "one value",
 }
-
-
-class Header(ABC):
-    """What a file of rows says of its columns."""
-
-    rows: int | None = None  # None where only reading would tell
-    metadata: bytes | None = None  # Hugging Face's description of the columns
-
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        self.file, self.options = file, options
-
-    @property
-    @abstractmethod
-    def schema(self) -> Any: ...
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
-        return list(self.schema.names)
-
-    def look_further(self) -> bool:
-        """Whether there was more of the file in which to find `columns`."""
-        return False
-
-    @property
-    def unreadable(self) -> frozenset[str]:
-        """The columns that no one type can hold."""
-        return frozenset()
-
-    def type_of(self, column: str, as_tags: bool = False) -> Any:
-        """A column's type, at least as far as its nesting goes."""
-        return self.schema.field(column).type
-
-    def holds_spans(self, column: str) -> bool:
-        """Whether it can hold nothing else."""
-        return is_span_type(self.type_of(column, True))
 
 
 @dataclass(frozen=True)
@@ -112,6 +73,7 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     holding = _holding(table, found)
     spans = {one: column for one, column in found.items() if _reads_spans(one, holding)}
     refuse_one_for_both(label, {one: column for one, column in spans.items() if column is not None})
+    _warn_of_empty(table, [column for one, column in spans.items() if column and one.role not in holding], found)
     roles = {one: column for one, column in found.items() if column is not None and one not in spans}
     shapes = {one: _shape(table, one, column) for one, column in roles.items()}
 
@@ -159,6 +121,8 @@ def _column(table: Header, one: Wanted) -> str | None:
 def _refuse_near_spans(table: Header, one: Wanted) -> None:
     """Says more than that no column was found."""
     label = table.file.label
+    if {"data", "annotations"} <= set(table.columns):
+        raise Trouble("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
     for column in _called(table, SPAN_NAMES):
         depth, element = _shape(table, one, column)
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + FORMS
@@ -216,9 +180,8 @@ def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     named_so = column.strip().lower() in SPAN_NAMES
     if pa.types.is_null(element) and depth < 2:
         return Holding.SPANS if named_so else None
-    triples = depth == 2 and pa.types.is_integer(element)  # whose types are ids, unless they are logits
     meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
-    return Holding.SPANS if triples and meant else Holding.TAGS
+    return Holding.SPANS if meant and _may_be_triples(depth, element) else Holding.TAGS
 
 
 def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holding]:
@@ -226,8 +189,8 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
     if not table.options.spans:
         return {one.role: Holding.TAGS for one in chunks}
     holding = {one.role: own for one, column in chunks.items() if (own := _holds(table, one, column))}
-    triples = [one for one, column in chunks.items() if not table.holds_spans(column)]
-    triples = [one for one in triples if (shape := _shape(table, one, chunks[one]))[0] == 2 and _is_id(shape[1])]
+    untyped = [one for one, column in chunks.items() if not table.holds_spans(column)]
+    triples = [one for one in untyped if _may_be_triples(*_shape(table, one, chunks[one]))]
     if any(holding.get(one.role) is Holding.SPANS for one in triples):
         holding |= {one.role: Holding.SPANS for one in triples}
     for one, column in chunks.items():
@@ -237,8 +200,17 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
     return holding
 
 
-def _is_id(element: Any) -> bool:
-    return bool(pa.types.is_integer(element))
+def _warn_of_empty(table: Header, empty: list[str], found: dict[Wanted, str | None]) -> None:
+    """An annotation tool may export a `label` that nobody filled, beside the `entities`."""
+    unread = [column for column in _called(table, SPAN_NAMES) if column not in found.values()] if empty else []
+    if unread:
+        label = table.file.label
+        warn(f"{label}: column {empty[0]!r} is read, and is empty. Is {label}:{unread[0]} meant?")
+
+
+def _may_be_triples(depth: int, element: Any) -> bool:
+    """Whose types are ids. They may also be logits."""
+    return depth == 2 and bool(pa.types.is_integer(element))
 
 
 def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:

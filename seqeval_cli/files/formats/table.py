@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.formats.choice import Choice, Header, choose, group_keys
+from seqeval_cli.files.formats.choice import Choice, choose, group_keys
 from seqeval_cli.files.formats.columns import (
     Place,
     class_labels,
@@ -23,6 +23,7 @@ from seqeval_cli.files.formats.columns import (
     to_text,
 )
 from seqeval_cli.files.formats.grouping import grouped
+from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, listed

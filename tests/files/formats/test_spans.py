@@ -188,6 +188,15 @@ def test_a_better_column_that_comes_late_is_not_overlooked():
     assert "a.jsonl:pred" in error("a.jsonl", PRED)
 
 
+def test_an_empty_column_beside_the_spans_is_a_warning(cli):
+    store("a.jsonl", [{"label": [], "entities": objects()[0]}])
+    assert "a.jsonl:entities" in cli("chunk-eval a.jsonl a.jsonl").stderr
+
+
+def test_label_studio_s_full_export_is_known():
+    assert "JSON-MIN" in error(store("a.json", [{"data": {"text": "Ann"}, "annotations": [{"result": []}]}]))
+
+
 def test_offsets_cannot_stop_halfway():
     store("a.jsonl", [FILLER | {"ner": objects()[2]}] * 2 + [{"ner": [{"text": "Bo", "type": "PER"}]}])
     assert all("sequence 2" in error("a.jsonl", size=size) for size in (1, 1 << 20))

@@ -1,0 +1,42 @@
+"""What a table says of its columns before its rows are read."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from seqeval_cli.files.formats.spans import is_span_type
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+
+
+class Header(ABC):
+    rows: int | None = None  # None where only reading would tell
+    metadata: bytes | None = None  # Hugging Face's description of the columns
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.options = file, options
+
+    @property
+    @abstractmethod
+    def schema(self) -> Any: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
+        return list(self.schema.names)
+
+    def look_further(self) -> bool:
+        """Whether there was more of the file in which to find `columns`."""
+        return False
+
+    @property
+    def unreadable(self) -> frozenset[str]:
+        """The columns that no one type can hold."""
+        return frozenset()
+
+    def type_of(self, column: str, as_tags: bool = False) -> Any:
+        """A column's type, at least as far as its nesting goes."""
+        return self.schema.field(column).type
+
+    def holds_spans(self, column: str) -> bool:
+        """Whether it can hold nothing else."""
+        return is_span_type(self.type_of(column, True))
