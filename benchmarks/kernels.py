@@ -39,9 +39,9 @@ backward = partial(forward, grad_emissions=True, grad_transitions=True)
 
 def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
     """The best of as many runs as fit in `patience` seconds."""
-    first = best_time(work, 1, time.process_time)
+    first = best_time(work, 1, time.thread_time)
     repeats = int(patience / max(first, 1e-4))
-    return min(first, best_time(work, repeats, time.process_time)) if repeats else first
+    return min(first, best_time(work, repeats, time.thread_time)) if repeats else first
 
 
 def in_turns(ours: Callable[[], object], others: Iterable[Callable[[], object]]) -> tuple[float, float]:
@@ -72,7 +72,7 @@ def against_peers() -> Iterator[Row]:
         unit=" FLOP/B",
     )
     races = (
-        ("Viterbi", viterbi, 1, "Paddle", paddle_decode, 8),
+        ("Viterbi", viterbi, 1, "Paddle", paddle_decode, 10),
         ("Forward", forward, 1, "pytorch-crf", pytorch_forward, 30),
         ("Forward and backward", backward, 3, "pytorch-crf", pytorch_backward, 20),
     )
@@ -83,7 +83,9 @@ def against_peers() -> Iterator[Row]:
             times = in_turns(partial(ours, data), (peer(data, size) for size in sizes))
             rate, theirs = (data.tokens / taken for taken in times)
             arithmetic, memory = rate * products * 2 * tag_count**2 / peak_flops, rate * 4 * tag_count / peak_bytes
-            shares = f"{arithmetic:.0%} of peak arithmetic, {memory:.0%} of memory rate"
+            shares = f"{memory:.0%} of memory rate"
+            if (name, tag_count) != ("Viterbi", TAG_COUNTS[-1]):  # which passes over most of its arithmetic
+                shares = f"{arithmetic:.0%} of peak arithmetic, {shares}"
             case = f"{name}, K = {tag_count}"
             yield Row(case, shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, target, note=shares)
 
@@ -103,6 +105,15 @@ def decoding_options() -> Iterator[Row]:
             taken, usual = in_turns(work, [partial(plain, data)] * 2)
             ours, peer = shown(data.tokens / taken), f"our plain run {shown(data.tokens / usual)}"
             yield Row(f"{name}, K = {tag_count}: time", ours, peer, taken / usual, target, at_most=True)
+
+
+def with_every_tag_contending() -> Iterator[Row]:
+    """Under constraints Viterbi can pass over no tag, so this is its worst case for many."""
+    data = one_batch(TAG_COUNTS[-1])
+    legal = Tagged(data.matrix, constrain(data.model, tag_names(TAG_COUNTS[-1]), "IOB2"), data.emissions, data.gold)
+    times = in_turns(partial(viterbi, legal), (paddle_decode(data, size) for size in (8, 32)))
+    rate, theirs = (data.tokens / taken for taken in times)
+    yield Row(f"Constrained Viterbi, K = {TAG_COUNTS[-1]}", shown(rate), f"Paddle {shown(theirs)}", rate / theirs)
 
 
 def cliffs() -> Iterator[Row]:
@@ -153,6 +164,7 @@ def rows() -> Iterator[Row]:
     paddle.base.core.set_num_threads(1)
     with threadpool_limits(1):
         yield from against_peers()
+        yield from with_every_tag_contending()
         yield from decoding_options()
         yield from cliffs()
         yield from two_threads()

@@ -9,10 +9,21 @@ from seqeval_cli.crf.kernels import simd, tables
 from seqeval_cli.devices import Device, open_device
 from seqeval_cli.errors import Trouble
 
+
+def _gpu():
+    """Asked once, since finding that there is none takes longer than most of these tests."""
+    try:
+        open_device("cuda")
+    except Trouble as trouble:
+        return pytest.param("cuda", marks=pytest.mark.skip(reason=str(trouble)))
+    return "cuda"
+
+
 _SETS = [found.name for found in simd.instruction_sets()] or ["baseline"]
 _FLAGS = {"baseline": (), "avx2": ("-mavx2", "-mfma"), "avx512": ("-mavx512f", "-mavx512dq", "-mfma")}
-_HOST_GPU = pytest.param("host_gpu", marks=pytest.mark.slow)  # it is compiled for each K and type
-_KERNELS = [_SETS[0], _HOST_GPU] if SANITIZED else ["numpy", *_SETS, _HOST_GPU, "cuda"]
+# The host's stand-in for a GPU is compiled for each K and type. test_short_cuts.py meets every instruction set anyway.
+_SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in (*_SETS[1:], "host_gpu")]
+_KERNELS = [_SETS[0], "host_gpu"] if SANITIZED else ["numpy", _SETS[0], *_SLOW, _gpu()]
 
 
 @pytest.fixture
@@ -24,10 +35,7 @@ def host_gpu(builds, monkeypatch):
 def kernel(request, builds, monkeypatch):
     """The device to pass, which leads to the kernel of this name."""
     if request.param in ("numpy", "cuda"):
-        try:
-            return open_device(request.param)
-        except Trouble as trouble:
-            pytest.skip(str(trouble))
+        return open_device(request.param)
     if request.param == "host_gpu":
         request.getfixturevalue("host_gpu")
         return Device("cuda")

@@ -92,7 +92,7 @@ def test_gold_chunks_have_the_probability_of_all_paths_that_hold_them(kernel, ki
         assert_close(found.probability, [totals[number][chunk] for number, chunk in spans], dtype)
 
 
-@pytest.mark.parametrize("top_k", [2, 7, 10**9])
+@pytest.mark.parametrize("top_k", [7, *(pytest.param(top_k, marks=pytest.mark.slow) for top_k in (2, 10**9))])
 def test_top_paths_come_best_first_and_fewer_where_fewer_exist(kernel, kind, dtype, top_k):
     for model, emissions, truths in decodable(kind, dtype):
         decoded = decode(model, emissions, kernel, top_k=top_k, confidence=True)

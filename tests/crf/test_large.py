@@ -23,10 +23,11 @@ SHAPES = {
     "200 tags": (200, (5, 3, 2), "float32"),
     "401 tags": (401, (4, 2, 1), "float32"),
 }
+AWKWARD = ("softmax", "ties", "spread 25", "offset")
 
 pytestmark = [
     pytest.mark.parametrize("shape", SHAPES),
-    pytest.mark.parametrize("kind", ["plain", "softmax", "ties", "spread 25", "offset"]),
+    pytest.mark.parametrize("kind", ["plain", *(pytest.param(kind, marks=pytest.mark.slow) for kind in AWKWARD)]),
 ]
 
 
