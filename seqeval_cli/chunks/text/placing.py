@@ -44,7 +44,10 @@ def frame_of(
     first: int = 0,
     in_characters: bool = False,
 ) -> Frame:
-    """`units` says what each side's spans count, if the user did. `first` is the number of the first sequence."""
+    """`units` says what each side's spans count, if the user did. `first` is the number of the first sequence.
+
+    The frame counts tokens if every side does, unless it is asked for `in_characters`.
+    """
     types = tuple(sorted({name for side in sides.values() for name in side.names}))
     readings = [_Reading(role, side, text, (units or {}).get(role), first) for role, side in sides.items()]
     unit = "chars" if in_characters or any(reading.needs_characters for reading in readings) else "tokens"

@@ -157,8 +157,7 @@ class _Copy:
         cells, starts = lines.strings(fields), lines.starts[fields] - lines.heads[rows] + heads[rows]
         self._require_one_field(lines, rows, new, numbers)
         # Only the tag changes: not the quotes around it, the confidence after it, or the other keys of MISC.
-        at = pc.equal(cells, old).to_numpy(zero_copy_only=False)
-        if not at.all():
+        if not cells.equals(old):
             key = "" if self._key is None else "".join(f"\\x{{{ord(letter):x}}}" for letter in self._key)
             lead = rf"^(?P<lead>(?:.*?\|)??{key}=)" if key else r'^(?P<lead>[\s\pZ]*"?)'
             starts = starts + pc.binary_length(pc.extract_regex(cells, lead).flatten()[0]).fill_null(0).to_numpy()
