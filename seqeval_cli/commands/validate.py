@@ -162,7 +162,7 @@ class ValidateJob(Job[ValidateTotal]):
             columns = {"source": pa.repeat(self.source, len(ill_formed))} | columns
         return replace(total, ill_formed=len(ill_formed), problems=problems), {"output": Rows(columns)}
 
-    def _judged(self, batch: Batch) -> tuple[Frame, Placed, Tagged, tuple[str, ...]]:
+    def _judged(self, batch: Batch) -> tuple[Frame, Placed, tuple[str, ...]]:
         """The frame of the chunks, those that are ill formed, and the schemes in which none is."""
         request, scheme = self.request, self.request.source_scheme
         schemes: tuple[str, ...] = PREFIXED if request.prefixed else ()
