@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.census import Census
+from seqeval_cli.chunks.corpus_statistics import Census
 from seqeval_cli.chunks.counts import added
 from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks
 from seqeval_cli.chunks.schemes import layers_of, tag_table

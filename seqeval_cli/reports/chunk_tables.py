@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from seqeval_cli.chunks.mistakes import NO_CHUNK
+from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.reports.sections import Cell, Section, Styled, counted, number, percent
 from seqeval_cli.reports.wording import (

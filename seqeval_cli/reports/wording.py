@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from seqeval_cli.chunks.mistakes import NO_CHUNK
+from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent
 

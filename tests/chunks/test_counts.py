@@ -16,8 +16,8 @@ from chunk_oracles import (
 )
 
 from seqeval_cli.chunks.counts import Counts, Matched
+from seqeval_cli.chunks.diagnosis.mistakes import KINDS, Mistakes
 from seqeval_cli.chunks.groups import GroupCounts
-from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.chunks.scores import figures, in_order

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from released.stored_records import FORMAT_1, LINES
 
-from seqeval_cli.chunks import examples
+from seqeval_cli.chunks.diagnosis import examples
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,8 @@ import pytest
 from chunk_oracles import read_chunks
 from released.stored_records import FORMAT_1, LINES
 
-from seqeval_cli.chunks import examples
-from seqeval_cli.chunks.mistakes import KINDS
+from seqeval_cli.chunks.diagnosis import examples
+from seqeval_cli.chunks.diagnosis.mistakes import KINDS
 
 SCRIPT = "</script><!--<script>window.attacked=1</script>"
 TAGS = ["O", "O", "O", "B-A", "I-A", "B-B", "I-B"]

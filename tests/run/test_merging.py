@@ -43,7 +43,7 @@ def test_the_report_shows_the_same_examples(cli, table):
     pages = []
     for source in ("whole.parquet", "shards"):
         cli(f"chunk-eval {source} --report page.html")
-        pages.append(Path("page.html").read_text().replace(source, ""))
+        pages.append(Path("page.html").read_text().replace(f"<code>{source}<", "").replace(f": {source}<", ""))
     assert pages[0] == pages[1]
 
 

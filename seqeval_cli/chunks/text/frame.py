@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.doubts import Doubts
+from seqeval_cli.chunks.bad_offsets import Doubts
 from seqeval_cli.chunks.text.characters import Characters, comparable
 from seqeval_cli.chunks.text.tokens import Text
 from seqeval_cli.errors import Trouble

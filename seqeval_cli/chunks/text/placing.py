@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.doubts import Cases, Doubts, SideDoubts, likely_cause, quoted
+from seqeval_cli.chunks.bad_offsets import Cases, Doubts, SideDoubts, likely_cause, quoted
 from seqeval_cli.chunks.text.characters import alike
 from seqeval_cli.chunks.text.frame import Frame, Placed, touched
 from seqeval_cli.chunks.text.tokens import Text, Tokens

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.doubts import quoted
+from seqeval_cli.chunks.bad_offsets import quoted
 from seqeval_cli.chunks.text.characters import Characters
 from seqeval_cli.errors import Trouble
 from seqeval_cli.lazy import lazy

@@ -7,11 +7,12 @@ import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies
 from seqeval_cli.chunks.counts import Counted, Matched, count_compiled
-from seqeval_cli.chunks.diagnosis import FAMILIARITY, LENGTHS, ScoreCounts, changed, sliced
-from seqeval_cli.chunks.examples import Examples, gather_examples
+from seqeval_cli.chunks.diagnosis.calibration import ScoreCounts
+from seqeval_cli.chunks.diagnosis.examples import Examples, gather_examples
+from seqeval_cli.chunks.diagnosis.mistakes import Mistakes, changed
+from seqeval_cli.chunks.diagnosis.slices import FAMILIARITY, LENGTHS, sliced
 from seqeval_cli.chunks.groups import GroupCounts
 from seqeval_cli.chunks.matching import equal
-from seqeval_cli.chunks.mistakes import Mistakes
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.reading import Sides, scores_of, tags_of
@@ -172,7 +173,7 @@ class _Evaluation:
     def _examples(self, mistakes: Mistakes, sides: dict[str, Side], *, as_strings: bool) -> Examples:
         frame, tokens = self.sides.frame, self.batch.text
         if as_strings:
-            from seqeval_cli.chunks.strings import strings_on_axis
+            from seqeval_cli.chunks.match_text import strings_on_axis
 
             tokens = strings_on_axis(frame, sides)
         return gather_examples(

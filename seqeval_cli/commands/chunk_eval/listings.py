@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.diagnosis import CHANGES
+from seqeval_cli.chunks.diagnosis.mistakes import CHANGES, KINDS, Mistakes
 from seqeval_cli.chunks.from_tags import merged
-from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.commands.chunk_eval.reading import Sides
 from seqeval_cli.commands.chunk_eval.results import SEPARATOR

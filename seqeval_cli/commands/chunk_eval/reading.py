@@ -73,7 +73,7 @@ class Sides:
         return {role: side.on_host() for role, side in sides.items()} if self.located else self._as_strings(sides)
 
     def _as_strings(self, sides: dict[str, Side], *, distinct: bool = False) -> dict[str, Side]:
-        from seqeval_cli.chunks.strings import as_strings
+        from seqeval_cli.chunks.match_text import as_strings
 
         placed = {role: replace(side, placed=self.placed(side)) for role, side in sides.items()}
         return as_strings(self.frame, placed, distinct=distinct)

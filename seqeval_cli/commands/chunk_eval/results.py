@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
-from seqeval_cli.chunks.diagnosis import Calibration
-from seqeval_cli.chunks.examples import Examples
+from seqeval_cli.chunks.diagnosis.calibration import Calibration
+from seqeval_cli.chunks.diagnosis.examples import Examples
+from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, MistakeCounts, confusion_label
 from seqeval_cli.chunks.groups import Group
-from seqeval_cli.chunks.mistakes import NO_CHUNK, MistakeCounts, confusion_label
 from seqeval_cli.chunks.scores import Change, Figures, Scores, in_order
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 

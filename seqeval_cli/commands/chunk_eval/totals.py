@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from seqeval_cli.chunks.bad_offsets import Doubts
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, Frequencies, interval
 from seqeval_cli.chunks.counts import Counts, added
-from seqeval_cli.chunks.diagnosis import CHANGES, FAMILIARITY, LENGTHS, ScoreCounts, slice_scores
-from seqeval_cli.chunks.doubts import Doubts
-from seqeval_cli.chunks.examples import Examples
+from seqeval_cli.chunks.diagnosis.calibration import ScoreCounts
+from seqeval_cli.chunks.diagnosis.examples import Examples
+from seqeval_cli.chunks.diagnosis.mistakes import CHANGES, KINDS, MistakeCounts
+from seqeval_cli.chunks.diagnosis.slices import FAMILIARITY, LENGTHS, slice_scores
 from seqeval_cli.chunks.groups import GroupCounts, Groups
-from seqeval_cli.chunks.mistakes import KINDS, MistakeCounts
 from seqeval_cli.chunks.scores import figures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.results import (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqeval_cli.chunks.doubts import Doubts
+from seqeval_cli.chunks.bad_offsets import Doubts
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.reading import Sides
 from seqeval_cli.devices import Device
@@ -31,7 +31,7 @@ _AS_FOR_GOLD = (
 
 
 def _comparable(frame: "Frame", chunks: "Placed", role: str) -> Any:
-    from seqeval_cli.chunks.strings import known_strings
+    from seqeval_cli.chunks.match_text import known_strings
     from seqeval_cli.chunks.text import comparable
 
     return comparable(known_strings(frame, chunks, role, "--train"))

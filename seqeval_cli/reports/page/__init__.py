@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.examples import LIMIT
+from seqeval_cli.chunks.diagnosis.examples import LIMIT
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.records import plain

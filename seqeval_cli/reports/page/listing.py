@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from markupsafe import Markup
 
-from seqeval_cli.chunks.examples import Examples, Label
-from seqeval_cli.chunks.mistakes import NO_CHUNK, confusion_label
+from seqeval_cli.chunks.diagnosis.examples import Examples, Label
+from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, confusion_label
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 

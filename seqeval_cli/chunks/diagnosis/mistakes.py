@@ -1,4 +1,4 @@
-"""What went wrong with each chunk that is not exactly right, and which types were taken for which."""
+"""What went wrong with each chunk that is not exactly right, which types were confused, and what changed."""
 
 from dataclasses import dataclass, field
 
@@ -9,11 +9,12 @@ from seqeval_cli.chunks.from_tags import Chunks, merged, sort_keys, tally
 from seqeval_cli.chunks.matching import coinciding, equal, unpaired
 from seqeval_cli.chunks.overlaps import apart_by_type, first_overlapping
 from seqeval_cli.chunks.sides import Side
-from seqeval_cli.sequences import Array
+from seqeval_cli.sequences import Array, Indices
 
 KINDS = ("type", "boundary", "both", "missed", "spurious")
 _TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS = range(len(KINDS))
 NO_CHUNK = "O"
+CHANGES = {"fixed": "gold", "broken": "gold", "new_false": "pred", "gone_false": "baseline"}  # whose chunks they are
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,19 @@ def _confusion(gold: Chunks, pred: Chunks, types: tuple[str, ...]) -> dict[str, 
     for cell, count in tally(cells, len(labels) ** 2).items():
         confusion.setdefault(labels[cell // len(labels)], {})[labels[cell % len(labels)]] = count
     return confusion
+
+
+def changed(gold: Chunks, pred: Chunks, baseline: Chunks) -> dict[str, Indices]:
+    """For each of CHANGES since the baseline, the indices of its chunks."""
+    now, before = equal(gold, pred), equal(gold, baseline)
+    found = np.zeros(len(gold), np.int8)
+    found[now.gold] = 1
+    found[before.gold] -= 1
+    wrong_now, wrong_before = unpaired(pred, now.pred), unpaired(baseline, before.pred)
+    still = equal(pred[wrong_now], baseline[wrong_before])
+    return {
+        "fixed": np.flatnonzero(found > 0),
+        "broken": np.flatnonzero(found < 0),
+        "new_false": np.delete(wrong_now, still.gold),
+        "gone_false": np.delete(wrong_before, still.pred),
+    }

@@ -1,55 +1,15 @@
-"""Why a score is what it is: what changed since a baseline, slices of the chunks, and how far their scores hold.
+"""How far the spans' scores can be taken as probabilities, and F1 at each threshold."""
 
-All of it judges a chunk by exact match, on the host.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Counts
-from seqeval_cli.chunks.from_tags import Chunks, tally
-from seqeval_cli.chunks.matching import equal, unpaired
-from seqeval_cli.chunks.scores import Scores, ratio
+from seqeval_cli.chunks.scores import ratio
 from seqeval_cli.records import NULLABLE, Record
 from seqeval_cli.sequences import Array, Indices
 
-CHANGES = {"fixed": "gold", "broken": "gold", "new_false": "pred", "gone_false": "baseline"}  # whose chunks they are
-LENGTHS = ("1", "2", "3", "4+")
-FAMILIARITY = ("seen", "unseen")
 _THRESHOLDS = np.arange(100) / 100
 _BINS = 10
-
-
-def changed(gold: Chunks, pred: Chunks, baseline: Chunks) -> dict[str, Indices]:
-    """For each of CHANGES, the indices of its chunks."""
-    now, before = equal(gold, pred), equal(gold, baseline)
-    found = np.zeros(len(gold), np.int8)
-    found[now.gold] = 1
-    found[before.gold] -= 1
-    wrong_now, wrong_before = unpaired(pred, now.pred), unpaired(baseline, before.pred)
-    still = equal(pred[wrong_now], baseline[wrong_before])
-    return {
-        "fixed": np.flatnonzero(found > 0),
-        "broken": np.flatnonzero(found < 0),
-        "new_false": np.delete(wrong_now, still.gold),
-        "gone_false": np.delete(wrong_before, still.pred),
-    }
-
-
-def sliced(names: Sequence[str], gold: Array, pred: Array, right: Indices) -> Counts:
-    """Counts by slice in place of type, given each chunk's index into `names`, and the gold chunks that are right."""
-
-    def by_name(slices: Array, worth: int = 1) -> dict[str, int]:
-        return {names[number]: worth * count for number, count in tally(slices, len(names)).items()}
-
-    return Counts(gold=by_name(gold), pred=by_name(pred), halves=by_name(gold[right], worth=2))
-
-
-def slice_scores(names: Sequence[str], counts: Counts) -> dict[str, Scores]:
-    sides = counts.gold, counts.pred, counts.halves
-    return {name: Scores.of(*(side.get(name, 0) for side in sides)) for name in names}
 
 
 @dataclass(frozen=True)

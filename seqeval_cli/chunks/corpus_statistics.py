@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.diagnosis import LENGTHS
+from seqeval_cli.chunks.diagnosis.slices import LENGTHS
 from seqeval_cli.chunks.text import Frame, Placed
 
 _MOST_STRINGS = 2_000  # kept in a total, so that memory stays flat

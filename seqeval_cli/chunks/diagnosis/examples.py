@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.diagnosis import CHANGES
+from seqeval_cli.chunks.diagnosis.mistakes import CHANGES, KINDS, Mistakes
 from seqeval_cli.chunks.from_tags import Chunks, owners
 from seqeval_cli.chunks.matching import coinciding
-from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.sequences import Array, Indices
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ class Packed:
     """Examples and their passages, as Arrow streams, which a resume record can hold."""
 
     examples: bytes  # sequence, id, start, end, label, passage
-    passages: bytes  # as chunks.passages gives them
+    passages: bytes  # as `passages_around` gives them
     count: int
     first: int = 0  # the number from which `sequence` counts
 
@@ -147,7 +146,7 @@ def gather_examples(
     """A batch's examples. Their text is that of `frame`, where positions count characters, and otherwise `tokens`."""
     import pyarrow as pa
 
-    from seqeval_cli.chunks.passages import passages_around
+    from seqeval_cli.chunks.diagnosis.passages import passages_around
 
     starts, ends, *codes = _candidates(mistakes, baseline, changed or {})
     sequences = owners(offsets, starts)
@@ -278,7 +277,7 @@ def _unpacked(part: Packed) -> tuple[Any, Any]:
 def _from_records(found: Sequence[Example]) -> tuple[Any, Any]:
     import pyarrow as pa
 
-    from seqeval_cli.chunks.passages import NO_BREAK, PASSAGES
+    from seqeval_cli.chunks.diagnosis.passages import NO_BREAK, PASSAGES
 
     examples, passages = [], []
     for number, one in enumerate(found):
