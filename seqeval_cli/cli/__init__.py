@@ -13,8 +13,18 @@ from seqeval_cli.errors import Trouble, listening
 from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
 
-COMMANDS = ("crf-score", "crf-decode", "crf-fit", "chunk-eval", "validate", "convert", "einsum", "multi-dot", "compare")
+_PANELS = {
+    "Score predictions": ("chunk-eval",),
+    "Check and convert a corpus": ("validate", "convert"),
+    "Work with a CRF": ("crf-decode", "crf-score", "crf-fit"),
+    "Multiply and compare tensors": ("einsum", "multi-dot", "compare"),
+}
+COMMANDS = {name: panel for panel, names in _PANELS.items() for name in names}
 _MATRIX_COMMANDS = ("einsum", "multi-dot")
+_EPILOG = (
+    "To start, score a file of gold and predicted tags: seqeval-cli chunk-eval test.conll\n\n"
+    "Exit status: 0 if all is well, 1 if a gate or a check failed, 2 for an error."
+)
 TROUBLE, INTERRUPTED = 2, 130
 
 
@@ -64,7 +74,7 @@ def _dispatch(arguments: list[str]) -> int:
 
     app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 
-    @app.callback(epilog="Exit status: 0 fine, 1 a gate failed or the tensors differ, 2 trouble.")
+    @app.callback(epilog=_EPILOG)
     def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
         """Score, decode and evaluate the output of sequence taggers."""
 
@@ -74,7 +84,7 @@ def _dispatch(arguments: list[str]) -> int:
         for name in ([arguments[0]] if arguments[0] in COMMANDS else COMMANDS)
     }
     for name, command in commands.items():
-        add_command(app, name, command)
+        add_command(app, name, command, COMMANDS[name])
     given = typer.main.get_command(app).main(arguments, "seqeval-cli", standalone_mode=False)
     if not isinstance(given, dict):
         return int(given or 0)

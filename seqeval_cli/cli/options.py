@@ -118,7 +118,7 @@ PRODUCT = (
 )
 
 
-def add_command(app: typer.Typer, name: str, command: Command) -> None:
+def add_command(app: typer.Typer, name: str, command: Command, panel: str) -> None:
     """Parsing it returns the flags that were given, by name."""
 
     def given(**values: Any) -> dict[str, Any]:
@@ -137,7 +137,7 @@ def add_command(app: typer.Typer, name: str, command: Command) -> None:
     given.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     given.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     examples = ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {name} {one}") for one in command.examples)]
-    app.command(name, help=_as_text(command.help), epilog="\n\n".join(examples))(given)
+    app.command(name, help=_as_text(command.help), epilog="\n\n".join(examples), rich_help_panel=panel)(given)
 
 
 def _takes_one(flag: Flag) -> bool:

@@ -28,6 +28,12 @@ def test_help_groups_the_options_and_ends_with_examples_that_run(cli, command):
         assert (run.status, run.stderr) == (0, ""), example
 
 
+def test_the_overview_groups_the_commands_and_puts_scoring_first(cli):
+    text = cli("--help").stdout
+    places = [text.index(word) for word in ("Score predictions", "chunk-eval", "a corpus", "validate", "crf-decode")]
+    assert places == sorted(places)
+
+
 def test_the_version_and_usage_errors(cli):
     assert cli("--version").stdout == f"seqeval-cli {__version__}\n"
     assert "--stirct" in cli("chunk-eval test.conll --stirct").error
