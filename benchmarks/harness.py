@@ -1,5 +1,6 @@
 """Timing, and the table that every benchmark prints."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -34,11 +35,12 @@ def best_time(work: Callable[[], object], repeats: int = 3, clock: Callable[[], 
 
 
 def print_table(rows: Iterable[Row]) -> None:
-    """As Markdown, each row as soon as it is measured."""
-    print("| Case | Ours | Peer | Ratio | Target |\n|:--|--:|:--|--:|:--|")
+    """As Markdown, each row as soon as it is measured. Stderr names those that fall short of their target."""
+    print("| Case | Ours | Peer | Ratio |\n|:--|--:|:--|--:|")
     for row in rows:
         figure = f"{row.ratio:,.0f}" if abs(row.ratio) >= 100 else f"{row.ratio:.3g}"
-        target = "" if row.target is None else f"{'≤' if row.at_most else '≥'} {row.target:g}{row.unit}"
         ours = f"{row.ours} ({row.note})" if row.note else row.ours
-        verdict = target if row.met else f"{target}, **missed**"
-        print(f"| {row.case} | {ours} | {row.peer} | {figure}{row.unit} | {verdict} |", flush=True)
+        print(f"| {row.case} | {ours} | {row.peer} | {figure}{row.unit} |", flush=True)
+        if not row.met:
+            bound = "at most" if row.at_most else "at least"
+            print(f"{row.case}: should be {bound} {row.target:g}{row.unit}", file=sys.stderr)
