@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqeval_cli import scheme as schemes
 from seqeval_cli.chunks.counts import count_compiled
 from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
 from seqeval_cli.chunks.numbering import numbered_as_before
@@ -15,6 +14,7 @@ from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
 from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import MAX_TAGS, Sequences, first_of, trouble_at
 
+_SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
 _PREFIXES = tuple("BIESMLU")
 _ALL_TAGS = "Tags are O, or a prefix and a type, as in B-PER."
 
@@ -60,25 +60,25 @@ def unequal_lengths(gold: list[int], pred: list[int]) -> Trouble:
 
 def name_of(scheme: Any) -> str:
     """Of one of our schemes, or of seqeval's own."""
-    if (name := getattr(scheme, "__name__", scheme)) not in schemes.__all__:
-        raise TypeError(f"scheme must be one of {', '.join(schemes.__all__)} in seqeval_cli.scheme, not {scheme!r}.")
+    if (name := getattr(scheme, "__name__", scheme)) not in _SCHEMES:
+        raise TypeError(f"scheme must be one of {', '.join(_SCHEMES)} in seqeval_cli.scheme, not {scheme!r}.")
     return str(name)
 
 
-def guessed_scheme(gold: Sequences, suffix: bool) -> str:
-    """By the prefixes that gold has."""
-    table = tag_table(gold.names or (), None, suffix)
-    _require_readable(gold, table, "y_true", suffix)
-    used = {split_tag(table.names[tag], suffix)[0] for tag in np.flatnonzero(np.bincount(gold.values)).tolist()}
-    for name, needed, optional, alone in (
+def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
+    """By the prefixes that the tags have."""
+    table = tag_table(tags.names or (), None, suffix)
+    _require_readable(tags, table, name, suffix)
+    used = {split_tag(table.names[tag], suffix)[0] for tag in np.flatnonzero(np.bincount(tags.values)).tolist()}
+    for scheme, needed, optional, alone in (
         ("IOB2", "B", "IO", "B"),
         ("IOE2", "E", "IO", "E"),
         ("IOBES", "BE", "ISO", "S"),
         ("BILOU", "BL", "IUO", "U"),
     ):
         if used - set(optional) == set(needed) or used == {alone}:
-            return name
-    raise Trouble(f"The prefixes of y_true, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
+            return scheme
+    raise Trouble(f"The prefixes of {name}, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
 
 
 def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, ChunkCounts]:
@@ -90,7 +90,7 @@ def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix:
             for name in sorted(counted.seen)
         }
     table = tag_table(gold.names or (), scheme, suffix)
-    wanted, found = chunks_of(gold, table, "y_true", suffix), chunks_of(pred, table, "y_pred", suffix)
+    wanted, found = _chunks(gold, table, "y_true", suffix), _chunks(pred, table, "y_pred", suffix)
     _, ours, theirs = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
     right = ours[(wanted.ends[ours] == found.ends[theirs]) & (wanted.types[ours] == found.types[theirs])]
     columns = (np.bincount(one, minlength=len(table.types)) for one in (wanted.types, found.types, wanted.types[right]))
@@ -98,7 +98,14 @@ def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix:
     return {name: ChunkCounts(*row) for name, *row in rows if any(row)}
 
 
-def chunks_of(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Chunks:
+def named_chunks(tags: Sequences, scheme: str | None, name: str, suffix: bool) -> tuple[Chunks, list[str]]:
+    """And the type of each."""
+    table = tag_table(tags.names or (), scheme, suffix)
+    chunks = _chunks(tags, table, name, suffix)
+    return chunks, list(map(table.types.__getitem__, chunks.types.tolist()))
+
+
+def _chunks(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Chunks:
     """Leniently, unless the table has a scheme."""
     _require_readable(tags, table, name, suffix)
     chunks = lenient_chunks(tags, table)

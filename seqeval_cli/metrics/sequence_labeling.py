@@ -1,22 +1,22 @@
-"""seqeval's functions. The module has the name that seqeval's has, since callers import `get_entities` from it.
+"""seqeval's functions. The module has the name that seqeval's has, since callers import from it.
 
 As in seqeval, `sample_weight` is ignored, and so is `scheme` without `mode="strict"`.
 """
 
 import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.errors import Trouble
 from seqeval_cli.metrics import reading
-from seqeval_cli.metrics.averages import AVERAGES, MEASURES, averaged
+from seqeval_cli.metrics.averages import ALL_RATIOS, AVERAGES, averaged
 
 Tags: TypeAlias = Iterable[list[str]]
+_COLUMNS = ("precision", "recall", "f1-score", "support")
 _LONGEST_HEADING = "weighted avg"
 
 
@@ -38,7 +38,7 @@ def f1_score(
     >>> float(f1_score([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "B-LOC", "O"]]))
     0.5
     """
-    return _score("f1-score", y_true, y_pred, average, suffix, scheme if mode == "strict" else None, zero_division)
+    return _score("f-score", y_true, y_pred, average, suffix, scheme if mode == "strict" else None, zero_division)
 
 
 def precision_score(
@@ -72,13 +72,27 @@ def recall_score(
 
 
 def _score(
-    measure: str, y_true: Tags, y_pred: Tags, average: str | None, suffix: bool, scheme: Any, zero_division: Any
+    ratio: str, y_true: Tags, y_pred: Tags, average: str | None, suffix: bool, scheme: Any, zero_division: Any
 ) -> Any:
-    if average not in AVERAGES:
-        raise Trouble(f"average has to be one of {AVERAGES}.")
     gold, pred = reading.paired_tags(y_true, y_pred)
     by_type = reading.counts_by_type(gold, pred, reading.name_of(scheme) if scheme else None, bool(suffix))
-    return averaged(by_type.values(), average, zero_division, [measure])[0]
+    return averaged(by_type.values(), average, zero_division, (ratio,))[ALL_RATIOS.index(ratio)]
+
+
+def precision_recall_fscore_support(
+    y_true: Tags,
+    y_pred: Tags,
+    *,
+    average: str | None = None,
+    warn_for: Collection[str] = ALL_RATIOS,
+    beta: float = 1.0,
+    sample_weight: Sequence[float] | None = None,
+    zero_division: str | int = "warn",
+    suffix: bool = False,
+) -> tuple[Any, ...]:
+    """Precision, recall, F-beta and the number of gold chunks, read leniently: by type, unless `average` is given."""
+    by_type = reading.counts_by_type(*reading.paired_tags(y_true, y_pred), None, bool(suffix))
+    return averaged(by_type.values(), average, zero_division, warn_for, beta)
 
 
 def classification_report(
@@ -99,19 +113,14 @@ def classification_report(
     gold, pred = reading.paired_tags(y_true, y_pred)
     strictly = None
     if mode == "strict":
-        strictly = reading.guessed_scheme(gold, bool(suffix)) if scheme is None else reading.name_of(scheme)
+        strictly = reading.guessed_scheme(gold, "y_true", bool(suffix)) if scheme is None else reading.name_of(scheme)
     by_type = reading.counts_by_type(gold, pred, strictly, bool(suffix))
     if not by_type and not output_dict:
         raise Trouble("Neither y_true nor y_pred has a chunk, so the report has no rows.", "Try output_dict=True.")
-    rows = by_type.values()
-    support = np.array([row.gold for row in rows], np.int64)
-    types = list(zip(by_type, *averaged(rows, None, zero_division, MEASURES), support, strict=True))
-    averages = [
-        (f"{one} avg", *averaged(rows, one, zero_division, MEASURES), support.sum() if rows or one == "micro" else 0)
-        for one in AVERAGES[1:]
-    ]
+    types = list(zip(by_type, *averaged(by_type.values(), None, zero_division), strict=True))
+    averages = [(f"{one} avg", *averaged(by_type.values(), one, zero_division)) for one in AVERAGES[1:]]
     if output_dict:
-        return {name: dict(zip((*MEASURES, "support"), row, strict=True)) for name, *row in (*types, *averages)}
+        return {name: dict(zip(_COLUMNS, row, strict=True)) for name, *row in (*types, *averages)}
     return _laid_out([types, averages], max(*map(len, by_type), len(_LONGEST_HEADING), digits), digits)
 
 
@@ -123,7 +132,7 @@ def _laid_out(blocks: Iterable[Iterable[Sequence[Any]]], width: int, digits: int
         "".join(line(name, *(f"{ratio:.{digits}f}" for ratio in ratios), support) for name, *ratios, support in block)
         for block in blocks
     )
-    return "\n".join([line("", *MEASURES, "support"), *texts])
+    return "\n".join([line("", *_COLUMNS), *texts])
 
 
 def accuracy_score(y_true: Iterable[Any], y_pred: Iterable[Any]) -> Any:
@@ -159,8 +168,6 @@ def get_entities(seq: Iterable[Any], suffix: bool = False) -> list[tuple[str, in
     """
     rows = list(seq)
     (tags,) = reading.numbered_tags(seq=rows if list in set(map(type, rows)) else [rows])
-    table = tag_table(tags.names or (), None, bool(suffix))
-    chunks = reading.chunks_of(tags, table, "seq", bool(suffix))
+    chunks, types = reading.named_chunks(tags, None, "seq", bool(suffix))
     gaps = chunks.sequences(tags.offsets)
-    types = map(table.types.__getitem__, chunks.types.tolist())
     return list(zip(types, (chunks.starts + gaps).tolist(), (chunks.ends + gaps - 1).tolist(), strict=True))

@@ -10,11 +10,20 @@ from itertools import product
 import numpy as np
 import pytest
 import seqeval.metrics.sequence_labeling as theirs
+import seqeval.metrics.v1
 import seqeval.scheme
 
 from seqeval_cli import chunk_eval, metrics, scheme
 from seqeval_cli.chunks import counts, numbering
-from seqeval_cli.metrics import accuracy_score, classification_report, f1_score, get_entities, performance_measure
+from seqeval_cli.metrics import (
+    accuracy_score,
+    classification_report,
+    f1_score,
+    get_entities,
+    performance_measure,
+    sequence_labeling,
+    v1,
+)
 
 PREFIXES = {"IOB1": "BI", "IOB2": "BI", "IOE1": "IE", "IOE2": "IE", "IOBES": "BIES", "BILOU": "BILU"}
 
@@ -27,6 +36,8 @@ def either_build(request, monkeypatch):
 
 
 def exactly(value):
+    if isinstance(value, tuple):
+        return list(map(exactly, value))
     if isinstance(value, dict):
         return [(key, exactly(item)) for key, item in value.items()]
     return type(value), getattr(value, "dtype", None), repr(value.tolist() if hasattr(value, "tolist") else value)
@@ -50,12 +61,19 @@ def random_sides(rng, prefixes, suffix=False):
     return gold, [[tag if rng.random() < 0.7 else rng.choice(names) for tag in row] for row in gold]
 
 
-@pytest.mark.parametrize("name", metrics.__all__)
-def test_the_arguments_are_seqevals(name):
+def test_the_arguments_are_seqevals():
     def parameters(function):
-        return [(one.name, one.kind, one.default) for one in inspect.signature(function).parameters.values()]
+        found = inspect.signature(function).parameters.values()
+        return [(one.name, one.kind, one.default) for one in found if one.kind != one.VAR_KEYWORD]
 
-    assert parameters(getattr(metrics, name)) == parameters(getattr(theirs, name))
+    for ours, peer, names in (
+        (metrics, theirs, metrics.__all__),
+        (sequence_labeling, theirs, ["precision_recall_fscore_support"]),
+        (v1, seqeval.metrics.v1, ["precision_recall_fscore_support", "classification_report", "unique_labels"]),
+        (scheme, seqeval.scheme, ["Entities", "Entity", "Token", "Tokens", "auto_detect"]),
+    ):
+        for name in names:
+            assert parameters(getattr(ours, name)) == parameters(getattr(peer, name)), name
 
 
 @pytest.mark.parametrize(
@@ -81,6 +99,38 @@ def test_scores_and_reports_are_seqevals(name, mode, either_build):
         ours, peer = (getattr(module, name) if named else None for module in (scheme, seqeval.scheme))
         expected = outcome(getattr(theirs, function), gold, pred, scheme=peer, **keywords)
         assert outcome(getattr(metrics, function), gold, pred, scheme=ours, **keywords) == expected, (gold, pred)
+
+
+def test_the_functions_of_its_inner_modules_are_seqevals():
+    rng, peer = random.Random(0), seqeval.metrics.v1
+    for average, beta, _ in product([None, "micro", "macro", "weighted"], [-1, 0, 0.5, 1, np.inf], range(4)):
+        sides, named = random_sides(rng, "BI"), {"scheme": seqeval.scheme.IOB2}
+        keywords = {"average": average, "beta": beta, "zero_division": rng.choice(["warn", 1])}
+        keywords["warn_for"] = rng.choice([("f-score",), ("recall",), ("precision", "f-score")])
+        for name, ours, their, own in (
+            ("precision_recall_fscore_support", sequence_labeling, theirs, keywords),
+            ("precision_recall_fscore_support", v1, peer, keywords | named),
+            ("classification_report", v1, peer, {"digits": 3}),
+            ("unique_labels", v1, peer, named),
+        ):
+            assert outcome(getattr(ours, name), *sides, **own) == outcome(getattr(their, name), *sides, **own)
+    assert outcome(v1.check_consistent_length, [["O"]], [[]]) is ValueError
+
+
+@pytest.mark.parametrize("name", sorted(set(PREFIXES) - {"IOE1"}))
+def test_entities_are_seqevals(name):
+    def found(module, rows, *spelling):
+        entities = module.Entities(rows, getattr(module, name), *spelling)
+        first = module.Tokens(rows[0], getattr(module, name), *spelling, sent_id=7)
+        detected = outcome(lambda: module.auto_detect(rows, *spelling).__name__)
+        types = [getattr(module, name)(tag, *spelling).tag for tag in rows[0]]
+        chosen = {entity.to_tuple() for entity in entities.filter("PER")}
+        return repr([entities.entities, first.entities]), entities.unique_tags, chosen, detected, types
+
+    rng = random.Random(name)
+    for suffix, delimiter, _ in product([False, True], "-_.", range(8)):
+        rows = [[tag.replace("-", delimiter) for tag in row] for row in random_sides(rng, PREFIXES[name], suffix)[0]]
+        assert found(scheme, rows, suffix, delimiter) == found(seqeval.scheme, rows, suffix, delimiter)
 
 
 def test_the_functions_without_a_scheme_are_seqevals(either_build):
