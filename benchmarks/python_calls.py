@@ -78,13 +78,7 @@ def crf_rows() -> Iterator[Row]:
                 assert found == expected or math.isclose(found, expected, rel_tol=1e-4)
                 peer, seconds = _per_call([theirs, ours], batches)
             case = f"{name}, {sentences} × {steps}{', a quarter of it padding' * (shortest < steps)}"
-            yield Row(
-                case,
-                _shown(seconds),
-                f"pytorch-crf, {_shown(peer)}",
-                peer / seconds,
-                target,
-            )
+            yield Row(case, _shown(seconds), f"pytorch-crf, {_shown(peer)}", peer / seconds, target)
 
 
 def _tag_lists(sentences: int, count: int) -> list[tuple[Any, ...]]:

@@ -8,11 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.api.values import (
-    array_source,
-    optional_array,
-    token_source,
-)
+from seqeval_cli.api.values import array_source, optional_array, token_source
 from seqeval_cli.commands.request import Target
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.targets import Collected
@@ -92,10 +88,10 @@ _CONVERTERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("lod", "lengths", "start", "end", "weights"), optional_array),
     **dict.fromkeys(("tags", "pred_tags", "baseline_tags"), tag_names),
     **dict.fromkeys(("errors", "changes", "marginals", "chunks", "grad_emissions", "grad_transitions"), _kept),
+    **dict.fromkeys(("scheme", "to"), lambda _, one: getattr(one, "__name__", one)),  # perhaps of seqeval_cli.scheme
     "types": _types,
     "exclude": _one_or_more,
     "rename": _renamings,
-    "scheme": lambda _, scheme: getattr(scheme, "__name__", scheme),  # perhaps a class of seqeval_cli.scheme
     "upstream": array_source,
     "dtype": _dtype_name,
     "device": lambda _, device: str(device) if device else None,

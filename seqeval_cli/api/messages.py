@@ -38,6 +38,7 @@ _PHRASES = {
     "Add a column of tokens": "Give tokens=",
     "Add a column of text or of tokens": "Give text= or tokens=",
     "a column of text or of tokens": "text= or tokens=",
+    " or tokens-inclusive": " or 'tokens-inclusive'",
     "`seqeval-cli validate`": "validate()",
     "`seqeval-cli convert`": "convert()",
     "crf-decode --chunks": "crf_decode(chunks=True)",
@@ -74,10 +75,8 @@ def _value(keyword: str, rest: str) -> tuple[str, int]:
 
 def naming_keywords(function: Callable[Keywords, Result]) -> Callable[Keywords, Result]:
     """For every public function."""
-
-    def reworded(text: str) -> str:
-        parameters = inspect.signature(function).parameters
-        return in_keywords(text, [name for name, one in parameters.items() if one.default is False])
+    switches = [name for name, default in inspect.unwrap(function).__kwdefaults__.items() if default is False]
+    reworded = functools.partial(in_keywords, switches=switches)
 
     @functools.wraps(function)
     def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:

@@ -153,12 +153,14 @@ def count_compiled(gold: Sequences, pred: Sequences, rules: Rules, by_sequence: 
     by_slot = np.zeros((len(table.types) + 2, 3), np.int64)
     fractions = np.zeros((len(gold) if by_sequence else 0, 2), np.int64)
     counter().count(gold.values, pred.values, gold.offsets, _codes(table), by_slot, fractions)
-    if by_slot[-1].any():
+    _, *rows, unreadable = by_slot.tolist()
+    if any(unreadable):
         return None
-    seen = {name: row for name, row in zip(table.types, by_slot[1:-1].tolist(), strict=True) if any(row)}
+    seen = {name: row for name, row in zip(table.types, rows, strict=True) if any(row)}
+    kept = [(name, row) for name, row in seen.items() if rules.keeps(name)]
 
     def by_type(column: int, worth: int = 1) -> dict[str, int]:
-        return {name: worth * row[column] for name, row in seen.items() if row[column] and rules.keeps(name)}
+        return {name: worth * row[column] for name, row in kept if row[column]}
 
     right_tags = int(np.count_nonzero(rules.as_read(gold) == rules.as_read(pred)))
     counts = Counts(len(gold), gold.tokens, right_tags, by_type(0), by_type(1), by_type(2, worth=2))

@@ -93,11 +93,15 @@ class Batch:
         pieces = self.gold_first("text")
         found = next((text for text in map(self.text_in, pieces) if text is not None), None)
         if found is None and pieces and self.plan.in_memory and not inputs.own_tokens:  # a caller meant them to fit
-            given = np.diff(_offsets_in(self._kept_of(pieces[0], pieces[0].fields["text"])))
-            at = first_of(given != (tags := np.diff(self.offsets)))
-            message = f"There are {given[at]} tokens for {tags[at]} tags."
-            raise Trouble(message, "Give a token for each tag that counts.", role="gold", sequence=at)
+            raise self.misfit(pieces[0])
         return found
+
+    def misfit(self, piece: Piece) -> Trouble:
+        """For a piece whose tokens are not as many as the tags."""
+        given = np.diff(_offsets_in(self._kept_of(piece, piece.fields["text"])))
+        at = first_of(given != (tags := np.diff(self.offsets)))
+        message = f"There are {given[at]} tokens for {tags[at]} tags."
+        return Trouble(message, "Give a token for each tag that counts.", role="gold", sequence=at)
 
     @lazy
     def document(self) -> Any:

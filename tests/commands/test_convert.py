@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqeval_cli
+from seqeval_cli import scheme
 from seqeval_cli.chunks.to_tags import PREFIXED
 from seqeval_cli.errors import Notice, Trouble
 from seqeval_cli.files.outputs import retagging
@@ -144,6 +145,23 @@ def test_words_go_to_the_first_subwords(cli):
     write_rows("a.jsonl", {"tokens": ["Ann", "Lee"], "labels": ["B-P", "-100", "I-P"]})
     cli("convert a.jsonl --to IOBES -o b.conll")
     assert Path("b.conll").read_text() == "Ann\tB-P\n_\t-100\nLee\tE-P\n\n"
+
+
+@pytest.mark.parametrize("target", ["IOB2 -o b.conll", "spans -o b.jsonl"])
+def test_tokens_that_do_not_fit_their_tags_are_not_dropped(cli, target):
+    write_rows("a.jsonl", {"tokens": ["a"], "gold": ["O"]}, {"tokens": ["a", "b"], "gold": ["I-P"]})
+    assert "a.jsonl, sequence 1: There are 2 tokens for 1 tags" in cli(f"convert a.jsonl --to {target}").error
+
+
+@pytest.mark.parametrize("last", ["O", "-100"])
+def test_the_new_tags_stand_where_the_old_did(cli, last):
+    write_rows("a.jsonl", {"id": 7, "Tags": ["I-P", last], "tokens": ["a", "b"]})
+    cli("convert a.jsonl --to IOB2 -o b.jsonl")
+    assert list(rows_in("b.jsonl")[0].items()) == [("id", 7), ("Tags", ["B-P", last]), ("tokens", ["a", "b"])]
+
+
+def test_python_takes_a_class_as_the_scheme():
+    assert seqeval_cli.convert([["I-P"]], scheme.BILOU).gold == [["U-P"]]
 
 
 def test_a_row_per_span_keeps_its_keys(cli):

@@ -12,7 +12,7 @@ from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
-from seqeval_cli.commands.convert.rows import Destination, span_rows, tag_rows, untouched_rows
+from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
@@ -168,8 +168,9 @@ class ConvertJob(Job[ConvertTotal]):
             raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
         in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
         if batch.text is None and (in_tokens if to_spans else spans is not None):
+            require_fitting_tokens(batch)
             what = "tokens to characters" if to_spans else "spans to tags"
-            hint = "Add `tokens`, with a list of strings for each sequence."
+            hint = "Add a column of tokens, with a list of strings for each sequence."
             raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:
             frame = request.frame(batch, replace(spans, names=rules.renamed(spans.names)), in_characters=to_spans)

@@ -85,6 +85,12 @@ def _warn_of_replaced(carried: Any, name: str) -> None:
         warn(f"The input's own column {name!r} is not in the output, where the converted chunks have that name.")
 
 
+def require_fitting_tokens(batch: Batch) -> None:
+    """Where tokens are written apart from their own column, one row that does not fit would lose them all."""
+    if batch.text is None and (pieces := batch.holding("text")):
+        raise batch.misfit(pieces[0])
+
+
 def span_rows(batch: Batch, frame: Frame, chunks: Placed, destination: Destination) -> Rows:
     starts, ends = frame.in_chars(chunks)
     types = pa.array(frame.types, pa.string()).take(chunks.types)
@@ -123,6 +129,8 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     elif format == ".npy":
         rows = _array_rows(batch, selection, _as_ids(batch, tags))
     else:
+        if format == CONLL:
+            require_fitting_tokens(batch)
         # What --mask or --lengths removes must stay out of an output that loses their column, lest it count there.
         bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
         keeps_columns = (extension in TABLES and format != CONLL) or batch.plan.in_memory
@@ -137,7 +145,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
 def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, whole: bool) -> Rows:
     """If `whole`, with the positions that do not count."""
     if selection.kept is None or not whole:
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text)
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text, in_place=True)
     piece, tags = selection.piece, _with_ignored(batch.plan, selection, tags)
     carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
     text = None if batch.text is None else piece.fields.get("text")
@@ -147,7 +155,7 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
         places[selection.kept] = np.arange(len(selection.kept))
         words = batch.text.flatten().take(pa.array(places, mask=places < 0))
         text = pa.ListArray.from_arrays(pa.array(tags.offsets, pa.int32()), words)
-    return Rows({name: tags}, name, _with_ids(batch, carried), text=text)
+    return Rows({name: tags}, name, _with_ids(batch, carried), text=text, in_place=True)
 
 
 def _with_ignored(plan: Plan, selection: Selection, tags: Sequences) -> Sequences:

@@ -68,7 +68,8 @@ def to_table(rows: Rows) -> Any:
         return pa.table(results)
     replaced = {name.lower() for name in results}  # columns are found in any case
     carried = {name: rows.carried[name] for name in rows.carried.column_names if name.lower() not in replaced}
-    return pa.table(carried | results, metadata=merged_metadata(dict.fromkeys(carried, rows.carried.schema)))
+    places = {name: None for name in rows.carried.column_names if rows.in_place and name in carried | results}
+    return pa.table(places | carried | results, metadata=merged_metadata(dict.fromkeys(carried, rows.carried.schema)))
 
 
 def merged_metadata(schemas: dict[str, Any]) -> dict[str, str] | None:

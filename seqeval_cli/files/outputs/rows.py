@@ -39,6 +39,7 @@ class Rows:
     positions: Positions | None = None
     text: Any = None  # the tokens, for CoNLL
     edits: Any = None  # in place of columns, for CoNLL that is copied: `retagging.Edits`
+    in_place: bool = False  # a column that replaces a carried one stands where that did, and not last
 
     @property
     def steps_first(self) -> bool:
