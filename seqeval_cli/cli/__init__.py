@@ -72,7 +72,8 @@ def _dispatch(arguments: list[str]) -> int:
 
     from seqeval_cli.cli.options import add_command
 
-    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(add_completion=False, rich_markup_mode="rich", context_settings=settings)
 
     @app.callback(epilog=_EPILOG)
     def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:

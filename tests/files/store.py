@@ -67,6 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         key, query = _key(url.path), {name: one[0] for name, one in parse_qs(url.query).items()}
         body = self.body()
         action = "LIST" if "list-type" in query or query.get("comp") == "list" else self.command
+        action = "PUT" if action == "POST" and ("uploads" in url.query or "uploadId" in query) else action
         store.requests.append((action, key))
         missing = key and key not in store.objects
         if store.down:
@@ -104,7 +105,12 @@ class _Handler(BaseHTTPRequestHandler):
             store.objects[key] = store.objects[_key(urlsplit(source).path)]
             self.reply(202 if "x-ms-version" in self.headers else 200, b"<CopyObjectResult/>")
             return
-        if query.get("comp") == "block":
+        if self.command == "POST":  # begins or ends an upload in parts, as pyarrow 19 makes even for one byte
+            if "uploadId" in query:
+                store.objects[key] = store.blocks.pop(key, b"")
+            self.reply(200, b"<CompleteMultipartUploadResult><UploadId>1</UploadId></CompleteMultipartUploadResult>")
+            return
+        if query.get("comp") == "block" or "partNumber" in query:
             store.blocks[key] = store.blocks.get(key, b"") + body
         else:
             store.objects[key] = store.blocks.pop(key, b"") if query.get("comp") == "blocklist" else body

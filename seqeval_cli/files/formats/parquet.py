@@ -165,14 +165,15 @@ class JoinedTable(ParquetTable):
                     return
                 if (room := room - _unpacked_size(reader, leaves)) < 0:
                     return
-                table = reader.read_all(leaves, use_threads=False)
+                # Group by group, since pyarrow 19 cannot join lists of dictionaries.
+                tables = [reader.read_row_group(index, leaves, False) for index in range(footer.num_row_groups)]
             except (OSError, ValueError, pa.ArrowException):
                 return  # it will be the first of the next call, which says what is wrong with it
-            if len(table) != footer.num_rows or not table.schema.equals(schema):
+            if sum(map(len, tables)) != footer.num_rows or any(table.schema != schema for table in tables):
                 return
             self._origins.append((shard.file.label, start))
-            start += len(table)
-            yield table
+            start += footer.num_rows
+            yield from tables
 
 
 def _unpacked_size(reader: Any, leaves: list[int]) -> int:
