@@ -54,13 +54,15 @@ class Columnar:
     def to_dict(self) -> dict[str, Any]:
         return {key: record for block in self.blocks() for key, record in block.items()}
 
-    def to_json(self) -> str:
+    def json_parts(self) -> Iterator[str]:
         """Laid out as by json.dumps, which takes ten times as long over floats."""
         import msgspec
 
-        parts = (msgspec.json.format(msgspec.json.encode(block), indent=0)[1:-1].decode() for block in self.blocks())
-        text = f"{{{', '.join(parts)}}}"
-        return text if text.isascii() else re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], text)
+        yield "{"
+        for number, block in enumerate(self.blocks()):
+            text = ", " * bool(number) + msgspec.json.format(msgspec.json.encode(block), indent=0)[1:-1].decode()
+            yield text if text.isascii() else re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], text)
+        yield "}"
 
 
 def plain(value: Any) -> Any:
@@ -85,8 +87,18 @@ def headed(command: str, device: object, inputs: Mapping[str, Any], result: Mapp
     return {"command": command, "version": __version__, "device": str(device), "inputs": inputs, **result}
 
 
-def json_line(result: Mapping[str, Any]) -> str:
-    def written(value: Any) -> str:
-        return value.to_json() if isinstance(value, Columnar) else json.dumps(plain(value), allow_nan=False)
+def json_parts(result: Mapping[str, Any]) -> Iterator[str]:
+    """One line of JSON. A value too large to be copied about gives its own `json_parts`."""
+    yield "{"
+    for number, (key, value) in enumerate(result.items()):
+        yield f"{', ' * bool(number)}{json.dumps(key)}: "
+        yield from value.json_parts() if hasattr(value, "json_parts") else [json_text(value)]
+    yield "}\n"
 
-    return "{" + ", ".join(f"{json.dumps(key)}: {written(value)}" for key, value in result.items()) + "}\n"
+
+def json_line(result: Mapping[str, Any]) -> str:
+    return "".join(json_parts(result))
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(plain(value), allow_nan=False)

@@ -17,7 +17,7 @@ from seqeval_cli.records import Columnar
 from seqeval_cli.sequences import Array, Indices
 
 MAX_GROUPS = 100_000
-_BLOCK = 1_000  # groups that are dictionaries at one time
+_BLOCK = 500  # groups that are dictionaries at one time
 _SIZES = ("sequences", "tokens", "right_tags", "dropped_gold", "dropped_pred", "untagged", "untokenised")
 
 
@@ -41,8 +41,9 @@ class GroupCounts:
             return np.diff(to_host(positions.searchsorted(namespace(positions).asarray(offsets))))
 
         def keys(chunks: Chunks) -> Array:
-            groups = np.repeat(group_of, in_each(chunks.starts, gold.offsets))
-            return groups * len(gold.types) + to_host(chunks.types)
+            keys: Array = np.repeat(group_of * len(gold.types), in_each(chunks.starts, gold.offsets))
+            keys += to_host(chunks.types)
+            return keys
 
         sequences = np.bincount(group_of, minlength=len(names))
         tokens = right = 0 * sequences
@@ -93,7 +94,7 @@ class GroupCounts:
         own = np.vstack([groups[self.cells[0]], numbers[self.cells[1]], self.cells[2:]])
         cells = _summed(np.hstack([own, empty.reshape(5, -1)]), len(names), len(types))
         sizes = self.sizes[:, np.argsort(groups)]
-        sizes[-2:] = sizes[-2:].any(axis=1)[:, None]  # these are known by the batch, so no group may depend on them
+        sizes[-2:] = sizes[-2:].any(axis=1, keepdims=True)  # known by the batch, so no group may depend on them
         return GroupCounts(names, types, sizes, cells)
 
     def between(self, first: int, stop: int) -> "GroupCounts":
@@ -109,9 +110,15 @@ class GroupCounts:
         sizes = dict(zip(_SIZES, self.sizes[:, group].tolist(), strict=True))
         return Counts(gold=gold, pred=pred, halves=halves, **sizes)
 
+    @property
+    def edges(self) -> Indices:
+        """Where each group's cells begin, and where the last one's end."""
+        return np.searchsorted(self.cells[0], np.arange(len(self.names) + 1))
+
     def by_group(self, values: Array) -> Array:
         """The sums of something that each cell has."""
-        return np.diff(np.append(0, values.cumsum())[self.cells[0].searchsorted(np.arange(len(self.names) + 1))])
+        totals: Array = np.append(0, values.cumsum())[self.edges]
+        return totals[1:] - totals[:-1]
 
     def f1(self) -> Array:
         gold, pred, halves = map(self.by_group, self.cells[2:])
@@ -176,6 +183,12 @@ class Groups(Columnar, Mapping[str, Group]):
         before = None if self._before is None else float(self._before[self._numbers[name]])
         return Group(**vars(own), baseline=None if before is None else Change(before, own.f1 - before))
 
+    def lowest(self, most: int) -> list[str]:
+        """The groups with the lowest F1, the larger first. Those without chunks have no score, and come last."""
+        counts = self._counts
+        gold, pred = map(counts.by_group, counts.cells[2:4])
+        return [counts.names[at] for at in np.lexsort((-gold, counts.f1(), gold + pred == 0))[:most]]
+
     def blocks(self) -> Iterator[dict[str, Any]]:
         for first in range(0, len(self), _BLOCK):
             counts = self._counts.between(first, first + _BLOCK)
@@ -193,7 +206,7 @@ def _figures(counts: GroupCounts) -> list[dict[str, Any]]:
     """What `figures` gives for each group, as dictionaries."""
     _, numbers, gold, pred, halves = counts.cells
     sequences, tokens, right, *_, untagged, untokenised = counts.sizes
-    edges, unknown = counts.cells[0].searchsorted(np.arange(len(counts.names) + 1)), np.array(None)
+    edges, unknown = counts.edges, np.array(None)
     names, scores = np.array(counts.types, object)[numbers].tolist(), _scores(gold, pred, halves)
     columns = zip(
         sequences.tolist(),

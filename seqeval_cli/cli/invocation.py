@@ -19,7 +19,7 @@ from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Finder, Source
 from seqeval_cli.files.uris import decoded, shown, split_query
-from seqeval_cli.records import headed, json_line
+from seqeval_cli.records import headed, json_parts
 from seqeval_cli.reports.sections import Report, message
 
 if TYPE_CHECKING:
@@ -179,11 +179,7 @@ class Invocation(ExitStack):
             ]
             if report.summary:
                 lines.append(headed(self._name, device, self._inputs, {"summary": report.summary}))
-            if not self._paged:
-                return map(json_line, lines)
-            from seqeval_cli.reports.paging import paged_json
-
-            return (part for line in lines for part in paged_json(line))
+            return (part for line in lines for part in json_parts(line))
         if report.text and format not in _FORMATS:
             return [report.text()]
         if format == "markdown":

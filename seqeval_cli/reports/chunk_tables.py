@@ -10,6 +10,7 @@ from seqeval_cli.reports.sections import Cell, Section, Styled, counted, number,
 from seqeval_cli.reports.wording import (
     CHANGES,
     MEANINGS,
+    bin_cells,
     calibration_note,
     caveats,
     direction,
@@ -21,6 +22,7 @@ from seqeval_cli.reports.wording import (
     ratio,
     significance,
     size,
+    type_change,
 )
 
 Keyed: TypeAlias = Mapping[str, Any]  # a result, or a part of one
@@ -56,10 +58,7 @@ def by_type(result: Keyed) -> Section:
 
 def against_baseline(result: Keyed) -> Section:
     baseline = result["baseline"]
-    rows: list[Sequence[Cell]] = [
-        [name, percent(one["f1"]), percent(abs(one["f1"] + one["delta"])), points(one["delta"])]
-        for name, one in baseline["types"].items()
-    ]
+    rows = [[name, *type_change(result, name)] for name in baseline["types"]]
     total: list[Cell] = ["micro", percent(baseline["f1"]), percent(result["f1"]), _tested(baseline)]
     interval = f"95% interval of the change: {points(baseline['low'])} to {points(baseline['high'])}"
     note = f"{interval}, p = {baseline['p_value']:.3g}: {significance(baseline)}."
@@ -126,7 +125,8 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
         note = "" if rows else "There are none."
         sections.append(Section("Commonest mistakes", ["text", "type", "kind", "count"], rows, align="lll", note=note))
     if "calibration" in result:
-        sections.append(_calibration(result["calibration"]))
+        calibration, heads = result["calibration"], ["score, %", "chunks", "mean score", "precision"]
+        sections.append(Section("Calibration", heads, bin_cells(calibration), note=calibration_note(calibration)))
     return sections
 
 
@@ -155,16 +155,6 @@ def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Se
     rarer = len(confusion) - len(labels)
     note = "Chunks with equal boundaries; O is no such chunk." + f" {rarer:,} rarer types are left out." * bool(rarer)
     return Section("Confusion", ["gold / pred", *heads], rows, note=note)
-
-
-def _calibration(calibration: Keyed) -> Section:
-    rows = [
-        [f"{at / 10:.1f}–{(at + 1) / 10:.1f}", number(one["count"]), percent(one["score"]), percent(one["precision"])]
-        for at, one in enumerate(calibration["bins"])
-    ]
-    return Section(
-        "Calibration", ["score", "chunks", "mean score", "precision"], rows, note=calibration_note(calibration)
-    )
 
 
 def over_predictions(summary: Keyed) -> Section:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.records import HIDDEN, NULLABLE, Record, plain
+from seqeval_cli.records import HIDDEN, NULLABLE, Columnar, Record, plain
 from seqeval_cli.reports.sections import Cell, Section, Styled, number, percent
 
 _WHY_ABSENT = {
@@ -62,11 +62,9 @@ class Verdict(Record):
         if self.value is None:
             return f"{word}, no value"
         margin = abs(self.value - self.bound)
-        return f"{word}, by {number(100 * margin, 3)} points" if self.in_percent else f"{word}, by {_plainly(margin)}"
-
-
-def _plainly(margin: float) -> str:
-    return number(int(margin) if margin % 1 == 0 and margin < 1e15 else margin, 3)
+        if self.in_percent:  # a narrow miss must not read as 0.00
+            return f"{word}, by {number(100 * margin, 1) if 0 < margin < 1e-4 else percent(margin)} points"
+        return f"{word}, by {number(int(margin) if margin % 1 == 0 and margin < 1e15 else margin, 3)}"
 
 
 def parse_gates(floors: Iterable[str], ceilings: Iterable[str]) -> list[Gate]:
@@ -86,7 +84,8 @@ def _parse(text: str, is_floor: bool) -> Gate:
 
 
 def judge(gates: Iterable[Gate], result: Mapping[str, Any]) -> list[Verdict]:
-    figures, verdicts = plain(result), []
+    figures = {key: value if isinstance(value, Columnar) else plain(value) for key, value in result.items()}
+    verdicts = []
     for gate in gates:
         for keys, value in _numbers_at(figures, gate.key):
             is_ratio = _is_ratio(keys, value)
@@ -107,25 +106,26 @@ def _is_ratio(keys: Keys, value: float | None) -> bool:
     return keys[-1] in _RATIOS or (keys[0], keys[-1]) == ("calibration", "score")
 
 
-def _children(node: Any) -> dict[str, Any]:
+def _children(node: Any) -> Mapping[str, Any]:
     if isinstance(node, list):
         return {str(index): item for index, item in enumerate(node)}
-    return node if isinstance(node, dict) else {}
+    return node if isinstance(node, Mapping) else {}
 
 
 def _matches(node: Any, path: str, above: Keys = ()) -> list[tuple[Keys, float | None]]:
     """Keys may hold dots themselves, as the type PER.NAM does, so the longest is tried first."""
-    children = _children(node)
 
-    def below(key: str, spelled: str) -> list[tuple[Keys, float | None]]:
+    def below(key: str, child: Any, spelled: str) -> list[tuple[Keys, float | None]]:
         if spelled == path:
-            return [((*above, key), children[key])] if _is_number(children[key]) else []
-        return _matches(children[key], path[len(spelled) + 1 :], (*above, key))
+            return [((*above, key), child)] if _is_number(child) else []
+        return _matches(child, path[len(spelled) + 1 :], (*above, key))
 
+    children = _children(node)
     if path.partition(".")[0] == _EVERY:
-        return [match for key in children for match in below(key, _EVERY)]
+        blocks = node.blocks() if isinstance(node, Columnar) else [children]
+        return [match for block in blocks for key, child in block.items() for match in below(key, child, _EVERY)]
     fitting = sorted((key for key in children if path == key or path.startswith(key + ".")), key=len, reverse=True)
-    return next(filter(None, (below(key, key) for key in fitting)), [])
+    return next(filter(None, (below(key, children[key], key) for key in fitting)), [])
 
 
 def _is_number(value: Any) -> bool:

@@ -1,11 +1,8 @@
 """A result with more rows than memory should hold, as text that comes in parts."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from seqeval_cli.files.outputs.listing import SpooledRows
-from seqeval_cli.records import json_line
 from seqeval_cli.reports.sections import Cell, Section
 
 
@@ -23,18 +20,3 @@ def paged_text(sections: Sequence[Section], render: Callable[[list[Section]], st
         for rows in section.later if isinstance(section, PagedSection) else ():
             text = render([replace(section, rows=rows)])
             yield text.split("\n", 2)[2] if one_header else "\n" + text
-
-
-def paged_json(result: Mapping[str, Any]) -> Iterator[str]:
-    """Together, the text of `json_line`."""
-    for index, (key, value) in enumerate(result.items()):
-        yield ", " if index else "{"
-        if not isinstance(value, SpooledRows):
-            yield json_line({key: value})[1:-2]
-            continue
-        opening = json_line({key: []})[1:-3]
-        yield opening
-        for number, page in enumerate(value.pages()):
-            yield ", " * bool(number) + json_line({key: page})[1 + len(opening) : -3]
-        yield "]"
-    yield "}\n"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
+from seqeval_cli.chunks.groups import Groups
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent
 
@@ -90,12 +91,10 @@ def of_slices(result: Mapping[str, Any], key: str) -> tuple[str, str, str]:
 
 def groups_shown(groups: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """As many as anyone would read, and a note if those are not all."""
-    every = plain(groups)
-    if len(every) <= _MOST_GROUPS:
-        return every, ""
-    worst = sorted(every, key=lambda name: (not has_chunks(every[name]), every[name]["f1"], -every[name]["gold"]))
-    note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(every):,} groups. The JSON has them all."
-    return {name: every[name] for name in worst[:_MOST_GROUPS]}, note
+    if not isinstance(groups, Groups) or len(groups) <= _MOST_GROUPS:
+        return plain(groups), ""
+    note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(groups):,} groups. The JSON has them all."
+    return {name: plain(groups[name]) for name in groups.lowest(_MOST_GROUPS)}, note
 
 
 def group_change(group: Mapping[str, Any]) -> list[str]:
@@ -103,6 +102,22 @@ def group_change(group: Mapping[str, Any]) -> list[str]:
     if not (baseline := group.get("baseline")):
         return []
     return [percent(baseline["f1"]), points(baseline["delta"])] if has_chunks(group) else ["-", "-"]
+
+
+def type_change(result: Mapping[str, Any], name: str) -> list[str]:
+    """The baseline's F1, the prediction's and the change."""
+    before, now = result["baseline"]["types"][name], result["types"].get(name)
+    if now is None or not has_chunks(now):
+        return ["-", "-", "-"]
+    return [percent(before["f1"]), percent(now["f1"]), points(before["delta"])]
+
+
+def bin_cells(calibration: Mapping[str, Any]) -> list[list[str]]:
+    """A row for each bin, in percent like every other score."""
+    return [
+        [f"{10 * at}–{10 * at + 10}", f"{one['count']:,}", percent(one["score"]), percent(one["precision"])]
+        for at, one in enumerate(calibration["bins"])
+    ]
 
 
 def direction(baseline: Mapping[str, Any]) -> int:

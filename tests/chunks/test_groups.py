@@ -31,4 +31,4 @@ def test_columns_add_and_give_each_group_the_very_figures_that_it_has_alone(most
     sums = {name: one.get(name, Counts()) + other.get(name, Counts()) for name in in_order(one | other)}
     expected = {name: figures(counts, listed, strict=True).to_dict() for name, counts in sums.items()}
     assert repr(groups.to_dict()) == repr({name: group.to_dict() for name, group in groups.items()}) == repr(expected)
-    assert groups.to_json() == json.dumps(expected)
+    assert "".join(groups.json_parts()) == json.dumps(expected)

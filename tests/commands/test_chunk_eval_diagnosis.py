@@ -62,13 +62,31 @@ def test_slices_by_length_and_by_what_training_has_seen(cli):
         assert found["train"][name] == expected and expected["correct"]
 
 
-def test_the_commonest_mistakes_come_by_count_and_then_by_name(cli):
+@pytest.mark.parametrize("more", ["", "--errors e.csv", "--match partial --errors e.csv", "--match distinct"])
+def test_the_commonest_mistakes_come_by_count_and_then_by_name_whatever_the_match(cli, more):
     mistakes = ((row, *one) for row in ROWS for one in nested_mistakes(row["gold"], row["pred"]))
     counted = Counter((string(row, span), span[2], kind) for row, span, kind in mistakes)
     expected = sorted(((*key, count) for key, count in counted.items()), key=lambda row: (-row[3], row))[:30]
-    assert [
-        tuple(row.values()) for row in cli("chunk-eval s.jsonl --top-errors 30 --json").json["top_errors"]
-    ] == expected
+    found = cli(f"chunk-eval s.jsonl --top-errors 30 {more} --json").json["top_errors"]
+    assert [tuple(row.values()) for row in found] == expected
+
+
+def test_under_distinct_a_string_listed_once_covers_every_mention(cli):
+    write_lines("d.jsonl", [{"text": "a a b", "gold": [[0, 1, "A"], [2, 3, "A"], [4, 5, "A"]], "pred": {"A": ["a"]}}])
+    found = cli("chunk-eval d.jsonl --match distinct --top-errors 5 --errors e.csv --json").json
+    assert found["top_errors"] == [{"text": "b", "type": "A", "kind": "missed", "count": 1}]
+    assert sum(found["errors"].values()) == 1
+
+
+def test_training_data_in_conll_needs_no_column_for_group_by(cli):
+    Path("t.csv").write_text("s,token,gold,pred\n1,Bob,B-PER,O\n2,Ann,B-PER,B-PER\n")
+    Path("train.conll").write_text("Bob B-X\n\nAnn O\n")
+    found = cli("chunk-eval t.csv --group-by s --train train.conll --json").json["slices"]["train"]
+    assert found == {"seen": six_figures(1, 0, 0), "unseen": six_figures(1, 1, 1)}
+
+
+def test_a_threshold_that_drops_everything_is_warned_of(cli):
+    assert "No predicted span reaches --threshold 50" in cli("chunk-eval s.jsonl --threshold 50").stderr
 
 
 def test_calibration_is_a_plain_loops_and_ignores_the_threshold(cli):
@@ -130,6 +148,7 @@ def test_sides_without_any_chunk_score_nothing(cli):
         ("test.conll --calibration", "--chunks"),
         ("odd.jsonl --threshold 0.5", "sequence 1: A span has no score"),
         ("wide.jsonl --calibration", "score 1.5"),
+        ("twice.jsonl --calibration", "sequence 1: A span has the score -3"),
         ("s.jsonl --threshold nan", "not a number"),
         ("s.jsonl --changes c.csv", "--baseline"),
         ("s.jsonl --top-errors 0", "from 1"),
@@ -142,4 +161,6 @@ def test_what_cannot_be_diagnosed_is_refused(cli, line, words):
     span = {"start": 0, "end": 1, "type": "A"}
     write_lines("odd.jsonl", [{"gold": [span], "pred": [span | {"score": 1}]}, {"gold": [span], "pred": [span]}])
     write_lines("wide.jsonl", [{"gold": [span], "pred": [span | {"score": 1.5, "end": 2}]}])
+    twice = [span | {"score": 0.5}, span | {"score": -3}]
+    write_lines("twice.jsonl", [{"gold": [span], "pred": []}, {"gold": [span], "pred": twice}])
     assert words.lower() in cli(f"chunk-eval {line}").error.lower()

@@ -75,7 +75,7 @@ def test_slices_top_errors_and_calibration_show_everywhere(shown):
         commonest = " ".join(cell for row in table_under(text, "Commonest mistakes") for cell in row)
         assert all(one["text"] in commonest.replace("\\", "") for one in result["top_errors"])
         last = result["calibration"]["bins"][-1]
-        assert ["0.9–1.0", str(last["count"]), percent(last["score"]), percent(last["precision"])] in table_under(
+        assert ["90–100", str(last["count"]), percent(last["score"]), percent(last["precision"])] in table_under(
             text, "Calibration"
         )
         assert f"{percent(result['calibration']['ece'])} points (ECE)" in text
@@ -103,6 +103,10 @@ def test_a_group_without_chunks_has_no_score(shown):
     for text in shown("chunk-eval a.jsonl --by kind")[1:]:
         rows = {row[0]: row for row in table_under(text, "By group")}
         assert rows["empty"].count("-") == rows["failed"].count("0.00") == 3
+
+
+def test_a_type_without_chunks_has_no_change(cli):
+    assert ["NONE", "-", "-", "-"] in table_under(cli(f"{WORSE} --types PER,NONE").stdout, "Against the baseline")
 
 
 @pytest.mark.parametrize(("sequences", "colour"), [(2, ""), (40, "good")])

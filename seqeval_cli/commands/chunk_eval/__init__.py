@@ -61,6 +61,8 @@ class ChunkEvalRequest(ChunkEvalOptions):
         for role, own in (("predicted", counts), ("baseline", total.baseline)):
             if own and own.dropped_pred and not own.pred:
                 warn(f"--strict --scheme {self.rules.scheme} drops every {role} chunk. Are they in another scheme?")
+        if self.threshold is not None and counts.gold and not counts.pred:
+            warn(f"No predicted span reaches --threshold {self.threshold:g}. Scores are often fractions, such as 0.5.")
         self.rules.warn_of(total.seen)
         warn_of_lone_types(counts.gold, counts.pred)
         if self.draws:

@@ -155,23 +155,27 @@ class _Evaluation:
     def find_mistakes(self) -> None:
         from seqeval_cli.commands.chunk_eval.listings import listing, mistake_columns, mistake_counts
 
-        options, distinct = self.options, self.options.rules.match == "distinct"
-        sides = self.sides.matchable if distinct else self.sides.exact  # a second mention is no mistake there
-        sides = {role: side if options.rules.typed else side.untyped() for role, side in sides.items()}
-        mistakes = Mistakes.of(sides["gold"], sides["pred"])
+        options = self.options
+        # Strings without offsets are often listed once, so under `distinct` a second mention is no mistake.
+        once = options.rules.match == "distinct" and not self.sides.located
+        typed = self.sides.matchable if once else self.sides.exact
+        columns = None
         if options.finds_mistakes:
+            sides = typed if options.rules.typed else {role: side.untyped() for role, side in typed.items()}
+            mistakes = Mistakes.of(sides["gold"], sides["pred"])
             self.total["mistakes"] = mistakes.counts()
-        if options.errors or options.top_errors:
-            columns = mistake_columns(self.sides, sides["gold"], sides["pred"], mistakes, whole=bool(options.errors))
             if options.errors:
+                columns = mistake_columns(self.sides, sides, mistakes, whole=True)
                 self.rows["errors"] = listing(columns, self.batch, options.id, self.job.source)
-            if options.top_errors:
-                self.total["mistaken"] = mistake_counts(columns)
-        if options.report:
-            self.total["examples"] = self._examples(mistakes, sides, as_strings=distinct or not self.sides.located)
+            if options.report:
+                self.total["examples"] = self._examples(mistakes, sides, {} if once else self.changed)
+        if options.top_errors:
+            if columns is None or not options.rules.typed:
+                columns = mistake_columns(self.sides, typed, Mistakes.of(typed["gold"], typed["pred"]), whole=False)
+            self.total["mistaken"] = mistake_counts(columns)
 
-    def _examples(self, mistakes: Mistakes, sides: dict[str, Side], *, as_strings: bool) -> Examples:
-        frame, tokens = self.sides.frame, self.batch.text
+    def _examples(self, mistakes: Mistakes, sides: dict[str, Side], changed: dict[str, Indices]) -> Examples:
+        frame, tokens, as_strings = self.sides.frame, self.batch.text, not self.sides.located
         if as_strings:
             from seqeval_cli.chunks.match_text import strings_on_axis
 
@@ -184,7 +188,7 @@ class _Evaluation:
             tokens=tokens,
             frame=frame,
             baseline=sides["baseline"].chunks if "baseline" in sides else None,
-            changed=None if self.options.rules.match == "distinct" else self.changed,  # which counts every mention
+            changed=changed,
             ids=self.batch.fields.get("id"),
             groups=self.groups,
         )
@@ -197,14 +201,15 @@ class _Evaluation:
             gold, pred = (np.minimum(frame.lengths(one), len(LENGTHS)) - 1 for one in placed.values())
             self.total["by_length"] = sliced(LENGTHS, gold, pred, right)
         if seen is not None:
-            gold, pred = seen.lacks(frame, placed)
+            gold, pred = (seen.lacks(frame, one, role) for role, one in placed.items())
             self.total["by_familiarity"] = sliced(FAMILIARITY, gold, pred, right)
 
     def calibrate(self) -> None:
         gold, pred = (self.sides.unthresholded[role] for role in ("gold", "pred"))
         scores = scores_of(pred, "pred", "--calibration")
-        if (outside := (scores < 0) | (scores > 1)).any():
+        spans = self.batch.spans.get("pred")  # as written, since of equal spans only the highest score is left
+        if spans and spans.scores is not None and (outside := (spans.scores < 0) | (spans.scores > 1)).any():
             at = first_of(outside)
-            message = f"A span has the score {scores[at]}, and --calibration takes probabilities from 0 to 1."
-            raise Trouble(message, role="pred", sequence=int(self.sides.placed(pred).sequences[at]))
+            message = f"A span has the score {spans.scores[at]}, and --calibration takes probabilities from 0 to 1."
+            raise Trouble(message, role="pred", sequence=int(spans.offsets.searchsorted(at, side="right")) - 1)
         self.total["by_score"] = ScoreCounts.of(len(gold.chunks), scores, equal(gold.chunks, pred.chunks).pred)

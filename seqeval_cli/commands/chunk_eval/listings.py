@@ -45,8 +45,9 @@ def _described(sides: Sides, side: Side, which: Indices, *, context: bool) -> An
     return pa.table(columns | ({"context": frame.context(chunks)} if context else {}))
 
 
-def mistake_columns(sides: Sides, gold: Side, pred: Side, mistakes: Mistakes, *, whole: bool) -> dict[str, Any]:
+def mistake_columns(sides: Sides, judged: Mapping[str, Side], mistakes: Mistakes, *, whole: bool) -> dict[str, Any]:
     """The columns of --errors, or unless `whole` only its first six."""
+    gold, pred = judged["gold"], judged["pred"]
     parts = (gold, mistakes.of_gold), (pred, mistakes.of_pred)
     own = pa.concat_tables(_described(sides, *part, context=whole) for part in parts).take(mistakes.order)
     columns = {name: own[name].combine_chunks() for name in ("sequence", "start", "end")}

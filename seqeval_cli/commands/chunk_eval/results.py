@@ -104,8 +104,8 @@ def confusion_matrix(counts: MistakeCounts, types: Sequence[str]) -> dict[str, d
 def commonest(counts: Mapping[str, int], most: int) -> list[TopError]:
     """From the counts of `mistake_counts`."""
     least = heapq.nlargest(most, counts.values())[-1] if counts else 0
-    rows = ((-count, *key.rsplit(SEPARATOR, 2)) for key, count in counts.items() if count >= least)
-    return [TopError(text, name, kind, -count) for count, text, name, kind in heapq.nsmallest(most, rows)]
+    rows = ((-count, key.rsplit(SEPARATOR, 2)) for key, count in counts.items() if count >= least)
+    return [TopError(text, name, kind, -count) for count, (text, name, kind) in heapq.nsmallest(most, rows)]
 
 
 def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """--train: the strings that are chunks in the training data, and which of a batch's are among them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.reading import Sides
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import warn
+from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
@@ -19,58 +20,57 @@ from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Array
+from seqeval_cli.sequences import Indices
 
 if TYPE_CHECKING:
     from seqeval_cli.chunks.text import Frame, Placed
 
 _AS_FOR_GOLD = (
     *("tags", "num_chunk_types", "suffix", "outside", "ignore_tag", "ignore_id"),
-    *("offsets", "snap", "encoding", "group_by"),
+    *("offsets", "snap", "encoding"),
 )
 
 
-def _comparable(frame: "Frame", chunks: "Placed", role: str) -> Any:
+def _distinct(frame: "Frame", chunks: "Placed", role: str) -> tuple[Any, Indices]:
+    """The strings as --match text compares them, with few repeats, and each chunk's index among them."""
     from seqeval_cli.chunks.match_text import known_strings
     from seqeval_cli.chunks.text import comparable
 
-    return comparable(known_strings(frame, chunks, role, "--train"))
+    coded = known_strings(frame, chunks, role, "--train").dictionary_encode()
+    return comparable(coded.dictionary), coded.indices.to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """Strings as --match text compares them. It is the total of reading --train, and is never stored."""
+    """A set, since Arrow would hash all of it again for each batch."""
 
-    parts: list[Any] = field(default_factory=list)  # Arrow strings, each distinct within its part
+    strings: frozenset[str]
+    digest: str  # for --resume
+
+    def lacks(self, frame: "Frame", chunks: "Placed", role: str) -> Indices:
+        """1 for each chunk that is unseen, and 0 for each that is seen."""
+        strings, indices = _distinct(frame, chunks, role)
+        found = map(self.strings.__contains__, strings.to_numpy(zero_copy_only=False))
+        return 1 - np.fromiter(found, np.int64, len(strings))[indices]
+
+
+@dataclass(frozen=True, eq=False)
+class _Gathered:
+    parts: list[Any] = field(default_factory=list)  # Arrow strings
     doubts: Doubts = field(default_factory=Doubts)
 
-    def __add__(self, later: "Seen") -> "Seen":
-        seen = Seen(self.parts + later.parts, self.doubts + later.doubts)
+    def __add__(self, later: "_Gathered") -> "_Gathered":
+        import pyarrow as pa
+
+        parts = self.parts + later.parts
         # Merging only when the rest outweigh the first keeps the time and the memory linear.
-        return seen.merged() if seen.parts and sum(map(len, seen.parts)) > 2 * len(seen.parts[0]) else seen
-
-    def merged(self) -> "Seen":
-        import pyarrow as pa
-
-        return replace(self, parts=[pa.chunked_array(self.parts).unique()])
-
-    @property
-    def digest(self) -> str:
-        (strings,) = self.parts
-        return hashlib.sha256(" ".join(strings.sort().to_pylist()).encode()).hexdigest()
-
-    def lacks(self, frame: "Frame", sides: Mapping[str, "Placed"]) -> list[Array]:
-        """For each side, 1 for a chunk that is unseen and 0 for one that is seen."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        each = [_comparable(frame, chunks, role) for role, chunks in sides.items()]
-        seen = pc.is_in(pa.concat_arrays(each), self.parts[0]).to_numpy(zero_copy_only=False)
-        return np.split((~seen).astype(np.int64), np.cumsum([len(one) for one in each[:-1]]))
+        if parts and sum(map(len, parts)) > 2 * len(parts[0]):
+            parts = [pa.chunked_array(parts).unique()]
+        return _Gathered(parts, self.doubts + later.doubts)
 
 
 @dataclass(frozen=True)
-class _Gather(Job[Seen]):
+class _Gather(Job[_Gathered]):
     command = "chunk-eval"
 
     options: ChunkEvalOptions
@@ -78,19 +78,19 @@ class _Gather(Job[Seen]):
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def nothing(self) -> Seen:
-        return Seen()
+    def nothing(self) -> _Gathered:
+        return _Gathered()
 
-    def result(self, total: Seen) -> Mapping[str, Any]:
+    def result(self, total: _Gathered) -> Mapping[str, Any]:
         return {}
 
-    def renumbered(self, total: Seen, shift: int) -> Seen:
+    def renumbered(self, total: _Gathered, shift: int) -> _Gathered:
         return replace(total, doubts=total.doubts.renumbered(shift))
 
-    def run(self, batch: Batch, device: Device) -> tuple[Seen, dict[str, Rows]]:
+    def run(self, batch: Batch, device: Device) -> tuple[_Gathered, dict[str, Rows]]:
         sides = Sides(batch, self.options)
-        strings = _comparable(sides.frame, sides.placed(sides.kept["gold"]), "gold")
-        return Seen([strings.unique()], sides.frame.doubts), {}
+        strings, _ = _distinct(sides.frame, sides.placed(sides.kept["gold"]), "gold")
+        return _Gathered([strings], sides.frame.doubts), {}
 
 
 def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) -> Seen:
@@ -100,12 +100,24 @@ def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) ->
         train=train,
         tokens=options.train_tokens,
         text=options.train_text,
+        group_by=_keys(options, train),
         scheme=options.scheme if options.num_chunk_types or options.rules.scheme in ("plain", "token") else None,
         **{name: getattr(options, name) for name in _AS_FOR_GOLD},
     )
     inputs, resources = own.inputs(train), replace(resources, resume=False)
-    seen = fold(_Gather(own.detached()), Batches.of(replace(inputs, columns=inputs.columns[:1]), resources), resources)
-    seen.doubts.judge({"gold": str(train)})
-    if not any(map(len, seen.parts)):
+    found = fold(_Gather(own.detached()), Batches.of(replace(inputs, columns=inputs.columns[:1]), resources), resources)
+    found.doubts.judge({"gold": str(train)})
+    strings = frozenset().union(*(part.to_numpy(zero_copy_only=False) for part in found.parts))
+    if not strings:
         warn(f"{train} has no chunks, so --train finds every string unseen.")
-    return seen.merged()
+    return Seen(strings, hashlib.sha256(" ".join(sorted(strings)).encode()).hexdigest())
+
+
+def _keys(options: ChunkEvalOptions, train: Source) -> Sequence[str]:
+    """CoNLL goes by its blank lines where it lacks the columns of --group-by, which are then for another input."""
+    if not options.group_by or not is_conll(file := train.shards[0].file):
+        return options.group_by
+    from seqeval_cli.files.formats.conll.layout import read_layout
+
+    layout = read_layout(file, options.read_options)
+    return options.group_by if layout and layout.keys(options.group_by) else ()

@@ -10,6 +10,7 @@ from typing import Any
 from seqeval_cli.errors import Trouble
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import as_lists
+from seqeval_cli.records import json_text
 
 _PAGE_ROWS, _PAGE_BYTES = 1000, 1 << 20
 
@@ -45,6 +46,12 @@ class SpooledRows(Writer):
                 self._file.seek(start)  # another reader may have been here meanwhile
         if page:
             yield page
+
+    def json_parts(self) -> Iterator[str]:
+        yield "["
+        for number, page in enumerate(self.pages()):
+            yield ", " * bool(number) + json_text(page)[1:-1]
+        yield "]"
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (row for page in self.pages() for row in page)

@@ -14,7 +14,6 @@ from seqeval_cli import __version__
 from seqeval_cli.chunks.diagnosis.examples import LIMIT
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.records import plain
 from seqeval_cli.reports import wording
 from seqeval_cli.reports.gates import Verdict, tally_of
 from seqeval_cli.reports.page import plots
@@ -29,7 +28,7 @@ class System:
     number: int  # among those given
     name: str
     short_name: str  # without the folders that all share
-    result: dict[str, Any]
+    result: ChunkEvalResult
     verdicts: Sequence[Verdict]
     interval: Mapping[str, float] | None
 
@@ -39,7 +38,7 @@ class System:
 
     @property
     def types_met(self) -> dict[str, Any]:
-        return {name: scores for name, scores in self.result["types"].items() if wording.has_chunks(scores)}
+        return {name: scores for name, scores in self.result.types.items() if wording.has_chunks(scores)}
 
 
 def render_page(
@@ -52,12 +51,10 @@ def render_page(
     folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
     shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
     systems = [
-        System(
-            number, name, name[shared:] or name, plain(result), list(judged), result.interval or result.page_interval
-        )
+        System(number, name, name[shared:] or name, result, list(judged), result.interval or result.page_interval)
         for number, (result, name, judged) in enumerate(zip(results, names, verdicts, strict=True))
     ]
-    systems.sort(key=lambda system: -system.result["f1"])
+    systems.sort(key=lambda system: -system.result.f1)
     types = in_order(name for result in results for name in result.types)
     return _template().render(
         systems=systems,
@@ -66,7 +63,7 @@ def render_page(
         highest={name: max(one.types[name].f1 for one in results if name in one.types) for name in types},
         inputs=inputs[0],
         verdict=tally_of(verdict for own in verdicts for verdict in own),
-        summary=plain(summary),
+        summary=summary,
         limit=LIMIT,
         version=__version__,
     )

@@ -101,10 +101,11 @@ class Point:
     def places(self) -> Iterator[Box]:
         """For its label, the best first: beside it, and then above or below."""
         width = _LETTER * len(self.text)
-        for down, gap in ((-_LINE / 2, 8), (-_LINE - 5, -4), (5, -4)):
-            for left in (self.x + gap, self.x - gap - width):
-                if 0 <= left <= SIDE + 12 - width:
-                    yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
+        beside = [(self.x + 8, -_LINE / 2), (self.x - 8 - width, -_LINE / 2)]
+        lefts = self.x - 4, self.x + 4 - width, min(max(0, self.x - width / 2), SIDE - width)
+        for left, down in [*beside, *((left, down) for down in (-_LINE - 5, 5, -_LINE - 12, 12) for left in lefts)]:
+            if 0 <= left <= SIDE + 12 - width:
+                yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
 
 
 def scatter(scores: Mapping[str, Mapping[str, Any]]) -> tuple[Scale, list[Point]]:
