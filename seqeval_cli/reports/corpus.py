@@ -63,7 +63,7 @@ def _types(result: "ValidateResult") -> Section:
         for name, count in result.types.items()
     ]
     notes = [f"{', '.join(LENGTHS)}: chunks of so many {'words' if result.tokens is None else 'tokens'}."] * measured
-    notes += ["There are too many strings to keep all, so their counts may be too low."] * census.pruned
+    notes += ["There are too many strings to keep all, so their counts may be too low."] * census.inexact
     headers = ["type", "chunks", *lengths] + ["commonest"] * strings
     return Section("", headers, rows, align="lr" + "r" * len(lengths) + "l", note=" ".join(notes))
 

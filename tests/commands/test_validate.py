@@ -75,10 +75,14 @@ def test_the_table_has_lengths_and_the_commonest_strings():
     assert "P 4 3 0 0 1 Bo (2), Ann (1), de la Cruz Vega (1)" in " ".join(str(result).split())
 
 
-def test_so_many_strings_that_some_are_dropped_are_said_to_be():
-    tokens = [[str(number) for number in range(2_500)] + ["7"]]
-    shown = str(seqeval_cli.validate([["B-P"] * 2_501], tokens=tokens))
-    assert "7 (2)" in shown and "may be too low" in shown
+def test_among_very_many_strings_a_rare_type_keeps_its_own_and_doubtful_counts_are_said_to_be(cli):
+    Path("in").mkdir()
+    for name in "ab":
+        Path(f"in/{name}.conll").write_text("".join(f"w{number} B-P\n" for number in [*range(2_500), 7]) + "x B-Q\n")
+    shown = cli("validate in/a.conll").stdout
+    assert "w7 (2)" in shown and "x (1)" in shown and "too low" not in shown
+    shown = " ".join(cli("validate in").stdout.split())
+    assert "w7 (4)" in shown and "x (2)" in shown and "may be too low" in shown
 
 
 @pytest.mark.parametrize("format", ["json", "table"])
