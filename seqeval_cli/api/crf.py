@@ -11,11 +11,7 @@ from seqeval_cli.api.messages import naming_keywords
 from seqeval_cli.api.printing import printable
 from seqeval_cli.api.short_cuts import with_short_cut
 from seqeval_cli.api.short_cuts.crf import plain_decoding, plain_score
-from seqeval_cli.api.values import (
-    Values,
-    array_source,
-    token_source,
-)
+from seqeval_cli.api.values import Values, array_source, token_source
 from seqeval_cli.commands.crf_decode import DecodeRequest
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
 from seqeval_cli.commands.crf_score import ScoreRequest

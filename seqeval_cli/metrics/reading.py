@@ -41,13 +41,13 @@ def numbered_tags(**sides: list[Any]) -> list[Sequences]:
     raise Trouble(f"There are more than {MAX_TAGS:,} different tags.", "Are these words?")
 
 
-def paired_tags(y_true: Iterable[Any], y_pred: Iterable[Any]) -> list[Sequences]:
+def paired_tags(y_true: Iterable[Any], y_pred: Iterable[Any]) -> tuple[Sequences, Sequences]:
     gold, pred = numbered_tags(y_true=list(y_true), y_pred=list(y_pred))
     if not len(gold) and not len(pred):
         raise TypeError("y_true and y_pred must be lists of lists of tags, but are empty.")
     if gold.offsets.tobytes() != pred.offsets.tobytes():
         raise unequal_lengths(gold.lengths.tolist(), pred.lengths.tolist())
-    return [gold, pred]
+    return gold, pred
 
 
 def unequal_lengths(gold: list[int], pred: list[int]) -> Trouble:
