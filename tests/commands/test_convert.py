@@ -160,6 +160,16 @@ def test_the_new_tags_stand_where_the_old_did(cli, last):
     assert list(rows_in("b.jsonl")[0].items()) == [("id", 7), ("Tags", ["B-P", last]), ("tokens", ["a", "b"])]
 
 
+@pytest.mark.parametrize(
+    ("read", "others", "written"), [("ents", {}, "gold"), ("ents", {"gold": ["O"]}, "ents"), ("pred", {}, "pred")]
+)
+def test_tags_from_spans_are_gold_unless_that_would_mislead(cli, read, others, written):
+    row = {"text": "a", "tokens": ["a"]} | others
+    write_rows("a.jsonl", row | {read: [[0, 1, "P"]]})
+    cli(f"convert a.jsonl:{read} --to IOB2 -o b.jsonl")
+    assert rows_in("b.jsonl") == [row | {written: ["B-P"]}]
+
+
 def test_python_takes_a_class_as_the_scheme():
     assert seqeval_cli.convert([["I-P"]], scheme.BILOU).gold == [["U-P"]]
 

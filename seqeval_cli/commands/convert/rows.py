@@ -16,6 +16,7 @@ from seqeval_cli.files.outputs.arrow import usual_table
 from seqeval_cli.files.outputs.retagging import Edits
 from seqeval_cli.files.outputs.rows import REMOVED_ID, Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder
+from seqeval_cli.files.pieces import USUAL_KINDS, Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.inputs.batch import Batch
@@ -80,9 +81,10 @@ def _has(carried: Any, name: str) -> bool:
     return carried is not None and name.lower() in map(str.lower, carried.column_names)
 
 
-def _warn_of_replaced(carried: Any, name: str) -> None:
-    if _has(carried, name):
-        warn(f"The input's own column {name!r} is not in the output, where the converted chunks have that name.")
+def _name_after_spans(batch: Batch) -> str:
+    """`gold`, unless that would replace the table's own, or pass predictions off as gold."""
+    read = _stream(batch.plan).source.name or "gold"
+    return read if _has(batch.carried, "gold") or USUAL_KINDS.get(read.lower()) is Kind.PRED else "gold"
 
 
 def require_fitting_tokens(batch: Batch) -> None:
@@ -103,7 +105,8 @@ def span_rows(batch: Batch, frame: Frame, chunks: Placed, destination: Destinati
     carried = batch.carried
     if carried is not None and destination.column in carried.column_names:  # or it would be read in place of the spans
         carried = carried.drop_columns(destination.column)
-    _warn_of_replaced(carried, "spans")
+    if _has(carried, "spans"):
+        warn("The input's own column 'spans' is not in the output, where the converted chunks have that name.")
     return Rows(columns, carried=_with_ids(batch, carried))
 
 
@@ -112,39 +115,39 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     selection = batch.selections.get(ROLE)
     label = (selection.piece if selection else batch.pieces[0]).label
     extension = File(label, label).extension
-    format = destination.format_for(extension)
-    for number, name in enumerate(tags.names or ()) if format == CONLL else ():
+    written = destination.format_for(extension)
+    for number, name in enumerate(tags.names or ()) if written == CONLL else ():
         if (name != name.strip() or not name.isprintable()) and number in tags.values:
             raise Trouble(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
     if selection is None:
-        _warn_of_replaced(batch.carried, "gold")
-        tags = _as_ids(batch, tags) if format == ".npy" else tags
-        return Rows({"gold": tags}, "gold", _with_ids(batch, batch.carried), text=batch.text), None
+        name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == ".npy" else tags
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
     numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
     differs = np.array([numbers.get(name, -1) for name in old.names or ()], np.int32).take(old.values) != tags.values
-    if format == CONLL and selection.piece.lines is not None and (destination.retags or destination.format is None):
+    if written == CONLL and selection.piece.lines is not None and (destination.retags or destination.format is None):
         rows = Rows({}, edits=_edits(batch, selection, old, tags, differs))
-    elif format == ".npy":
+    elif written == ".npy":
         rows = _array_rows(batch, selection, _as_ids(batch, tags))
-    else:
-        if format == CONLL:
-            require_fitting_tokens(batch)
-        # What --mask or --lengths removes must stay out of an output that loses their column, lest it count there.
-        bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
-        keeps_columns = (extension in TABLES and format != CONLL) or batch.plan.in_memory
-        name = (destination.column if extension in TABLES else None) or "gold"
-        rows = _table_rows(batch, selection, tags, name, whole=keeps_columns or not bounded)
-        if extension in TABLES and rows.carried is not None and not _has(rows.carried, name):
+    elif written == CONLL:
+        require_fitting_tokens(batch)
+        rows = _table_rows(batch, selection, tags, "gold", keeps_columns=False)
+    elif extension in TABLES:
+        name = destination.column or "gold"
+        rows = _table_rows(batch, selection, tags, name, keeps_columns=True)
+        if rows.carried is not None and not _has(rows.carried, name):
             hint = "Convert the shards one by one."
             raise Trouble(f"does not have its tags in the column {name!r}, as other shards do.", hint, role=ROLE)
+    else:
+        rows = _table_rows(batch, selection, tags, "gold", keeps_columns=batch.plan.in_memory)
     return rows, int(differs.sum())
 
 
-def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, whole: bool) -> Rows:
-    """If `whole`, with the positions that do not count."""
-    if selection.kept is None or not whole:
+def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, keeps_columns: bool) -> Rows:
+    """With the positions that do not count, unless the output loses the --mask or --lengths that tells them."""
+    bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
+    if selection.kept is None or (bounded and not keeps_columns):
         return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text, in_place=True)
     piece, tags = selection.piece, _with_ignored(batch.plan, selection, tags)
     carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
