@@ -49,7 +49,7 @@ def emission_table(tag_count: int, tokens: int = MILLION) -> pa.Table:
     return pa.table({"emissions": _lists(vectors, offsets), "gold": _lists(pa.array(data.gold), offsets)})
 
 
-def _repeated(table: pa.Table, times: int, name: str) -> Path:
+def repeated(table: pa.Table, times: int, name: str) -> Path:
     """With pyarrow's default settings, and a row group for each repeat."""
     with pq.ParquetWriter(scratch() / name, table.schema) as writer:
         for _ in range(times):
@@ -59,12 +59,12 @@ def _repeated(table: pa.Table, times: int, name: str) -> Path:
 
 @functools.cache
 def tags_parquet(millions: int) -> Path:
-    return _repeated(tag_table(), millions, f"tags-{millions}.parquet")
+    return repeated(tag_table(), millions, f"tags-{millions}.parquet")
 
 
 @functools.cache
 def emissions_parquet(tag_count: int, millions: int) -> Path:
-    return _repeated(emission_table(tag_count), millions, f"emissions-{tag_count}-{millions}.parquet")
+    return repeated(emission_table(tag_count), millions, f"emissions-{tag_count}-{millions}.parquet")
 
 
 @functools.cache
