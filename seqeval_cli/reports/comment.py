@@ -10,6 +10,7 @@ from seqeval_cli.reports.gates import Verdict, gate_section, tally_of
 from seqeval_cli.reports.sections import Section, counted, number, percent
 from seqeval_cli.reports.wording import caveats, points, scoring, significance
 
+_FAILED = 20  # gates that show before the change
 _BROKEN = 8  # chunks that are named, where --report has gathered them
 
 
@@ -21,12 +22,12 @@ def comment(
 ) -> list[Section]:
     every = [verdict for own in verdicts for verdict in own]
     headline = _headline(results[0]) if len(results) == 1 else counted(len(results), "prediction")
-    failed = gate_section([[verdict for verdict in own if not verdict.passed] for own in verdicts], labels)
+    failed = gate_section([[verdict for verdict in own if not verdict.passed] for own in verdicts], labels, _FAILED)
     verdict = replace(failed, title=f"{tally_of(every)}. {headline}" if every else headline)
     shown, folded = _of_one(results[0]) if len(results) == 1 else _of_several(results, labels)
     if summary:
         shown.append(tables.over_predictions(summary))
-    if any(verdict.passed for verdict in every):
+    if len(failed.rows) < len(every):
         folded.append(replace(gate_section(verdicts, labels), title="All gates"))
     signature = results[0]["signature"]
     closing = Section(note=f"{scoring(signature)} Settings: {signature}")

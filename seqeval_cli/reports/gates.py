@@ -24,6 +24,7 @@ _WHY_ABSENT = {
 }
 _RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
 _EVERY = "*"
+_MOST_SHOWN = 100  # a * may give a gate for each of thousands of groups
 
 Keys: TypeAlias = tuple[str, ...]  # from the top of a result to one of its numbers
 
@@ -162,13 +163,17 @@ def tally_of(verdicts: Iterable[Verdict]) -> str:
     )
 
 
-def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str]) -> Section:
+def gate_section(verdicts: Sequence[Sequence[Verdict]], labels: Sequence[str], most: int = _MOST_SHOWN) -> Section:
     """The verdicts on each result; with several, a row starts with its result's label."""
-    rows: list[list[Cell]] = []
-    for label, own in zip(labels, verdicts, strict=True):
-        for verdict in own:
-            outcome = Styled(verdict.outcome, "good" if verdict.passed else "bad")
-            rows.append([label, verdict.key, verdict.found, verdict.demand, outcome])
+    every = [(label, verdict) for label, own in zip(labels, verdicts, strict=True) for verdict in own]
+    note = ""
+    if len(every) > most:
+        note = f"These are {most} of {len(every):,}, with failures first. The JSON has them all."
+        every = sorted(every, key=lambda pair: pair[1].passed)[:most]
+    rows: list[list[Cell]] = [
+        [label, one.key, one.found, one.demand, Styled(one.outcome, "good" if one.passed else "bad")]
+        for label, one in every
+    ]
     skip = int(len(labels) == 1)
     headers = ["result", "gate", "value", "bound", "verdict"]
-    return Section("Gates", headers[skip:], [row[skip:] for row in rows], align="llrrl"[skip:])
+    return Section("Gates", headers[skip:], [row[skip:] for row in rows], align="llrrl"[skip:], note=note)

@@ -125,7 +125,9 @@ def test_with_a_page_the_markdown_names_what_broke(cli):
 def test_of_very_many_groups_the_worst_are_shown(cli):
     rows = ({"gold": ["B-X"], "pred": ["B-X" if at < 590 else "O"], "kind": f"g{at}"} for at in range(600))
     Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    text = cli("chunk-eval a.jsonl --by kind --format markdown").stdout
+    text = cli("chunk-eval a.jsonl --by kind --min groups.*.f1=0.5 --format markdown").stdout
+    gates = re.findall(r"^\| groups.*(passed|FAILED)", text.partition("All gates")[2], re.M)
+    assert gates == ["FAILED"] * 10 + ["passed"] * 90 and "10 of 600 gates failed" in text
     names = re.findall(r"^\| (g\d+) ", text, re.M)
     assert len(names) == 500 and names[:10] == [f"g{at}" for at in range(590, 600)] and "of 600 groups" in text
 

@@ -98,14 +98,21 @@ class Point:
     def text(self) -> str:
         return self.name if len(self.name) <= _LONGEST_LABEL else f"{self.name[: _LONGEST_LABEL - 1]}…"
 
+    @property
+    def leader(self) -> float | None:
+        """Where a line to its label ends, if that is a line's height away."""
+        if self.label is None:
+            return None
+        end = min(max(self.y, self.label.top), self.label.top + _LINE)
+        return end if abs(end - self.y) > _LINE else None
+
     def places(self) -> Iterator[Box]:
-        """For its label, the best first: beside it, and then above or below."""
+        """For its label, the best first: beside it, then above or below, and then a line further off."""
         width = _LETTER * len(self.text)
-        beside = [(self.x + 8, -_LINE / 2), (self.x - 8 - width, -_LINE / 2)]
-        lefts = self.x - 4, self.x + 4 - width, min(max(0, self.x - width / 2), SIDE - width)
-        for left, down in [*beside, *((left, down) for down in (-_LINE - 5, 5, -_LINE - 12, 12) for left in lefts)]:
-            if 0 <= left <= SIDE + 12 - width:
-                yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
+        for down, gap in ((-_LINE / 2, 8), (-_LINE - 5, -4), (5, -4), (-2 * _LINE - 8, -4), (_LINE + 8, -4)):
+            for left in (self.x + gap, self.x - gap - width):
+                if 0 <= left <= SIDE + 12 - width:
+                    yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
 
 
 def scatter(scores: Mapping[str, Mapping[str, Any]]) -> tuple[Scale, list[Point]]:
