@@ -59,8 +59,7 @@ class Sequences:
 
     def take(self, indices: Indices) -> "Sequences":
         """These sequences, in this order."""
-        lengths = self.lengths[indices]
-        offsets = offsets_of(lengths)
+        offsets = offsets_of(self.offsets[1:][indices] - self.offsets[indices])
         return replace(self, values=self.values[runs(self.offsets[indices], offsets)], offsets=offsets)
 
     def between(self, start: int, stop: int) -> "Sequences":
@@ -116,7 +115,7 @@ class Spans:
 
     def take(self, indices: Indices) -> "Spans":
         """These sequences, in this order."""
-        offsets = offsets_of(self.lengths[indices])
+        offsets = offsets_of(self.offsets[1:][indices] - self.offsets[indices])
         spans = runs(self.offsets[indices], offsets)
         return self._only(indices, offsets, spans, None if self.strings is None else self.strings.take(spans))
 

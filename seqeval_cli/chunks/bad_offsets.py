@@ -6,6 +6,9 @@ from typing import Any
 
 from seqeval_cli.errors import Trouble, warn
 
+ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
+_INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
+
 
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:40]}…")
@@ -28,6 +31,8 @@ class Cases:
 class SideDoubts:
     checked: int = 0  # own texts that could be compared with the text at their offsets
     differing: Cases = Cases()
+    unchecked: int = 0  # spans in a known text that have none of their own
+    short: Cases = Cases()  # those of them that stop one letter before a word does
     cutting: Cases = Cases()
     blank: int = 0  # spans of white space alone
     lacking: int = 0  # rows without a list of spans
@@ -65,6 +70,11 @@ class Doubts:
         for name, side in named:
             if side.differing.count:
                 warn(f"{name}: {_differing(side)}")
+            if 2 * side.short.count > side.unchecked >= ENOUGH_TO_TELL:
+                warn(
+                    f"{name}: {side.short.count:,} of {side.unchecked:,} spans stop one letter before their word "
+                    f"does. {_first(side.short)} {_INCLUSIVE}"
+                )
             if side.cutting.count:
                 warn(
                     f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
@@ -106,14 +116,15 @@ def likely_cause(
         if own is not None:
             fits = "".join("".join(text[first:stop]).split()).casefold() == "".join(own.split()).casefold()
         else:
-            fits = isinstance(text, list) or not any(_within_word(text, at) for at in (first, stop))
+            fits = isinstance(text, list) or _whole_words(text, first, stop)
         if fits:
             return cause
     return "Were the offsets counted in this very text?"
 
 
-def _within_word(text: str, at: int) -> bool:
-    return 0 < at < len(text) and all(letter.isascii() and letter.isalnum() for letter in text[at - 1 : at + 1])
+def _whole_words(text: str, first: int, stop: int) -> bool:
+    across = [text[at - 1 : at + 1] for at in (first, stop) if 0 < at < len(text)]
+    return text[first:stop] == text[first:stop].strip() and not any(two.isascii() and two.isalnum() for two in across)
 
 
 def _readings(
@@ -133,7 +144,7 @@ def _readings(
         elif "\n" in document:
             question = "Were the offsets counted with CRLF line ends? The text has LF alone."
             yield question, document.replace("\n", "\r\n"), start, end
-        yield "Are the ends inclusive? In characters, an end is one past the last.", document, start, end + 1
+        yield _INCLUSIVE, document, start, end + 1
         yield "Do the offsets count from 1? They must count from 0.", document, start - 1, end - 1
         yield "Do the offsets count from 1, with inclusive ends? Take 1 off each start.", document, start - 1, end
     if tokens is not None:

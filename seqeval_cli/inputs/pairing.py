@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.outputs.arrow import in_usual_type
 from seqeval_cli.files.pieces import Holding, Piece
 from seqeval_cli.files.shards import Shard
@@ -61,8 +62,9 @@ class _Whole:
 
     def _read(self) -> Piece:
         pieces, size, label = list[Piece](), 0, self.stream.source.label
+        shards = {shard.file.label: shard for shard in self.stream.shards}
         for piece in self.stream.pieces_from(0):
-            pieces.append(piece)
+            pieces.append(_with_shard(piece, self.stream, shards[piece.label]))
             size += _bytes_of(piece)
             what = f"Pairing the rows of {label}, which holds them all at once,"
             require_memory(2 * size, self.stream.options.max_memory, what, "Put them in gold's order instead.")
@@ -113,12 +115,12 @@ class _Held(Stream):
 
         spans = {role: taken(column) for role, column in whole.spans.items()}
         for role, column in whole.spans.items():
-            nulls = None if column.lacking is None else np.append(column.lacking, False)[heads]
+            nulls = None if column.lacking is None else column.lacking[heads] & ~lacking
             spans[role] = replace(spans[role], lacking=nulls)
         indices = pa.array(heads, mask=lacking)
         own = {role: one.take(indices) for role, one in whole.fields.items() if role not in ("id", "key")}
         piece = Piece(
-            whole.label,
+            self.source.label if _is_rows(self) and whole.origins[1:] else whole.label,
             first,
             count,
             {role: taken(column) for role, column in whole.tokens.items()},
@@ -128,7 +130,7 @@ class _Held(Stream):
             spans=spans,
             absent=lacking if lacking.any() and not _is_rows(self) else None,
         )
-        return _remembering(piece, whole, heads)
+        return piece if _is_rows(self) else _remembering(piece, whole, heads)
 
 
 def _recut(whole: Piece, edges: Indices, first: int) -> Piece:
@@ -150,12 +152,17 @@ def _recut(whole: Piece, edges: Indices, first: int) -> Piece:
 def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     """The same streams, all in the order of gold's sequences. The one that gives that order comes first."""
     sides = sorted((one for one in streams if _is_side(one, inputs)), key=lambda one: "gold" not in one.roles)
-    reference = next((one for one in sides if not _is_rows(one)), None)
+    bounds = [one for one in streams if one.role in ("lod", "lengths")]
+    reference = next((one for one in sides + bounds if not _is_rows(one) and one.form is not Form.FLAT), None)
     by_key = [one for one in sides if one is not reference and _needs_pairing(one, reference, inputs)]
     if inputs.allow_missing and not inputs.join and not by_key:
         raise Trouble("--allow-missing is for rows that are paired by id or name.", "Give --id COLUMN and --join.")
     if not by_key and not inputs.join:
         return streams
+    if reference is None and (flat := next((one for one in sides if one.form is Form.FLAT), None)):
+        raise Trouble(
+            "is a flat array, whose sequences are unknown.", "Give --lod or --lengths.", file=str(flat.source)
+        )
     wholes = [_Whole(one) for one in by_key]
     keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, wholes)
     held = {id(whole.stream): _in_order(whole, keys, reference, inputs) for whole in wholes}
@@ -190,28 +197,39 @@ def _needs_pairing(stream: Stream, reference: Stream | None, inputs: Inputs) -> 
     return _has_own_keys(stream) and _has_own_keys(reference) and not lone_documents
 
 
+def _require_table(stream: Stream) -> None:
+    if stream.form is not Form.TABLE:
+        raise Trouble("is an array, which has no ids to pair rows by.", file=str(stream.source))
+
+
 def _keys_in(piece: Piece, stream: Stream) -> Any:
     """As text, so that 7 and "7" are one id."""
     if (keys := piece.fields.get("key", piece.fields.get("id"))) is None:
         hint = "Pairing rows by id needs --id COLUMN, and that column in gold and in every prediction."
         raise Trouble("has no ids.", hint, file=str(stream.source))
     if keys.null_count:
-        label, row = piece.place(first_of(keys.is_null().to_numpy(zero_copy_only=False)))
-        raise Trouble("its id is null.", "A row can be paired only by an id of its own.", file=label, sequence=row)
+        index = first_of(keys.is_null().to_numpy(zero_copy_only=False))
+        raise _trouble(piece, stream, index, "its id is null.", "A row can be paired only by an id of its own.")
     return keys.cast(pa.large_string())
+
+
+def _trouble(piece: Piece, stream: Stream, index: int, message: str, hint: str) -> Trouble:
+    """About one row, which is a sequence or a span."""
+    label, row = piece.place(index)
+    if _is_rows(stream):
+        return Trouble(message, hint, file=f"{label}, row {row + 1}")
+    return Trouble(message, hint, file=label, sequence=row)
+
+
+def _numbers(count: int) -> Any:
+    return pa.array(np.arange(count)).cast(pa.large_string())
 
 
 def _keys_of(reference: Stream, inputs: Inputs, wholes: list[_Whole]) -> Any:
     with listening(lambda _: None):  # it is read again, and warns then
-        if not inputs.join and all(_is_numbered(whole) for whole in wholes):
-            if reference.form is Form.FLAT:
-                hint = "Give a table or CoNLL, or a padded array."
-                raise Trouble(
-                    "is a flat array, which cannot number spans' sequences.", hint, file=str(reference.source)
-                )
-            return pa.array(np.arange(sum(map(reference.count, reference.shards)))).cast(pa.large_string())
-        if reference.form is not Form.TABLE:
-            raise Trouble("is an array, which has no ids to pair rows by.", file=str(reference.source))
+        if not inputs.join and all(map(_is_numbered, wholes)):
+            return _numbers(sum(map(reference.count, reference.shards)))
+        _require_table(reference)
         found = [_keys_in(piece, reference) for piece in replace(reference, carry=False).pieces_from(0)]
     keys = pa.concat_arrays([pa.array([], pa.large_string()), *found])
     _require_once(keys, lambda sequence: (str(reference.source), sequence))
@@ -219,9 +237,13 @@ def _keys_of(reference: Stream, inputs: Inputs, wholes: list[_Whole]) -> Any:
 
 
 def _keys_seen(wholes: list[_Whole]) -> Any:
-    pieces = [(whole.piece, whole.stream) for whole in wholes]
-    keys = pa.concat_arrays([_keys_in(*one) for one in pieces]).unique()
-    if all(pa.types.is_integer(piece.fields["key"].type) or not piece.count for piece, _ in pieces):
+    """Where every side has a row for each span."""
+    filled = [whole for whole in wholes if whole.piece.count]
+    if (numbered := list(filter(_is_numbered, filled))) and len(numbered) < len(filled):
+        hint = "Give every table the column of --id, or leave out --id."
+        raise Trouble("numbers its sequences, and another input has ids.", hint, file=str(numbered[0].stream.source))
+    keys = pa.concat_arrays([_keys_in(whole.piece, whole.stream) for whole in wholes]).unique()
+    if all(pa.types.is_integer(whole.piece.fields["key"].type) for whole in filled):
         return keys.take(pc.sort_indices(keys.cast(pa.int64())))
     return keys
 
@@ -237,21 +259,22 @@ def _require_once(keys: Any, place: Callable[[int], tuple[str, int]]) -> None:
 
 def _in_order(whole: _Whole, keys: Any, reference: Stream | None, inputs: Inputs) -> _Held:
     stream, against = whole.stream, reference and reference.source
-    if stream.form is not Form.TABLE:
-        raise Trouble("is an array, which has no ids to pair rows by.", file=str(stream.source))
+    _require_table(stream)
     own = _keys_in(whole.piece, stream)
     if not _is_rows(stream):
         _require_once(own, whole.piece.place)
-    found = pc.index_in(own, value_set=keys)
+    numbered = reference is not None and _is_numbered(whole)  # a number is no id, even where ids are numbers
+    found = pc.index_in(own, value_set=_numbers(len(keys)) if numbered else keys)
     if found.null_count:
         index = first_of(found.is_null().to_numpy(zero_copy_only=False))
-        label, row = whole.piece.place(index)
-        numbered = _is_numbered(whole)
         key = f"sequence {own[index].as_py()}" if numbered else f"the id {own[index].as_py()!r}"
         hint = f"Its {len(keys):,} sequences are numbered from 0." if numbered else "Are they of the same corpus?"
-        raise Trouble(f"row {row} is for {key}, which {against} does not have.", hint, file=label)
+        raise _trouble(whole.piece, stream, index, f"is for {key}, which {against} does not have.", hint)
     sequences = found.to_numpy()
     counts = np.bincount(sequences, minlength=len(keys))
+    if counts.max(initial=0) > MAX_SPANS:
+        message = f"has {counts.max():,} spans in one sequence, and the limit is {MAX_SPANS:,}."
+        raise Trouble(message, file=str(stream.source), sequence=int(counts.argmax()))
     if not (_is_rows(stream) or inputs.allow_missing or counts.all()):
         more = f", nor for {others:,} more" if (others := int((counts == 0).sum()) - 1) else ""
         message = f"has nothing for the id {keys[first_of(counts == 0)].as_py()!r} of {against}{more}."
@@ -287,6 +310,14 @@ def _gold_lengths(gold: Stream, bounds: Stream | None, inputs: Inputs) -> list[I
         stored.append(column.lengths)
         kept.append(column.lengths - np.diff(np.flatnonzero(ignored).searchsorted(column.offsets)))
     return [np.concatenate(stored), np.concatenate(kept)]
+
+
+def _with_shard(piece: Piece, stream: Stream, shard: Shard) -> Piece:
+    """For --by shard: once gold's rows are gathered into sequences, their files are no longer known."""
+    asked = any(one.role == "by" and str(one.name).lower() == "shard" for one in stream.wanted)
+    if not asked or "gold" not in stream.roles or "by" in piece.fields or len(stream.shards) == 1:
+        return piece
+    return replace(piece, fields=piece.fields | {"by": pa.repeat(shard.relative, piece.count)})
 
 
 def _bytes_of(piece: Piece) -> int:

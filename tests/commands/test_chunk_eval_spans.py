@@ -54,7 +54,7 @@ def test_mistakes_look_at_every_span_opposite(cli):
 
 @pytest.mark.parametrize("match", ["exact", "untyped", "overlap", "partial", "text", "distinct"])
 def test_tags_and_the_same_chunks_as_spans_give_one_result(cli, match, device):
-    gold, pred = random_tags(names_of("IOB2") + ("O", "I-A"), 80, seed=1)
+    gold, pred = random_tags((*names_of("IOB2"), "O", "I-A"), 80, seed=1)
     sides = {"gold": gold, "pred": pred, "baseline": gold[:40] + pred[40:]}
     for name, form in (("tags", list), ("spans", read_chunks)):
         rows = [{side: form(own[at]) for side, own in sides.items()} for at in range(80)]
@@ -129,6 +129,30 @@ def test_each_new_option_is_in_the_signature(cli):
     options = ["--snap", "--offsets chars", "--pred-offsets chars", "--rename MISC=ORG", "--threshold 0", "--outside X"]
     options += ["--id id --join", "--id id --join --allow-missing", "--match text", ""]
     assert len({cli(f"chunk-eval test.parquet pipeline.jsonl {one} --json").json["signature"] for one in options}) == 10
+
+
+@pytest.mark.parametrize(
+    "option", ["--snap", "--rename MISC=ORG", "--threshold 0.9", "--match distinct", "--pred-offsets tokens"]
+)
+def test_a_resumed_run_is_redone_when_an_option_for_spans_changes(cli, option):
+    gold, pred = [[0, 3, "PER"], [4, 7, "ORG"], [8, 11, "ORG"]], [(0, 1, "PER"), (1, 2, "MISC"), (4, 7, "MISC")]
+    pred = [{"start": start, "end": end, "type": name, "score": end / 7} for start, end, name in pred]
+    words = ["Ann", "IBM", "IBM", *"wxyz"]
+    write_lines("in/0.jsonl", [{"text": " ".join(words), "tokens": words, "gold": gold, "pred": pred}])
+    before = cli("chunk-eval in -o out/ --json").json
+    resumed, fresh = (cli(f"chunk-eval in {option} --json {more}").json for more in ("-o out/ --resume", ""))
+    assert resumed["signature"] == fresh["signature"] and resumed["types"] == fresh["types"] != before["types"]
+
+
+def test_the_pipeline_s_own_file_gives_what_sets_give(cli, sample):
+    def spans(name, column, kind):
+        rows = map(json.loads, (sample / name).read_text("utf-8").splitlines())
+        return {(row["id"], one["start"], one["end"], one[kind]) for row in rows for one in row[column]}
+
+    gold, pred = spans("gold.jsonl", "spans", "type"), spans("pipeline.jsonl", "entities", "entity_group")
+    for source in ("gold.jsonl", "test.conll:2", "test.parquet"):
+        found = cli(f"chunk-eval {sample}/{source} {sample}/pipeline.jsonl --json").json
+        assert counts(found) == [len(gold), len(pred), len(gold & pred)]
 
 
 @pytest.mark.parametrize("format", ["table", "markdown", "conlleval", "json"])

@@ -109,11 +109,41 @@ def test_a_row_for_each_span_goes_to_its_sequence(cli):
     assert counts(cli("chunk-eval gold.conll none.csv --offsets tokens --json")) == [3, 3, 0, 0]
 
 
+@pytest.mark.parametrize("more", ["", "--join", "--baseline ids.csv"])
+def test_a_sequence_s_number_is_never_taken_for_an_id(cli, more):
+    write("gold.jsonl", [{"id": 1, "spans": []}, {"id": 2, "spans": [[0, 1, "X"]]}])
+    write_spans("pred.csv", [(1, 0, 1, "X")])
+    Path("ids.csv").write_text("id,start,end,type\n2,0,1,X\n")
+    assert counts(cli(f"chunk-eval gold.jsonl pred.csv --id id --json {more}")) == [2, 1, 1, 1]
+    assert "another input has ids" in cli("chunk-eval ids.csv pred.csv --id id").error
+
+
+def test_rows_of_spans_are_counted_from_one_and_limited(cli, monkeypatch):
+    write("gold.jsonl", [{"spans": []}])
+    write_spans("pred.csv", [(0, 0, 1, "X"), (3, 0, 1, "X")])
+    assert "pred.csv, row 2: is for sequence 3" in cli("chunk-eval gold.jsonl pred.csv").error
+    monkeypatch.setattr("seqeval_cli.inputs.pairing.MAX_SPANS", 1)
+    write_spans("pred.csv", [(0, 0, 1, "X"), (0, 1, 2, "X")])
+    assert "sequence 0: has 2 spans" in cli("chunk-eval gold.jsonl pred.csv").error
+
+
+def test_gold_with_a_row_for_each_span_is_grouped_by_its_shards(cli):
+    Path("gold").mkdir()
+    write_spans("gold/a.csv", [(2, 0, 1, "X")])
+    write_spans("gold/b.csv", [(0, 0, 1, "X"), (1, 0, 1, "X")])
+    write("pred.jsonl", [{"spans": [[0, 1, name]]} for name in "XYX"])
+    groups = cli("chunk-eval gold pred.jsonl --by shard --json").json["groups"]
+    assert {name: group["f1"] for name, group in groups.items()} == {"a.csv": 1, "b.csv": 0.5}
+
+
 def test_decoded_chunks_are_a_prediction(cli, sample):
     model = f"{sample}/test.parquet --transitions none --tags {sample}/tags.txt"
     cli(f"crf-decode {model} -o pred.parquet --chunks chunks.parquet")
     as_spans = cli("chunk-eval pred.parquet:gold chunks.parquet --offsets tokens --json")
     assert counts(as_spans) == counts(cli("chunk-eval pred.parquet --json"))
+    flat = f"chunk-eval {sample}/gold.npy chunks.parquet --offsets tokens --tags {sample}/tags.txt --json"
+    assert counts(cli(f"{flat} --lod {sample}/lod.npy")) == counts(as_spans)
+    assert "--lod" in cli(flat).error
 
 
 def test_brat_documents_pair_by_their_paths_and_a_changed_text_is_redone(cli):

@@ -16,6 +16,8 @@ _WIDE_SPACES = {
     3: [0xE19A80, *range(0xE28080, 0xE2808B), 0xE280A8, 0xE280A9, 0xE280AF, 0xE2819F, 0xE38080],
 }
 
+_IN_WORD = np.array([bytes([byte]).isalnum() for byte in range(256)])  # of ASCII
+
 
 def strings_from(data: Array, offsets: Indices) -> Any:
     """UTF-8 bytes, cut at these offsets, as Arrow strings."""
@@ -115,6 +117,13 @@ class Characters:
         starts[loose[filled]] = self.positions_of(self.solid_byte(low[filled]))
         ends[loose[filled]] = self.positions_of(self.solid_byte(high[filled] - 1) + 1)
         return starts, ends, int((~filled).sum())
+
+    def before_last_letter(self, positions: Indices, limits: Indices) -> Indices:
+        """Which positions are one letter short of a word's end. `limits` are the ends of their strings."""
+        at = self.bytes_of(positions)
+        within = np.flatnonzero(_IN_WORD[self.data.take(at, mode="clip")] & (positions < limits))
+        before, after = (_IN_WORD[self.data.take(at[within] + step, mode="clip")] for step in (-1, 1))
+        return np.compress(before & (~after | (positions[within] + 1 == limits[within])), within)
 
 
 def comparable(strings: Any) -> Any:

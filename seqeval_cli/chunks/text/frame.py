@@ -120,7 +120,8 @@ class Frame:
         """How many tokens each chunk touches, or words where there are no tokens; at least one."""
         if chunks.starts is not None and (self.unit == "tokens" or self.text.tokens is not None):
             first, stop = self.in_tokens(chunks)
-            return np.maximum(stop - first, 1)
+            tokens: Indices = stop - first
+            return tokens.clip(1)
         strings = self.strings(chunks)
         if strings.null_count:
             raise Trouble(

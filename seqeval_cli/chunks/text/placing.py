@@ -15,7 +15,6 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Array, Indices, Spans, first_of, offsets_of
 
 UNITS = ("chars", "tokens", "tokens-inclusive")
-MAX_OFFSET = 2**31 - 1
 
 
 def unit_name(spelling: str, option: str) -> str:
@@ -110,9 +109,6 @@ class _Reading:
                 "Say which, with --offsets tokens, --offsets tokens-inclusive (the end is the last token) "
                 "or --offsets chars (in the tokens joined by spaces).",
             )
-        if (huge := self.ends >= MAX_OFFSET).any():
-            at = first_of(huge)
-            raise self._trouble(at, f"{self._named(at)} is past the limit of {MAX_OFFSET - 1:,} on an offset.")
         self.ends = self.ends + (self.unit == "tokens-inclusive")
         if (empty := self.ends <= self.starts).any():
             at = first_of(empty)
@@ -134,6 +130,16 @@ class _Reading:
             raise self._trouble(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
         if side.strings is not None and side.verbatim and (self.unit == "chars" or text.tokens is not None):
             self._compare(side.strings, edges, known)
+        elif self.unit == "chars" and known.all():
+            self._count_short(edges)
+
+    def _count_short(self, edges: Indices) -> None:
+        """With no text of their own, inclusive ends show only in stopping one letter before a word does."""
+        short = self.text.characters.before_last_letter(self.ends + edges[self.sequences], edges[1:][self.sequences])
+        self.doubts = replace(self.doubts, unchecked=len(self.ends))
+        if len(short):
+            example = f"{self._named(short[0])} stands at {quoted(self._standing(short[0]))}."
+            self.doubts = replace(self.doubts, short=self._cases(short, example))
 
     def _compare(self, strings: Any, edges: Indices, known: Array) -> None:
         which = np.flatnonzero(known & strings.is_valid().to_numpy(zero_copy_only=False))
@@ -260,9 +266,9 @@ class _Reading:
         if text.token_offsets is None:
             return document, None
         low, high = text.token_offsets[sequence : sequence + 2]
-        return document, [""] * (high - low) if text.tokens is None else text.tokens.characters.strings[
-            low:high
-        ].tolist()
+        if text.tokens is None:
+            return document, [""] * (high - low)
+        return document, text.tokens.characters.strings[low:high].tolist()
 
     def _standing(self, at: int) -> str:
         (document, tokens), part = self._words(at), slice(self.starts[at], self.ends[at])

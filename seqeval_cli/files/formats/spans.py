@@ -1,5 +1,6 @@
 """Arrow columns as `Spans`, without a Python object per span: objects, triples, strings by type, a row per span."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,7 @@ from seqeval_cli.sequences import MISSING, Array, Indices, Spans, first_of, offs
 
 MAX_SPANS = 1_000_000  # in one sequence
 MAX_OFFSET = 2**31 - 1
+WHOLE_OFFSETS = f"Offsets are whole numbers from 0 to {MAX_OFFSET:,}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,14 @@ def is_span_type(kind: Any) -> bool:
     """Whether a column of this type can hold nothing else. Triples of numbers may be logits."""
     depth, element = nesting(kind)
     if pa.types.is_struct(element):
-        return depth == 1 or (depth == 0 and all(_may_be_list(field.type) for field in element))
+        by_row = len(element) > 0 and all(field.name.isdecimal() for field in element)  # as pandas writes a column
+        return depth == 1 or (depth == 0 and not by_row and all(_may_be_list(field.type) for field in element))
     return (depth == 2 and is_text(element)) or pa.types.is_map(element)
+
+
+def are_span_groups(kind: Any) -> bool:
+    """Lists of objects by name, as spaCy writes under `spans` beside its `ents`."""
+    return bool(pa.types.is_struct(kind)) and not any(is_text(nesting(field.type)[1]) for field in kind)
 
 
 def _may_be_list(kind: Any) -> bool:
@@ -158,7 +166,8 @@ def _listed_strings(values: Any, offsets: Indices, name: str, place: Place) -> A
     if values.null_count or (len(values) and pa.types.is_nested(values.type)):
         index = first_of(nulls(values))
         row = int(np.searchsorted(offsets, index, side="right")) - 1
-        raise place.trouble(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.")
+        hint = "To score a group of spaCy's, write that list as a column." * pa.types.is_struct(values.type)
+        raise place.trouble(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.", hint)
     return values.cast(pa.string()) if len(values) else pa.nulls(0, pa.string())
 
 
@@ -181,21 +190,23 @@ def _from_parts(columns: Mapping[str, Any], offsets: Indices, where: SpanPlace) 
         return _none(len(offsets) - 1)
     keys = keys_by_part(columns)
 
+    def merged(part: str) -> Any:
+        return _merged({key: columns[key] for key in keys.get(part, ())}, where)
+
     def whole(part: str) -> Any:
-        values = _merged({key: columns[key] for key in keys.get(part, ())}, where)
-        if values is None or values.null_count:
+        if (values := merged(part)) is None or values.null_count:
             index = 0 if values is None else first_of(nulls(values))
             raise where.trouble(index, f"has no {part}.", hint_for(part, list(columns)))
         return values
 
-    own = next((part for part in ("text", "word") if part in keys), None)
+    filled = keys_by_part(key for key, values in columns.items() if values.null_count < len(values))
+    own = next((part for found in (filled, keys) for part in ("text", "word") if part in found), None)
     starts = ends = None
     if "start" in keys or "end" in keys or own is None:
         starts, ends = _offsets(whole("start"), "start", where), _offsets(whole("end"), "end", where)
     types, names = _types(whole("type"), where)
-    strings = None if own is None else _strings(whole(own) if starts is None else columns[keys[own][0]], where)
-    scored = [columns[key] for key in keys.get("score", ()) if columns[key].null_count < offsets[-1]]
-    scores = _numbers(scored[0], "score", where).astype(np.float64, copy=False) if scored else None
+    strings = None if own is None else _strings(whole(own) if starts is None else merged(own), where)
+    scores = _scores([columns[key] for key in keys.get("score", ())])
     return Spans(offsets, starts, ends, types, names, scores, strings, own != "word")
 
 
@@ -228,34 +239,35 @@ def _only_label(lists: Any, key: str, where: SpanPlace) -> Any:
     return values if lengths.all() else values.take(pa.array(offsets[:-1], mask=lengths == 0))
 
 
-def _numbers(values: Any, part: str, where: SpanPlace) -> Array:
-    """A null is NaN. Triples in a typed table can only be strings, so numerals are numbers too."""
+def _numbers(values: Any) -> Array:
+    """NaN for all else. Triples in a typed table can only be strings, so numerals are numbers too."""
     values = plain(values)
     if is_text(values.type):
         import pyarrow.compute as pc
 
-        numeral = pc.match_substring_regex(values, r"^(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)$")
-        if not numeral.false_count:
-            return to_numpy(values.cast(pa.float64()))
-        odd = first_of(to_numpy(numeral) == 0)
-    elif pa.types.is_integer(values.type):
+        numeral = pc.match_substring_regex(values, r"^(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)$")
+        return to_numpy((pc.if_else(numeral, values, None) if numeral.false_count else values).cast(pa.float64()))
+    if pa.types.is_integer(values.type):
         return np.where(nulls(values), np.nan, to_numpy(values)) if values.null_count else to_numpy(values)
-    elif pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
         return to_numpy(values)
-    else:
-        odd = first_of(~nulls(values))
-    raise where.trouble(odd, f"has the {part} {values[odd].as_py()!r:.60}, which is no number.")
+    return np.full(len(values), np.nan)
+
+
+def _scores(spellings: list[Any]) -> Array | None:
+    """One that is no number, such as a language model's "high", is in the way only of an option that needs it."""
+    found = [_numbers(values).astype(np.float64, copy=False) for values in spellings if values.null_count < len(values)]
+    return functools.reduce(lambda first, later: np.where(np.isnan(first), later, first), found) if found else None
 
 
 def _offsets(values: Any, part: str, where: SpanPlace) -> Indices:
-    numbers = _numbers(values, part, where)
-    if numbers.dtype.kind == "f":
-        numbers = numbers.astype(np.float64, copy=False)
+    numbers = _numbers(values)
     if numbers.dtype.kind == "f" or numbers.min() < 0 or int(numbers.max()) > MAX_OFFSET:
-        wide = numbers.astype(np.float64, copy=False)
-        if (odd := (wide < 0) | (wide > MAX_OFFSET) | (wide != np.floor(wide))).any():
-            hint = f"Offsets are whole numbers from 0 to {MAX_OFFSET:,}."
-            raise where.trouble(at := first_of(odd), f"has the {part} {values[at].as_py()}.", hint)
+        numbers = numbers.astype(np.float64, copy=False)
+        if (odd := (numbers < 0) | (numbers > MAX_OFFSET) | (numbers != np.floor(numbers))).any():
+            at = first_of(odd)
+            shown = f"{values[at].as_py()!r:.60}, which is no number" if np.isnan(numbers[at]) else values[at].as_py()
+            raise where.trouble(at, f"has the {part} {shown}.", WHOLE_OFFSETS)
     return numbers.astype(np.int64, copy=False)
 
 

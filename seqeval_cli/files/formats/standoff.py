@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import Place
-from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, to_spans
+from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS, to_spans
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
@@ -34,8 +34,7 @@ class _Document:
     def add(self, start: str, end: str, kind: str, text: str | None, line: int) -> None:
         for offset in (start, end):
             if not (offset.isascii() and offset.isdecimal() and len(offset) < 11 and int(offset) <= MAX_OFFSET):
-                hint = f"Offsets are whole numbers from 0 to {MAX_OFFSET:,}."
-                raise Trouble(f"this span has the offset {offset[:20]!r}.", hint, line=line)
+                raise Trouble(f"this span has the offset {offset[:20]!r}.", WHOLE_OFFSETS, line=line)
         if not kind.strip():
             raise Trouble("this span has no type.", line=line)
         if len(self.spans) == MAX_SPANS:

@@ -156,13 +156,19 @@ def test_bad_offsets_get_the_row_the_span_the_text_and_the_cause(document, span,
         ((0, 1), "Ann Lee", "tokens", "give --offsets tokens-inclusive"),
         ((4, 7), None, "tokens", "give --offsets chars"),
         ((0, 2), None, None, "Say which, with --offsets"),
-        ((0, 2**63 - 1), None, "tokens-inclusive", "limit"),
     ],
 )
 def test_a_wrong_unit_is_named(span, own, unit, said):
     text = text_of(tokens=[["Ann", "Lee", "ran"]])
     with pytest.raises(Trouble, match=said):
         frame_of({"gold": spans_of([[(*span, 0)]], [own])}, text, units={"gold": unit}).doubts.judge()
+
+
+@pytest.mark.parametrize(("less", "warned"), [(0, False), (1, True), (2, False)])
+def test_inclusive_ends_show_even_in_spans_without_their_own_text(less, warned):
+    spans = spans_of([[(2, 7 - less, 0), (9, 13 - less, 1)]] * 3)
+    heard = warnings_of(frame_of({"pred": spans}, text_of(["é Marie, Oslo"] * 3)).doubts)
+    assert ("6 of 6 spans" in heard and "'Mari'" in heard and "inclusive" in heard) if warned else not heard
 
 
 @pytest.mark.parametrize("tokens", [["Ann", "Bo"], ["Lee"], ["AnnLee"], ["Ann", "Lee", "ran"], ["Ann", "Leek"]])

@@ -122,6 +122,11 @@ def test_the_pipeline_s_words_are_not_meant_to_stand_at_their_offsets():
         assert (own.scores.tolist(), own.strings.to_pylist(), own.verbatim) == ([0.5], ["##nn"], False)
 
 
+def test_scores_go_under_any_key_and_one_that_is_no_number_is_none():
+    store("a.jsonl", [{"spans": [GOOD | {"score": 0.25}, GOOD | {"Confidence": "0.5"}, GOOD | {"Confidence": "high"}]}])
+    np.testing.assert_equal(pieces("a.jsonl")[0].spans["gold"].scores, [0.25, 0.5, np.nan])
+
+
 def test_spacy_s_tokens_are_objects_and_are_passed_over():
     tokens = [{"id": 0, "start": 0, "end": 3}]
     store("a.jsonl", [{"text": "Ann", "ents": [{"start": 0, "end": 3, "label": "PER"}], "tokens": tokens}])
@@ -190,7 +195,7 @@ def test_a_better_column_that_comes_late_is_not_overlooked():
 
 def test_an_empty_column_beside_the_spans_is_a_warning(cli):
     store("a.jsonl", [{"label": [], "entities": objects()[0]}])
-    assert "a.jsonl:entities" in cli("chunk-eval a.jsonl a.jsonl").stderr
+    assert "a.jsonl:entities" in cli(f"chunk-eval a.jsonl {store('b.jsonl', [{'pred': SPANS[0]}])}").stderr
 
 
 def test_label_studio_s_full_export_is_known():

@@ -22,6 +22,7 @@ from seqeval_cli.files.formats.spans import is_span_type
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File
+from seqeval_cli.resources import on_threads, task_threads
 
 _SAMPLE = 1 << 18  # characters
 _UNPARSED = (pa.ArrowException, UnicodeError)
@@ -81,6 +82,10 @@ class JsonTable(Table):
         schema = pa.schema([(column, self.type_of(column, column in tags)) for column in columns])
         return skipping((batch for block in self._blocks() for batch in self._read(block, schema)), skip)
 
+    def count_sequences(self, more: Sequence[Table] = ()) -> int:
+        """By no column, since the first may be one that no type holds."""
+        return super().count_sequences(more) if more or self.options.group_by else sum(map(_count, self._blocks()))
+
     @functools.cached_property
     def _surveyed(self) -> dict[str, Any]:
         types: dict[str, Any] = {}
@@ -124,18 +129,31 @@ class JsonTable(Table):
 
     def _span_batches(self, columns: list[str], others: Any, spans: Collection[str]) -> Iterator[Any]:
         """Any span may bring a new key or a new type. Each block is first held to the types of the one before."""
-        first, known, mixed = 0, None, any(self._sampled.get(name, pa.null()) is None for name in spans)
-        for block in self._blocks():
+        first, mixed = 0, any(self._sampled.get(name, pa.null()) is None for name in spans)
+        types = self._sampled | {field.name: field.type for field in others}
+        known = sampled = None if any(kind is None for kind in types.values()) else pa.schema(types)
+
+        def ahead(block: Block) -> tuple[Block, Any]:
+            """While the sample's types hold, as they mostly do, no block need wait for the one before."""
+            with contextlib.suppress(*_UNPARSED):
+                if known is sampled is not None:
+                    return block, parse(block.text, sampled, "error", block.by_lines)
+            return block, None
+
+        for block, table in on_threads(ahead, self._blocks(), min(2, task_threads.get())):
             try:
-                text, count = triples.as_strings(block.text) if mixed else (block.text, 0)
-                table = _parse_like(text, known, others, block)
-                known, rows = table.schema, len(table)
+                count = 0
+                if table is None or known is not sampled:
+                    text, count = triples.as_strings(block.text) if mixed else (block.text, 0)
+                    table = _parse_like(text, known, others, block)
+                    known = table.schema
+                rows = len(table)
                 listing = triples.columns_with(table, count)
                 if not listing.isdisjoint(others.names):
                     raise pa.ArrowInvalid("triples among tokens or tags")
-                found = {name: table[name].combine_chunks() for name in columns if name in known.names}
+                found = {name: table[name].combine_chunks() for name in columns if name in table.schema.names}
                 found |= {name: triples.as_objects(found[name]) for name in listing.intersection(spans)}
-                lists = {field.name for field in known if pa.types.is_nested(field.type)}
+                lists = {field.name for field in table.schema if pa.types.is_nested(field.type)}
             except _UNPARSED:
                 block, mixed = block.scanned(), True
                 objects = list(self._rows(block))
@@ -176,6 +194,12 @@ class JsonTable(Table):
     def _mixed(self, column: str, line: int | None = None) -> Trouble:
         message = f"column {column!r} mixes kinds of values, such as strings and numbers."
         return Trouble(message, file=self.file.label, line=line)
+
+
+def _count(block: Block) -> int:
+    with contextlib.suppress(*_UNPARSED):
+        return len(parse(block.text, pa.schema([]), by_lines=block.by_lines))
+    return len(block.scanned().starts)
 
 
 def _is_final(kind: Any, as_tags: bool) -> bool:
