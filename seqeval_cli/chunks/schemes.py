@@ -189,8 +189,12 @@ def _problem(name: str, scheme: str | None, suffix: bool, prefixed: bool) -> tup
         return message, "It has a prefix: leave out --suffix." if suffix else "For tags written PER-B, add --suffix."
     if name == "0":
         return message, "Is this zero meant as the letter O? If the tags are ids, give --tags or --num-chunk-types."
-    if name.isdecimal():
+    if re.fullmatch(r"-?[0-9]+(\.0)?", name):
         return message, "If the tags are ids, give --tags, or --num-chunk-types for Paddle's numbering."
+    if re.search(r"(^|[/:])-?[0-9]*\.[0-9]+$", name):
+        return message, (
+            "Is this the right column? A probability is dropped only where every tag of the column ends in one."
+        )
     if key := re.search(r"(?:^|\|)(\w+)=[BIESMLU][-_]", name):
         return message, f"For tags in the MISC column of CoNLL-U, name their key: PATH.conllu:{key[1]}."
     if looks_prefixed(name):

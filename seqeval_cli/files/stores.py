@@ -144,7 +144,8 @@ class StoredObject(io.RawIOBase):
         return self.read(max(0, self._size - self._position)) or b""
 
     def _fetch(self, needed: int) -> None:
-        onward = 0 <= self._position - self._start - len(self._block) < self._ahead
+        # Parquet's reader steps back a little, from one column to another.
+        onward = -_FIRST_READ <= self._position - self._start < len(self._block) + self._ahead and self._ahead
         self._ahead = min(8 * self._ahead, _LONGEST_READ) if onward else _FIRST_READ
         size = min(max(needed, self._ahead), self._size - self._position)
         self._block = memoryview(self._store.ask(self._file.read_at, size, self._position))

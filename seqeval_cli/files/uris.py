@@ -91,6 +91,7 @@ def on_disk(path: str) -> str | None:
 
 def decoded(path: str) -> str:
     """What the user typed, with a file:// URI's %20 as a space, unless a file or folder is named with it."""
+    path = re.sub(r"^file:(//localhost)?/(?!/)", "file:///", path)  # as file managers and Java write them
     if "%" not in path or not is_remote(path) or (local := on_disk(path)) is None:
         return path
     named = local[: local.rindex("%")] + local[local.rindex("%") :].partition("/")[0]

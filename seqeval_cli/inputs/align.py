@@ -20,7 +20,7 @@ from seqeval_cli.inputs.agreement import (
 )
 from seqeval_cli.inputs.arrays import MARKS
 from seqeval_cli.inputs.batch import Batch, gathered
-from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
+from seqeval_cli.inputs.padding import Padding, kept_by, kept_lengths, pads_only_ends, unequal_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
 from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.streams import Cursor, FlatCursor, Form, fitting, whole_numbers
@@ -175,16 +175,14 @@ class Aligner:
         selections, inputs = batch.selections, self.plan.inputs
         if bounds := batch.holding("lengths"):
             offsets = offsets_of(whole_numbers(bounds[0], "lengths"))
+            self._apply_marks_that_leave(batch, np.diff(offsets))
             self._padding.trim(batch, offsets, bounds[0].label)
         else:
             offsets = (selections.get(self._cutter.role) or next(iter(selections.values()))).offsets
         self._cut(batch, [flat for flat in self._flats if flat not in self._unpadded], offsets)
+        self._apply_marks(batch)
         if mask := selections.get("mask"):
             self._remove(batch, mask, kept_by(mask), selections)
-        marks = {role.removeprefix(MARKS): selections.pop(role) for role in list(selections) if role.startswith(MARKS)}
-        for role, mark in marks.items():
-            keep = ~ignored_positions(mark.stored, False, None, replace(inputs.reading, ignore_tags=()))
-            self._remove(batch, mark, keep, [one for one in selections if one == role or one not in marks])
         # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
         waiting = self._unpadded
         if any(flat.stream.role == "gold" or flat.tokens == self._unmasked for flat in waiting):
@@ -204,6 +202,34 @@ class Aligner:
         for selection in () if inputs.own_tokens else selections.values():
             if not np.array_equal(selection.offsets, selection.within(reference.offsets)):
                 raise unequal_lengths(selection, reference, inputs)
+
+    def _apply_marks_that_leave(self, batch: Batch, lengths: Indices) -> None:
+        """Lengths may count words, where an archive has word pieces. Its own marks then go first."""
+        gold = batch.selections.get("gold")
+        for name in [name for name in batch.selections if name.startswith(MARKS)]:
+            mark = batch.selections[name]
+            of_words = np.array_equal(kept_lengths(mark, keep := self._unmarked(mark)), lengths)
+            if of_words and (gold is None or pads_only_ends(gold, self._unmarked(gold))):
+                self._remove(batch, batch.selections.pop(name), keep, [name.removeprefix(MARKS)])
+
+    def _apply_marks(self, batch: Batch) -> None:
+        """An archive's label_ids take positions from its logits, and from every input that has no marks of its own."""
+        selections = batch.selections
+        marks = {role.removeprefix(MARKS): selections.pop(role) for role in list(selections) if role.startswith(MARKS)}
+        others = [role for role in selections if role not in marks]
+        for role, mark in marks.items():
+            keep = self._unmarked(mark)
+            if (gold := selections.get("gold")) and not (words := self._unmarked(gold)).all():
+                as_many = np.array_equal(kept_lengths(gold, words), kept_lengths(mark, keep))
+                if as_many and pads_only_ends(gold, words):  # it has a tag for each word, and padding of its own
+                    self._remove(batch, gold, words, ["gold"])
+            self._remove(batch, mark, keep, [role, *others])
+
+    def _unmarked(self, ids: Selection) -> Array:
+        """Where they are not an ignored id."""
+        reading = replace(self.plan.inputs.reading, ignore_tags=())
+        ignored = ignored_positions(ids.sequences(), ids.role in ids.piece.spelled, None, reading)
+        return ~ignored if len(ignored) == ids.offsets[-1] else np.ones(ids.offsets[-1], bool)
 
     def _remove(self, batch: Batch, remover: Selection, keep: Array, roles: Iterable[str]) -> None:
         if not self.plan.inputs.reading.steps_first:

@@ -36,7 +36,7 @@ def with_padding(streams: list[Stream], inputs: Inputs) -> tuple[list[Stream], b
     reading = inputs.reading
     bounded = reading.lod or reading.lengths or reading.no_padding
     streams = _with_single_steps(streams, reading)
-    streams += [] if bounded or reading.mask else _marks(streams, reading)
+    streams += _marks(streams, reading)
     if reading.steps_first:
         if not any(stream.form is Form.PADDED for stream in streams):
             warn("--steps-first changes nothing, since no input is a padded array.")
@@ -62,19 +62,21 @@ def _with_single_steps(streams: list[Stream], reading: Reading) -> list[Stream]:
 
 
 def _marks(streams: list[Stream], reading: Reading) -> list[Stream]:
-    """An archive's own label_ids mark the padding of its logits, unless gold marks it."""
+    """An archive's own label_ids mark the padding of its logits, wherever gold comes from."""
     gold = next((stream for stream in streams if "gold" in stream.roles), None)
-    found = []
+    if gold is None or reading.no_padding or (reading.mask and gold.form is Form.FLAT):
+        return []
+    by_id, found = replace(reading, ignore_tags=()), []
     for stream in streams:
         file = stream.shards[0].file
-        if stream.form is Form.PADDED and stream is not gold and file.extension in ARCHIVES and gold is not None:
-            labels = open_arrays(file).get("label_ids") if gold.shards[0].file != file else None
-            if labels is not None and labels.shape == stream.array(stream.shards[0]).shape[:2]:
-                wanted = (Wanted(MARKS + stream.role, Kind.NUMBERS),)
-                found.append(replace(stream, source=replace(stream.source, name="label_ids"), wanted=wanted))
-    by_id = replace(reading, ignore_tags=())
-    if not found or gold is None or _has_ignored(gold, "gold", None, by_id):
-        return []
+        if stream is gold or stream.role == "mask" or stream.form is not Form.PADDED or file.extension not in ARCHIVES:
+            continue
+        if gold.shards[0].file == file and _has_ignored(gold, "gold", None, by_id):
+            continue  # gold is those ids, or does as well
+        labels = open_arrays(file).get("label_ids")
+        if labels is not None and labels.shape == stream.array(stream.shards[0]).shape[:2]:
+            wanted = (Wanted(MARKS + stream.role, Kind.NUMBERS),)
+            found.append(replace(stream, source=replace(stream.source, name="label_ids"), wanted=wanted))
     return [stream for stream in found if _has_ignored(stream, stream.role, None, by_id)]
 
 
@@ -87,11 +89,11 @@ def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
     if "mask" in by_role:
         cut_by_table = by_role["mask"].form is Form.FLAT and any(stream.form is Form.TABLE for stream in streams)
         return by_role["mask"].form is Form.TABLE or cut_by_table
-    if any(role.startswith(MARKS) for role in by_role):
-        return False
     given = next((column.tags for column in inputs.columns if column.role == "gold"), None)
     if (gold := by_role.get("gold")) and _has_ignored(gold, "gold", given, inputs.reading):
         return gold.form is Form.TABLE
+    if any(role.startswith(MARKS) for role in by_role):
+        return False
     if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:
         return False
     ignored = inputs.reading.ignore_ids[0]

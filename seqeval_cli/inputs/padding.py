@@ -74,7 +74,8 @@ class Padding:
         for role in roles:
             selection = batch.selections[role]
             removal = whole if selection.piece.absent is None else whole.without(selection.piece.absent)
-            misfits = removal.misfits(selection, may_overhang=selection.padded and batch.plan.ragged_padding)
+            still_padded = selection.padded and selection.kept is None
+            misfits = removal.misfits(selection, may_overhang=still_padded and batch.plan.ragged_padding)
             # An input may come with those positions already gone, as our own tables do: but then all of it.
             already = np.array_equal(selection.offsets, removal.kept_offsets)
             consistent = (
@@ -101,6 +102,14 @@ class Padding:
         if (lengths > stored).any():
             raise _unequal(selection, lengths, label, lengths > stored)
         return selection.trimmed(offsets)
+
+
+def kept_lengths(selection: Selection, keep: Array) -> Indices:
+    return np.diff(_Removal(keep, selection.offsets).kept_offsets)
+
+
+def pads_only_ends(selection: Selection, keep: Array) -> bool:
+    return not _Removal(keep, selection.offsets).has_holes
 
 
 def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> Trouble:

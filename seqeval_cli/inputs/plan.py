@@ -120,7 +120,7 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
 
         if (in_order := paired(streams, inputs)) is not streams:
             streams, leader = in_order, in_order[0]
-    elif not inputs.own_tokens:
+    else:
         streams = [_with_gold_s_sequences(stream, streams, inputs) for stream in streams]
     flats = tuple(stream for stream in streams if stream.form is Form.FLAT)
     others = [stream for stream in streams if stream.form is not Form.FLAT]
@@ -220,10 +220,8 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     """Some taggers write no blank lines."""
     source, gold = stream.source, next((one for one in streams if "gold" in one.roles), None)
     predicts = gold is not None and stream is not gold and stream.wanted[0].kind is Kind.PRED
-    if (
-        not (predicts and source.is_table and len(source.shards) == 1 and is_conll(source.file))
-        or source.name == "lines"
-    ):
+    one_file = predicts and source.is_table and len(source.shards) == 1
+    if not (one_file and is_conll(source.file)) or (source.name or "").lower() == "lines":
         return stream
     from seqeval_cli.files.formats.conll.layout import read_layout
 
@@ -254,7 +252,7 @@ def _require_keys(streams: list[Stream], options: ReadOptions) -> None:
 
 
 def _require_misc_keys(streams: list[Stream]) -> None:
-    for stream in streams:
+    for stream in reversed(streams):  # gold first, whose lack of the key is an error
         if stream.source.is_table and stream.shards[0].file.extension == ".conllu":
             from seqeval_cli.files.formats.conll.reader import require_misc_key
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import TAGS, Kind
-from seqeval_cli.inputs import Reading
+from seqeval_cli.inputs import IGNORED_ID, Reading
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, first_of, trouble_at
 
 Names = tuple[str, ...] | None  # of tags, by id
@@ -147,6 +147,8 @@ def _checked(column: Sequences, role: str) -> Sequences:
             raise trouble_at(column.offsets, position, role, f"the {role} tag is null.")
         known = f": the {limit} tags have ids 0 to {limit - 1}" if column.names is not None else ""
         hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Are these the model's own --tags?"
+        if ids[position] == IGNORED_ID:
+            hint = f"--ignore-id replaces the default, so add --ignore-id {IGNORED_ID} too."
         raise trouble_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
 
@@ -183,7 +185,9 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
         known = {name: number for name in gold.names if (number := spelled_id(name)) is not None}
     else:
         known = {name: index for index, name in enumerate(emissions.names)}
-    ids = np.array([known.get(name, MISSING) for name in gold.names], np.int32)[gold.values]
+    alike = {_hyphenated(name): index for name, index in known.items()}
+    table = [known.get(name, alike.get(_hyphenated(name), MISSING)) for name in gold.names]
+    ids = np.array(table, np.int32)[gold.values]
     if (unknown := ids == MISSING).any():
         name = gold.names[gold.values[position := first_of(unknown)]]
         if emissions.names is None:
@@ -191,6 +195,11 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
             raise trouble_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
         raise trouble_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
     return ids
+
+
+def _hyphenated(name: str) -> str:
+    """B_PER as B-PER, and PER_B as PER-B."""
+    return re.sub(r"(?i)(?<=^[BIESMLU])_|_(?=[BIESMLU]$)", "-", name, count=1)
 
 
 def with_shared_names(columns: Sequence[Sequences]) -> list[Sequences]:

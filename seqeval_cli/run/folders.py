@@ -45,7 +45,7 @@ class FolderWork(Work[Total]):
             with self._opened(task.shards[0]) as (staged, writers):
                 for name, writer in writers.items():
                     if (key := (name, staged[name].target.extension)) not in patterns:
-                        patterns[key] = _no_rows(self.folders[name], written, key[1])
+                        patterns[key] = _no_rows(self.folders[name], written, key[1], task.plan)
                     if rows := self.job.rows_of_empty(task.plan) or patterns[key]:
                         writer.write(rows)
                 read, nothing = ledger.sealed_inputs(task, first) if self.divisible else [], Outcome(self.job.nothing())
@@ -130,7 +130,7 @@ def require_own_shards(plan: Plan, divisible: bool) -> None:
         raise Trouble("An output for each shard needs shards that know their sequences.", hint)
 
 
-def _no_rows(folder: Folder, written: list[Shard], extension: str) -> Rows | None:
+def _no_rows(folder: Folder, written: list[Shard], extension: str, plan: Plan) -> Rows | None:
     if extension not in (".parquet", ".arrow", ".feather", ".csv", ".npy"):
         return None
     files = (File(folder.path_for(shard), folder.name_for(shard)) for shard in written)
@@ -140,7 +140,10 @@ def _no_rows(folder: Folder, written: list[Shard], extension: str) -> Rows | Non
         from seqeval_cli.files.formats.arrays import open_array
 
         array = open_array(neighbour, None)
-        return Rows({"values": np.empty((0, *array.shape[1:]), array.dtype)}, "values")
+        mirrored = next(stream for stream in plan.streams if next(iter(plan.kinds)) in stream.roles)
+        shape = list(array.shape)
+        shape[int(mirrored.steps_first and len(shape) > 1)] = 0  # the axis of the sequences
+        return Rows({"values": np.empty(shape, array.dtype)}, "values")
     import pyarrow as pa
 
     from seqeval_cli.files.formats import open_table

@@ -15,7 +15,7 @@ _HEADERS = {  # Azure's library aborts without them
     **dict.fromkeys(("Date", "Last-Modified", "x-ms-creation-time"), _DATE),
     **dict.fromkeys(("x-ms-server-encrypted", "x-ms-request-server-encrypted"), "false"),
     **dict.fromkeys(("x-ms-has-immutability-policy", "x-ms-has-legal-hold"), "false"),
-    **dict.fromkeys(("ETag", "x-ms-request-id", "x-ms-copy-id"), "0"),
+    **dict.fromkeys(("ETag", "x-ms-request-id", "x-ms-copy-id", "x-ms-lease-id"), "0"),
     "x-ms-lease-state": "available",
     "x-ms-lease-status": "unlocked",
     "x-ms-blob-type": "BlockBlob",

@@ -52,6 +52,14 @@ def test_small_arrow_batches_are_fetched_in_megabytes(cli, store, layout):
     assert gets(store) <= 12
 
 
+def test_small_row_groups_are_fetched_in_megabytes(cli, store):
+    rows = pa.table({"gold": [["B-X"]] * 60, "pred": [["O"]] * 60, "notes": [bytes(100_000)] * 60})
+    pq.write_table(rows, "big.parquet", row_group_size=1, compression="none", use_dictionary=False)
+    store.objects["big.parquet"] = Path("big.parquet").read_bytes()
+    assert cli(f"chunk-eval {store.s3('big.parquet')} --json").json["gold"] == 60
+    assert gets(store) <= 10
+
+
 def test_an_array_is_fetched_in_megabytes(cli, store):
     np.save("big.npy", np.random.default_rng(0).normal(size=(500, 100, 32)))
     store.objects["big.npy"] = Path("big.npy").read_bytes()

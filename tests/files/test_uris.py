@@ -129,3 +129,10 @@ def test_a_glob_may_have_backslashes_where_those_part_folders(table, monkeypatch
     expected = sources.Finder().find("shards/part-1*.parquet").shards
     monkeypatch.setattr(os, "sep", ntpath.sep)
     assert sources.Finder().find(r"shards\part-1*.parquet:gold").shards == expected
+
+
+@pytest.mark.parametrize("start", ["file:/", "file://localhost/"])
+def test_a_file_uri_may_have_one_slash_or_name_this_machine(cli, tmp_path, start):
+    (tmp_path / "a b.conll").write_text("Ann B-X B-X\n")
+    uri = (tmp_path / "a b.conll").as_uri().replace("file:///", start)
+    assert cli(f"chunk-eval {uri}:2 {uri}:3 --json").json["correct"] == 1

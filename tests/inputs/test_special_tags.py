@@ -116,6 +116,38 @@ def test_an_archive_s_label_ids_mark_its_padding_wherever_gold_comes_from(cli, a
     assert cli(f"crf-score new.npz {gold} --tags O,B-X --transitions none --json").json["tokens"] == 3
 
 
+@pytest.mark.parametrize(
+    ("gold", "options"),
+    [
+        ("flat.npy", "--lengths words.npy"),
+        ("words.conll", "--lengths words.npy"),
+        ("unmarked.npy", "--lengths pieces.npy"),
+        ("words.conll", "--mask mask.npy"),
+        ("narrow.npy", ""),
+        ("wide.npy", ""),
+        ("wide.npy", "--lengths words.npy"),
+        ("new.npz", "--lengths pieces.npy"),
+        ("pieces.jsonl", ""),
+        ("pieces.jsonl", "--mask mask.npy"),
+    ],
+)
+def test_label_ids_hold_beside_other_marks_of_padding(cli, archives, gold, options):
+    np.savez("new.npz", predictions=np.eye(2)[[[0, 1, 1, 0], [0, 1, 0, 0]]], label_ids=np.load("new.npz")["label_ids"])
+    np.save("words.npy", [2, 1])
+    np.save("pieces.npy", [4, 3])
+    np.save("mask.npy", [[1, 1, 1, 1], [1, 1, 1, 0]])
+    np.save("narrow.npy", [[1, 0], [1, -100]])
+    np.save("wide.npy", [[1, 0, -100, -100], [1, -100, -100, -100]])
+    Path("pieces.jsonl").write_text('{"gold": [-100, 1, -100, 0]}\n{"gold": [-100, 1, -100]}')
+    assert counts(cli(f"chunk-eval {gold} new.npz --tags O,B-X --json {options}")) == [2, 3, 2, 2, 2]
+
+
+def test_gold_of_words_may_ignore_some(cli, archives):
+    np.savez("new.npz", predictions=np.eye(2)[[[0, 1, 1, 0], [0, 1, 0, 0]]], label_ids=np.load("new.npz")["label_ids"])
+    Path("gold.jsonl").write_text('{"gold": [1, -100]}\n{"gold": [1]}')
+    assert counts(cli("chunk-eval gold.jsonl new.npz --tags O,B-X --json")) == [2, 2, 2, 2, 2]
+
+
 def test_each_archive_marks_its_own(cli, archives):
     found = cli("chunk-eval words.conll new.npz --baseline old.npz --tags O,B-X --json").json
     assert (found["f1"], found["baseline"]["f1"]) == (1, 0.5)
@@ -145,3 +177,26 @@ def test_a_null_row_keeps_no_other_from_losing_its_ignored_positions(cli):
     pq.write_table(pa.table({"gold": gold, "emissions": emissions, "tokens": words}), "a.parquet")
     assert cli("crf-decode a.parquet --transitions none -o p.parquet").status == 0
     assert pq.read_table("p.parquet")["tokens"].to_pylist() == [["Ada", "ran"], None, ["Bo", "sat"]]
+
+
+@pytest.mark.parametrize(("lines", "tag"), [("a X O\nb O Y\n", "'X'"), ("a O Y\nb X O\n", "'Y'"), ("a X Y\n", "'X'")])
+def test_the_earliest_bad_tag_is_reported(cli, lines, tag):
+    Path("a.conll").write_text(f"z B-X B-X\n{lines}")
+    error = cli("chunk-eval a.conll").error
+    assert "line 2" in error and tag in error
+
+
+def test_gold_s_tags_find_a_model_s_that_have_underscores():
+    emissions = [np.log([[0.1, 0.7, 0.2]])]
+    assert crf_score(emissions, [["B-X"]], transitions=None, tags="O,B_X,I_X").nll == pytest.approx(-np.log(0.7))
+
+
+def test_an_ignored_id_that_replaced_the_default_is_blamed(cli):
+    Path("a.jsonl").write_text('{"gold": [1, -100], "pred": [1, -100]}')
+    assert "add --ignore-id -100" in cli("chunk-eval a.jsonl --tags PAD,B-X --ignore-id 0").error
+
+
+def test_a_prediction_without_blank_lines_is_cut_for_align_text_too(cli):
+    Path("gold.conll").write_text("Ann B-X\n\nLee I-X\nran O\n")
+    Path("pred.conll").write_text("Ann B-X\nLee I-X\nran O\n")
+    assert counts(cli("chunk-eval gold.conll pred.conll --align text --json")) == [2, 3, 2, 2, 2]

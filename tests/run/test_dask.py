@@ -3,6 +3,7 @@
 import json
 import socket
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -147,7 +148,7 @@ def test_so_is_one_that_joins_later(cli, table, processes, bare):
 
 
 def test_a_worker_that_does_not_share_the_output_s_disk_is_an_error(cli, table, on_dask, monkeypatch):
-    monkeypatch.setattr(Folder, "mark_unfinished", lambda _: None)  # as the worker would see it
+    monkeypatch.setattr(Folder, "unfinished", lambda _: nullcontext())  # as the worker would see it
     assert "does not see this" in cli(f"chunk-eval shards -o out/ {on_dask}").error
 
 

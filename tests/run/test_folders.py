@@ -113,3 +113,13 @@ def test_a_second_run_is_refused_and_a_killed_one_leaves_no_lock(cli, table, pro
     first.wait()
     assert cli(f"{line} --resume").status == 0
     assert files_below("out") == files_below("shards")
+
+
+@pytest.mark.parametrize("empty", [(4, 0), (0, 2)])
+def test_an_empty_shard_s_array_has_its_steps_first_too(cli, empty):
+    Path("padded").mkdir()
+    for index, shape in enumerate([(4, 3), empty]):
+        np.save(f"padded/{index}.npy", np.zeros((*shape, 2), np.float32))
+    line = "crf-decode padded --steps-first --no-padding --transitions none -o out/ --marginals marginals/"
+    assert cli(line).status == 0
+    assert (np.load("out/1.npy").shape, np.load("marginals/1.npy").shape) == (empty, (*empty, 2))

@@ -25,6 +25,19 @@ def tags_of(batch: Batch, role: str, arrays: Any) -> Sequences:
     return Sequences(arrays.asarray(ids), column.offsets, column.names)
 
 
+def _tagged_sides(batch: Batch, options: ChunkEvalOptions, arrays: Any) -> dict[str, Side]:
+    """Where several sides have a tag that cannot be read, the earliest is reported."""
+    sides, troubles = {}, []
+    for role in batch.columns:
+        try:
+            sides[role] = options.rules.read(tags_of(batch, role, arrays), role)
+        except Trouble as trouble:
+            troubles.append(trouble)
+    if troubles:
+        raise min(troubles, key=lambda one: (one.sequence or 0, one.token or 0, one.role != "gold"))
+    return sides
+
+
 class Sides:
     """Tags on the same tokens stay on their device. Anything else is placed in its text, on the host."""
 
@@ -32,7 +45,7 @@ class Sides:
         self._batch, self._options = batch, options
         self.framed = bool(batch.spans or options.align)
         arrays = np if self.framed else arrays
-        self._tagged = {role: options.rules.read(tags_of(batch, role, arrays), role) for role in batch.columns}
+        self._tagged = _tagged_sides(batch, options, arrays)
         self._read = self._placed_sides() if self.framed else self._tagged
         self.located = all(side.placed is None or side.placed.starts is not None for side in self._read.values())
 

@@ -39,8 +39,12 @@ class NpyWriter(FileWriter):
         if self._steps_first and self._length and self._template.shape[1]:
             with self.staged.blamed():
                 self._swap_axes()
-        else:
-            self._write_header()
+            return
+        if self._steps_first:  # no values, so only the shape is turned
+            steps, *token = self._template.shape[1:]
+            self._length, self._template = steps, np.empty((0, self._length, *token), self._template.dtype)
+            self._steps_first = False
+        self._write_header()
 
     def _swap_axes(self) -> None:
         """At the end, since a step's row is as long as there are sequences."""

@@ -240,3 +240,26 @@ def test_a_result_is_no_baseline(cli):
     write("a", conll())
     cli("chunk-eval a -o result.json")
     assert "predictions are needed" in cli("chunk-eval a --baseline result.json").error
+
+
+def test_a_hash_token_that_lacks_its_prediction_is_named(cli):
+    write("a.conll", "x O O\n#Oslo B-LOC\n# a longer remark\ny B-X B-X\n")
+    run = cli("chunk-eval a.conll --json")
+    assert run.json["tokens"] == 2 and "line 2" in run.stderr and "line 3" not in run.stderr
+
+
+def test_confidences_may_all_be_0_or_1(cli):
+    write("a.conll", "x B-X B-X 1.0\ny B-X O 0.0\n")
+    assert cli("chunk-eval a.conll --json").json["recall"] == 0.5
+
+
+@pytest.mark.parametrize("header", ["Token Truth Guess", "word true_pos predicted_pos"])
+def test_a_header_above_tags_without_prefixes_is_no_token(cli, header):
+    write("a.conll", f"{header}\nx VB VB\ny NN VB\n")
+    assert cli("chunk-eval a.conll --scheme token --json").json["accuracy"] == 0.5
+
+
+def test_a_probability_that_stays_is_not_offered_as_an_outside_tag(cli):
+    write("a.conll", "x B-X B-X\ny O O/0.5\n")
+    error = cli("chunk-eval a.conll").error
+    assert "probability" in error and "--outside" not in error

@@ -44,13 +44,22 @@ class Layout:
     def last(self) -> int:
         """The last column that may hold tags: confidences can follow it."""
         last = self.width - 1
-        while self.forms.prefixed and last > 0 and _are_confidences(self.cells[last]):
+        while self.forms.prefixed and last > 0 and self._holds_confidences(last):
             last -= 1
         # CRF++ -v2 follows its prediction with a column for the probability of each tag.
         stuck = [column for column in range(last + 1) if all(map(STUCK.search, self.cells[column]))]
         tags = [{STUCK.sub("", cell) for cell in self.cells[column]} for column in stuck]
         by_tag = len(stuck) > 2 and stuck == list(range(stuck[0], last + 1)) and all(len(own) == 1 for own in tags[1:])
         return stuck[0] if by_tag and len(set.union(*tags[1:])) == len(stuck) - 1 else last
+
+    def _holds_confidences(self, column: int) -> bool:
+        filled = list(filter(None, self.cells[column]))
+        if not all(map(_DECIMAL.fullmatch, filled)) or not any("." in cell for cell in filled):
+            return False
+        if column > 1 and self.holds_tags(column - 1) and self.holds_tags(column - 2) and {*filled} <= {"0.0", "1.0"}:
+            return True
+        # pandas writes the ids of a column that has a gap as 3.0, and those are tags.
+        return not all(re.fullmatch(r"-?[0-9]+\.0", cell) for cell in filled) or set(filled) == {"1.0"}
 
     @cached_property
     def _regular(self) -> set[int]:
@@ -224,14 +233,6 @@ def separator_hint(line: str) -> str:
     if re.search(r".[,;|].", line) and "\t" not in line:
         return "Fields split at tabs or spaces. If this is CSV, end the file's name in .csv and give --group-by."
     return ""
-
-
-def _are_confidences(cells: Sequence[str]) -> bool:
-    """pandas writes the ids of a column that has a gap as 3.0, and those are tags."""
-    filled = list(filter(None, cells))
-    if not all(map(_DECIMAL.fullmatch, filled)) or not any("." in cell for cell in filled):
-        return False
-    return not all(re.fullmatch(r"-?[0-9]+\.0", cell) for cell in filled) or set(filled) == {"1.0"}
 
 
 def _refuse_standoff(sample: Sample, label: str) -> None:

@@ -16,7 +16,9 @@ BOUNDARIES = ("-DOCSTART-", "-X-", "\ufeff-DOCSTART-")  # the last where files w
 MAX_FIELDS = 10_000
 NUMBER = re.compile(r"-?[0-9]+")
 _SIZE = 200  # token lines
-_HEADING = re.compile(r"(?i)[ux]?pos|(pos_?)?tag|ner|chunk")
+_HEADING = re.compile(  # the name of a column of tags, which no tag set has
+    r"(?i)([ux]?pos|tags?|ner|chunk|labels?|gold|true|truth|actual|target|pred|predicted|guess|output|system|[-_](?=\w))+"
+)
 
 
 def column_at(number: str, width: int) -> int | None:

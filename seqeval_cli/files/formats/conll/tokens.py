@@ -93,10 +93,11 @@ def _between_blank_lines(
         tokens, ends, dropped = _token_lines(lines, before, layout, tag_columns)
         for line in _inside(dropped, tokens, ends, ended)[:warnings].tolist() if warnings and len(dropped) else ():
             warnings -= 1
-            warn(
-                f"{file.label}, line {before + line + 1}: {lines.text(line)[:80]!r} is dropped as a comment, since it "
-                "has no tag where one is read. If it is a token, declare its tag with --outside or --ignore-tag."
-            )
+            why = "has no tag where one is read. If it is a token, declare its tag with --outside or --ignore-tag"
+            if lines.counts[line] < layout.width:
+                why = "has a field too few. If it is a token, complete it"
+            text = lines.text(line)[:80]
+            warn(f"{file.label}, line {before + line + 1}: {text!r} is dropped as a comment, since it {why}.")
         if len(tokens):
             # A sequence begins at the first token after each end.
             begins = np.zeros(len(tokens) + 1, bool)
@@ -118,7 +119,7 @@ def _between_blank_lines(
 def _token_lines(
     lines: Lines, before: int, layout: Layout, tag_columns: Collection[int]
 ) -> tuple[Indices, Indices, Indices]:
-    """The lines that are tokens, that end a sequence, and that are comments as wide as a token line.
+    """The lines that are tokens, that end a sequence, and that are comments which could be meant as tokens.
 
     `before` lines precede the block.
     """
@@ -137,7 +138,10 @@ def _token_lines(
         is_token[candidates] = are_words(lines, candidates)
     if (ragged := is_token & (lines.counts != layout.width)).any():
         raise _ragged(lines, line := first_of(ragged), layout, before + line + 1)
-    return np.flatnonzero(is_token), np.flatnonzero(ends), wide[~is_token[wide]]
+    short = hashed[lines.counts[hashed] == layout.width - 1] if layout.width > 2 else hashed[:0]
+    cut_off = [line for line in short.tolist() if layout.forms.is_sure(lines.fields(line)[-1])]
+    doubtful = np.sort(np.append(wide[~is_token[wide]], np.array(cut_off, np.int64)))
+    return np.flatnonzero(is_token), np.flatnonzero(ends), doubtful
 
 
 def _inside(dropped: Indices, tokens: Indices, ends: Indices, ended: bool) -> Indices:
