@@ -1,8 +1,8 @@
 """The counts and figures of --by. There may be tens of thousands of groups, so both are kept as columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, filterfalse, pairwise
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class GroupCounts:
         dropped = (np.bincount(group_of[side.dropped], minlength=len(names)) for side in (gold, pred))
         unknown = sequences * (wrong is None), sequences * (gold.token_offsets is None)
         parts = [keys(chunks) for chunks in (gold.chunks, pred.chunks, matched.credited)]
-        found, numbers = _numbered(np.hstack(parts), len(names) * len(gold.types))
+        found, numbers = _distinct(np.hstack(parts), len(names) * len(gold.types))
         own = np.split(numbers, np.cumsum([len(part) for part in parts[:-1]]))
         counts = np.array([np.bincount(one, minlength=len(found)) for one in own]) * [[1], [1], [matched.worth]]
         cells = np.vstack([*np.divmod(found, max(1, len(gold.types))), counts])
@@ -77,22 +77,38 @@ class GroupCounts:
         return cls(list(groups), list(numbers), sizes, np.array(sorted(cells), np.int64).reshape(-1, 5).T)
 
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
-        (names, groups), (types, numbers) = _united(self.names, other.names), _united(self.types, other.types)
+        new = list(filterfalse(self.numbers.__contains__, other.names))
+        names, types = self.names + new, list(dict.fromkeys(self.types + other.types))
+        numbers = self.numbers | dict(zip(new, count(len(self.names)))) if new else self.numbers
         if len(names) > MAX_GROUPS:
             raise Trouble(f"--by finds more than {MAX_GROUPS:,} values.", "Name a column such as a domain, not an id.")
-        sizes = np.pad(self.sizes, ((0, 0), (0, len(names) - len(self.names))))
+        groups = _places(numbers, other.names)
+        sizes = np.pad(self.sizes, ((0, 0), (0, len(new))))
         sizes[:, groups] += other.sizes
-        theirs = np.vstack([groups[other.cells[0]], numbers[other.cells[1]], other.cells[2:]])
-        return GroupCounts(names, types, sizes, _summed(np.hstack([self.cells, theirs]), len(names), len(types)))
+        total = GroupCounts(names, types, sizes, _merged(self.cells, other._cells_among(groups, types), len(types)))
+        vars(total)["numbers"] = numbers  # numbering them again would cost more than the rest of the sum
+        return total
+
+    @lazy
+    def numbers(self) -> dict[str, int]:
+        return _numbers(self.names)
+
+    def _cells_among(self, groups: Indices, types: list[str]) -> Array:
+        """Renumbered, given each group's new number and the new list of types."""
+        return np.vstack([groups[self.cells[0]], _places(_numbers(types), self.types)[self.cells[1]], self.cells[2:]])
+
+    def result_bytes(self, listed: int) -> int:
+        """Roughly what the figures and their JSON take, with so many types listed in every group."""
+        return 400 * (2 * len(self.names) + max(len(self.cells[0]), len(self.names) * listed))
 
     def arranged(self, names: list[str], listed: Sequence[str]) -> "GroupCounts":
         """With the groups in this order and the types in theirs, and a cell in each group for each listed type."""
         types = in_order([*self.types, *listed])
-        groups, numbers = _united(names, self.names)[1], _united(types, self.types)[1]
-        empty = np.zeros((5, len(names), len(listed)), np.int64)
-        empty[0], empty[1] = np.arange(len(names))[:, None], _united(types, listed)[1]
-        own = np.vstack([groups[self.cells[0]], numbers[self.cells[1]], self.cells[2:]])
-        cells = _summed(np.hstack([own, empty.reshape(5, -1)]), len(names), len(types))
+        groups = _places(_numbers(names), self.names)
+        always = np.unique(_places(_numbers(types), listed))
+        empty = np.zeros((5, len(names), len(always)), np.int64)
+        empty[0], empty[1] = np.arange(len(names))[:, None], always
+        cells = _merged(empty.reshape(5, -1), self._cells_among(groups, types), len(types))
         sizes = self.sizes[:, np.argsort(groups)]
         sizes[-2:] = sizes[-2:].any(axis=1, keepdims=True)  # known by the batch, so no group may depend on them
         return GroupCounts(names, types, sizes, cells)
@@ -125,15 +141,15 @@ class GroupCounts:
         return _ratios(halves, gold + pred)
 
 
-def _united(ours: list[str], theirs: Sequence[str]) -> tuple[list[str], Indices]:
-    """Our names and then their new ones, and where theirs are among them."""
-    import pyarrow as pa
-
-    coded = pa.array([*ours, *theirs], pa.string()).dictionary_encode()
-    return ours + coded.dictionary[len(ours) :].to_pylist(), coded.indices.to_numpy()[len(ours) :].astype(np.int64)
+def _places(numbers: Mapping[str, int], names: Sequence[str]) -> Indices:
+    return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
 
 
-def _numbered(keys: Indices, size: int) -> tuple[Indices, Indices]:
+def _numbers(names: Iterable[str]) -> dict[str, int]:
+    return dict(zip(names, count()))
+
+
+def _distinct(keys: Indices, size: int) -> tuple[Indices, Indices]:
     """The distinct keys, all below `size`, and each key's index among them. Where it can, without a sort."""
     if size > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
@@ -142,10 +158,17 @@ def _numbered(keys: Indices, size: int) -> tuple[Indices, Indices]:
     return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
 
 
-def _summed(cells: Array, groups: int, types: int) -> Array:
-    found, numbers = _numbered(cells[0] * types + cells[1], groups * types)
-    sums = (np.bincount(numbers, row, len(found)).astype(np.int64) for row in cells[2:])
-    return np.vstack([*np.divmod(found, max(1, types)), *sums])
+def _merged(ours: Array, theirs: Array, types: int) -> Array:
+    """The sum of two sets of cells, of which ours are sorted. They may be far more, so they are only copied."""
+    keys, other = ours[0] * types + ours[1], theirs[0] * types + theirs[1]
+    order = np.argsort(other)
+    theirs, other = theirs.take(order, axis=1), other[order]
+    places = keys.searchsorted(other)
+    known = np.append(keys, -1)[places] == other
+    cells = ours.copy()
+    for row, more in zip(cells[2:], theirs[2:], strict=True):
+        row[places[known]] += more[known]
+    return cells if known.all() else np.insert(cells, places[~known], theirs[:, ~known], axis=1)
 
 
 def _ratios(parts: Array, wholes: Array) -> Array:
@@ -165,10 +188,6 @@ class Groups(Columnar, Mapping[str, Group]):
         self._counts, self._listed, self._strict = counts.arranged(names, listed), listed, strict
         self._before = None if baseline is None else baseline.arranged(names, ()).f1()
 
-    @lazy
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self._counts.names)}
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._counts.names)
 
@@ -179,8 +198,9 @@ class Groups(Columnar, Mapping[str, Group]):
         return repr(dict(self))
 
     def __getitem__(self, name: str) -> Group:
-        own = figures(self._counts.counts(self._numbers[name]), self._listed, self._strict)
-        before = None if self._before is None else float(self._before[self._numbers[name]])
+        number = self._counts.numbers[name]
+        own = figures(self._counts.counts(number), self._listed, self._strict)
+        before = None if self._before is None else float(self._before[number])
         return Group(**vars(own), baseline=None if before is None else Change(before, own.f1 - before))
 
     def lowest(self, most: int) -> list[str]:
@@ -245,16 +265,16 @@ def _scores(gold: Array, pred: Array, halves: Array) -> list[dict[str, Any]]:
 def _averages(counts: GroupCounts, weights: Array, edges: Indices) -> list[dict[str, float]]:
     """As `mean_ratio`, for all groups at once where a common denominator fits a float."""
     groups, _, gold, pred, halves = counts.cells
-    parts, count, filled, columns = weights * halves, counts.by_group(weights), np.flatnonzero(np.diff(edges)), []
+    parts, total, filled, columns = weights * halves, counts.by_group(weights), np.flatnonzero(np.diff(edges)), []
     for wholes in (2 * pred, 2 * gold, gold + pred):
         wholes = np.where(parts, wholes, 1)
-        fits = np.bincount(groups, np.log2(wholes), len(count)) + np.log2(count + 1) < 52
-        common = np.ones(len(count), np.int64)
+        fits = np.bincount(groups, np.log2(wholes), len(total)) + np.log2(total + 1) < 52
+        common = np.ones(len(total), np.int64)
         common[filled] = np.lcm.reduceat(np.where(fits[groups], wholes, 1), edges[filled])
-        means = _ratios(counts.by_group(parts * (common[groups] // wholes)), common * count)
+        means = _ratios(counts.by_group(parts * (common[groups] // wholes)), common * total)
         for group in np.flatnonzero(~fits).tolist():
             own = slice(edges[group], edges[group + 1])
-            means[group] = mean_ratio(parts[own].tolist(), wholes[own].tolist(), int(count[group]))
+            means[group] = mean_ratio(parts[own].tolist(), wholes[own].tolist(), int(total[group]))
         columns.append(means.tolist())
     return [
         {"precision": precision, "recall": recall, "f1": f1} for precision, recall, f1 in zip(*columns, strict=True)

@@ -85,6 +85,12 @@ def test_training_data_in_conll_needs_no_column_for_group_by(cli):
     assert found == {"seen": six_figures(1, 0, 0), "unseen": six_figures(1, 1, 1)}
 
 
+def test_groups_that_cannot_fit_in_memory_are_refused(cli):
+    write_lines("g.jsonl", [{"gold": ["O"], "pred": ["O"], "user": at} for at in range(500)])
+    line = f"chunk-eval g.jsonl --by user --max-memory 10MB --json --types {','.join(map(str, range(100)))}"
+    assert "500 groups needs" in cli(line).error
+
+
 def test_a_threshold_that_drops_everything_is_warned_of(cli):
     assert "No predicted span reaches --threshold 50" in cli("chunk-eval s.jsonl --threshold 50").stderr
 

@@ -14,7 +14,7 @@ from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
-from seqeval_cli.resources import Resources
+from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 
 
@@ -40,6 +40,9 @@ class ChunkEvalRequest(ChunkEvalOptions):
         if self.baseline and total.compared < total.counts.sequences:
             total = self._with_changes(total, pred, resources)
         self.judge(total, pred)
+        if groups := total.by_group:
+            what, needed = f"The result for {len(groups.names):,} groups", groups.result_bytes(len(self.rules.listed))
+            require_memory(needed, resources.max_memory, what, "Give --by a column with fewer values.")
         return job.result(total)
 
     def _with_changes(self, total: ChunkTotal, pred: Source, resources: Resources) -> ChunkTotal:
