@@ -39,7 +39,8 @@ class Batch:
     def offsets(self) -> Indices:
         """Of the tokens, gold's where the inputs have their own. All 0 unless it `has_tokens`."""
         if selection := self.selections.get("gold") or next(iter(self.selections.values()), None):
-            return selection.offsets
+            whole = selection.piece.absent is None or self.plan.inputs.own_tokens
+            return selection.offsets if whole else self._filled_in(selection)
         return np.zeros(len(self) + 1, np.int64) if self.text is None else _offsets_in(self.text)
 
     @property
@@ -211,6 +212,12 @@ class Batch:
     def _piece_of(self, role: str) -> Piece:
         holders = (one for one in self.pieces if role in one.tokens or role in one.spans or role in one.fields)
         return next(holders, self.pieces[0])
+
+    def _filled_in(self, tags: Selection) -> Indices:
+        """Where gold is spans and a row of predicted tags is missing, another input may know its tokens."""
+        others = [one.lengths for one in self.selections.values()]
+        others += [np.diff(_offsets_in(one.fields["text"])) for one in self.holding("text") if not one.tokens]
+        return offsets_of(np.where(np.asarray(tags.piece.absent), np.max(others, axis=0), tags.lengths))
 
     def _selection_in(self, piece: Piece) -> Selection | None:
         return self.selections[next(iter(piece.tokens))] if piece.tokens else None

@@ -92,6 +92,14 @@ def test_a_missing_row_beside_ignored_positions(cli, pred):
     assert (counts(run), run.json["accuracy"]) == ([2, 2, 2, 1], 0.5)
 
 
+@pytest.mark.parametrize("unit", ["chars", "tokens"])
+def test_a_missing_row_of_tags_has_the_tokens_of_gold_s_spans(cli, unit):
+    write("gold.jsonl", [{"id": number, "tokens": ["a", "b"], "spans": [[0, 1, "X"]]} for number in range(2)])
+    write("pred.jsonl", [{"id": 1, "pred": ["B-X", "O"]}])
+    run = cli(f"chunk-eval gold.jsonl pred.jsonl --offsets {unit} --id id --join --allow-missing --json")
+    assert (counts(run), run.json["tokens"]) == ([2, 2, 1, 1], 4)
+
+
 def write_spans(path, rows):
     with open(path, "w", newline="") as file:
         csv.writer(file).writerows([("sequence", "start", "end", "type"), *rows])
