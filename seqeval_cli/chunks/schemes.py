@@ -139,15 +139,15 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
 
 def split_tag(name: str, suffix: bool = False) -> tuple[str, str]:
     """The would-be prefix, in upper case, and the type."""
-    name = _hyphenated(name, suffix)
+    name = hyphenated(name, suffix)
     prefix, _, type_name = name.rpartition("-")[::-1] if suffix else name.partition("-")
     return prefix.upper(), type_name or UNTYPED
 
 
-def _hyphenated(name: str, suffix: bool) -> str:
+def hyphenated(name: str, suffix: bool) -> str:
     """B_PER as B-PER."""
     if suffix:
-        return _hyphenated(name[::-1], False)[::-1]
+        return hyphenated(name[::-1], False)[::-1]
     return (
         f"{name[0]}-{name[2:]}" if name[1:2] == "_" and name[2:] and name[0].upper() in _ANY_SCHEME.prefixes else name
     )
@@ -168,7 +168,7 @@ def layers_of(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
 
     def parts(name: str) -> list[str]:
         found = name.split("|")
-        return [_hyphenated(part, suffix) for part in (found if len(found) > 1 and all(map(is_tag, found)) else [name])]
+        return [hyphenated(part, suffix) for part in (found if len(found) > 1 and all(map(is_tag, found)) else [name])]
 
     return tuple(zip_longest(*map(parts, names), fillvalue="O")) or ((),)
 

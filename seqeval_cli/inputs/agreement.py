@@ -1,7 +1,6 @@
-"""Signs that inputs do not belong together: other ids, or other text. And signs of padding that is misread."""
+"""Signs that inputs do not belong together: other ids, or other text. And rows that may hide padding."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
-from seqeval_cli.inputs.selection import Selection
-from seqeval_cli.sequences import Array, first_of
+from seqeval_cli.sequences import first_of
 
 TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
 
@@ -72,36 +70,6 @@ def warn_of_other_document(batch: Batch) -> bool:
             )
             return True
     return False
-
-
-@dataclass
-class Axes:
-    """pytorch-crf puts the steps first. Then each column of kept positions is ones and zeros, but not each row."""
-
-    label: str = ""
-    _last: Array | None = None  # the latest row
-    _possible: bool = True
-    _seen: bool = False  # a row that no sequence would be, below another
-
-    def look(self, remover: Selection, keep: Array) -> None:
-        if not (self._possible and remover.padded and remover.kept is None and len(keep)):
-            return
-        rows, self.label = keep.reshape(len(remover.stored), -1), remover.piece.label
-        if self._last is None:
-            # A first column of zeros is [CLS], and no empty sequence.
-            self._possible = bool(rows[0, 0])
-        elif self._last.shape == rows.shape[1:]:
-            rows = np.vstack([self._last, rows])
-        self._possible &= bool((rows[1:] <= rows[:-1]).all())
-        self._seen |= self._possible and len(rows) > 1 and bool((rows[:, 1:] > rows[:, :-1]).any())
-        self._last = rows[-1]
-
-    def warn(self) -> None:
-        if self._possible and self._seen:
-            warn(
-                f"{self.label} looks like [steps, sequences], but is read as [sequences, steps]. "
-                "If so, give --steps-first."
-            )
 
 
 def _first_difference(ours: Any, theirs: Any, *, nulls_differ: bool = True) -> int | None:

@@ -1,7 +1,6 @@
 """Walking all inputs in step: the same sequences in each, less padding and ignored positions, or an error."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,21 +11,20 @@ from seqeval_cli.files.pieces import Kind, Piece
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.agreement import (
-    Axes,
     require_fields,
     warn_of_equal_lengths,
     warn_of_other_document,
     warn_of_other_text,
 )
-from seqeval_cli.inputs.arrays import MARKS
 from seqeval_cli.inputs.batch import Batch, gathered
-from seqeval_cli.inputs.padding import Padding, kept_by, kept_lengths, pads_only_ends, unequal_lengths
+from seqeval_cli.inputs.cursors import Cursor, FlatCursor
+from seqeval_cli.inputs.marks import apply_marks, apply_marks_that_leave
+from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
-from seqeval_cli.inputs.selection import Selection
-from seqeval_cli.inputs.streams import Cursor, FlatCursor, Form, fitting, whole_numbers
+from seqeval_cli.inputs.streams import Form, fitting, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of
+from seqeval_cli.sequences import Indices, Sequences, offsets_of
 
 _SAME_SEQUENCES = "Every input must hold the same sequences, in the same order."
 
@@ -82,7 +80,7 @@ class Aligner:
         self.next = first  # the number of the next sequence
         self._companions = [Cursor(stream, stream.pieces_from(first)) for stream in plan.companions]
         self._flats = [FlatCursor(stream) for stream in plan.flats]
-        self._padding, self._axes = Padding(), Axes()
+        self._padding = Padding()
         self._warned_of_text, self._warned_of_document = plan.inputs.own_tokens, False
         cutting = [stream for stream in plan.streams if may_cut(stream)] or [plan.leader]
         bounds = [stream for stream in cutting if stream.role in ("lod", "lengths") or stream.form is Form.WHOLE]
@@ -121,9 +119,7 @@ class Aligner:
                 self._look_for_slips(batch)
             self.next += count
             yield batch
-        if self._axes.label:
-            self._axes.warn()
-            self._axes = Axes()
+        self._padding.warn_of_axes()
 
     def skip(self, count: int) -> None:
         """Pass over a shard of so many sequences."""
@@ -175,14 +171,14 @@ class Aligner:
         selections, inputs = batch.selections, self.plan.inputs
         if bounds := batch.holding("lengths"):
             offsets = offsets_of(whole_numbers(bounds[0], "lengths"))
-            self._apply_marks_that_leave(batch, np.diff(offsets))
+            apply_marks_that_leave(batch, self._padding, np.diff(offsets))
             self._padding.trim(batch, offsets, bounds[0].label)
         else:
             offsets = (selections.get(self._cutter.role) or next(iter(selections.values()))).offsets
         self._cut(batch, [flat for flat in self._flats if flat not in self._unpadded], offsets)
-        self._apply_marks(batch)
+        apply_marks(batch, self._padding)
         if mask := selections.get("mask"):
-            self._remove(batch, mask, kept_by(mask), selections)
+            self._padding.remove(batch, mask, kept_by(mask), selections)
         # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
         waiting = self._unpadded
         if any(flat.stream.role == "gold" or flat.tokens == self._unmasked for flat in waiting):
@@ -194,7 +190,7 @@ class Aligner:
             )
             roles = ["gold"] if inputs.own_tokens else selections
             if ignored.any() and len(ignored) == gold.offsets[-1]:
-                self._remove(batch, gold, ~ignored, roles)
+                self._padding.remove(batch, gold, ~ignored, roles)
             elif self.plan.ragged_padding and not mask:
                 self._padding.remove(batch, gold, np.ones(gold.offsets[-1], bool), roles)
         self._cut(batch, waiting, batch.offsets if waiting else offsets)
@@ -202,39 +198,6 @@ class Aligner:
         for selection in () if inputs.own_tokens else selections.values():
             if not np.array_equal(selection.offsets, selection.within(reference.offsets)):
                 raise unequal_lengths(selection, reference, inputs)
-
-    def _apply_marks_that_leave(self, batch: Batch, lengths: Indices) -> None:
-        """Lengths may count words, where an archive has word pieces. Its own marks then go first."""
-        gold = batch.selections.get("gold")
-        for name in [name for name in batch.selections if name.startswith(MARKS)]:
-            mark = batch.selections[name]
-            of_words = np.array_equal(kept_lengths(mark, keep := self._unmarked(mark)), lengths)
-            if of_words and (gold is None or pads_only_ends(gold, self._unmarked(gold))):
-                self._remove(batch, batch.selections.pop(name), keep, [name.removeprefix(MARKS)])
-
-    def _apply_marks(self, batch: Batch) -> None:
-        """An archive's label_ids take positions from its logits, and from every input that has no marks of its own."""
-        selections = batch.selections
-        marks = {role.removeprefix(MARKS): selections.pop(role) for role in list(selections) if role.startswith(MARKS)}
-        others = [role for role in selections if role not in marks]
-        for role, mark in marks.items():
-            keep = self._unmarked(mark)
-            if (gold := selections.get("gold")) and not (words := self._unmarked(gold)).all():
-                as_many = np.array_equal(kept_lengths(gold, words), kept_lengths(mark, keep))
-                if as_many and pads_only_ends(gold, words):  # it has a tag for each word, and padding of its own
-                    self._remove(batch, gold, words, ["gold"])
-            self._remove(batch, mark, keep, [role, *others])
-
-    def _unmarked(self, ids: Selection) -> Array:
-        """Where they are not an ignored id."""
-        reading = replace(self.plan.inputs.reading, ignore_tags=())
-        ignored = ignored_positions(ids.sequences(), ids.role in ids.piece.spelled, None, reading)
-        return ~ignored if len(ignored) == ids.offsets[-1] else np.ones(ids.offsets[-1], bool)
-
-    def _remove(self, batch: Batch, remover: Selection, keep: Array, roles: Iterable[str]) -> None:
-        if not self.plan.inputs.reading.steps_first:
-            self._axes.look(remover, keep)
-        self._padding.remove(batch, remover, keep, roles)
 
     def _cut(self, batch: Batch, flats: list[FlatCursor], offsets: Indices) -> None:
         for flat in flats:

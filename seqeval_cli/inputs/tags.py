@@ -185,9 +185,13 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
         known = {name: number for name in gold.names if (number := spelled_id(name)) is not None}
     else:
         known = {name: index for index, name in enumerate(emissions.names)}
-    alike = {_hyphenated(name): index for name, index in known.items()}
-    table = [known.get(name, alike.get(_hyphenated(name), MISSING)) for name in gold.names]
-    ids = np.array(table, np.int32)[gold.values]
+    if not known.keys() >= set(gold.names):
+        from seqeval_cli.chunks.schemes import hyphenated
+
+        for suffix in (False, True):
+            alike = {hyphenated(name, suffix): index for name, index in known.items()}
+            known = {name: alike[own] for name in gold.names if (own := hyphenated(name, suffix)) in alike} | known
+    ids = np.array([known.get(name, MISSING) for name in gold.names], np.int32)[gold.values]
     if (unknown := ids == MISSING).any():
         name = gold.names[gold.values[position := first_of(unknown)]]
         if emissions.names is None:
@@ -195,11 +199,6 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
             raise trouble_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
         raise trouble_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
     return ids
-
-
-def _hyphenated(name: str) -> str:
-    """B_PER as B-PER, and PER_B as PER-B."""
-    return re.sub(r"(?i)(?<=^[BIESMLU])_|_(?=[BIESMLU]$)", "-", name, count=1)
 
 
 def with_shared_names(columns: Sequence[Sequences]) -> list[Sequences]:

@@ -21,9 +21,9 @@ def seal(path: str) -> Seal:
         system, inner = remote(path)
         found = system.get_file_info(inner)
         with system.open_input_file(inner) as file:
-            tail = min(found.size, 1 << 16)
-            checksum = zlib.crc32(system.ask(file.read_at, tail, found.size - tail))
-            return Seal(found.size, (found.mtime_ns or 0,), checksum)
+            tail = min(size := file.size(), 1 << 16)
+            checksum = zlib.crc32(system.ask(file.read_at, tail, size - tail))
+            return Seal(size, (found.mtime_ns or 0,), checksum)
     status, checksum = os.stat(path), 0
     with open(path, "rb") as file:
         while block := file.read(1 << 20):

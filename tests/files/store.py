@@ -76,6 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.reply(403)
         elif action == "LIST":
             self.reply(200, self.listing(query))
+        elif query.get("comp") == "lease":
+            self.reply(201 if self.headers["x-ms-lease-action"] == "acquire" else 200)
         elif action == "PUT":
             self.put(key, query, body)
         elif action == "DELETE":

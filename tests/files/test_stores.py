@@ -99,6 +99,12 @@ def test_plain_azure_blob_is_written(cli, store, table):
     assert store.objects.keys() == {"test.conll", "out.parquet"}
 
 
+def test_a_folder_in_plain_azure_blob_is_written(cli, store, table):
+    assert cli(f"chunk-eval whole.parquet -o {store.azure('out/')}").stderr == ""
+    assert json.loads(store.objects["out/whole.json"])["gold"] == cli("chunk-eval whole.parquet --json").json["gold"]
+    assert not [key for key in store.objects if key.endswith((".partial", "_unfinished"))]
+
+
 def test_a_store_that_is_down_is_given_up(cli, store, monkeypatch):
     monkeypatch.setattr(stores, "RETRY_SECONDS", 0.2)
     store.down = True

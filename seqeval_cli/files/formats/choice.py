@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
-from seqeval_cli.files.formats.columns import described, is_text, nesting
+from seqeval_cli.files.formats.column_types import described, is_text, nesting
 from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
@@ -175,9 +175,6 @@ def _may_be(table: Header, one: Wanted, column: str, named_so: bool = False) -> 
 def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     """None where it has only empty lists and nulls."""
     if table.holds_spans(column):
-        if table.file.extension in JSON and _is_by_row_number(table, column):
-            message = f"column {column!r} is one object, with a key for each row."
-            raise Trouble(message, records_hint(table.file.label).strip(), file=table.file.label)
         return Holding.SPANS
     depth, element = _shape(table, one, column)
     named_so = column.strip().lower() in SPAN_NAMES
@@ -185,16 +182,6 @@ def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
         return Holding.SPANS if named_so else None
     meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
     return Holding.SPANS if meant and _may_be_triples(depth, element) else Holding.TAGS
-
-
-def _is_by_row_number(table: Header, column: str) -> bool:
-    """pandas writes JSON so by default, and it would pass for strings listed by their type."""
-    try:
-        kind = table.type_of(column, True)
-    except Trouble:
-        return False
-    numbered = pa.types.is_struct(kind) and len(kind) > 0 and all(key.name.isdecimal() for key in kind)
-    return numbered and all(pa.types.is_struct(field.type) for field in table.schema)
 
 
 def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holding]:

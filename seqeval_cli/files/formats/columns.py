@@ -1,6 +1,5 @@
 """Arrow columns as NumPy arrays, without a Python object per value."""
 
-import json
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.span_keys import part_of
+from seqeval_cli.files.formats.column_types import TENSOR, dtype_of, is_list, is_text, nesting
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
-
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-_TENSOR = "arrow.fixed_shape_tensor"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,70 +41,12 @@ class Place:
 UNNAMED = Place()
 
 
-def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def is_list(kind: Any) -> bool:
-    return isinstance(kind, _LISTS)
-
-
-def dtype_of(kind: Any) -> np.dtype[Any]:
-    """Whatever is no number is held as objects."""
-    if pa.types.is_floating(kind):
-        return np.dtype(f"f{kind.byte_width}")
-    if pa.types.is_integer(kind):
-        return np.dtype(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.byte_width}")
-    return np.dtype(bool if pa.types.is_boolean(kind) else object)
-
-
-def nesting(kind: Any) -> tuple[int, Any]:
-    """How many axes one value of this type has, and the type of its elements."""
-    if isinstance(kind, pa.BaseExtensionType):
-        if kind.extension_name == _TENSOR:
-            return len(kind.shape), kind.value_type
-        return nesting(kind.storage_type)
-    if isinstance(kind, pa.DictionaryType):
-        return nesting(kind.value_type)
-    if isinstance(kind, _LISTS):
-        depth, element = nesting(kind.value_type)
-        return depth + 1, element
-    return 0, kind
-
-
-def described(kind: Any) -> str:
-    """A column's type in plain words."""
-    depth, element = nesting(kind)
-    if pa.types.is_struct(element):
-        values = f"objects with the keys {', '.join(field.name for field in element):.80}"
-    elif dtype_of(element).kind != "O":
-        values = {"b": "booleans", "f": "numbers"}.get(dtype_of(element).kind, "whole numbers")
-    else:
-        values = "strings" if is_text(element) else "nulls" if pa.types.is_null(element) else f"{element!s:.60} values"
-    return "lists of " * depth + values
-
-
-def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
-    """The same nesting, with `change` applied to each type at the bottom."""
-
-    def own(field: Any) -> Any:
-        return field.with_type(retyped(field.type, change))
-
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, retyped(kind.value_type, change), kind.ordered)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(own(kind.value_field))
-    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(own(kind.value_field), getattr(kind, "list_size", -1))
-    return pa.struct(map(own, kind)) if pa.types.is_struct(kind) else change(kind)
-
-
 def plain(array: Any) -> Any:
     """The same values, without extension types or dictionaries at the top. A tensor becomes nested lists."""
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if isinstance(array.type, pa.BaseExtensionType):
-        return _tensor_as_lists(array) if array.type.extension_name == _TENSOR else plain(array.storage)
+        return _tensor_as_lists(array) if array.type.extension_name == TENSOR else plain(array.storage)
     return plain(array.dictionary_decode()) if isinstance(array.type, pa.DictionaryType) else array
 
 
@@ -164,7 +102,7 @@ def unnest(array: Any) -> tuple[Any, Indices]:
     """The elements of any kind of lists end to end, and their offsets from 0. A null list is empty."""
     array = plain(array)
     if not len(array) or pa.types.is_null(array.type):
-        element = array.type.value_type if isinstance(array.type, _LISTS) else pa.null()
+        element = array.type.value_type if is_list(array.type) else pa.null()
         return pa.nulls(0, element), np.zeros(len(array) + 1, np.int64)
     if array.null_count or isinstance(array.type, pa.ListViewType | pa.LargeListViewType):
         return array.flatten(), offsets_of(np.where(nulls(array), 0, _stored(array.value_lengths())))
@@ -182,7 +120,7 @@ def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
     A null is NaN among floats, and MISSING among integers and booleans, which then become int64.
     """
     array = plain(array)
-    if isinstance(array.type, _LISTS):
+    if is_list(array.type):
         return _rectangle(array, place)
     if pa.types.is_null(array.type):
         return np.full(len(array), MISSING)
@@ -317,31 +255,8 @@ def first_null(column: Any) -> int | None:
     """The first row that has a null at any depth."""
     column = plain(column)
     rows = [int(np.argmax(nulls(column)))] if column.null_count else []
-    if isinstance(column.type, _LISTS):
+    if is_list(column.type):
         elements, offsets = unnest(column)
         if (element := first_null(elements)) is not None:
             rows.append(int(np.searchsorted(offsets, element, side="right")) - 1)
     return min(rows, default=None)
-
-
-def class_labels(metadata: bytes | None) -> dict[str, tuple[str, ...]]:
-    """The names of each `ClassLabel` column, from the schema's `huggingface` metadata."""
-    try:
-        features = json.loads(metadata or "{}").get("info", {}).get("features", {}).items()
-    except (ValueError, AttributeError, RecursionError):
-        raise Trouble("its Hugging Face metadata is damaged.", "Write the file again.") from None
-    found = {}
-    for column, feature in features:
-        feature = _unwrapped(feature)
-        if isinstance(feature, dict) and "_type" not in feature:  # spans, whose types may be labels
-            feature = next((_unwrapped(own) for key, own in feature.items() if part_of(key) == "type"), feature)
-        if isinstance(feature, dict) and isinstance(feature.get("names"), list) and feature["names"]:
-            found[column] = tuple(map(str, feature["names"]))
-    return found
-
-
-def _unwrapped(feature: Any) -> Any:
-    """By version, a label is wrapped in a Sequence, List or LargeList, or in a bare array."""
-    while (isinstance(feature, list) and feature) or (isinstance(feature, dict) and "feature" in feature):
-        feature = feature[0] if isinstance(feature, list) else feature["feature"]
-    return feature

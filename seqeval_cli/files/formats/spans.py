@@ -9,19 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.columns import (
-    UNNAMED,
-    Place,
-    from_numpy,
-    is_list,
-    is_text,
-    nesting,
-    nulls,
-    plain,
-    to_codes,
-    to_numpy,
-    unnest,
-)
+from seqeval_cli.files.formats.column_types import is_list, is_text, nesting
+from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nulls, plain, to_codes, to_numpy, unnest
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
 from seqeval_cli.sequences import MISSING, Array, Indices, Spans, first_of, offsets_of
 

@@ -1,6 +1,5 @@
 """What every format of rows shares: how its batches become pieces."""
 
-import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,24 +11,14 @@ import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.choice import Choice, choose, group_keys
-from seqeval_cli.files.formats.columns import (
-    Place,
-    class_labels,
-    first_null,
-    joined,
-    plain,
-    to_documents,
-    to_sequences,
-    to_text,
-)
+from seqeval_cli.files.formats.class_labels import class_labels
+from seqeval_cli.files.formats.columns import Place, first_null, joined, plain, to_documents, to_sequences, to_text
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, listed
 from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
-
-_class_labels = functools.lru_cache(16)(class_labels)  # shards repeat their metadata
 
 
 class Table(Header):
@@ -178,7 +167,7 @@ def _suggests_padding(table: Table, choice: Choice) -> bool:
 
 
 def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
-    labels, suggests_padding = _class_labels(table.metadata), _suggests_padding(table, choice)
+    labels, suggests_padding = class_labels(table.metadata), _suggests_padding(table, choice)
     unstickers = {name: Unsticker(f"column {name!r} of {table.file.label}") for name in choice.roles.values()}
     for batch in batches:
         tokens, fields, spelled = {}, {}, set()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.files.formats.columns import retyped
+from seqeval_cli.files.formats.column_types import retyped
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.sequences import Sequences
 

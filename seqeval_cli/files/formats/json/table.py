@@ -13,7 +13,8 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.formats.columns import Place, nesting
+from seqeval_cli.files.formats.column_types import nesting
+from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json import triples
 from seqeval_cli.files.formats.json.blocks import Block, read_blocks
 from seqeval_cli.files.formats.json.values import as_column, decoded, parse, undated, widened

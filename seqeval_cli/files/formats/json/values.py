@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from seqeval_cli.files.formats.columns import retyped
+from seqeval_cli.files.formats.column_types import retyped
 
 _SHARE = 1 << 19  # bytes that one thread parses
 
