@@ -16,8 +16,9 @@ from seqeval_cli.inputs.agreement import (
     warn_of_other_document,
     warn_of_other_text,
 )
-from seqeval_cli.inputs.batch import Batch, gathered
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.cursors import Cursor, FlatCursor
+from seqeval_cli.inputs.gathering import gathered
 from seqeval_cli.inputs.marks import apply_marks, apply_marks_that_leave
 from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut

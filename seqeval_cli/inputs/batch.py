@@ -1,8 +1,7 @@
 """What a job computes on: the same sequences of every input. A batch knows where in the files they lie."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ class Batch:
     @lazy
     def columns(self) -> dict[str, Sequences]:
         """By role, all but the spans. Gold and predictions share their names."""
-        return _sharing_names([self._named()], self.plan)[0]
+        return sharing_names([self.named()], self.plan)[0]
 
     @lazy
     def spans(self) -> dict[str, Spans]:
@@ -199,10 +198,10 @@ class Batch:
             yield
         except Trouble as trouble:
             if trouble.file is None and trouble.role is not None:
-                self._place(trouble, trouble.role, trouble.sequence or 0)
+                self.place(trouble, trouble.role, trouble.sequence or 0)
             raise
 
-    def _place(self, trouble: Trouble, role: str, index: int) -> None:
+    def place(self, trouble: Trouble, role: str, index: int) -> None:
         selection = self.selections.get(role)
         trouble.file, row = self._piece_of(role).place(index)
         if trouble.sequence is not None:
@@ -237,7 +236,8 @@ class Batch:
         owners = np.searchsorted(starts, piece.first + np.arange(len(self)), side="right") - 1
         return pa.array([paths.get(label, label) for label in labels]).take(owners)
 
-    def _named(self) -> dict[str, Sequences]:
+    def named(self) -> dict[str, Sequences]:
+        """As `columns`, but each with names of its own."""
         plan, selections = self.plan, self.selections
         columns = {role: selections[role].sequences() for role in plan.kinds if role in selections}
         spelled = {role for role in columns if role in selections[role].piece.spelled}
@@ -253,113 +253,12 @@ class Batch:
                 columns[role] = with_outside(Sequences(values, self.offsets, column.names), gaps)
         return columns
 
-    def _likeness(self) -> list[Any]:
-        """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
-        likeness: list[Any] = [
-            (role, stored.values.shape[1:], stored.values.dtype, one.padded and stored.offsets[1], naming)
-            for role, one in self.selections.items()
-            for stored, naming in [(one.stored, role in one.piece.spelled or one.stored.names)]
-        ]
-        for piece in self.pieces:
-            carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
-            likeness.append([(role, one.starts is None, one.verbatim) for role, one in piece.spans.items()])
-            likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
-        return likeness
-
-
-class _Joined(Batch):
-    """Small batches end to end. They keep the pieces."""
-
-    def __init__(self, members: Sequence[Batch]) -> None:
-        super().__init__(members[0].plan, members[0].first, sum(map(len, members)))
-        self._members, self.pieces = members, members[0].pieces
-        self._offsets = offsets_of(np.concatenate([np.diff(member.offsets) for member in members]))
-
-    @property
-    def offsets(self) -> Indices:
-        return self._offsets
-
-    @property
-    def has_tokens(self) -> bool:
-        return self._members[0].has_tokens
-
-    @property
-    def nbytes(self) -> int:
-        return sum(member.nbytes for member in self._members)
-
-    @lazy
-    def columns(self) -> dict[str, Sequences]:
-        named = _sharing_names([member._named() for member in self._members], self.plan)
-        return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
-
-    @lazy
-    def spans(self) -> dict[str, Spans]:
-        return {role: Spans.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans}
-
-    @property
-    def missing(self) -> dict[str, int]:
-        each = [member.missing for member in self._members]
-        return {role: sum(own[role] for own in each) for role in each[0]}
-
-    @lazy
-    def document(self) -> Any:
-        return _end_to_end([member.document for member in self._members])
-
-    def text_of(self, role: str) -> Any:
-        return _end_to_end([member.text_of(role) for member in self._members])
-
-    @lazy
-    def fields(self) -> dict[str, Any]:
-        return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
-
-    @lazy
-    def text(self) -> Any:
-        return _end_to_end([member.text for member in self._members])
-
-    @lazy
-    def carried(self) -> Any:
-        return _end_to_end([member.carried for member in self._members])
-
-    @property
-    def positions(self) -> Positions:
-        each = [member.positions for member in self._members]
-        starts = offsets_of(np.array([one.size for one in each]))
-        if all(one.kept is None for one in each):
-            return replace(each[0], size=int(starts[-1]))
-        kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
-        return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
-
-    def _place(self, trouble: Trouble, role: str, index: int) -> None:
-        member = next(member for member in reversed(self._members) if member.first <= self.first + index)
-        member._place(trouble, role, self.first + index - member.first)
-
-
-def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
-    """Small batches joined, to be worth a kernel's while. Large ones stay alone, which saves copying them."""
-    group: list[Batch] = []
-    size = 0
-
-    def joined() -> Batch:
-        return group[0] if len(group) == 1 else _Joined(group)
-
-    for batch in batches:
-        if group and (batch.nbytes >= enough or batch._likeness() != group[0]._likeness()):
-            yield joined()
-            group, size = [], 0
-        group.append(batch)
-        size += batch.nbytes
-        if size >= enough or batch.plan.inputs.apart:
-            yield joined()
-            group, size = [], 0
-    if group:
-        yield joined()
-
 
 def id_key(name: str, taken: Container[str]) -> str:
     return "id" if name in taken else name
 
 
-def _sharing_names(named: list[dict[str, Sequences]], plan: Plan) -> list[dict[str, Sequences]]:
+def sharing_names(named: list[dict[str, Sequences]], plan: Plan) -> list[dict[str, Sequences]]:
     tagged = [(own, role) for own in named for role in reversed(own) if plan.kinds[role] in TAGS]
     for (own, role), column in zip(tagged, with_shared_names([own[role] for own, role in tagged]), strict=True):
         own[role] = column
@@ -375,13 +274,3 @@ def _usual(column: Any) -> Any:
     from seqeval_cli.files.outputs.arrow import in_usual_type
 
     return in_usual_type(column)
-
-
-def _end_to_end(parts: list[Any]) -> Any:
-    if any(part is None for part in parts):
-        return None
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    import pyarrow as pa
-
-    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)

@@ -52,9 +52,9 @@ class Selection:
         nulls = column.is_null().to_numpy(zero_copy_only=False)
         if (fits := (lengths == stored) & ~nulls).all():
             return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
-        if not (fits | nulls).all() or nulls.all():
+        if not (fits | (vacant := nulls | (lengths == 0))).all() or vacant.all():
             return column
-        # A null row has no positions to remove, and must not keep the other rows from losing theirs.
+        # A null or empty row has no positions to remove, and must not keep the other rows from losing theirs.
         present = np.repeat(fits, stored)
         kept = (np.cumsum(present) - 1)[self.kept[present[self.kept]]]
         offsets = pa.array(offsets_of(np.where(fits, self.lengths, 0)), pa.int32())

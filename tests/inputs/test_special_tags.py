@@ -200,3 +200,10 @@ def test_a_prediction_without_blank_lines_is_cut_for_align_text_too(cli):
     Path("gold.conll").write_text("Ann B-X\n\nLee I-X\nran O\n")
     Path("pred.conll").write_text("Ann B-X\nLee I-X\nran O\n")
     assert counts(cli("chunk-eval gold.conll pred.conll --align text --json")) == [2, 3, 2, 2, 2]
+
+
+def test_a_row_without_tokens_does_not_shift_those_of_the_others(cli):
+    row = {"emissions": [[0, 1], [1, 0]], "gold": [-100, 0]}
+    Path("a.jsonl").write_text("\n".join(json.dumps(row | {"tokens": own}) for own in ([], ["[CLS]", "ran"], None)))
+    assert cli("crf-decode a.jsonl --transitions none -o b.parquet").status == 0
+    assert pq.read_table("b.parquet")["tokens"].to_pylist() == [[], ["ran"], None]

@@ -1,0 +1,125 @@
+"""Joining small batches, so that each is worth a kernel's while."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from seqeval_cli.errors import Trouble
+from seqeval_cli.files.outputs.rows import Positions
+from seqeval_cli.inputs.batch import Batch, sharing_names
+from seqeval_cli.lazy import lazy
+from seqeval_cli.sequences import Indices, Sequences, Spans, offsets_of
+
+
+class _Joined(Batch):
+    """Small batches end to end. They keep the pieces."""
+
+    def __init__(self, members: Sequence[Batch]) -> None:
+        super().__init__(members[0].plan, members[0].first, sum(map(len, members)))
+        self._members, self.pieces = members, members[0].pieces
+        self._offsets = offsets_of(np.concatenate([np.diff(member.offsets) for member in members]))
+
+    @property
+    def offsets(self) -> Indices:
+        return self._offsets
+
+    @property
+    def has_tokens(self) -> bool:
+        return self._members[0].has_tokens
+
+    @property
+    def nbytes(self) -> int:
+        return sum(member.nbytes for member in self._members)
+
+    @lazy
+    def columns(self) -> dict[str, Sequences]:
+        named = sharing_names([member.named() for member in self._members], self.plan)
+        return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
+
+    @lazy
+    def spans(self) -> dict[str, Spans]:
+        return {role: Spans.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans}
+
+    @property
+    def missing(self) -> dict[str, int]:
+        each = [member.missing for member in self._members]
+        return {role: sum(own[role] for own in each) for role in each[0]}
+
+    @lazy
+    def document(self) -> Any:
+        return _end_to_end([member.document for member in self._members])
+
+    def text_of(self, role: str) -> Any:
+        return _end_to_end([member.text_of(role) for member in self._members])
+
+    @lazy
+    def fields(self) -> dict[str, Any]:
+        return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
+
+    @lazy
+    def text(self) -> Any:
+        return _end_to_end([member.text for member in self._members])
+
+    @lazy
+    def carried(self) -> Any:
+        return _end_to_end([member.carried for member in self._members])
+
+    @property
+    def positions(self) -> Positions:
+        each = [member.positions for member in self._members]
+        starts = offsets_of(np.array([one.size for one in each]))
+        if all(one.kept is None for one in each):
+            return replace(each[0], size=int(starts[-1]))
+        kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
+        return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
+
+    def place(self, trouble: Trouble, role: str, index: int) -> None:
+        member = next(member for member in reversed(self._members) if member.first <= self.first + index)
+        member.place(trouble, role, self.first + index - member.first)
+
+
+def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
+    """Those of `enough` bytes stay alone, which saves copying them."""
+    group: list[Batch] = []
+    size = 0
+
+    def joined() -> Batch:
+        return group[0] if len(group) == 1 else _Joined(group)
+
+    for batch in batches:
+        if group and (batch.nbytes >= enough or _likeness(batch) != _likeness(group[0])):
+            yield joined()
+            group, size = [], 0
+        group.append(batch)
+        size += batch.nbytes
+        if size >= enough or batch.plan.inputs.apart:
+            yield joined()
+            group, size = [], 0
+    if group:
+        yield joined()
+
+
+def _likeness(batch: Batch) -> list[Any]:
+    """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
+    likeness: list[Any] = [
+        (role, stored.values.shape[1:], stored.values.dtype, one.padded and stored.offsets[1], naming)
+        for role, one in batch.selections.items()
+        for stored, naming in [(one.stored, role in one.piece.spelled or one.stored.names)]
+    ]
+    for piece in batch.pieces:
+        carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
+        likeness.append([(role, one.starts is None, one.verbatim) for role, one in piece.spans.items()])
+        likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
+    return likeness
+
+
+def _end_to_end(parts: list[Any]) -> Any:
+    if any(part is None for part in parts):
+        return None
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    import pyarrow as pa
+
+    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)
