@@ -15,6 +15,7 @@ from benchmarks.processes import measure, memory_row, ours, script, side_by_side
 from seqeval_cli.sequences import offsets_of
 
 TYPES = ("PER", "LOC", "ORG", "MISC")
+GROUP_ROWS = 50_000  # several row groups at either size, so that both runs hold one that is read ahead
 UNIT = ("--offsets", "tokens-inclusive")  # as nervaluate counts
 NERVALUATE = f"""
 import sys, pyarrow.parquet as pq
@@ -50,7 +51,7 @@ def _files(spans: int, times: int) -> tuple[Path, Path]:
     lines = msgspec.json.Encoder().encode_lines(table.to_pylist())
     with pq.ParquetWriter(path, table.schema) as writer, path.with_suffix(".jsonl").open("wb") as file:
         for _ in range(times):
-            writer.write_table(table)
+            writer.write_table(table, GROUP_ROWS)
             file.write(lines)
     return path, path.with_suffix(".jsonl")
 

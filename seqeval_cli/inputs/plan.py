@@ -114,14 +114,14 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     if reading.steps_first or any(stream.form in (Form.PADDED, Form.FLAT) for stream in streams):
         streams, ragged_padding = with_padding(streams, inputs)
 
+    if not inputs.join:
+        streams = [_with_gold_s_sequences(stream, streams, inputs) for stream in streams]
     leader = None
     if inputs.join or inputs.allow_missing or any(stream.holdings for stream in streams):
         from seqeval_cli.inputs.pairing import paired
 
         if (in_order := paired(streams, inputs)) is not streams:
             streams, leader = in_order, in_order[0]
-    else:
-        streams = [_with_gold_s_sequences(stream, streams, inputs) for stream in streams]
     flats = tuple(stream for stream in streams if stream.form is Form.FLAT)
     others = [stream for stream in streams if stream.form is not Form.FLAT]
     cutters = [stream for stream in others if may_cut(stream)]
@@ -220,7 +220,7 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     """Some taggers write no blank lines."""
     source, gold = stream.source, next((one for one in streams if "gold" in one.roles), None)
     predicts = gold is not None and stream is not gold and stream.wanted[0].kind is Kind.PRED
-    one_file = predicts and source.is_table and len(source.shards) == 1
+    one_file = predicts and not stream.holdings and source.is_table and len(source.shards) == 1
     if not (one_file and is_conll(source.file)) or (source.name or "").lower() == "lines":
         return stream
     from seqeval_cli.files.formats.conll.layout import read_layout

@@ -205,7 +205,7 @@ def test_exact_matching_is_spacys_on_the_files_that_it_writes(cli, unavailable):
     nested = spacy.scorer.Scorer.score_spans(
         examples, "ents", getter=lambda doc, _: doc.spans["all"], allow_overlap=True
     )
-    for line, theirs in (("g.jsonl:ents p.jsonl:ents", spacy.scorer.get_ner_prf(examples)), ("s.jsonl", nested)):
+    for line, theirs in (("g.jsonl p.jsonl", spacy.scorer.get_ner_prf(examples)), ("s.jsonl", nested)):
         found = cli(f"chunk-eval {line} --json").json
         assert [found[key] for key in SIX[3:]] == pytest.approx([theirs[f"ents_{key}"] for key in "prf"])
         by_type = {name: own["f"] for name, own in theirs["ents_per_type"].items()}

@@ -166,6 +166,13 @@ def test_brat_documents_pair_by_their_paths_and_a_changed_text_is_redone(cli):
     assert "gold/c.ann" in cli(line).error
 
 
+def test_a_prediction_without_blank_lines_is_cut_beside_spans_too(cli):
+    Path("gold.conll").write_text("a B-X\n\nb B-X\n")
+    Path("pred.conll").write_text("a B-X\nb I-X\n")
+    write_spans("old.csv", [(1, 0, 1, "X")])
+    assert counts(cli("chunk-eval gold.conll pred.conll --baseline old.csv --offsets tokens --json")) == [2, 2, 2, 2]
+
+
 def test_two_texts_that_differ_are_a_warning(cli):
     write("gold.jsonl", [{"text": "Ann ran", "spans": [[0, 3, "X"]]}])
     write("pred.jsonl", [{"text": "Ann sat", "spans": [[0, 3, "X"]]}])

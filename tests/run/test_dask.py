@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from run.corpus import JOBS, MODEL, changed, cut, everything, figures, files_below, nearly, rows_in, write
 from run.servers import PATIENCE, STALL, Processes, wait_for
+from span_oracles import in_chars, random_corpus, write_lines, write_spans
 
 from seqeval_cli.files.outputs.targets import Folder
 
@@ -43,6 +44,20 @@ def bare(scheduler):
 
 def leftovers():
     return list(Path().rglob(".*"))
+
+
+@pytest.mark.parametrize("pred", ["pred.jsonl --id id --join --allow-missing", "rows.jsonl"])
+def test_spans_are_paired_on_workers_as_in_one_process(cli, on_dask, pred):
+    rows = random_corpus(30, seed=3)
+    for first in (0, 10, 20):
+        write_spans(f"gold/{first}.jsonl", rows[first : first + 10], first)
+    own = [[in_chars(row, span) for span in row["pred"]] for row in rows]
+    write_lines("pred.jsonl", ({"pred": own[at], "id": f"s{at}"} for at in range(29, 2, -1)))
+    keys = ("sequence", "start", "end", "type")
+    write_lines("rows.jsonl", (dict(zip(keys, (at, *one), strict=True)) for at in range(30) for one in own[at]))
+    here = cli(f"chunk-eval gold {pred} --errors here.csv --json").json
+    assert cli(f"chunk-eval gold {pred} --errors there.csv --json {on_dask}").json == here and here["correct"]
+    assert Path("there.csv").read_text() == Path("here.csv").read_text()
 
 
 @pytest.mark.parametrize("command", JOBS)

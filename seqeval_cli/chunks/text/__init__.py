@@ -3,7 +3,7 @@
 from seqeval_cli.chunks.bad_offsets import Doubts
 from seqeval_cli.chunks.text.characters import comparable
 from seqeval_cli.chunks.text.frame import Frame, Placed
-from seqeval_cli.chunks.text.placing import UNITS, Tagged, frame_of, unit_name
+from seqeval_cli.chunks.text.placing import Tagged, frame_of, unit_name
 from seqeval_cli.chunks.text.tokens import Text
 
-__all__ = ["UNITS", "Doubts", "Frame", "Placed", "Tagged", "Text", "comparable", "frame_of", "unit_name"]
+__all__ = ["Doubts", "Frame", "Placed", "Tagged", "Text", "comparable", "frame_of", "unit_name"]

@@ -16,8 +16,6 @@ from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, of
 if TYPE_CHECKING:
     from seqeval_cli.chunks.text import Frame, Placed, Tagged
 
-MAX_SPANS = 1_000_000  # of one side, in one sequence
-
 
 def tags_of(batch: Batch, role: str, arrays: Any) -> Sequences:
     column = batch.columns[role]
@@ -114,10 +112,6 @@ class Sides:
 
     def _spans(self, role: str) -> Spans:
         batch, spans = self._batch, self._batch.spans[role]
-        if (crowded := spans.lengths > MAX_SPANS).any():
-            at = first_of(crowded)
-            message = f"There are {spans.lengths[at]:,} spans in one sequence, and the limit is {MAX_SPANS:,}."
-            raise Trouble(message, "Cut the text into documents or sentences.", role=role, sequence=at)
         unit = spans.unit or self._options.units.get(role) or "chars"
         if unit != "chars" and spans.starts is not None and (own := batch.text_of(role)) is not None:
             ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
@@ -175,5 +169,7 @@ def scores_of(side: Side, role: str, option: str) -> Array:
     scores = np.zeros(0) if placed.scores is None else placed.scores
     if (unknown := np.isnan(scores)).any():
         sequence = int(placed.sequences[first_of(unknown)])
-        raise Trouble(f"A span has no score, which {option} needs.", hint, role=role, sequence=sequence)
+        raise Trouble(
+            f"A span has no score that is a number, which {option} needs.", hint, role=role, sequence=sequence
+        )
     return scores

@@ -145,6 +145,8 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         others = [column for column in others if pa.types.is_floating(_shape(table, one, column)[1])]
     elif one.kind in TAGS and table.options.spans:
         others = [column for column in _called(table, SPAN_NAMES) if _may_be(table, one, column, named_so=True)]
+        if sorted(others) == ["ents", "spans"] and pa.types.is_struct(table.type_of("spans", True)):
+            return "ents"  # spaCy's `spans` are groups by name, and no list
     else:
         return None
     if len(others) > 1:

@@ -59,11 +59,6 @@ def is_span_type(kind: Any) -> bool:
     return (depth == 2 and is_text(element)) or pa.types.is_map(element)
 
 
-def are_span_groups(kind: Any) -> bool:
-    """Lists of objects by name, as spaCy writes under `spans` beside its `ents`."""
-    return bool(pa.types.is_struct(kind)) and not any(is_text(nesting(field.type)[1]) for field in kind)
-
-
 def _may_be_list(kind: Any) -> bool:
     return is_list(kind) or bool(pa.types.is_null(kind))
 
