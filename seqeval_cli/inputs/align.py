@@ -150,6 +150,8 @@ class Aligner:
         inputs = self.plan.inputs
         if not inputs.reading.steps_first and any(stream.form is Form.PADDED for stream in self.plan.streams):
             return f"{_SAME_SEQUENCES} If padded arrays are [steps, sequences], give --steps-first."
+        if any(stream.is_lines for stream in self.plan.streams):
+            return f"{_SAME_SEQUENCES} Under :lines an empty line is a sequence too, even at the end of the file."
         pairing = " If rows have ids, --id COLUMN --join pairs them, and --allow-missing lets predictions lack some."
         return _SAME_SEQUENCES + pairing * inputs.spans
 

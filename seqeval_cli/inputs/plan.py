@@ -221,7 +221,7 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     source, gold = stream.source, next((one for one in streams if "gold" in one.roles), None)
     predicts = gold is not None and stream is not gold and stream.wanted[0].kind is Kind.PRED
     one_file = predicts and not stream.holdings and source.is_table and len(source.shards) == 1
-    if not (one_file and is_conll(source.file)) or (source.name or "").lower() == "lines":
+    if not (one_file and is_conll(source.file)) or stream.is_lines:
         return stream
     from seqeval_cli.files.formats.conll.layout import read_layout
 

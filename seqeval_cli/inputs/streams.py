@@ -52,6 +52,11 @@ class Stream:
         return [wanted.role for wanted in self.wanted if wanted.kind in PER_TOKEN]
 
     @property
+    def is_lines(self) -> bool:
+        """Whether it was given as PATH:lines."""
+        return (self.source.name or "").lower() == "lines"
+
+    @property
     def shards(self) -> tuple[Shard, ...]:
         label = self.source.label
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)

@@ -207,3 +207,10 @@ def test_a_row_without_tokens_does_not_shift_those_of_the_others(cli):
     Path("a.jsonl").write_text("\n".join(json.dumps(row | {"tokens": own}) for own in ([], ["[CLS]", "ran"], None)))
     assert cli("crf-decode a.jsonl --transitions none -o b.parquet").status == 0
     assert pq.read_table("b.parquet")["tokens"].to_pylist() == [[], ["ran"], None]
+
+
+def test_an_empty_last_line_is_blamed_for_a_sequence_too_many(cli):
+    Path("gold.out").write_text("B-X O\nO\n")
+    Path("pred.out").write_text("B-X O\nO\n\n")
+    error = cli("chunk-eval gold.out:lines pred.out:lines").error
+    assert "empty line" in error and "--allow-missing" not in error
