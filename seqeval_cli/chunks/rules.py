@@ -143,6 +143,9 @@ class Rules:
 
             for near in get_close_matches(name, [other for other in seen if not self.keeps(other)], 1, 0.8):
                 warn(f"--types {name!r} never occurs, and counts as 0 in the macro average. Is {near!r} meant?")
+        self.warn_of_prefixes(written)
+
+    def warn_of_prefixes(self, written: Collection[str]) -> None:
         if self.scheme in ("plain", "token") and (prefixed := list(filter(looks_prefixed, written))):
             warn(
                 f"--scheme {self.scheme} takes a whole tag such as {min(prefixed)!r} as a type. "

@@ -13,7 +13,8 @@ from seqeval_cli.sequences import MAX_TAGS, Array
 
 UNTYPED = "_"
 _RESERVED = re.compile(r"<.*>|\[.*\]|@@.*@@")  # <pad>, [CLS], @@PADDING@@
-_PREFIXED = re.compile(r"(?:^|[|= ])(?:[BIbi][-_.:/]|[ESMLU][-_])\S|\S[-_][BI]$")  # B-PER, B.PER, NE=B-PER, PER-B
+# B-PER, B.PER, with any dash, NE=B-PER, PER-B, and OntoNotes' (PER*
+_PREFIXED = re.compile(r"(?:^|[|= ])(?:[BIbi][-_.:/\u2010-\u2015]|[ESMLU][-_])\S|\S[-_][BI]$|^\(\w+[*)]|^\*\)$")
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
             prefixes[tag], type_names[tag] = prefix, type_name
         else:
             unreadable[tag] = name
-    prefixed = bool(unreadable) and any(map(looks_prefixed, names))
+    prefixed = bool(unreadable) and (any(map(looks_prefixed, names)) or _lack_hyphens(names))
     types = tuple(sorted(set(type_names.values())))
     index = {name: number for number, name in enumerate(types)}
     type_of = np.array([index[type_names[tag]] if tag in type_names else -1 for tag in range(len(names))], np.int16)
@@ -151,6 +152,11 @@ def hyphenated(name: str, suffix: bool) -> str:
     return (
         f"{name[0]}-{name[2:]}" if name[1:2] == "_" and name[2:] and name[0].upper() in _ANY_SCHEME.prefixes else name
     )
+
+
+def _lack_hyphens(names: tuple[str, ...]) -> bool:
+    """As BPER and IPER do."""
+    return not {f"I{name[1:]}" for name in names if name[:1] == "B" and name[2:]}.isdisjoint(names)
 
 
 def looks_prefixed(name: str) -> bool:

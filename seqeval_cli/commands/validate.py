@@ -11,6 +11,7 @@ import pyarrow as pa
 from seqeval_cli.chunks.corpus_statistics import Census
 from seqeval_cli.chunks.counts import added
 from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks
+from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import layers_of, tag_table
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled
@@ -83,6 +84,7 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
             job = ValidateJob(self.detached(), spans, label, lines, lines and shards)
             total = fold(job, batches, resources, outputs)
             total.doubts.judge({ROLE: str(source)})
+            Rules.of(self.scheme).warn_of_prefixes(total.types)
             results.append(job.result(total))
         return results
 

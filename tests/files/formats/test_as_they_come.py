@@ -263,3 +263,24 @@ def test_a_probability_that_stays_is_not_offered_as_an_outside_tag(cli):
     write("a.conll", "x B-X B-X\ny O O/0.5\n")
     error = cli("chunk-eval a.conll").error
     assert "probability" in error and "--outside" not in error
+
+
+def test_a_last_column_may_first_be_filled_far_down(cli):
+    start = "a\tB-X\tB-X\t\n\n" * 300
+    write("a.tsv", start + "b\tB-X\tO\tNoSpace\n#c\tO\tO\tNoSpace\n")
+    found = cli("chunk-eval a.tsv:2 a.tsv:3 --json").json
+    assert (found["tokens"], found["gold"], found["correct"]) == (302, 301, 300)
+    write("a.tsv", start + "a stray\tO\tO\tB-X\t\n")
+    assert "line 601" in cli("chunk-eval a.tsv:2 a.tsv:3").error
+
+
+@pytest.mark.parametrize("tags", [("BPER", "IPER"), ("B\N{EN DASH}PER", "O"), ("(PER*", "*)")])
+def test_plain_is_not_offered_for_tags_that_mark_boundaries_in_another_way(cli, tags):
+    write("a.conll", "".join(f"x {tag} {tag}\n" for tag in tags))
+    assert "plain" not in cli("chunk-eval a.conll").error
+
+
+@pytest.mark.parametrize("line", ["chunk-eval a.conll a.conll", "validate a.conll", "convert a.conll --to IOB2 -o b"])
+def test_prefixed_tags_under_plain_are_a_warning(cli, line):
+    write("a.conll", "x B-PER\ny I-PER\n")
+    assert "leave out --scheme" in cli(f"{line} --scheme plain").stderr

@@ -27,6 +27,7 @@ class Layout:
     header: list[str] | None
     header_line: int  # from 1; 0 without one
     tabbed: bool
+    slots: int  # the fields that the sampled lines have tabs for, of which the last may be empty in all of them
     unbroken: bool  # no sequence ends between the sampled token lines
     conllu: bool
     forms: TagForms
@@ -258,4 +259,5 @@ def read_layout(file: File, options: ReadOptions) -> Layout | None:
     tabbed = 2 * sum("\t" in line.text.rstrip() for line in sample.tokens or lines) > len(sample.tokens or lines)
     patterns = list(map(forms.pattern_of, cells))
     names, number = (header.fields, header.number) if header else (None, 0)
-    return Layout(file.label, cells, names, number, tabbed, sample.unbroken, conllu, forms, patterns)
+    slots = width if header else min(line.text.count("\t") + 1 for line in lines)
+    return Layout(file.label, cells, names, number, tabbed, slots, sample.unbroken, conllu, forms, patterns)

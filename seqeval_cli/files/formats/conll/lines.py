@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,16 @@ class Lines:
         firsts[short], counts[short] = len(self.starts) + width * np.arange(len(short)), width
         starts, ends = np.append(self.starts, starts), np.append(self.ends, ends)
         return Lines(self.block, starts, ends, firsts, counts, self.heads, self.initials)
+
+    def narrowed(self, width: int, slots: int) -> "Lines":
+        """A line whose tabs make just so many slots has only its first `width` fields, whatever the others hold."""
+        if slots <= width or not len(long := np.flatnonzero(self.counts > width)):
+            return self
+        tabs = np.flatnonzero(np.frombuffer(self.block, np.uint8) == _TAB)
+        each = np.diff(np.searchsorted(tabs, self.heads), append=len(tabs))
+        counts = self.counts.copy()
+        counts[long[each[long] == slots - 1]] = width
+        return replace(self, counts=counts)
 
     def fields(self, line: int) -> list[str]:
         own = slice(self.firsts[line], self.firsts[line] + self.counts[line])

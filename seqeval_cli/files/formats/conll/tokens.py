@@ -89,7 +89,7 @@ def _between_blank_lines(
     tag_columns = [vocabulary.column for vocabulary in vocabularies] or tagged[-1:] or [layout.last]
     before, ended, warnings = 0, True, _MOST_WARNINGS if vocabularies else 0
     for block in line_blocks(file, options.encoding, max(1, min(_BLOCK, options.batch_bytes))):
-        lines = split_lines(block).widened(layout.width)
+        lines = split_lines(block).widened(layout.width).narrowed(layout.width, layout.slots)
         tokens, ends, dropped = _token_lines(lines, before, layout, tag_columns)
         for line in _inside(dropped, tokens, ends, ended)[:warnings].tolist() if warnings and len(dropped) else ():
             warnings -= 1
