@@ -19,12 +19,14 @@ nanobind_add_module(_simd STABLE_ABI ${native}/module.cpp)
 install(TARGETS _simd LIBRARY DESTINATION seqeval_cli/crf/kernels)
 
 # The kernels are built once per instruction set, and module.cpp offers those that the processor has.
-# They are vectorised and unrolled by hand, so -O3 would only make the build longer.
+# They are vectorised and unrolled by hand, so -O3 and the passes turned off here would only make the build longer.
+set(gcc_options -fpeel-loops -falign-loops=32
+    -fno-gcse -fno-schedule-insns2 -fno-thread-jumps -fno-tree-pre -fno-code-hoisting -fno-tree-vrp)
 function(add_instruction_set name)
   add_library(${name} OBJECT ${native}/cpu.cpp)
   target_compile_definitions(${name} PRIVATE ENTRY=run_${name})
   target_compile_options(${name} PRIVATE -O2 -fno-tree-vectorize -ffp-contract=fast -fno-math-errno ${ARGN}
-                         "$<$<CXX_COMPILER_ID:GNU>:-fpeel-loops;-falign-loops=32>")
+                         "$<$<CXX_COMPILER_ID:GNU>:${gcc_options}>")
   target_link_libraries(_simd PRIVATE ${name})
 endfunction()
 

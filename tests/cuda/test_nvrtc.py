@@ -28,6 +28,7 @@ def nvrtc():
     return nvrtc
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instantiation", INSTANTIATIONS)
 def test_nvrtc_compiles_a_cubin_without_a_warning(nvrtc, instantiation):
     program = nvrtc.createProgram(grid.source_text(), "gpu.cu", [], [])

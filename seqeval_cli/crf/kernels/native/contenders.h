@@ -11,6 +11,7 @@ template <class L> class Contenders {
     using Vector = typename L::Vector;
     enum Row { kHandicap, kGaps, kLowest };  // of the team's last set, which Viterbi leaves free
     static constexpr int rest = 15;          // steps to the next look, after one that saved little
+    static constexpr int fewest_tags = 16;   // with fewer, looking costs more than it can save
 
     const Job& job;
     const Team<Real>& team;
@@ -57,13 +58,13 @@ public:
 
     // The max-plus product of the first `live` rows of `best`. A tag that contends in any of them is a term in all.
     ALWAYS_INLINE void advance(const Real* best, int live, Real* out) {
-        if (!resting) {
+        if (!resting && L::tag_count(job) >= fewest_tags) {
             const ListedTerms found = look(best, live);
             if (4 * found.count <= 3 * L::tag_count(job))
                 return advance_far<L, MaxPlus>(job, best, job.from, found, live, out);
             resting = rest;
         }
-        --resting;
+        resting -= resting > 0;
         advance_far<L, MaxPlus>(job, best, job.from, FirstTerms{L::tag_count(job)}, live, out);
     }
 };

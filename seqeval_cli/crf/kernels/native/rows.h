@@ -43,11 +43,13 @@ struct MaxPlus {
 // Which terms a product's sums have: the first `count`, or those in a list.
 struct FirstTerms {
     int count;
-    ALWAYS_INLINE Size gap_before(int n) const { return n > 0; }
+    ALWAYS_INLINE Size first() const { return 0; }
+    ALWAYS_INLINE Size gap_before(int) const { return 1; }
 };
 struct ListedTerms {
     int count;
     const int* gaps;  // from each to the next; the first is from 0
+    ALWAYS_INLINE Size first() const { return gaps[0]; }
     ALWAYS_INLINE Size gap_before(int n) const { return gaps[n]; }
 };
 
@@ -65,15 +67,13 @@ template <class L, class Ring, int rows, int vectors, class Terms, class Sink>
 ALWAYS_INLINE void multiply_block(const Factors<typename L::Real, Terms> f, int j, Sink sink) {
     typename L::Vector sums[rows][vectors];
     const auto *lefts = f.left, *rights = f.right + j;
-    auto move_to = [&](int n) {
-        lefts += f.terms.gap_before(n) * f.left_step, rights += f.terms.gap_before(n) * f.right_step;
-    };
-    move_to(0);
+    auto move_by = [&](Size gap) { lefts += gap * f.left_step, rights += gap * f.right_step; };
+    move_by(f.terms.first());
     UNROLL for (int r = 0; r < rows; ++r)
         UNROLL for (int v = 0; v < vectors; ++v)
             sums[r][v] = Ring::template times<L>(L::all(lefts[r * f.left_row]), L::load(rights + v * L::size));
     auto add_term = [&](int n) {
-        move_to(n);
+        move_by(f.terms.gap_before(n));
         typename L::Vector right[vectors];
         UNROLL for (int v = 0; v < vectors; ++v) right[v] = L::load(rights + v * L::size);
         UNROLL for (int r = 0; r < rows; ++r) {

@@ -7,7 +7,7 @@
 #include "ranking.h"
 #include "rows.h"
 
-constexpr int kCentreEvery = 8;  // steps; as in reference/viterbi.py
+[[maybe_unused]] constexpr int kCentreEvery = 8;  // steps; as in reference/viterbi.py
 
 // Adds up the `found` paths' scores in float64, and says whether rounding may have chosen them.
 template <class Real>
