@@ -30,6 +30,8 @@ def as_array(name: str, values: Values) -> Array:
             array = np.asarray(values := array.tolist())
     except ValueError as error:
         raise Trouble(f"{name} has rows of different lengths.") from error
+    if array.dtype.kind == "O" and not array.ndim:
+        raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if array.dtype.kind in "OS":
         raise Trouble(f"{name} holds values that are neither all numbers nor all strings.", "Is one of them None?")
     large = abs(array) >= 2**53 if isinstance(values, list | tuple) and array.dtype == np.float64 else np.False_

@@ -13,7 +13,7 @@ from seqeval_cli.commands.suspects import MAX_SUSPECTS
 from seqeval_cli.crf.chunks import LikelyChunks
 from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
-from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, build_model, scaled
+from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, are_probabilities, build_model, scaled
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.outputs.rows import Rows
@@ -137,6 +137,8 @@ class EmissionsRequest(TagRequest[Result]):
         if not 1 <= count <= MAX_TAGS:
             hint = f"They need a column per tag, from 1 to {MAX_TAGS:,}."
             raise Trouble(f"the emissions have {count:,} columns.", hint, file=label)
+        if are_probabilities(sample.values):
+            warn(f"{label}: the emissions look like probabilities. A CRF takes logits, so give their logarithms.")
         return count, names
 
     def _as_read(self, names: Names, option: str) -> tuple[str, ...]:

@@ -110,6 +110,16 @@ def scaled(emissions: Array, factor: float, dtype: str) -> Array:
     return product
 
 
+def are_probabilities(emissions: Array) -> bool:
+    """Whether a softmax seems to have been taken, by the first tokens. One-hot rows are scores as well."""
+    if len(emissions) < 5 or emissions.shape[1] < 2 or not 0 <= emissions.item(0) <= 1:
+        return False
+    rows = emissions[:64]
+    if not 0 <= rows.min() <= rows.max() <= 1:
+        return False
+    return bool((abs(rows.sum(axis=1, dtype=np.float64) - 1) < 0.01).all() and ((rows > 0) & (rows < 1)).any())
+
+
 def _from_paddle_viterbi(matrix: Array) -> Model:
     if len(matrix) < 2:
         raise Trouble("--layout paddle-viterbi needs a row for the start and one for the end.", role="transitions")

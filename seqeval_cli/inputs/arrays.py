@@ -97,9 +97,10 @@ def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
     if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:
         return False
     ignored = inputs.reading.ignore_ids[0]
+    hint = f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full."
     raise Trouble(
         f"has shape {list(padded.array(padded.shards[0]).shape)}, and nothing says which positions are padding.",
-        f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full.",
+        hint + f" If the prediction has the {ignored}, the two are swapped: gold comes first." * ("pred" in by_role),
         file=str(padded.source),
     )
 

@@ -135,7 +135,10 @@ def _require_readable(tags: Sequences, table: TagTable, name: str, suffix: bool)
     elif split_tag(table.names[tag], not suffix)[0] in _PREFIXES:
         hint = f"Give suffix={not suffix}."
     else:
-        hint = f"{_ALL_TAGS} For tags without prefixes, call seqeval_cli.chunk_eval with scheme='plain' or 'token'."
+        hint = (
+            f"{_ALL_TAGS} If it means no chunk, as padding does, replace it by O. If no tag has a prefix, call "
+            "seqeval_cli.chunk_eval with scheme='plain' or 'token'."
+        )
     trouble = trouble_at(tags.offsets, position, name, table.unreadable[tag][0], hint)
     trouble.file = name
     raise trouble

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.records import HIDDEN, NULLABLE, Columnar, Record, plain
 from seqeval_cli.reports.sections import Cell, Section, Styled, number, percent
 
@@ -20,9 +20,12 @@ _WHY_ABSENT = {
     "missing": "It comes with --allow-missing.",
     "absent": "It comes with --match text or distinct, where the text is known.",
     "dropped": "It comes with --strict.",
+    "micro": "The micro figures are at the top: precision, recall and f1.",
     "summary": "Gates hold for each prediction, and not for their summary.",
 }
 _RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
+_CHANGES = ("baseline.delta", "baseline.low", "baseline.high")
+_LIKELY_POINTS = 0.25  # nobody lets F1 fall by so large a fraction
 _EVERY = "*"
 _MOST_SHOWN = 100  # a * may give a gate for each of thousands of groups
 
@@ -81,7 +84,13 @@ def _parse(text: str, is_floor: bool) -> Gate:
     if not key.strip() or not math.isfinite(bound):
         option = "--min" if is_floor else "--max"
         raise Trouble(f"{option} {text} is not KEY=NUMBER.", f"Scores are fractions, as in {option} f1=0.9.")
-    return Gate(key.strip(), bound, is_floor)
+    gate = Gate(key.strip(), bound, is_floor)
+    if is_floor and gate.key in _CHANGES and -1 <= bound <= -_LIKELY_POINTS:
+        meant = replace(gate, bound=bound / 100)
+        warn(
+            f"{gate} allows a fall of {-100 * bound:.15g} points. Gates take fractions: for {-bound:g}, write {meant}."
+        )
+    return gate
 
 
 def judge(gates: Iterable[Gate], result: Mapping[str, Any]) -> list[Verdict]:

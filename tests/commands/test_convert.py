@@ -274,3 +274,10 @@ def test_dask_writes_the_same_bytes(cli, dask):
         Path(f"in/{number}.conll").write_text("a I-X\r\n\r\n" * 5)
     assert cli("convert in --to IOB2 -o b.conll --scheduler local --threads 1").status == 0
     assert Path("b.conll").read_bytes() == b"a B-X\r\n\r\n" * 15
+
+
+def test_dropping_most_chunks_is_a_warning(cli):
+    Path("iob1.conll").write_text("a I-P\nb B-P\nc O\nd I-P\n")
+    line = "convert iob1.conll --to IOB2 -o out.conll --strict --scheme"
+    assert "drops 2 chunks, and 1 are" in cli(f"{line} IOB2").stderr
+    assert cli(f"{line} IOB1").stderr == ""

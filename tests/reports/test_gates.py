@@ -107,3 +107,14 @@ def test_fail_if_worse_is_the_gate_on_the_upper_end_of_the_change(cli):
     assert run.status == 1 and run.json == cli(f"{line} --min baseline.high=0").json
     assert cli("chunk-eval test.conll --baseline baseline.conll --fail-if-worse").status == 0
     assert "--baseline" in cli("chunk-eval test.conll --fail-if-worse").error
+
+
+def test_a_fall_that_was_meant_in_points_is_a_warning(cli):
+    line = "chunk-eval a.conll --baseline a.conll:3 --min baseline.delta="
+    assert "write --min baseline.delta=-0.01" in cli(f"{line}-1").stderr
+    assert "fall of" not in cli(f"{line}-0.05").stderr
+
+
+def test_micro_f1_is_not_taken_for_macro_f1(cli):
+    error = cli("chunk-eval a.conll --min micro.f1=0.5").error
+    assert "at the top" in error and "macro" not in error

@@ -16,7 +16,7 @@ from seqeval_cli.commands.crf_score import ScoreRequest
 from seqeval_cli.commands.request import Names
 from seqeval_cli.crf.kernels import kernel_name, solve
 from seqeval_cli.crf.kernels.problem import Problem
-from seqeval_cli.crf.model import Model, build_model
+from seqeval_cli.crf.model import Model, are_probabilities, build_model
 from seqeval_cli.crf.score import gold_ids
 from seqeval_cli.files.formats.tag_names import read_tag_names
 from seqeval_cli.files.outputs.targets import python_values
@@ -115,6 +115,8 @@ def _problem(found: _Tokens, tags: Any, *weights: Values) -> tuple[Problem, Name
     """Making it checks that the emissions are floats, and that the offsets rise from 0 to their number."""
     values, names = found.emissions, _names(tags)
     if values.ndim != 2 or not values.size or (names is not None and len(names) != values.shape[1]):
+        raise TypeError
+    if are_probabilities(values):  # which is worth a warning
         raise TypeError
     model = _model(values.shape[1], names, *[None if one is None else _by_value(one) for one in weights])
     return Problem.of(model, Sequences(values, found.offsets)), names

@@ -95,6 +95,11 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
         total = fold(job, batches, resources, {"output": output})
         total.doubts.judge({ROLE: str(self.source)})
         self.rules.warn_of(total.seen)
+        if self.strict and not self.flatten and total.dropped > total.chunks:
+            warn(
+                f"--strict --scheme {self.rules.scheme} drops {total.dropped:,} chunks, and {total.chunks:,} are "
+                "written. Are the tags in another scheme? Without --strict, all are kept and repaired."
+            )
         if total.blurred:
             fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
             warn(f"{self.target_scheme} cannot keep all chunks as they are: {total.blurred:,} of them {fate}.")
