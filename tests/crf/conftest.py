@@ -1,9 +1,9 @@
 """One suite, on every kernel."""
 
 import pytest
+
 from crf.native.host_cupy import HostCupy
 from crf.native.toolchain import SANITIZED, library, missing
-
 from seqeval_cli.crf import kernels
 from seqeval_cli.crf.kernels import simd, tables
 from seqeval_cli.devices import Device, open_device

@@ -4,9 +4,9 @@ import platform
 from pathlib import Path
 
 import pytest
-from crf.native.toolchain import missing
 from crf_cases import assert_close, draw_case
 
+from crf.native.toolchain import missing
 from seqeval_cli.crf import kernels
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.kernels import grid

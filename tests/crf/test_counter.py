@@ -5,8 +5,9 @@ import ctypes
 import numpy as np
 import pytest
 from all_paths import chunks_of
-from crf.native.toolchain import PACKAGE, library
 from crf_cases import pieces
+
+from crf.native.toolchain import PACKAGE, library
 
 NAMES = np.array(["O", "B-A", "I-A", "I-B"])
 CODES = np.array([0, 1 << 2 | 2, 1 << 2 | 3, 2 << 2 | 3], np.uint16)

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 import pytest
-from crf import plain_loops
 from crf_cases import assert_close, draw_case, pieces
 
+from crf import plain_loops
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device

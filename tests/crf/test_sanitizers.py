@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from crf.native.toolchain import sanitizer_runtimes
 
 # Each K and type is a build of its own for the GPU, so a few stand for all.

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from crf import plain_loops
 from crf_cases import assert_close, draw_case, joined
 
+from crf import plain_loops
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.model import build_model
 from seqeval_cli.crf.score import score
