@@ -7,7 +7,8 @@ from typing import Any
 from seqeval_cli.errors import Trouble, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
-_INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
+INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
+_FROM_ONE = "Do the offsets count from 1? They must count from 0."
 
 
 def quoted(text: str) -> str:
@@ -32,7 +33,9 @@ class SideDoubts:
     checked: int = 0  # own texts that could be compared with the text at their offsets
     differing: Cases = Cases()
     unchecked: int = 0  # spans in a known text that have none of their own
-    short: Cases = Cases()  # those of them that stop one letter before a word does
+    short: Cases = Cases()  # those of them that stop one letter before a word does,
+    late: Cases = Cases()  # that start one letter after a word does,
+    small: Cases = Cases()  # and that cut a word, with offsets no larger than those of tokens
     cutting: Cases = Cases()
     blank: int = 0  # spans of white space alone
     lacking: int = 0  # rows without a list of spans
@@ -40,6 +43,19 @@ class SideDoubts:
 
     def __add__(self, other: "SideDoubts") -> "SideDoubts":
         return SideDoubts(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
+
+    def habit(self, role: str) -> str | None:
+        """A way in which most spans miss the words of their text, with its likely cause."""
+        tokens = f"Do they count tokens? Then give {'--offsets' if role == 'gold' else '--pred-offsets'} tokens"
+        cases, symptom, cause = max(
+            (self.short, "stop one letter before their word does", INCLUSIVE),
+            (self.late, "start one letter after their word does", _FROM_ONE),
+            (self.small, "cut a word near the start of the text", f"{tokens}, or tokens-inclusive."),
+            key=lambda habit: habit[0].count,
+        )
+        if 2 * cases.count > self.unchecked >= ENOUGH_TO_TELL:
+            return f"{cases.count:,} of {self.unchecked:,} spans {symptom}. {_first(cases)} {cause}"
+        return None
 
 
 @dataclass(frozen=True)
@@ -63,19 +79,16 @@ class Doubts:
         return Doubts({role: moved(side) for role, side in self.sides.items()})
 
     def judge(self, files: Mapping[str, str] | None = None) -> None:
-        named = [((files or {}).get(role, role), side) for role, side in self.sides.items()]
-        for name, side in named:
+        named = [(role, (files or {}).get(role, role), side) for role, side in self.sides.items()]
+        for _, name, side in named:
             if 2 * side.differing.count > side.checked:
                 raise Trouble(_differing(side), file=name)
-        for name, side in named:
+        for role, name, side in named:
             if side.differing.count:
                 warn(f"{name}: {_differing(side)}")
-            if 2 * side.short.count > side.unchecked >= ENOUGH_TO_TELL:
-                warn(
-                    f"{name}: {side.short.count:,} of {side.unchecked:,} spans stop one letter before their word "
-                    f"does. {_first(side.short)} {_INCLUSIVE}"
-                )
-            if side.cutting.count:
+            if habit := side.habit(role):
+                warn(f"{name}: {habit}")
+            elif side.cutting.count:  # --snap would only hide a habit
                 warn(
                     f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
                     f"{_first(side.cutting)} --snap widens spans to whole tokens."
@@ -119,7 +132,8 @@ def likely_cause(
             fits = isinstance(text, list) or _whole_words(text, first, stop)
         if fits:
             return cause
-    return "Were the offsets counted in this very text?"
+    guessed = " If a language model wrote them, leave them out and give --match text." * (own is not None)
+    return f"Were the offsets counted in this very text?{guessed}"
 
 
 def _whole_words(text: str, first: int, stop: int) -> bool:
@@ -144,8 +158,8 @@ def _readings(
         elif "\n" in document:
             question = "Were the offsets counted with CRLF line ends? The text has LF alone."
             yield question, document.replace("\n", "\r\n"), start, end
-        yield _INCLUSIVE, document, start, end + 1
-        yield "Do the offsets count from 1? They must count from 0.", document, start - 1, end - 1
+        yield INCLUSIVE, document, start, end + 1
+        yield _FROM_ONE, document, start - 1, end - 1
         yield "Do the offsets count from 1, with inclusive ends? Take 1 off each start.", document, start - 1, end
     if tokens is not None:
         if unit != "tokens":
@@ -155,6 +169,6 @@ def _readings(
             yield question, tokens, start, end + 1
         if unit != "chars":
             last = end + (unit == "tokens-inclusive")
-            yield "Do the offsets count from 1? They must count from 0.", tokens, start - 1, last - 1
+            yield _FROM_ONE, tokens, start - 1, last - 1
     if unit != "chars" and document is not None:
         yield f"Do the offsets count characters? Then give {option} chars.", document, start, end

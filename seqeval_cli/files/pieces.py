@@ -42,6 +42,7 @@ USUAL_NAMES = {
 }
 USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.DOCUMENT}
 JSON = (".json", ".jsonl")  # in which a row may lack a column
+ORDER = "order"  # the role of a column `id` that no option names, read only to see that the rows belong together
 SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.files.pieces import ORDER
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
 from seqeval_cli.sequences import first_of
@@ -63,10 +64,32 @@ def warn_of_other_document(batch: Batch) -> bool:
         if (sequence := _first_difference(ours, theirs, nulls_differ=False)) is not None:
             one, other = ours[sequence].as_py(), theirs[sequence].as_py()
             at = max(0, len(os.path.commonprefix([one, other])) - 20)  # noqa: RUF071 (no paths)
+            spaced = "".join(one.split()) == "".join(other.split())
+            cause = "Only their white space differs, which moves offsets." if spaced else "Are they in the same order?"
             warn(
                 f"The text differs, first in sequence {batch.first + sequence}: {one[at : at + 60]!r} in "
                 f"{own.place(sequence)[0]}, {other[at : at + 60]!r} in {piece.place(sequence)[0]}. Offsets are read "
-                "in the first. Are they in the same order?"
+                f"in the first. {cause}"
+            )
+            return True
+    return False
+
+
+def warn_of_other_order(batch: Batch) -> bool:
+    """Whether it did. Ids that have nothing in common only name the rows in two ways."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    own, *others = batch.gold_first(ORDER)
+    for piece in others:
+        if (sequence := _first_difference(own.fields[ORDER], piece.fields[ORDER], nulls_differ=False)) is None:
+            continue
+        ours, theirs = (one.fields[ORDER].cast(pa.large_string()) for one in (own, piece))
+        if pc.is_in(ours[sequence:], theirs[sequence:], skip_nulls=True).true_count:
+            warn(
+                f"Rows are paired by their order, and sequence {batch.first + sequence} has the id "
+                f"{ours[sequence].as_py()!r} in {own.place(sequence)[0]} but {theirs[sequence].as_py()!r} in "
+                f"{piece.place(sequence)[0]}. To pair them by id, give --id id --join."
             )
             return True
     return False

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import Trouble
-from seqeval_cli.files.pieces import Kind, Piece
+from seqeval_cli.files.pieces import ORDER, Kind, Piece
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.agreement import (
     require_fields,
     warn_of_equal_lengths,
     warn_of_other_document,
+    warn_of_other_order,
     warn_of_other_text,
 )
 from seqeval_cli.inputs.batch import Batch
@@ -82,7 +83,10 @@ class Aligner:
         self._companions = [Cursor(stream, stream.pieces_from(first)) for stream in plan.companions]
         self._flats = [FlatCursor(stream) for stream in plan.flats]
         self._padding = Padding()
-        self._warned_of_text, self._warned_of_document = plan.inputs.own_tokens, False
+        # By the field that each compares. One that has warned is dropped.
+        self._checks = {ORDER: warn_of_other_order, "document": warn_of_other_document}
+        if not plan.inputs.own_tokens:
+            self._checks["text"] = warn_of_other_text
         cutting = [stream for stream in plan.streams if may_cut(stream)] or [plan.leader]
         bounds = [stream for stream in cutting if stream.role in ("lod", "lengths") or stream.form is Form.WHOLE]
         tables = [stream for stream in cutting if stream.form is Form.TABLE]
@@ -158,10 +162,9 @@ class Aligner:
     def _look_for_slips(self, batch: Batch) -> None:
         if batch.first == 0 and batch.selections and _may_be_padded(self.plan):
             warn_of_equal_lengths(batch)
-        if not self._warned_of_text and len(batch.holding("text")) > 1:
-            self._warned_of_text = warn_of_other_text(batch)
-        if not self._warned_of_document and len(batch.holding("document")) > 1:
-            self._warned_of_document = warn_of_other_document(batch)
+        for field, warns in list(self._checks.items()):
+            if len(batch.holding(field)) > 1 and warns(batch):
+                del self._checks[field]
 
     @staticmethod
     def _offsets_ahead(cursor: Cursor, count: int) -> Indices:

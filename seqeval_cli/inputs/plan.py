@@ -8,7 +8,7 @@ from typing import Any
 from seqeval_cli.errors import Trouble, listening, warn
 from seqeval_cli.files.formats import holding, is_conll, with_names
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import JSON, TAGS, Holding, Kind, ReadOptions, Wanted
+from seqeval_cli.files.pieces import JSON, ORDER, TAGS, Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.arrays import with_form, with_padding
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
@@ -198,12 +198,17 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     tables = [one for one in streams if one.source.is_table and one.wanted[0].kind in PER_TOKEN and one.role != "mask"]
     if not tables and (role := next((role for role, name in fields.items() if not is_shard(role, name)), None)):
         raise Trouble(f"--{role} names a column, but no input is a table.")
-    documents = inputs.document or any(stream.holdings for stream in streams)
+    holdings = {how for stream in streams for how in stream.holdings.values()}
+    documents = inputs.document or bool(holdings)
+    # Tags in another order differ in length, but any list of spans fits any row.
+    by_order = holdings == {Holding.SPANS} and len(tables) > 1 and "id" not in fields
 
     def asking(stream: Stream) -> Stream:
         # Two tables' text is read even unasked, to see that they belong together.
         extra = [Wanted("text", Kind.TEXT, required=False)] if inputs.text or documents or len(tables) > 1 else []
         extra += [Wanted("document", Kind.DOCUMENT, required=False)] * documents
+        if by_order and not is_conll(stream.shards[0].file) and not stream.options.group_by:
+            extra.append(Wanted(ORDER, Kind.FIELD, "id", required=False))
         for role, name in fields.items():
             required = len(tables) == 1 or (role == "id" and not is_conll(stream.shards[0].file))
             extra.append(Wanted(role, Kind.FIELD, name, required and not is_shard(role, name)))

@@ -118,12 +118,16 @@ class Characters:
         ends[loose[filled]] = self.positions_of(self.solid_byte(high[filled] - 1) + 1)
         return starts, ends, int((~filled).sum())
 
-    def before_last_letter(self, positions: Indices, limits: Indices) -> Indices:
-        """Which positions are one letter short of a word's end. `limits` are the ends of their strings."""
+    def within_word(self, positions: Indices, strings: Indices) -> Array:
+        """Which positions lie between two letters of their string. Only ASCII's count, as other scripts may not part
+        their words."""
         at = self.bytes_of(positions)
-        within = np.flatnonzero(_IN_WORD[self.data.take(at, mode="clip")] & (positions < limits))
-        before, after = (_IN_WORD[self.data.take(at[within] + step, mode="clip")] for step in (-1, 1))
-        return np.compress(before & (~after | (positions[within] + 1 == limits[within])), within)
+        within: Array = _IN_WORD[self.data.take(at - 1, mode="clip")] & _IN_WORD[self.data.take(at, mode="clip")]
+        which = np.flatnonzero(within)
+        within[which] = (self.offsets[strings[which]] < positions[which]) & (
+            positions[which] < self.offsets[strings[which] + 1]
+        )
+        return within
 
 
 def comparable(strings: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.bad_offsets import Cases, Doubts, SideDoubts, likely_cause, quoted
+from seqeval_cli.chunks.bad_offsets import INCLUSIVE, Cases, Doubts, SideDoubts, likely_cause, quoted
 from seqeval_cli.chunks.text.characters import alike
 from seqeval_cli.chunks.text.frame import Frame, Placed, touched
 from seqeval_cli.chunks.text.tokens import Text, Tokens
@@ -15,6 +15,7 @@ from seqeval_cli.errors import Trouble
 from seqeval_cli.sequences import Array, Indices, Spans, first_of, offsets_of
 
 UNITS = ("chars", "tokens", "tokens-inclusive")
+_LEAST_TOKEN = 3  # characters, on average and with its space
 
 
 def unit_name(spelling: str, option: str) -> str:
@@ -115,6 +116,7 @@ class _Reading:
             hint = "Are the start and the end swapped?"
             if self.starts[at] == self.ends[at] and self.unit != "tokens-inclusive":
                 hint = f"If an end is the span's last token, give {self._option} tokens-inclusive."
+                hint = f"{INCLUSIVE} {hint}" if self.unit == "chars" else hint
             elif self.unit != "tokens-inclusive":
                 hint += " Even with tokens-inclusive, no end is below its start."
             raise self._trouble(at, f"{self._named(at)} does not end after its start.", hint)
@@ -131,15 +133,25 @@ class _Reading:
         if side.strings is not None and side.verbatim and (self.unit == "chars" or text.tokens is not None):
             self._compare(side.strings, edges, known)
         elif self.unit == "chars" and known.all():
-            self._count_short(edges)
+            self._count_cut_words(edges)
 
-    def _count_short(self, edges: Indices) -> None:
-        """With no text of their own, inclusive ends show only in stopping one letter before a word does."""
-        short = self.text.characters.before_last_letter(self.ends + edges[self.sequences], edges[1:][self.sequences])
-        self.doubts = replace(self.doubts, unchecked=len(self.ends))
-        if len(short):
-            example = f"{self._named(short[0])} stands at {quoted(self._standing(short[0]))}."
-            self.doubts = replace(self.doubts, short=self._cases(short, example))
+    def _count_cut_words(self, edges: Indices) -> None:
+        """With no text of their own, offsets that count otherwise show only in where they cut words."""
+        within, sequences = self.text.characters.within_word, self.sequences
+        starts, ends = self.starts + edges[sequences], self.ends + edges[sequences]
+        late, short = (np.flatnonzero(within(edge, sequences)) for edge in (starts, ends))
+        cut = np.union1d(late, short)
+        habits = {
+            "short": short[~within(ends[short] + 1, sequences[short])],
+            "late": late[~within(starts[late] - 1, sequences[late])],
+            "small": cut[self.ends[cut] * _LEAST_TOKEN <= np.diff(edges)[sequences[cut]]],
+        }
+        cases: dict[str, Any] = {
+            habit: self._cases(which, f"{self._named(which[0])} stands at {quoted(self._standing(which[0]))}.")
+            for habit, which in habits.items()
+            if len(which)
+        }
+        self.doubts = replace(self.doubts, unchecked=len(ends), **cases)
 
     def _compare(self, strings: Any, edges: Indices, known: Array) -> None:
         which = np.flatnonzero(known & strings.is_valid().to_numpy(zero_copy_only=False))
@@ -160,9 +172,11 @@ class _Reading:
         if not len(self.starts) and self.own_tokens is None:
             return
         if text.tokens is None and self.unit != "chars":
+            # Only tags bound the spans' offsets. Without them, characters that are read as tokens would pass.
+            other = " If the spans count tokens too, give --offsets tokens or tokens-inclusive."
             raise Trouble(
                 "These chunks count tokens and others count characters, but the tokens themselves are unknown.",
-                "Add a column of tokens. If the spans count tokens too, give --offsets tokens or tokens-inclusive.",
+                "Add a column of tokens." + other * isinstance(self.side, Tagged),
                 role=self.role,
             )
         if text.tokens is None and snap:

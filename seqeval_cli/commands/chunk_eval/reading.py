@@ -169,7 +169,6 @@ def scores_of(side: Side, role: str, option: str) -> Array:
     scores = np.zeros(0) if placed.scores is None else placed.scores
     if (unknown := np.isnan(scores)).any():
         sequence = int(placed.sequences[first_of(unknown)])
-        raise Trouble(
-            f"A span has no score that is a number, which {option} needs.", hint, role=role, sequence=sequence
-        )
+        message = f"A span has no score that is a number, which {option} needs."
+        raise Trouble(message, "Write it with a decimal point, as in 0.9.", role=role, sequence=sequence)
     return scores

@@ -12,8 +12,10 @@ from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
     JSON,
+    ORDER,
     SPAN_NAMES,
     TAGS,
+    USUAL_KINDS,
     USUAL_NAMES,
     Holding,
     Kind,
@@ -74,6 +76,7 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     spans = {one: column for one, column in found.items() if _reads_spans(one, holding)}
     refuse_one_for_both(label, {one: column for one, column in spans.items() if column is not None})
     _warn_of_empty(table, [column for one, column in spans.items() if column and one.role not in holding], found)
+    _warn_of_rival(table, [column for one, column in spans.items() if one.kind is Kind.PRED and not one.name], found)
     roles = {one: column for one, column in found.items() if column is not None and one not in spans}
     shapes = {one: _shape(table, one, column) for one, column in roles.items()}
 
@@ -84,9 +87,10 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     keys = [] if spans or (ready and not either) else group_keys(table, required=bool(per_token) and not ready)
 
     for one, (depth, element) in shapes.items():
-        if _fits(one.kind, depth + bool(keys and one.kind is not Kind.FIELD), element):
+        comparable = one.role != ORDER or element in (pa.string(), pa.large_string()) or pa.types.is_integer(element)
+        if comparable and _fits(one.kind, depth + bool(keys and one.kind is not Kind.FIELD), element):
             continue
-        if one.kind not in _ILLUSTRATING or one.required:
+        if not _dispensable(one):
             raise _misfit(table, one, roles[one], grouped=bool(keys or spans))
         del roles[one]
 
@@ -98,6 +102,11 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     for column in carried or ():
         find_name(label, columns, column, None)  # refuses a name that is there twice
     return Choice(roles, keys, carried, holding, spans)
+
+
+def _dispensable(one: Wanted) -> bool:
+    """Whether a column that cannot play the role is passed over."""
+    return not one.required and (one.kind in _ILLUSTRATING or one.role == ORDER)
 
 
 def _column(table: Header, one: Wanted) -> str | None:
@@ -210,6 +219,34 @@ def _warn_of_empty(table: Header, empty: list[str], found: dict[Wanted, str | No
         warn(f"{label}: column {empty[0]!r} is read, and is empty. Is {label}:{unread[0]} meant?")
 
 
+def _warn_of_rival(table: Header, predicted: list[str | None], found: dict[Wanted, str | None]) -> None:
+    """A script may add its output to the rows of gold, whose `entities` would then score 100."""
+    if not (read := [column for column in _called(table, SPAN_NAMES) if column in predicted]):
+        return
+    label = table.file.label
+    for column in table.columns:
+        if column not in found.values() and column.strip().lower() not in USUAL_KINDS and _typed_spans(table, column):
+            warn(
+                f"{label}: column {read[0]!r} is read as the predictions, but {column!r} holds spans too. "
+                f"Name the one that is meant, as in {label}:{column}."
+            )
+
+
+def _typed_spans(table: Header, column: str) -> bool:
+    """Unlike spaCy's sentences and groups, or relations."""
+    if table.columns.count(column) > 1 or not table.holds_spans(column):
+        return False
+    try:
+        depth, element = nesting(table.type_of(column, True))
+    except Trouble:  # no one type holds JSON's triples
+        return True
+    if not pa.types.is_struct(element):
+        return True
+    parts = keys_by_part(key.name for key in element).keys()
+    by_type = depth == 0 and any(is_text(nesting(key.type)[1]) for key in element)
+    return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
+
+
 def _may_be_triples(depth: int, element: Any) -> bool:
     """Whose types are ids. They may also be logits."""
     return depth == 2 and bool(pa.types.is_integer(element))
@@ -255,6 +292,8 @@ def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> Trouble:
     hint = f"Name another column, as in {label}:NAME."
     if not grouped and _fits(one.kind, depth + 1, element):
         hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
+        if one.kind in TAGS and table.options.spans and is_text(element):
+            hint += " If each is a model's reply, parse it, and write the list itself."
     elif pa.types.is_struct(element) or depth > 1:
         hint += records_hint(label)
     expected = _EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
@@ -283,9 +322,9 @@ def _fits(kind: Kind, depth: int, element: Any) -> bool:
 
 def _shape(table: Header, wanted: Wanted, column: str) -> tuple[int, Any]:
     try:
-        return nesting(table.type_of(column, wanted.kind in (*TAGS, *_ILLUSTRATING)))
+        return nesting(table.type_of(column, wanted.kind in (*TAGS, *_ILLUSTRATING) or wanted.role == ORDER))
     except Trouble:
-        if wanted.kind in _ILLUSTRATING and not wanted.required:
+        if _dispensable(wanted):
             return -2, pa.null()
         raise
 

@@ -13,7 +13,10 @@ KEYS = {
     "word": ("word",),
 }
 _PARTS = {key.replace("_", ""): part for part, keys in KEYS.items() for key in keys}
-FORMS = 'A span is [start, end, type], or an object such as {"start": 0, "end": 3, "label": "PER"}.'
+FORMS = (
+    'A span is [start, end, type], or an object such as {"start": 0, "end": 3, "label": "PER"}. '
+    'Strings without offsets are [{"text": "Ann", "type": "PER"}] or {"PER": ["Ann"]}.'
+)
 
 
 def part_of(key: str) -> str | None:
@@ -37,4 +40,5 @@ def hint_for(part: str, keys: Sequence[str]) -> str:
     if part in keys_by_part(keys):
         slow = part != "type" and "entity_group" in keys
         return "The transformers pipeline gives offsets only with a fast tokenizer." if slow else FORMS
-    return f"The keys are {listed(keys)}, and a span's {part} goes under one of {', '.join(KEYS[part])}."
+    bare = " A string without offsets goes under text." * (part == "start" and "end" not in keys_by_part(keys))
+    return f"The keys are {listed(keys)}, and a span's {part} goes under one of {', '.join(KEYS[part])}.{bare}"

@@ -150,7 +150,7 @@ def _listed_strings(values: Any, offsets: Indices, name: str, place: Place) -> A
     if values.null_count or (len(values) and pa.types.is_nested(values.type)):
         index = first_of(nulls(values))
         row = int(np.searchsorted(offsets, index, side="right")) - 1
-        hint = "To score a group of spaCy's, write that list as a column." * pa.types.is_struct(values.type)
+        hint = "If those are the spans, write that list as a column of its own." * pa.types.is_struct(values.type)
         raise place.trouble(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.", hint)
     return values.cast(pa.string()) if len(values) else pa.nulls(0, pa.string())
 

@@ -17,7 +17,7 @@ from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
-from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, listed
+from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted, listed
 from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
 
 
@@ -27,6 +27,8 @@ class Table(Header):
     A format gives `schema` and `batches`. One that finds its columns in its own way, as CoNLL does, gives `holding`
     and `pieces` too.
     """
+
+    spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
 
     @abstractmethod
     def batches(
@@ -107,6 +109,9 @@ def _batches(table: Table, choice: Choice, skip: int) -> Iterator[Any]:
     text = [*choice.named(*TAGS, Kind.TEXT, Kind.DOCUMENT), *choice.parts]
     text += [key for key in choice.keys if key not in choice.named(Kind.FIELD)]
     tags = [column for column in choice.named(*TAGS) if column not in (choice.carried or ())]
+    needed = {name for one, name in choice.roles.items() if one.role != ORDER}
+    table.spare = set(choice.roles.values()) - needed
+    tags += table.spare  # whose whole numbers are trusted without a pass over the file
     if spans:
         return table.span_batches(columns, spans, tags=tags, text=text, skip=skip)
     return table.batches(columns or table.columns[:1], tags=tags, text=text, skip=skip)

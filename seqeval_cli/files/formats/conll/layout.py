@@ -10,6 +10,7 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.conll.conllu import tag_key
 from seqeval_cli.files.formats.conll.sample import NUMBER, Sample, TagForms, column_at, read_sample
 from seqeval_cli.files.formats.probabilities import STUCK
+from seqeval_cli.files.formats.span_keys import part_of
 from seqeval_cli.files.pieces import TAGS, USUAL_KINDS, Kind, ReadOptions, Wanted, find_name
 from seqeval_cli.files.storage import File
 
@@ -216,15 +217,16 @@ class Layout:
             )
 
     def _warn_of_neighbours(self, one: Wanted, column: int, read: set[int]) -> None:
-        for other in (column - 1, column + 1):
+        tagless = self.forms.prefixed and column >= 0 and self.patterns[column] is None
+        for other in range(self.last, -1, -1) if tagless else (column - 1, column + 1):
             if 0 <= other <= self.last and other not in read and self.holds_tags(other):
                 if other == 0 and not any("-" in cell for cell in self.cells[0]):  # a few one-letter words
                     continue
+                holds = "holds" if tagless else "also holds"
+                lines = f" {self.lines_hint}" if self.may_be_lines and self.unbroken else ""
                 warn(
-                    f"{self.label}: column {column + 1} is read as {one.role}, but column {other + 1} also holds "
-                    f"chunk tags. Name the one that you mean, as in {self.label}:{other + 1}."
-                    + f" {self.lines_hint}"
-                    * (self.may_be_lines and self.unbroken)
+                    f"{self.label}: column {column + 1} is read as {one.role}, but column {other + 1} {holds} "
+                    f"chunk tags. Name the one that you mean, as in {self.label}:{other + 1}.{lines}"
                 )
 
 
@@ -236,18 +238,26 @@ def separator_hint(line: str) -> str:
     return ""
 
 
-def _refuse_standoff(sample: Sample, label: str) -> None:
+def _refuse_spans(sample: Sample, forms: TagForms, label: str, wanted: bool) -> None:
+    """Files of spans that go by a name for CoNLL. Unless spans are `wanted`, a table's types may be tags."""
     if re.match(r"[^\s|]+\|t\|", sample.tokens[0].text):
         raise Trouble("starts like PubTator, not CoNLL.", f"Give {label}:pubtator.", file=label)
     if re.match(r"T[0-9]+\t\S+ [0-9]+ [0-9;]+[^\t]*\t", sample.tokens[0].text):
         raise Trouble("starts like brat's annotations, not CoNLL.", "End its name in .ann.", file=label)
+    parts = list(map(part_of, sample.tokens[0].fields))
+    if wanted and forms.prefixed and {"start", "end", "type"} <= set(parts) and sample.unbroken:
+        at = parts.index("type")
+        types = [line.fields[at] for line in sample.tokens[1:] if at < len(line.fields)]
+        columns = zip(*(line.fields for line in sample.tokens[1:]), strict=False)
+        if types and not forms.pattern_of(types) and forms.chunk_tag not in map(forms.pattern_of, columns):
+            raise Trouble("seems to have a row for each span, and is no CoNLL.", "End its name in .csv.", file=label)
 
 
 def read_layout(file: File, options: ReadOptions) -> Layout | None:
     """None if the file has no tokens."""
     forms, sample = TagForms.of(options), read_sample(file, options.encoding)
     if sample.tokens:
-        _refuse_standoff(sample, file.label)
+        _refuse_spans(sample, forms, file.label, options.spans)
     conllu = file.extension == ".conllu"
     header = sample.header(forms, () if conllu else options.names, file.label)
     lines = sample.tokens[bool(header) :] or [line for line in sample.hashed if line.ends_in_tag(forms)]

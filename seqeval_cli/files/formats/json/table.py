@@ -176,6 +176,8 @@ class JsonTable(Table):
 
     def _column(self, block: Block, values: list[Any], field: Any) -> Any:
         if (column := as_column(values, field.type)) is None:
+            if field.name in self.spare:
+                return pa.nulls(len(values), field.type)
             odd = bisect_left(
                 range(len(values)), True, key=lambda row: as_column(values[: row + 1], field.type) is None
             )
