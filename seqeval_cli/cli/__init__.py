@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -42,7 +43,7 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
         return stop.code if isinstance(stop.code, int) and stop.code != 1 else TROUBLE
     except Trouble as trouble:
-        say("error", trouble.finding, trouble.hint)
+        say("error", trouble.finding, (trouble.hint + _glob_hint(arguments) * (trouble.sequence is not None)).lstrip())
     except MemoryError:
         say("error", "Out of memory.", "Use fewer --threads, or set --max-memory.")
     except OSError as error:
@@ -50,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
     except Exception as error:
         if hasattr(error, "format_message"):  # a usage error, from whichever Click this Typer brings
             command_path = getattr(getattr(error, "ctx", None), "command_path", "seqeval-cli")
-            say("error", error.format_message(), f"See {command_path} --help.")
+            say("error", error.format_message(), f"See {command_path} --help.{_glob_hint(arguments)}")
         elif os.environ.get("SEQEVAL_DEBUG"):
             import traceback
 
@@ -62,6 +63,14 @@ def run(arguments: Sequence[str]) -> int:
                 "This is a bug in seqeval-cli. SEQEVAL_DEBUG=1 shows where.",
             )
     return TROUBLE
+
+
+def _glob_hint(arguments: Sequence[str]) -> str:
+    """A shell turns an unquoted glob into several sources, whose names differ only in their numbers."""
+    sources = {one for one in arguments[1:3] if os.path.isfile(one)}
+    if len(sources) == 2 and len({re.sub("[0-9]+", "0", one) for one in sources}) == 1:
+        return " If the files are shards of one input, give their folder, or put the glob in quotes."
+    return ""
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -81,3 +82,12 @@ def test_help_needs_no_numpy(line):
 def test_an_option_of_one_value_that_is_given_twice_is_a_warning_and_the_last_wins(cli):
     run = cli("chunk-eval test.conll --match exact --match=untyped --json")
     assert "--match takes one value" in run.stderr and "match:untyped" in run.json["signature"]
+
+
+@pytest.mark.parametrize("command", ["chunk-eval", "crf-score"])
+def test_shards_from_an_unquoted_glob_are_told_to_quote_it(cli, command):
+    for number in range(3):
+        Path(f"part-{number}.conll").write_text("a O O\n" * (number + 1))
+    assert "put the glob in quotes" in cli(f"{command} part-0.conll part-1.conll part-2.conll").error
+    Path("part-0.conll").rename("gold.conll")
+    assert "glob" not in cli(f"{command} gold.conll part-1.conll part-2.conll").error
