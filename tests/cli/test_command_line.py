@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from seqeval_cli import __version__
@@ -65,6 +67,14 @@ def test_arrays_need_no_pyarrow(cli, line):
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert done.returncode == 0 and "numpy" in imported
     assert not imported & {"pyarrow", "cupy", "distributed"}
+
+
+@pytest.mark.parametrize("source", ["test.conll", "scored.parquet"])
+def test_plain_scoring_does_not_wait_for_pyarrow_compute(cli, source):
+    pq.write_table(pa.table({"gold": [["B-PER", "O"]], "pred": [["B-PER", "O"]]}), "scored.parquet")
+    done = in_a_process(f"chunk-eval {source}", "-X", "importtime")
+    imported = re.findall(r"\| +(\S+)", done.stderr)
+    assert done.returncode == 0 and "pyarrow" in imported and "pyarrow.compute" not in imported
 
 
 def test_a_table_is_written_in_a_real_process(cli):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.formats.columns import Place, nulls, plain, to_numpy
@@ -34,8 +35,7 @@ class Unsticker:
         """The strings of a table's column, which may be null or in a dictionary."""
         if self.stuck is False or tags.null_count == len(tags):
             return tags
-        first = plain(tags.slice(first_of(~nulls(tags)) if tags.null_count else 0, 1)).cast("large_binary")[0].as_py()
-        if not self.may_apply((first or b"").decode(errors="replace")):
+        if not self.may_apply(_first_tag(tags)):
             return tags
         return self.cleaned(plain(tags).cast("large_string"), place.trouble)
 
@@ -56,6 +56,14 @@ class Unsticker:
             message = f"has the tag {tags[at].as_py()!r:.60}, after tags that all end in a probability."
             raise trouble(at, message, "Were two files joined?")
         return pc.replace_substring_regex(tags, _ENDING, "") if self.stuck else tags
+
+
+def _first_tag(tags: Any) -> str:
+    """Through scalars, since a cast would import pyarrow.compute, which adds a fifth to a small run."""
+    first = tags[first_of(~nulls(tags)) if tags.null_count else 0]
+    while first.is_valid and isinstance(first, pa.DictionaryScalar | pa.ExtensionScalar):
+        first = first.value
+    return str(first.as_buffer(), "utf-8", "replace") if first.is_valid else ""
 
 
 def without_probabilities(tags: Sequences, role: str) -> Sequences:
