@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -68,31 +69,34 @@ def far_apart(data: Tagged) -> Tagged:
 
 def against_peers() -> Iterator[Row]:
     square, large = np.random.default_rng(0).random((1536, 1536), np.float32), np.ones(1 << 26, np.float32)
-    peak_flops = 2 * len(square) ** 3 / seconds(lambda: square @ square, patience=4)
-    peak_bytes = large.nbytes / seconds(large.max, patience=2)
-    del large
-    yield Row(
-        "The core's peaks: a matrix product, a scan of memory",
-        f"{peak_flops / 1e9:.0f} GFLOP/s",
-        f"{peak_bytes / 1e9:.1f} GB/s",
-        peak_flops / peak_bytes,
-        unit=" FLOP/B",
-    )
     races = (
         ("Viterbi", viterbi, 1, "Paddle", paddle_decode, 10),
         ("Forward", forward, 1, "pytorch-crf", pytorch_forward, 30),
         ("Forward and backward", backward, 3, "pytorch-crf", pytorch_backward, 20),
     )
-    for name, ours, products, peer_name, peer, target in races:
-        for tag_count in TAG_COUNTS:
-            data = far_apart(one_batch(tag_count)) if ours is viterbi else one_batch(tag_count)
-            sizes = {9: (256, 1024, 4096), 37: (64, 256, 1024), 133: (8, 32, 128)}[tag_count]
-            times = in_turns(partial(ours, data), (peer(data, size) for size in sizes))
-            rate, theirs = (data.tokens / taken for taken in times)
-            arithmetic, memory = rate * products * 2 * tag_count**2 / peak_flops, rate * 4 * tag_count / peak_bytes
-            shares = f"{arithmetic:.0%} of peak arithmetic, {memory:.0%} of memory rate"
-            case = f"{name}, K = {tag_count}"
-            yield Row(case, shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, target, note=shares)
+    rates, best_flops, best_bytes = {}, 0.0, 0.0
+    for (name, ours, _, _, peer, _), tag_count in product(races, TAG_COUNTS):
+        data = far_apart(one_batch(tag_count)) if ours is viterbi else one_batch(tag_count)
+        sizes = {9: (256, 1024, 4096), 37: (64, 256, 1024), 133: (8, 32, 128)}[tag_count]
+        times = in_turns(partial(ours, data), (peer(data, size) for size in sizes))
+        rates[name, tag_count] = [data.tokens / taken for taken in times]
+        # Beside every race, so that no one busy spell sets them.
+        best_flops = max(best_flops, 2 * len(square) ** 3 / seconds(lambda: square @ square))
+        best_bytes = max(best_bytes, large.nbytes / seconds(large.max))
+
+    yield Row(
+        "Yardsticks: NumPy's matrix product, and a scan of memory",
+        f"{best_flops / 1e9:.0f} GFLOP/s",
+        f"{best_bytes / 1e9:.1f} GB/s",
+        best_flops / best_bytes,
+        unit=" FLOP/B",
+    )
+    for (name, _, products, peer_name, _, target), tag_count in product(races, TAG_COUNTS):
+        rate, theirs = rates[name, tag_count]
+        arithmetic, memory = rate * products * 2 * tag_count**2 / best_flops, rate * 4 * tag_count / best_bytes
+        shares = f"{arithmetic:.0%} of the product, {memory:.0%} of the scan"
+        case = f"{name}, K = {tag_count}"
+        yield Row(case, shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, target, note=shares)
 
 
 def decoding_options() -> Iterator[Row]:
