@@ -1,6 +1,5 @@
 """Signs that inputs do not belong together: other ids, or other text. And rows that may hide padding."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from seqeval_cli.errors import Trouble, warn
 from seqeval_cli.files.pieces import ORDER
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
-from seqeval_cli.sequences import first_of
+from seqeval_cli.sequences import first_of, shared_start
 
 TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
 
@@ -63,7 +62,7 @@ def warn_of_other_document(batch: Batch) -> bool:
         ours, theirs = own.fields["document"], piece.fields["document"]
         if (sequence := _first_difference(ours, theirs, nulls_differ=False)) is not None:
             one, other = ours[sequence].as_py(), theirs[sequence].as_py()
-            at = max(0, len(os.path.commonprefix([one, other])) - 20)  # noqa: RUF071 (no paths)
+            at = max(0, shared_start(one, other) - 20)
             spaced = "".join(one.split()) == "".join(other.split())
             cause = "Only their white space differs, which moves offsets." if spaced else "Are they in the same order?"
             warn(

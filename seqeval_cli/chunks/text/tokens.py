@@ -10,7 +10,7 @@ from seqeval_cli.chunks.bad_offsets import quoted
 from seqeval_cli.chunks.text.characters import Characters
 from seqeval_cli.errors import Trouble
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs
+from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs, shared_start
 
 
 class Tokens:
@@ -155,7 +155,7 @@ class Text:
 
 def _misspelt(ours: Tokens, theirs: Tokens, sequence: int, role: str) -> Trouble:
     gold, own = ("".join(side.joined()[sequence].as_py().split()) for side in (ours, theirs))
-    at = next((at for at, (a, b) in enumerate(zip(gold, own, strict=False)) if a != b), min(len(gold), len(own)))
+    at = shared_start(gold, own)
     start = max(at - 10, 0)
     hint = "--align text needs both sides to spell the same, white space aside."
     if own[at : at + 1] in ("#", "▁", "Ġ", "@"):
