@@ -30,6 +30,7 @@ def lines_of(text):
     return [line.split() for line in text.splitlines() if line.strip()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, sample, tmp_path):
     shutil.copytree(sample, tmp_path, dirs_exist_ok=True)

@@ -80,6 +80,7 @@ def test_copies_of_the_inputs_and_outputs_are_as_good(cli, table):
     assert resumed(cli, SCORE.replace("shards", "copied") + " --threads 1", "copy") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "change"),
     [
@@ -172,6 +173,7 @@ HARMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize(("line", "output"), [(SCORE, "part-6.parquet"), ("chunk-eval shards", "part-6.json")])
 def test_a_harmed_output_is_redone(cli, table, line, output, harm):
