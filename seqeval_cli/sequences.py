@@ -28,8 +28,8 @@ def runs(starts: Indices, offsets: Indices) -> Indices:
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
 
 
-def shared_start(one: str, other: str) -> int:
-    """How many characters two strings have in common at their start, for a message about where they part."""
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many items two strings or lists have in common at their start, for a message about where they part."""
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 

@@ -12,7 +12,7 @@ from seqeval_cli.chunks.numbering import numbered_as_before
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
 from seqeval_cli.errors import Trouble
-from seqeval_cli.sequences import MAX_TAGS, Sequences, first_of, trouble_at
+from seqeval_cli.sequences import MAX_TAGS, Sequences, first_of, shared_start, trouble_at
 
 _SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
 _PREFIXES = tuple("BIESMLU")
@@ -54,7 +54,7 @@ def unequal_lengths(gold: list[int], pred: list[int]) -> Trouble:
     lead = "Found input variables with inconsistent numbers of samples"  # what callers of seqeval look for
     if len(gold) != len(pred):
         return Trouble(f"{lead}: y_true has {len(gold):,} sequences, and y_pred {len(pred):,}.")
-    index = next(index for index, (one, other) in enumerate(zip(gold, pred, strict=True)) if one != other)
+    index = shared_start(gold, pred)
     return Trouble(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
 
 
