@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 _CPU_BATCH_BYTES = 4 << 20
 _GPU_BATCH_BYTES = 32 << 20  # enough to fill a large GPU; more would only cost host memory
@@ -49,34 +49,34 @@ class Device:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Make this the calling thread's device, and report a lack of memory or of a library as trouble."""
+        """Make this the calling thread's device, and report a lack of memory or of a library as an InputError."""
         if self.kind != "cuda":
             yield
             return
         try:
             with self.arrays.cuda.Device(self.index):
                 yield
-        except Trouble:
+        except InputError:
             raise
         except Exception as error:  # CuPy's errors have no base of their own
             told = f"{type(error).__name__} {error}"
             if _OUT_OF_GPU_MEMORY.search(told):
                 advice = "free the GPU, lower --max-memory, or use --device cpu"
-                raise Trouble(f"{self} is out of memory: {advice}.") from error
+                raise InputError(f"{self} is out of memory: {advice}.") from error
             for part, pattern in _MISSING_PARTS.items():
                 if pattern.search(told):
                     raise _lacking(self, part) from error
             raise
 
 
-def _lacking(device: Device, part: str) -> Trouble:
-    return Trouble(f"--device {device} finds CuPy but not {part}: install the extra cuda12 or cuda13.")
+def _lacking(device: Device, part: str) -> InputError:
+    return InputError(f"--device {device} finds CuPy but not {part}: install the extra cuda12 or cuda13.")
 
 
 def parse_device(name: str) -> Device:
     match = re.fullmatch(r"(cpu|numpy)|cuda(?::(\d{1,4}))?", name.strip().lower())
     if not match:
-        raise Trouble(f"There is no device {name!r}.", "--device takes cpu, numpy, cuda or cuda:N.")
+        raise InputError(f"There is no device {name!r}.", "--device takes cpu, numpy, cuda or cuda:N.")
     return Device(match[1]) if match[1] else Device("cuda", int(match[2] or 0))
 
 
@@ -92,17 +92,17 @@ def _require_gpu(device: Device) -> None:
     try:
         import cupy
     except ImportError as error:
-        raise Trouble(
+        raise InputError(
             f"--device {device} needs CuPy: install the extra cuda12 or cuda13, to suit the driver."
         ) from error
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         found = "no GPU, or no NVIDIA driver that suits this CuPy"
-        raise Trouble(f"--device {device} finds {found}: check nvidia-smi, or use --device cpu.") from error
+        raise InputError(f"--device {device} finds {found}: check nvidia-smi, or use --device cpu.") from error
     if device.index >= count:
         there = "the only GPU here is cuda:0" if count == 1 else f"the GPUs here are cuda:0 to cuda:{count - 1}"
-        raise Trouble(f"There is no {device}: {there}.")
+        raise InputError(f"There is no {device}: {there}.")
     try:
         cupy.cuda.nvrtc.getVersion()
     except (OSError, RuntimeError) as error:
@@ -114,7 +114,7 @@ def _gpu_batch_bytes(device: Device) -> int:
     """Three batches are under way at once, each in up to 20 times its size. A power of two, so that runs repeat."""
     try:
         _require_gpu(device)
-    except Trouble:  # a Dask client needs no GPU of its own
+    except InputError:  # a Dask client needs no GPU of its own
         return _GPU_BATCH_BYTES
     with device.active():
         free = int(device.arrays.cuda.runtime.memGetInfo()[0])

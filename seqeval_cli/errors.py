@@ -1,12 +1,17 @@
-"""The package's one error type and one warning type."""
+"""The package's one error type and one warning type, and how their messages name an option."""
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Literal, TypeAlias
+
+FrontEnd: TypeAlias = Literal["command line", "python"]
+_front_end: ContextVar[FrontEnd] = ContextVar("front end", default="command line")
 
 
-class Trouble(ValueError):
+class InputError(ValueError):
     """Something that the user can put right: what was found, and as `hint` what to do.
 
     The maths knows no files. It names the input by `role` ("gold", "pred", "emissions") and gives `sequence`
@@ -84,3 +89,34 @@ class listening:
         if message not in self._heard:
             self._heard.add(message)
             self._listener(message)
+
+
+@contextmanager
+def speaking_to(front_end: FrontEnd) -> Iterator[None]:
+    """Word the messages that are made meanwhile for this front end."""
+    token = _front_end.set(front_end)
+    try:
+        yield
+    finally:
+        _front_end.reset(token)
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell an option, and perhaps its value, as the user would write it: `--scheme IOB2` or `scheme='IOB2'`.
+
+    A switch has the value True. The spelling depends on who called, so a message must not be cached.
+    """
+    if _front_end.get() == "python":
+        return f"{name}={'' if value is None else repr(value)}"
+    flag = f"--{name.replace('_', '-')}"
+    if value is None or value is True:
+        return flag
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"{flag} {text if text and all(one.isalnum() or one in '-_.,:=/' for one in text) else repr(text)}"
+
+
+def worded(*, files: str, python: str = "") -> str:
+    """Choose between advice for those who give files and advice for those who give Python values."""
+    return python if _front_end.get() == "python" else files

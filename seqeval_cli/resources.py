@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Protocol, TypeVar
 
 from seqeval_cli.devices import Device, open_device, parse_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 MAX_THREADS = 1024
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
@@ -68,7 +68,7 @@ def available_memory() -> int:
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?", text.strip().lower())
     if not match or not float(match[1]):
-        raise Trouble(f"--max-memory {text!r} is not a size.", "Write it as in 2GB or 512MiB.")
+        raise InputError(f"--max-memory {text!r} is not a size.", "Write it as in 2GB or 512MiB.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
 
 
@@ -84,7 +84,7 @@ def require_memory(needed: int, max_memory: int | None, what: str, hint: str = "
     limit = available_memory() if max_memory is None else max_memory
     if needed > limit:
         bound = f"{show_size(limit)} is available" if max_memory is None else f"--max-memory is {show_size(limit)}"
-        raise Trouble(f"{what} needs {show_size(needed)} of memory, but {bound}.", hint)
+        raise InputError(f"{what} needs {show_size(needed)} of memory, but {bound}.", hint)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Resources:
 def resources_for(device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None) -> Resources:
     """From what the user wrote, checked."""
     if threads is not None and not 1 <= threads <= MAX_THREADS:
-        raise Trouble(f"--threads takes a number from 1 to {MAX_THREADS}, not {threads}.")
+        raise InputError(f"--threads takes a number from 1 to {MAX_THREADS}, not {threads}.")
     here = scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
     memory = None if max_memory is None else parse_size(max_memory)
     return Resources((open_device if here else parse_device)(device), threads or usable_cores(), memory, scheduler)

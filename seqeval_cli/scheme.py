@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from seqeval_cli.chunks.schemes import SCHEMES, Scheme, split_tag
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.metrics import reading
 from seqeval_cli.sequences import Sequences
 
@@ -38,7 +38,7 @@ class Token:
 
     def is_valid(self) -> bool:
         if self._prefix not in f"{self._rules.prefixes}O":
-            raise Trouble(f"The tag {self.token!r} is outside the scheme {type(self).__name__}.")
+            raise InputError(f"The tag {self.token!r} is outside the scheme {type(self).__name__}.")
         return True
 
     def is_inside(self, prev: "Token") -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 Array: TypeAlias = NDArray[Any]  # NumPy's, or CuPy's where a function says so
 Indices: TypeAlias = NDArray[np.int64]
@@ -37,10 +37,10 @@ def first_of(wrong: Array) -> int:
     return int(np.argmax(wrong))
 
 
-def trouble_at(offsets: Indices, position: int, role: str, message: str, hint: str = "") -> Trouble:
+def error_at(offsets: Indices, position: int, role: str, message: str, hint: str = "") -> InputError:
     """An error at a position among all tokens, placed by its sequence and token."""
     sequence = int(np.searchsorted(offsets, position, side="right")) - 1
-    return Trouble(message, hint, role=role, sequence=sequence, token=position - int(offsets[sequence]))
+    return InputError(message, hint, role=role, sequence=sequence, token=position - int(offsets[sequence]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +139,7 @@ class Spans:
 
         filled = [part for part in parts if len(part.types)] or parts[:1]
         if len({part.starts is None for part in filled}) > 1:
-            raise Trouble("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
+            raise InputError("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
         numbers = {name: code for code, name in enumerate(dict.fromkeys(n for part in filled for n in part.names))}
 
         def joined(name: str, some: "Sequence[Spans]", blank: "Callable[[Spans], Any]", join: Any) -> Any:

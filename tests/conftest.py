@@ -14,7 +14,7 @@ from run.corpus import cut, make_table, write, write_weights
 from run.servers import Processes
 
 from seqeval_cli.devices import open_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -27,8 +27,8 @@ settings.load_profile("seeded")
 def device_or_reason(name):
     try:
         return open_device(name)
-    except Trouble as trouble:
-        return str(trouble)
+    except InputError as error:
+        return str(error)
 
 
 @pytest.fixture(scope="session")

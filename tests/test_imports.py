@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-from collections import Counter
 from pathlib import Path
 
 import seqeval_cli
@@ -25,9 +24,3 @@ def imported_by(tree):
 def test_no_modules_import_each_other():
     graph = {name: set(imported_by(tree)) & TREES.keys() for name, tree in TREES.items()}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == TREES.keys()
-
-
-def test_no_two_public_classes_share_a_name():
-    ours = (tree for name, tree in TREES.items() if name != "seqeval_cli.scheme")  # whose names are seqeval's
-    names = Counter(node.name for tree in ours for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []

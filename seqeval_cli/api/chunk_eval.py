@@ -13,7 +13,7 @@ from seqeval_cli.api.values import Values
 from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 
 # The keywords that give tokens or texts, and whose they are.
@@ -115,14 +115,14 @@ def _sources(given: Mapping[str, Values]) -> dict[str, Source | None]:
         if given[name] is None:
             continue
         if role not in found:
-            raise Trouble(f"{name}= needs {role}=.")
+            raise InputError(f"{name}= needs {role}=.")
         strings: Source | None = (text_source if name.endswith("text") else tokens_source)(name, given[name])
         if strings and name.endswith("tokens") and (joined := with_tokens(found[role], strings)):
             sources[role], strings = joined, None
         if role in ("gold", "train"):
             sources[name] = strings
         elif strings:
-            raise Trouble(f"{name}= needs {role} as lists of tags, with a list of tokens for each.")
+            raise InputError(f"{name}= needs {role} as lists of tags, with a list of tokens for each.")
     return sources
 
 
@@ -134,6 +134,6 @@ def _from_trainer(given: Values) -> tuple[Values, Values]:
         pred, gold = given
     else:
         hint = "Give gold and pred, a pair of (logits, labels), or a Trainer's EvalPrediction."
-        raise Trouble("There are no predictions.", hint)
+        raise InputError("There are no predictions.", hint)
     several = isinstance(pred, tuple) and pred and len(getattr(pred[0], "shape", ())) > 1
     return gold, pred[0] if several else pred  # a model's other outputs follow its logits

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Sequences
 
@@ -44,7 +44,7 @@ def _are_spans(name: str, rows: list[Any]) -> bool | None:
     """By the first row that has anything in it; None if none has."""
     for row in rows:
         if _is_span(row) and (not isinstance(row, Mapping) or any(isinstance(one, str) for one in row.values())):
-            raise Trouble(f"{name} is one list of spans.", "Give a list for each sequence, as in [[(0, 3, 'PER')]].")
+            raise InputError(f"{name} is one list of spans.", "Give a list for each sequence, as in [[(0, 3, 'PER')]].")
         if isinstance(row, Mapping):
             return True
         if row is not None and not is_list(row) and not getattr(row, "shape", ()):
@@ -74,8 +74,8 @@ def _span_source(name: str, rows: list[Any]) -> Source:
 
     try:
         return Source(name, values=spans_of(rows))
-    except Trouble as trouble:
-        trouble.file = name
+    except InputError as error:
+        error.file = name
         raise
 
 
@@ -85,7 +85,7 @@ def tokens_source(name: str, tokens: Values) -> Source:
 
     column = as_arrow(name, [as_list(row) if hasattr(row, "shape") else row for row in one_each(name, tokens)])
     if column.null_count or column.type not in (pa.list_(pa.string()), pa.list_(pa.null())):
-        raise Trouble(f"{name} must have a list of strings for each sequence.", "Whole strings go in text=.")
+        raise InputError(f"{name} must have a list of strings for each sequence.", "Whole strings go in text=.")
     return Source(name, values=column.cast(pa.list_(pa.string())))
 
 
@@ -100,11 +100,11 @@ def text_source(name: str, text: Values) -> Source:
     import pyarrow as pa
 
     if (column := as_arrow(name, one_each(name, text))).type not in (pa.string(), pa.null()):
-        raise Trouble(f"{name} must have a string for each sequence.", "Lists of strings go in tokens=.")
+        raise InputError(f"{name} must have a string for each sequence.", "Lists of strings go in tokens=.")
     return Source(name, values=column.cast(pa.string()))
 
 
 def one_each(name: str, values: Values) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
-        raise Trouble(f"{name} is of type {type(values).__name__}.", "Give a list, with an entry for each sequence.")
+        raise InputError(f"{name} is of type {type(values).__name__}.", "Give a list, with an entry for each sequence.")
     return as_list(values)

@@ -15,7 +15,7 @@ from seqeval_cli.api.values import (
     is_list,
 )
 from seqeval_cli.commands.compare import CompareRequest
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.tensors.compare import Comparison
 from seqeval_cli.tensors.views import Ragged
@@ -77,7 +77,7 @@ def _tensor(name: str, values: Values) -> Ragged:
         array = as_array(name, rows)
         if array.dtype.kind != "U":  # among strings, NumPy would make strings of numbers
             return Ragged(array)
-    except Trouble:
+    except InputError:
         if any(len(getattr(row, "shape", ())) > 1 for row in rows):
             found = as_sequences(name, rows)
             return Ragged(found.values, found.offsets)
@@ -87,5 +87,5 @@ def _tensor(name: str, values: Values) -> Ragged:
 
     batch = pa.record_batch([as_arrow(name, rows)], [name])
     if name not in (columns := table_tensors(name, lambda _: [batch])):
-        raise Trouble(f"{name} holds dictionaries, not numbers or strings.")
+        raise InputError(f"{name} holds dictionaries, not numbers or strings.")
     return replace(columns[name], rows=None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from seqeval_cli.api.values import array_source, optional_array, token_source
 from seqeval_cli.commands.request import Target
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.targets import Collected
 
 TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | str | os.PathLike[str] | None
@@ -54,10 +54,10 @@ def tag_names(name: str, tags: Any) -> str:
     if isinstance(tags, Mapping):
         by_id = {str(key): tag for key, tag in tags.items()}
         if set(by_id) != set(map(str, range(len(by_id)))):
-            raise Trouble(f"{name} does not map the ids 0, 1, 2, ... to names.", "Give id2label, not label2id.")
+            raise InputError(f"{name} does not map the ids 0, 1, 2, ... to names.", "Give id2label, not label2id.")
         tags = [by_id[str(number)] for number in range(len(by_id))]
     if isinstance(tags, set | frozenset) or not (names := list(tags)) or not all(isinstance(n, str) for n in names):
-        raise Trouble(f"{name} must list the tags' names, as strings, in the order of their ids.")
+        raise InputError(f"{name} must list the tags' names, as strings, in the order of their ids.")
     return json.dumps(names)
 
 

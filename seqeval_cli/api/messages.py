@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Container
 from typing import ParamSpec, TypeVar
 
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, speaking_to, warn
 
 Keywords = ParamSpec("Keywords")
 Result = TypeVar("Result")
@@ -82,11 +82,11 @@ def naming_keywords(function: Callable[Keywords, Result]) -> Callable[Keywords, 
     def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
         outside = contextvars.copy_context()
         try:
-            with listening(lambda text: outside.copy().run(warn, reworded(text))):
+            with speaking_to("python"), listening(lambda text: outside.copy().run(warn, reworded(text))):
                 return function(*arguments, **keywords)
-        except Trouble as trouble:
-            trouble.message, trouble.hint = reworded(trouble.message), reworded(re.sub(_ABOUT_FILES, "", trouble.hint))
-            trouble.args = (trouble.message,)
+        except InputError as error:
+            error.message, error.hint = reworded(error.message), reworded(re.sub(_ABOUT_FILES, "", error.hint))
+            error.args = (error.message,)
             raise
 
     return call

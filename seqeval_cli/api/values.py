@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from seqeval_cli.chunks.numbering import numbered
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, NamedIds, Sequences, coded, offsets_of
 
@@ -20,23 +20,23 @@ def as_array(name: str, values: Values) -> Array:
     if hasattr(values, "detach"):
         return from_tensor(values)
     if isinstance(values, str | Mapping):
-        raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
+        raise InputError(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if hasattr(values, "mask") and np.ma.is_masked(values):  # asked only then, since np.ma is slow to import
-        raise Trouble(f"{name} is a masked array.", "Fill it, and say what to leave out with mask.")
+        raise InputError(f"{name} is a masked array.", "Fill it, and say what to leave out with mask.")
     values = list(values) if isinstance(values, Iterator) else values
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = np.asarray(values := array.tolist())
     except ValueError as error:
-        raise Trouble(f"{name} has rows of different lengths.") from error
+        raise InputError(f"{name} has rows of different lengths.") from error
     if array.dtype.kind == "O" and not array.ndim:
-        raise Trouble(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
+        raise InputError(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if array.dtype.kind in "OS":
-        raise Trouble(f"{name} holds values that are neither all numbers nor all strings.", "Is one of them None?")
+        raise InputError(f"{name} holds values that are neither all numbers nor all strings.", "Is one of them None?")
     large = abs(array) >= 2**53 if isinstance(values, list | tuple) and array.dtype == np.float64 else np.False_
     if large.any() and (np.array(values, object)[large] != array[large].astype(object)).any():
-        raise Trouble(f"{name} holds numbers that no one type holds exactly.", "Give an array of the type meant.")
+        raise InputError(f"{name} holds numbers that no one type holds exactly.", "Give an array of the type meant.")
     return array
 
 
@@ -60,7 +60,7 @@ def optional_array(name: str, values: Values) -> Source | None:
     if values is None:
         return None
     if not (source := array_source(name, values)).values.ndim:
-        raise Trouble(f"{name} is a single value, where a list or an array is needed.")
+        raise InputError(f"{name} is a single value, where a list or an array is needed.")
     return source
 
 
@@ -89,7 +89,7 @@ def as_arrow(name: str, rows: list[Any]) -> Any:
     try:
         return pa.array(rows)
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
-        raise Trouble(f"mixes kinds of values: {str(error)[:200]}.", file=name) from error
+        raise InputError(f"mixes kinds of values: {str(error)[:200]}.", file=name) from error
 
 
 def as_sequences(name: str, rows: list[Any]) -> Sequences:
@@ -102,14 +102,14 @@ def as_sequences(name: str, rows: list[Any]) -> Sequences:
         arrays = [as_array(name, row) for row in rows]
         filled = [array for array in arrays if len(array)] or arrays[:1]
         if len({(array.shape[1:], array.dtype.kind == "U") for array in filled}) > 1:
-            raise Trouble(f"The sequences of {name} do not all hold the same kind of token.")
+            raise InputError(f"The sequences of {name} do not all hold the same kind of token.")
         return coded(np.concatenate(filled), offsets_of(np.array([len(array) for array in arrays])))
     from seqeval_cli.files.formats.columns import to_sequences
 
     try:
         return to_sequences(as_arrow(name, rows))
-    except Trouble as trouble:
-        trouble.file = name
+    except InputError as error:
+        error.file = name
         raise
 
 
@@ -128,5 +128,5 @@ def token_source(name: str, values: Values, *, flat: bool = False, scores: bool 
             if not (scores and found.values.ndim == 1 and found.values.dtype.kind == "f" and found.tokens):
                 return Source(name, values=NamedIds(found.values, found.offsets, tuple(labels)) if labels else found)
     if (source := optional_array(name, values)) is None:
-        raise Trouble(f"{name} is None.")
+        raise InputError(f"{name} is None.")
     return source

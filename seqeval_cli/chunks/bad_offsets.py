@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
 INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
@@ -82,7 +82,7 @@ class Doubts:
         named = [(role, (files or {}).get(role, role), side) for role, side in self.sides.items()]
         for _, name, side in named:
             if 2 * side.differing.count > side.checked:
-                raise Trouble(_differing(side), file=name)
+                raise InputError(_differing(side), file=name)
         for role, name, side in named:
             if side.differing.count:
                 warn(f"{name}: {_differing(side)}")

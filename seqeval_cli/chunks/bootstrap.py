@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.sequences import Array
 
 DEFAULT_DRAWS = 1_000
@@ -43,9 +43,9 @@ class Frequencies:
 
 def check_draws(draws: int, seed: int) -> None:
     if not 1 <= draws <= MAX_DRAWS:
-        raise Trouble(f"--bootstrap is {draws}.", f"It takes from 1 to {MAX_DRAWS:,} draws; 1,000 is usual.")
+        raise InputError(f"--bootstrap is {draws}.", f"It takes from 1 to {MAX_DRAWS:,} draws; 1,000 is usual.")
     if seed < 0:
-        raise Trouble(f"--seed is {seed}.", "It takes a whole number from 0.")
+        raise InputError(f"--seed is {seed}.", "It takes a whole number from 0.")
 
 
 def warn_if_few(sequences: int, draws: int) -> None:

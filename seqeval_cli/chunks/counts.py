@@ -17,7 +17,7 @@ from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Sequences
 
 Addable = TypeVar("Addable", bound=Any)
@@ -82,8 +82,8 @@ class Matched:
             gold, pred = gold.by_token(), pred.by_token()
         try:
             credited = credits(gold.chunks, pred.chunks, match, gold.offsets)
-        except Trouble as trouble:
-            trouble.role = role
+        except InputError as error:
+            error.role = role
             raise
         return cls(gold, pred, credited, 1 if match == "partial" else 2)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.sequences import Array, Sequences, trouble_at
+from seqeval_cli.sequences import Array, Sequences, error_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ def require_readable(tags: Sequences, table: TagTable, role: str) -> None:
     found = xp.asarray(unreadable).take(tags.values)
     if found.any():
         position = int(found.argmax())
-        raise trouble_at(tags.offsets, position, role, *table.unreadable[int(tags.values[position])])
+        raise error_at(tags.offsets, position, role, *table.unreadable[int(tags.values[position])])
 
 
 def _edges(tags: Sequences) -> Array:

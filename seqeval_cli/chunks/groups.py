@@ -11,7 +11,7 @@ from seqeval_cli.chunks.counts import Counts, Matched
 from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.scores import Change, Figures, figures, in_order, mean_ratio
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.lazy import lazy
 from seqeval_cli.records import Columnar
 from seqeval_cli.sequences import Array, Indices
@@ -81,7 +81,9 @@ class GroupCounts:
         names, types = self.names + new, list(dict.fromkeys(self.types + other.types))
         numbers = self.numbers | dict(zip(new, count(len(self.names)))) if new else self.numbers
         if len(names) > MAX_GROUPS:
-            raise Trouble(f"--by finds more than {MAX_GROUPS:,} values.", "Name a column such as a domain, not an id.")
+            raise InputError(
+                f"--by finds more than {MAX_GROUPS:,} values.", "Name a column such as a domain, not an id."
+            )
         groups = _places(numbers, other.names)
         sizes = np.pad(self.sizes, ((0, 0), (0, len(new))))
         sizes[:, groups] += other.sizes

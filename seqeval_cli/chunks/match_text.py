@@ -16,7 +16,7 @@ from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.matching import occurrences
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.chunks.text import Frame, Placed, comparable
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of
 
 
@@ -26,7 +26,7 @@ def known_strings(frame: Frame, chunks: Placed, role: str, option: str) -> Any:
     if strings.null_count:
         sequence = int(chunks.sequences[first_of(strings.is_null().to_numpy(zero_copy_only=False))])
         hint = "Add a column of text or of tokens."
-        raise Trouble(f"{option} needs each chunk's string, and one is unknown.", hint, role=role, sequence=sequence)
+        raise InputError(f"{option} needs each chunk's string, and one is unknown.", hint, role=role, sequence=sequence)
     return strings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqeval_cli.chunks.from_tags import Chunks, owners
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs
 
 MAX_PAIRS = 1_000_000  # of a gold and a predicted chunk that overlap, in one cluster
@@ -41,7 +41,7 @@ def best_overlaps(gold: Chunks, pred: Chunks, offsets: Indices) -> Indices:
     pairs = before[0][edges[0]] + before[1][edges[1]]
     if (crowded := np.diff(pairs) > MAX_PAIRS).any():
         cluster = first_of(crowded)
-        raise Trouble(
+        raise InputError(
             f"One cluster of overlapping spans has {np.diff(pairs)[cluster]:,} pairs of a gold and a predicted span, "
             f"and the limit is {MAX_PAIRS:,}.",
             "Are these all candidates, not the chosen spans? --match exact and untyped have no such limit.",

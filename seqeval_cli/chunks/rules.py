@@ -10,7 +10,7 @@ from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, merged, tally, 
 from seqeval_cli.chunks.schemes import UNTYPED, TagTable, layers_of, looks_prefixed, scheme_name, tag_table
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.sequences import Array, Sequences
 
 MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
@@ -39,9 +39,9 @@ class Rules:
     ) -> "Rules":
         """Checked, and in one spelling, so that equal settings have equal signatures."""
         if strict and scheme is None:
-            raise Trouble("--strict needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
+            raise InputError("--strict needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
         if match.lower() not in MATCHES:
-            raise Trouble(f"There is no --match {match!r}.", f"It takes {', '.join(MATCHES)}.")
+            raise InputError(f"There is no --match {match!r}.", f"It takes {', '.join(MATCHES)}.")
         listed = None if types is None else tuple(sorted(set(types) - {""}))
         rules = cls(
             None if scheme is None else scheme_name(scheme),
@@ -53,7 +53,9 @@ class Rules:
             _renamings(rename) if rename else (),
         )
         if listed is not None and not any(map(rules.keeps, listed)):
-            raise Trouble("--types leaves no type to count.", "List some that are not excluded, as in --types PER,LOC.")
+            raise InputError(
+                "--types leaves no type to count.", "List some that are not excluded, as in --types PER,LOC."
+            )
         return rules
 
     @property
@@ -119,7 +121,9 @@ class Rules:
         """Of gold's chunks under --strict. Against no gold, every prediction would score alike."""
         found, hint = f"--strict --scheme {self.scheme} drops", "`seqeval-cli validate` lists the schemes that fit."
         if dropped and not kept:
-            raise Trouble(f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}")
+            raise InputError(
+                f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}"
+            )
         if 10 * dropped > kept + dropped:
             warn(f"{found} {dropped:,} of {kept + dropped:,} gold chunks. Are the tags in another scheme? {hint}")
 
@@ -167,9 +171,11 @@ def _renamings(given: Iterable[str] | Mapping[str, str]) -> tuple[tuple[str, str
     found: dict[str, str] = {}
     for old, new in pairs:
         if not old or not new:
-            raise Trouble(f"--rename has {old or new!r} alone.", "It takes the old type and the new, as in PERSON=PER.")
+            raise InputError(
+                f"--rename has {old or new!r} alone.", "It takes the old type and the new, as in PERSON=PER."
+            )
         if found.setdefault(old, new) != new:
-            raise Trouble(f"--rename turns {old!r} into both {found[old]!r} and {new!r}.")
+            raise InputError(f"--rename turns {old!r} into both {found[old]!r} and {new!r}.")
     return tuple(sorted(found.items()))
 
 

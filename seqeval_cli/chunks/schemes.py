@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import MAX_TAGS, Array
 
 UNTYPED = "_"
@@ -45,7 +45,7 @@ _SPELLINGS = {name.upper(): name for name in SCHEMES} | {"IOB": "IOB2", "BIO": "
 def scheme_name(spelling: str) -> str:
     """The name in SCHEMES of a scheme written in any case, or by another of its names."""
     if spelling.upper() not in _SPELLINGS:
-        raise Trouble(f"There is no scheme {spelling!r}.", f"--scheme takes {', '.join(SCHEMES)}.")
+        raise InputError(f"There is no scheme {spelling!r}.", f"--scheme takes {', '.join(SCHEMES)}.")
     return _SPELLINGS[spelling.upper()]
 
 
@@ -53,11 +53,11 @@ def paddle_names(scheme: str | None, num_chunk_types: int) -> tuple[str, ...]:
     """Names for Paddle's ids: type × positions + position, and then O."""
     name = scheme_name(scheme) if scheme else None
     if name not in ("IOB2", "IOE2", "IOBES", "plain"):
-        raise Trouble("--num-chunk-types needs --scheme IOB, IOE, IOBES or plain, the schemes that Paddle numbers.")
+        raise InputError("--num-chunk-types needs --scheme IOB, IOE, IOBES or plain, the schemes that Paddle numbers.")
     prefixes = [f"{prefix}-" for prefix in SCHEMES[name].prefixes] or [""]
     most = (MAX_TAGS - 1) // len(prefixes)
     if not 1 <= num_chunk_types <= most:
-        raise Trouble(f"--num-chunk-types is {num_chunk_types}.", f"With {name} it must be from 1 to {most:,}.")
+        raise InputError(f"--num-chunk-types is {num_chunk_types}.", f"With {name} it must be from 1 to {most:,}.")
     return (*(f"{prefix}{number}" for number in range(num_chunk_types) for prefix in prefixes), "O")
 
 
@@ -84,11 +84,11 @@ class TagTable:
     def allowed(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
         """The starts [K], steps [from, to] and ends [K] of well-formed sequences. None has a tag such as <pad>."""
         if self.scheme is None:
-            raise Trouble("--constrain needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
+            raise InputError("--constrain needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
         usable = np.ones(len(self.names), bool)
         for tag, problem in self.unreadable.items():
             if not _RESERVED.fullmatch(self.names[tag]):
-                raise Trouble(*problem)
+                raise InputError(*problem)
             usable[tag] = False
         joined = self.leaves_open[:, None] == self.continues
         same_type = self.type_of[:, None] == self.type_of
@@ -103,7 +103,7 @@ class TagTable:
 def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) -> TagTable:
     """Read every name. Without a scheme, the prefixes of all schemes are understood."""
     if len(names) > MAX_TAGS:
-        raise Trouble(f"There are {len(names):,} tags, and at most {MAX_TAGS:,} can be read as chunks.")
+        raise InputError(f"There are {len(names):,} tags, and at most {MAX_TAGS:,} can be read as chunks.")
     scheme = scheme_name(scheme) if scheme else None
     rules = SCHEMES[scheme] if scheme else _ANY_SCHEME
     prefixes, type_names, unreadable = ["O"] * len(names), {}, {}

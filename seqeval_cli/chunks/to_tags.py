@@ -7,7 +7,7 @@ import numpy as np
 
 from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.schemes import UNTYPED, split_tag
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of, runs
 
 # A token's place in its chunk is a sum of these. A chunk is parted from one of its type that touches it.
@@ -51,7 +51,7 @@ class Encoder:
         letters, letter_at = np.unique(_PREFIXES[scheme], return_inverse=True)
         names = ("O", *(_spelt(letter, name, suffix) for name in types for letter in letters.tolist()))
         if not letters[0] and any(types[number].upper() == "O" for number in np.unique(self.chunks.types)):
-            raise Trouble(f"A chunk has the type O, which {scheme} cannot tell from no chunk.", "Use --rename.")
+            raise InputError(f"A chunk has the type O, which {scheme} cannot tell from no chunk.", "Use --rename.")
         ids = np.zeros(self.offsets[-1], np.int32)
         firsts = 1 + self.chunks.types.astype(np.int32) * len(letters)
         ids[self.positions] = np.repeat(firsts, np.diff(self.edges)) + letter_at.take(self.places)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from seqeval_cli import __version__
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
 
@@ -42,8 +42,8 @@ def run(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
         return stop.code if isinstance(stop.code, int) and stop.code != 1 else TROUBLE
-    except Trouble as trouble:
-        say("error", trouble.finding, (trouble.hint + _glob_hint(arguments) * (trouble.sequence is not None)).lstrip())
+    except InputError as error:
+        say("error", error.finding, (error.hint + _glob_hint(arguments) * (error.sequence is not None)).lstrip())
     except MemoryError:
         say("error", "Out of memory.", "Use fewer --threads, or set --max-memory.")
     except OSError as error:

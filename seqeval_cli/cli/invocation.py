@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING, Command, Flag
 from seqeval_cli.commands.request import Request, Target
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.overlap import require_apart
 from seqeval_cli.files.outputs.rows import Writer
@@ -127,7 +127,7 @@ class Invocation(ExitStack):
         staged = self._stage(decoded(path))
         if staged.target.extension not in extensions or staged.target.compression:
             hint = f"Use {' or '.join(extensions)}."
-            raise Trouble("this output cannot have that extension.", hint, file=staged.target.label)
+            raise InputError("this output cannot have that extension.", hint, file=staged.target.label)
         return staged
 
     def _open(self, target: _Path, formats: tuple[str, ...]) -> Writer | Folder:
@@ -217,7 +217,7 @@ def _gates(given: Mapping[str, Any]) -> "list[Gate]":
     floors, ceilings = list(given.get("min", ())), given.get("max", ())
     if FAIL_IF_WORSE.name in given:
         if "baseline" not in given:
-            raise Trouble("--fail-if-worse has nothing to compare with.", "Give the old predictions as --baseline.")
+            raise InputError("--fail-if-worse has nothing to compare with.", "Give the old predictions as --baseline.")
         floors.append("baseline.high=0")
     if not floors and not ceilings:
         return []
@@ -233,9 +233,9 @@ def _is_folder(path: str) -> bool:
 def _format(format: str | None, json: bool, formats: tuple[str, ...]) -> str:
     chosen = (format or ("json" if json else "table")).lower()
     if chosen not in formats:
-        raise Trouble(f"--format takes {', '.join(formats)}; not {format!r}.")
+        raise InputError(f"--format takes {', '.join(formats)}; not {format!r}.")
     if json and chosen != "json":
-        raise Trouble(f"--json and --format {chosen} contradict each other.", "Give one of them.")
+        raise InputError(f"--json and --format {chosen} contradict each other.", "Give one of them.")
     return chosen
 
 
@@ -247,4 +247,4 @@ def _print(text: Iterable[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that exiting does not try again
         # The reader has what it wanted, as `head` does. Windows calls a closed pipe an invalid argument.
         if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
-            raise Trouble(f"The result cannot be printed: {error.strerror}.") from error
+            raise InputError(f"The result cannot be printed: {error.strerror}.") from error

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from seqeval_cli.commands.request import Request, Target
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import only_one, read_tensor, read_tensors
 from seqeval_cli.resources import Resources, on_threads, require_memory
@@ -33,7 +33,7 @@ class CompareRequest(Request[Comparison]):
 
     def check(self) -> None:
         if self.output and self.output.is_folder:
-            raise Trouble("compare has one result.", "Name a .json or .md file.")
+            raise InputError("compare has one result.", "Name a .json or .md file.")
 
     def compute(self, resources: Resources) -> Comparison:
         tolerance = Tolerance(self.atol, self.rtol, self.ulps, self.equal_nan)

@@ -6,7 +6,7 @@ from typing import Any
 from seqeval_cli.chunks.schemes import paddle_names, scheme_name
 from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of, unit_name
 from seqeval_cli.commands.request import Result, TagRequest
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
@@ -27,9 +27,9 @@ class CorpusRequest(TagRequest[Result]):
 
     def check(self) -> None:
         if self.num_chunk_types is not None and self.tags is not None:
-            raise Trouble("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
+            raise InputError("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
         if self.num_chunk_types is not None and self.suffix:
-            raise Trouble("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
+            raise InputError("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
         self.settings()
 
     @property

@@ -15,7 +15,7 @@ from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
 from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, are_probabilities, build_model, scaled
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
@@ -23,7 +23,7 @@ from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.resources import Resources, require_memory
-from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, trouble_at
+from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, error_at
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class Crf:
             message = (
                 f"the emissions have shape {list(values.shape[1:])} for each token, where earlier ones had {count}."
             )
-            raise Trouble(message, role="emissions", sequence=0)
+            raise InputError(message, role="emissions", sequence=0)
         if batch.tokens and column.names != self.names:
             hint = "Name the model's columns with --tags."
-            raise Trouble("its ClassLabel names differ from an earlier shard's.", hint, role="gold")
+            raise InputError("its ClassLabel names differ from an earlier shard's.", hint, role="gold")
         dtype = self._dtype_for(values)
         try:
             with np.errstate(over="raise"):
@@ -61,7 +61,7 @@ class Crf:
             times = "" if self.scale == 1 else f", once multiplied by {self.scale:g}"
             message = f"some emissions are too large for {dtype}{times}."
             hint = "Use --dtype float64." if dtype == "float32" else "To forbid a tag, use -inf."
-            raise trouble_at(batch.offsets, int(lost.any(axis=1).argmax()), "emissions", message, hint) from error
+            raise error_at(batch.offsets, int(lost.any(axis=1).argmax()), "emissions", message, hint) from error
 
     def _dtype_for(self, values: Array) -> str:
         single = values.itemsize <= 2 or (values.dtype.kind == "f" and values.itemsize == 4)  # in either byte order
@@ -107,15 +107,17 @@ class EmissionsRequest(TagRequest[Result]):
     def check(self) -> None:
         super().check()
         if self.dtype not in (None, "float32", "float64"):
-            raise Trouble(f"--dtype takes float32 or float64, not {self.dtype!r}.")
+            raise InputError(f"--dtype takes float32 or float64, not {self.dtype!r}.")
         if self.constrain and not self.scheme:
-            raise Trouble("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
+            raise InputError("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
 
     def inputs(self, *, needs_gold: bool) -> Inputs:
         emissions, gold = self.emissions, self.gold
         own_column = emissions.values is None and emissions.shards[0].file.extension != ".npy"
         if gold is None and needs_gold and not own_column:
-            raise Trouble("holds the emissions alone.", "Give the gold tags as a second source.", file=emissions.label)
+            raise InputError(
+                "holds the emissions alone.", "Give the gold tags as a second source.", file=emissions.label
+            )
         columns = [Input("emissions", Kind.EMISSIONS, emissions, self.tag_names)]
         if gold is not None or own_column:
             source = gold or replace(emissions, name=None)
@@ -127,16 +129,16 @@ class EmissionsRequest(TagRequest[Result]):
         sample = batches.peek().columns["emissions"]
         label, names = str(self.emissions), sample.names
         if sample.values.ndim != 2 and sample.tokens:
-            raise Trouble("emissions need a row of K scores for each token.", file=label)
+            raise InputError("emissions need a row of K scores for each token.", file=label)
         count = sample.values.shape[1] if sample.values.ndim == 2 else 0
         if not sample.tokens and not count:
             count = len(names) if names else likely_count
         if names is not None and len(names) != count:
             hint = "--tags must name every column, in the model's order."
-            raise Trouble(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
+            raise InputError(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
         if not 1 <= count <= MAX_TAGS:
             hint = f"They need a column per tag, from 1 to {MAX_TAGS:,}."
-            raise Trouble(f"the emissions have {count:,} columns.", hint, file=label)
+            raise InputError(f"the emissions have {count:,} columns.", hint, file=label)
         if are_probabilities(sample.values):
             warn(f"{label}: the emissions look like probabilities. A CRF takes logits, so give their logarithms.")
         return count, names
@@ -144,7 +146,7 @@ class EmissionsRequest(TagRequest[Result]):
     def _as_read(self, names: Names, option: str) -> tuple[str, ...]:
         """What the emissions' columns mean, which `option` needs to know."""
         if names is None:
-            raise Trouble(f"{option} needs the tags' names.", "Give them with --tags.")
+            raise InputError(f"{option} needs the tags' names.", "Give them with --tags.")
         return tuple("O" if name in self.read_as_outside else name for name in names)
 
     @cached_property
@@ -175,9 +177,9 @@ class CrfRequest(EmissionsRequest[Result]):
     def check(self) -> None:
         super().check()
         if self.worst is not None and not 1 <= self.worst <= MAX_SUSPECTS:
-            raise Trouble(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
+            raise InputError(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
         if self.scale is not None and not math.isfinite(self.scale):
-            raise Trouble(f"--scale takes a finite number, not {self.scale}.")
+            raise InputError(f"--scale takes a finite number, not {self.scale}.")
 
     def load_crf(self, batches: Batches, resources: Resources) -> Crf:
         matrix, start, end, scale = self._weights(resources)
@@ -186,9 +188,9 @@ class CrfRequest(EmissionsRequest[Result]):
             require_memory(64 * count**2, resources.max_memory, f"A model of {count:,} tags")
         try:
             model = build_model(matrix, count, start=start, end=end, layout=self.layout, names=names)
-        except Trouble as trouble:  # the maths knows roles, and no files
-            if trouble.role:
-                trouble.file = str(getattr(self, trouble.role) or self.transitions)
+        except InputError as error:  # the maths knows roles, and no files
+            if error.role:
+                error.file = str(getattr(self, error.role) or self.transitions)
             raise
         if scale <= 0:
             warn(f"A scale of {scale:g} {'reverses' if scale else 'discards'} the emissions' preferences.")

@@ -11,7 +11,7 @@ from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.decode import Decoded, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -45,7 +45,7 @@ class DecodeRequest(CrfRequest[DecodeResult]):
     def check(self) -> None:
         super().check()
         if self.top_k is not None and self.top_k < 1:
-            raise Trouble(f"--top-k takes a number from 1, not {self.top_k}.")
+            raise InputError(f"--top-k takes a number from 1, not {self.top_k}.")
         if self.scheme and not (self.constrain or self.chunks):
             warn("--scheme alone changes no path. Give --constrain to forbid what it forbids.")
 

@@ -12,7 +12,7 @@ from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.loss import Loss, Survey, loss, survey
 from seqeval_cli.crf.model import Model, build_model
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.checkpoints import Checkpoint
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.inputs.align import Batches
@@ -49,9 +49,9 @@ class FitRequest(EmissionsRequest[FitResult]):
         super().check()
         if not 0 <= self.l2 < math.inf:
             hint = "A negative one would reward ever larger scores." * (self.l2 < 0)
-            raise Trouble(f"--l2 takes a finite number from 0 up, not {self.l2:g}.", hint)
+            raise InputError(f"--l2 takes a finite number from 0 up, not {self.l2:g}.", hint)
         if self.output and self.output.is_folder:
-            raise Trouble("One model is fitted to all shards.", "Name one file, as in -o model.npz.")
+            raise InputError("One model is fitted to all shards.", "Name one file, as in -o model.npz.")
         if self.scheme and not self.constrain:
             warn("--scheme alone changes no fit. Give --constrain to forbid what it forbids.")
         if not self.output:
@@ -92,7 +92,7 @@ class FitRequest(EmissionsRequest[FitResult]):
         assert isinstance(writer, Writer)
         if self.fit_scale and _holds_one_array(writer):
             hint = "Write a checkpoint: .npz or .safetensors."
-            raise Trouble("a .npy cannot hold the scale of --fit-scale.", hint, file=self.output.label)
+            raise InputError("a .npy cannot hold the scale of --fit-scale.", hint, file=self.output.label)
         return writer
 
     def _warn_of(self, best: Optimum) -> None:

@@ -12,7 +12,7 @@ from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.score import Likelihoods, score
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -53,9 +53,9 @@ class ScoreRequest(CrfRequest[ScoreResult]):
     def check(self) -> None:
         super().check()
         if self.rank_by not in ("nll", "nll_per_token"):
-            raise Trouble(f"--rank-by takes nll or nll_per_token, not {self.rank_by!r}.")
+            raise InputError(f"--rank-by takes nll or nll_per_token, not {self.rank_by!r}.")
         if self.grad_transitions and self.grad_transitions.is_folder:
-            raise Trouble("--grad-transitions is summed over all shards.", "Name one file.")
+            raise InputError("--grad-transitions is summed over all shards.", "Name one file.")
         if self.weights and not (self.grad_transitions or self.grad_emissions):
             warn("--weights changes only the gradients, and none were asked for: the totals are unweighted.")
         if self.scheme and not (self.constrain or self.chunks):
@@ -134,7 +134,7 @@ class ScoreJob(Job[ScoreTotal]):
         gold = Sequences(as_columns_of(emissions, batch.columns["gold"]), batch.offsets, emissions.names)
         weights = batch.fields.get("weights")
         if weights is not None and weights.dtype.kind not in "fiubV":
-            raise Trouble("weights must be numbers, one for each sequence.", role="weights")
+            raise InputError("weights must be numbers, one for each sequence.", role="weights")
         scores = score(
             self.crf.model,
             emissions,

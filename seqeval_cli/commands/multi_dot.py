@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from seqeval_cli.commands.products import ProductRequest, ProductResult
 from seqeval_cli.commands.products.factors import Factor, computed
 from seqeval_cli.commands.request import Target
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import ARCHIVES
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder
@@ -47,11 +47,13 @@ class MultiDotRequest(ProductRequest[MultiDotResult]):
 
     def check(self) -> None:
         if (self.tangents is None) != (self.grad_grad is None):
-            raise Trouble("--tangents and --grad-grad need each other.", "The first is read, and the second written.")
+            raise InputError(
+                "--tangents and --grad-grad need each other.", "The first is read, and the second written."
+            )
         if self.upstream and not (self.grad or self.grad_grad):
-            raise Trouble("--upstream changes only the gradients.", "Ask for them with --grad FILE.npz.")
+            raise InputError("--upstream changes only the gradients.", "Ask for them with --grad FILE.npz.")
         if any(target and target.is_folder for target in (self.grad, self.grad_grad)):
-            raise Trouble("Gradients are summed over all shards.", "Name one .npz file.")
+            raise InputError("Gradients are summed over all shards.", "Name one .npz file.")
 
     def plan(self, operands: Sequence[Operand]) -> Chain:
         return Chain(plan_chain(operands), len(operands[0].shape) == 2)
@@ -102,7 +104,7 @@ def _fitting(factor: Factor, shape: Shape) -> Factor:
     """Size-1 axes may differ, since Paddle keeps a single number as [1]."""
     found = factor.operand.shape
     if [size for size in found if size != 1] != [size for size in shape if size != 1]:
-        raise Trouble(f"The shape of {factor.name} is {list(found)}, where {list(shape)} is needed.")
+        raise InputError(f"The shape of {factor.name} is {list(found)}, where {list(shape)} is needed.")
     return factor
 
 
@@ -110,9 +112,9 @@ def _tangents(source: Source, factors: Sequence[Factor], options: ReadOptions) -
     found, numbers = read_tensors(source, options), {f"x{number}": number for number in range(len(factors))}
     hint = f"--tangents takes an archive of arrays named x0 to x{len(factors) - 1}; missing ones are zero."
     if not isinstance(found, Mapping):
-        raise Trouble("is one array.", hint, file=str(source))
+        raise InputError("is one array.", hint, file=str(source))
     if unknown := [name for name in found if name not in numbers]:
-        raise Trouble(f"holds {listed(unknown)}, which no operand is called.", hint, file=str(source))
+        raise InputError(f"holds {listed(unknown)}, which no operand is called.", hint, file=str(source))
     return {
         numbers[name]: _fitting(
             Factor(f"tangent {name}", Source(source.label, values=tangent), options),

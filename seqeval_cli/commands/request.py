@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import IGNORED_ID, Reading
@@ -73,7 +73,7 @@ class Request(ABC, Generic[Result]):
             b"".decode(self.encoding), "x".encode(self.encoding)
         except (LookupError, ValueError) as error:
             hint = "Try utf-8, latin-1 or utf-16."
-            raise Trouble(f"--encoding {self.encoding} is not a text encoding.", hint) from error
+            raise InputError(f"--encoding {self.encoding} is not a text encoding.", hint) from error
         return ReadOptions(group_by=tuple(self.group_by), encoding=codecs.lookup(self.encoding).name)
 
     @property
@@ -117,7 +117,7 @@ class TagRequest(Request[Result]):
     def reading(self) -> Reading:
         outside, ignore_tags = _each_once(self.outside, str), _each_once(self.ignore_tag, str)
         if both := set(outside) & set(ignore_tags):
-            raise Trouble(f"--outside and --ignore-tag both name {min(both)!r}.", "Give it to one of them.")
+            raise InputError(f"--outside and --ignore-tag both name {min(both)!r}.", "Give it to one of them.")
         return replace(
             super().reading,
             no_padding=self.no_padding,

@@ -18,7 +18,7 @@ from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, lines_of, reads_lines
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
@@ -61,9 +61,9 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
     def check(self) -> None:
         super().check()
         if self.output and not self.scheme:
-            raise Trouble("-o lists the chunks that are ill formed in a scheme.", "Name it, as in --scheme IOB2.")
+            raise InputError("-o lists the chunks that are ill formed in a scheme.", "Name it, as in --scheme IOB2.")
         if self.output and self.output.is_folder and len(self.source) > 1:
-            raise Trouble("A folder of outputs is for one SOURCE.", "Run each on its own, or name a file.")
+            raise InputError("A folder of outputs is for one SOURCE.", "Run each on its own, or name a file.")
 
     @property
     def takes_census(self) -> bool:

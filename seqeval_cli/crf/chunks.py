@@ -7,7 +7,7 @@ import numpy as np
 from seqeval_cli.chunks.from_tags import lenient_chunks
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.crf.kernels.problem import Problem
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Sequences
 
 
@@ -25,7 +25,9 @@ class LikelyChunks:
 def ask_for_chunks(problem: Problem, table: TagTable) -> None:
     """Have the kernels weigh the chunks of each sequence's first path in `problem.tags`."""
     if len(table.names) != problem.model.tag_count:
-        raise Trouble(f"There are {len(table.names)} tag names, but the emissions have {problem.model.tag_count} tags.")
+        raise InputError(
+            f"There are {len(table.names)} tag names, but the emissions have {problem.model.tag_count} tags."
+        )
     problem.chunk_table, problem.chunk_probability = table, np.zeros(len(problem.emissions))
 
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.crf.model import Model
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 
 def constrain(model: Model, names: tuple[str, ...], scheme: str, *, suffix: bool = False) -> Model:
     """The model in which only well-formed sequences are possible, each with the score that it had."""
     if len(names) != model.tag_count:
-        raise Trouble(
+        raise InputError(
             f"There are {len(names)} tag names, but the emissions have {model.tag_count} tags.",
             "--constrain needs a name for each column, from --tags.",
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import MAX_TAGS, Array
 
 LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
@@ -49,9 +49,9 @@ def build_model(
     """The model for emissions of `tag_count` columns. `matrix` is [K+2, K], square in `layout`, or None."""
     stated, layout = not isinstance(layout, _Unstated), layout.lower()
     if layout not in LAYOUTS:
-        raise Trouble(f"There is no layout {layout!r}.", f"--layout takes {', '.join(LAYOUTS)}.")
+        raise InputError(f"There is no layout {layout!r}.", f"--layout takes {', '.join(LAYOUTS)}.")
     if not 1 <= tag_count <= MAX_TAGS:
-        raise Trouble(
+        raise InputError(
             f"The emissions have {tag_count:,} columns.",
             f"They need a column per tag, from 1 to {MAX_TAGS:,}.",
             role="emissions",
@@ -59,20 +59,20 @@ def build_model(
     edges = _edge(start, "start", tag_count), _edge(end, "end", tag_count)
     if matrix is None:
         if layout != "from-to":
-            raise Trouble(f"--layout {layout} describes a matrix, and there is none.", "Leave out --layout.")
+            raise InputError(f"--layout {layout} describes a matrix, and there is none.", "Leave out --layout.")
         return Model(*edges, None)
 
     matrix = _scores(matrix, "transitions")
     if matrix.shape == (tag_count + 2, tag_count):
         if layout != "from-to":
-            raise Trouble(
+            raise InputError(
                 f"The transitions are {list(matrix.shape)}, and --layout {layout} is for a square matrix.",
                 "Leave out --layout: a [K+2, K] matrix is start, end, then [from, to].",
                 role="transitions",
             )
         model = Model(matrix[0], matrix[1], matrix[2:])
     elif matrix.shape != (tag_count, tag_count):
-        raise Trouble(
+        raise InputError(
             f"The transitions are {list(matrix.shape)}, but the emissions have {tag_count} tags.",
             f"Give the same model's transitions, [{tag_count + 2}, {tag_count}] or [{tag_count}, {tag_count}].",
             role="transitions",
@@ -82,7 +82,7 @@ def build_model(
     elif layout == "flair":
         model = _from_flair(matrix, names or ())
     elif not stated and {FLAIR_START, FLAIR_STOP} <= set(names or ()):
-        raise Trouble(
+        raise InputError(
             f"The tags include {FLAIR_START} and {FLAIR_STOP}, as flair's do, and flair stores its matrix transposed.",
             "If flair trained this model, give --layout flair. If a row is the previous tag, give --layout from-to.",
             role="transitions",
@@ -91,7 +91,7 @@ def build_model(
         return Model(*edges, matrix if layout == "from-to" else matrix.T.copy())
 
     if start is not None or end is not None:
-        raise Trouble(
+        raise InputError(
             "These transitions hold start and end scores already.",
             "--start and --end go with a square matrix in the layout from-to or to-from.",
             role="transitions",
@@ -122,13 +122,13 @@ def are_probabilities(emissions: Array) -> bool:
 
 def _from_paddle_viterbi(matrix: Array) -> Model:
     if len(matrix) < 2:
-        raise Trouble("--layout paddle-viterbi needs a row for the start and one for the end.", role="transitions")
+        raise InputError("--layout paddle-viterbi needs a row for the start and one for the end.", role="transitions")
     return Model(matrix[-1], matrix[-2], matrix)
 
 
 def _from_flair(matrix: Array, names: tuple[str, ...]) -> Model:
     if len(names) != len(matrix) or FLAIR_START not in names or FLAIR_STOP not in names:
-        raise Trouble(
+        raise InputError(
             f"--layout flair needs {len(matrix)} tag names, with {FLAIR_START} and {FLAIR_STOP} among them.",
             "Give the tagger's whole label dictionary as --tags.",
         )
@@ -143,7 +143,7 @@ def _edge(values: Array | None, role: str, tag_count: int) -> Array:
         return np.zeros(tag_count)
     scores = _scores(values, role)
     if scores.shape not in ((tag_count,), (1, tag_count), (tag_count, 1)):
-        raise Trouble(
+        raise InputError(
             f"The {role} scores are {list(scores.shape)}, but the emissions have {tag_count} tags.",
             "Give one score per tag.",
             role=role,
@@ -154,11 +154,11 @@ def _edge(values: Array | None, role: str, tag_count: int) -> Array:
 def _scores(values: Array, role: str) -> Array:
     values = np.asarray(values)
     if values.dtype.kind == "b" or not np.can_cast(values.dtype, np.float64, "same_kind"):
-        raise Trouble(f"The {role} scores are of type {values.dtype}.", "They must be real numbers.", role=role)
+        raise InputError(f"The {role} scores are of type {values.dtype}.", "They must be real numbers.", role=role)
     scores = np.array(values, np.float64, order="C")
     if not (scores < np.inf).all():
         index = np.argwhere(~np.atleast_1d(scores < np.inf))[0]
-        raise Trouble(
+        raise InputError(
             f"The {role} score at {index.tolist()} is {np.atleast_1d(scores)[tuple(index)]}.",
             "Scores must be finite, or -inf to forbid. Did training diverge?",
             role=role,

@@ -10,7 +10,7 @@ from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, plain, require_known_tags
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Sequences
 
 
@@ -62,7 +62,7 @@ def score(
 
 def gold_ids(gold: Array, problem: Problem) -> Array:
     if gold.shape != (len(problem.emissions),) or (gold.size and gold.dtype.kind not in "iu"):
-        raise Trouble(
+        raise InputError(
             f"Gold is {gold.dtype} {list(gold.shape)}, for {len(problem.emissions):,} tokens.",
             "It needs an integer id per token.",
             role="gold",
@@ -75,12 +75,12 @@ def gold_ids(gold: Array, problem: Problem) -> Array:
 def _weights(weights: Array, sequences: int) -> Array:
     weights = plain(weights, np.float64)
     if weights.shape != (sequences,):
-        raise Trouble(
+        raise InputError(
             f"The weights are {list(weights.shape)}, for {sequences:,} sequences.",
             "Give one per sequence.",
             role="weights",
         )
     if not np.isfinite(weights).all():
         first = int(np.isfinite(weights).argmin())
-        raise Trouble(f"The weight is {weights[first]}.", "Weights must be finite.", role="weights", sequence=first)
+        raise InputError(f"The weight is {weights[first]}.", "Weights must be finite.", role="weights", sequence=first)
     return weights

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Sequences, Spans
 
 
@@ -73,20 +73,20 @@ def find_name(
         return found[0]
     what = kind.name.lower() if kind and usual else "meant"
     if len(set(found)) == 1:
-        raise Trouble(f"has {len(found)} {noun}s called {found[0]!r}.", "Give each a name of its own.", file=label)
+        raise InputError(f"has {len(found)} {noun}s called {found[0]!r}.", "Give each a name of its own.", file=label)
     if found and (required or kind not in (Kind.TEXT, Kind.DOCUMENT)):  # those are not worth stopping for
-        raise Trouble(f"any of {listed(found)} could be {what}.", f"Name one, as in {label}:{found[0]}.", file=label)
+        raise InputError(f"any of {listed(found)} could be {what}.", f"Name one, as in {label}:{found[0]}.", file=label)
     if not required:
         return None
     if name is not None:
-        raise Trouble(f"has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.", file=label)
+        raise InputError(f"has no {noun} {name!r}.", f"Its {noun}s are {listed(names)}.", file=label)
     missing = f"has no {what} {noun} ({', '.join(usual)})" if usual else f"has {len(names)} {noun}s"
     if spans and kind in TAGS:
         missing += f", nor one of spans ({', '.join(SPAN_NAMES)})"
     hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
     if kind is Kind.PRED and (logits := [one for one in names if USUAL_KINDS.get(one.lower()) is Kind.EMISSIONS]):
         hint += f" To score the argmax of its logits, give {label}:{logits[0]} as PRED."
-    raise Trouble(f"{missing}.", hint + records_hint(label) * ("data" in names), file=label)
+    raise InputError(f"{missing}.", hint + records_hint(label) * ("data" in names), file=label)
 
 
 def records_hint(label: str) -> str:
@@ -111,7 +111,7 @@ def one_for_both(columns: Mapping[Wanted, str]) -> bool:
 
 def refuse_one_for_both(label: str, spans: Mapping[Wanted, str]) -> None:
     if one_for_both(spans):
-        raise Trouble("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
+        raise InputError("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.stores import remote
 from seqeval_cli.files.uris import is_remote, joined, shown, split_query
@@ -78,7 +78,9 @@ def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[tuple[str, in
 def _visit(folder: str, visited: set[str]) -> None:
     real = os.path.realpath(folder)
     if real in visited:
-        raise Trouble("a link leads to a folder that was already read.", "Its shards would count twice.", file=folder)
+        raise InputError(
+            "a link leads to a folder that was already read.", "Its shards would count twice.", file=folder
+        )
     visited.add(real)
 
 
@@ -132,7 +134,7 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
     root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
     if mark := next(filter(_is_mark, sizes), None):
         hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
-        raise Trouble("the run that writes this folder has not finished.", hint, file=joined(label, mark))
+        raise InputError("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
         sizes = _without_caches(root, label, sizes)
     if annotations := {name: size for name, size in sizes.items() if File(name, name).extension == ".ann"}:
@@ -156,7 +158,7 @@ def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, i
         saved = {prefix + name for name in _listed_shards(File(joined(root, state), joined(label, state)))}
         if state in sizes and (lost := sorted(saved - sizes.keys())):
             message = f"lists the shard {lost[0].removeprefix(prefix)}, which is not there."
-            raise Trouble(message, "Was the folder copied whole?", file=joined(label, state))
+            raise InputError(message, "Was the folder copied whole?", file=joined(label, state))
         if saved & sizes.keys():
             sizes = {name: size for name, size in sizes.items() if name in saved or not name.startswith(prefix)}
         elif 0 < sum(map(bool, map(_CACHE.search, inside))) < sum(name.endswith(".arrow") for name in inside):
@@ -174,7 +176,7 @@ def _listed_shards(state: File) -> list[str]:
     except (FileNotFoundError, KeyError, TypeError):
         return []
     except (ValueError, RecursionError) as error:
-        raise Trouble(f"is not valid JSON: {error}.", "Save the data set again.", file=state.label) from error
+        raise InputError(f"is not valid JSON: {error}.", "Save the data set again.", file=state.label) from error
 
 
 def _warn_of_links(root: str, shards: tuple[Shard, ...]) -> None:

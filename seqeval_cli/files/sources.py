@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File
@@ -45,7 +45,7 @@ class Source:
     def file(self) -> File:
         """For an input that cannot be sharded, such as a weight matrix."""
         if len(self.shards) != 1:
-            raise Trouble(f"holds {len(self.shards)} files, where one is needed.", "Name the file.", file=self.label)
+            raise InputError(f"holds {len(self.shards)} files, where one is needed.", "Name the file.", file=self.label)
         return self.shards[0].file
 
 
@@ -78,8 +78,8 @@ class Finder(ExitStack):
             raise denial
         path = shown(readings[min(1, len(readings) - 1)][0])
         if WILDCARD.search(path):
-            raise Trouble("no file matches this pattern.", file=path)
-        raise Trouble("no such file or folder.", file=path or '""')
+            raise InputError("no file matches this pattern.", file=path)
+        raise InputError("no such file or folder.", file=path or '""')
 
     def _look_up(self, path: str) -> Source | None:
         kind, size = _kind(path)
@@ -93,9 +93,11 @@ class Finder(ExitStack):
             return Source(label, (Shard(file, os.path.basename(location(path)), size),))
         if kind == "folder":
             if not (sizes := list_folder(path)):
-                raise Trouble("this folder holds no shards.", "Names that start with . or _ are skipped.", file=label)
+                raise InputError(
+                    "this folder holds no shards.", "Names that start with . or _ are skipped.", file=label
+                )
             if "dataset_dict.json" in sizes:
-                raise Trouble("holds all the splits of a DatasetDict.", "Give the folder of one split.", file=label)
+                raise InputError("holds all the splits of a DatasetDict.", "Give the folder of one split.", file=label)
             return Source(label, shards_of(path, sizes), folder=path)
         if WILDCARD.search(split_query(path)[0]):
             folder, pattern = split_glob(path if is_remote(path) else path.replace(os.sep, "/"))
@@ -115,8 +117,8 @@ class Finder(ExitStack):
         return copy
 
 
-def _unreachable(path: str, error: OSError) -> Trouble:
-    return Trouble(f"cannot be reached: {error}", _NEEDS_LISTING if is_denied(error) else "", file=shown(path))
+def _unreachable(path: str, error: OSError) -> InputError:
+    return InputError(f"cannot be reached: {error}", _NEEDS_LISTING if is_denied(error) else "", file=shown(path))
 
 
 def _readings(text: str) -> list[tuple[str, str | None]]:
@@ -133,7 +135,7 @@ def _readings(text: str) -> list[tuple[str, str | None]]:
 def _kind(path: str) -> tuple[str | None, int]:
     if path == "-":
         if sys.stdin is None:
-            raise Trouble("is closed.", file="stdin")
+            raise InputError("is closed.", file="stdin")
         return "pipe", 0
     if is_remote(path):
         system, inner = remote(path)
@@ -148,5 +150,5 @@ def _kind(path: str) -> tuple[str | None, int]:
         return None, 0
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFIFO: "pipe", stat.S_IFSOCK: "pipe"}
     if stat.S_IFMT(status.st_mode) not in kinds:
-        raise Trouble("is a device, not a file or a pipe.", file=path)
+        raise InputError("is a device, not a file or a pipe.", file=path)
     return kinds[stat.S_IFMT(status.st_mode)], status.st_size

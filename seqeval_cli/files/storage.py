@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.stores import StoredObject, StoreFailure, remote
 from seqeval_cli.files.uris import is_remote
 
@@ -128,17 +128,17 @@ def reading(file: File, what: str, *failures: type[Exception]) -> Iterator[None]
     complaints: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, *failures)
     try:
         yield
-    except (Trouble, MemoryError):
+    except (InputError, MemoryError):
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise Trouble(f"cannot be opened: {error.strerror or error}.", file=file.label) from error
+        raise InputError(f"cannot be opened: {error.strerror or error}.", file=file.label) from error
     except complaints as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
         if isinstance(error, StoreFailure):  # the file is not to blame
             hint = "Is the store up, and do you have the right to get this object (s3:GetObject)?"
-            raise Trouble(f"cannot be fetched: {reason}.", hint, file=file.label) from error
+            raise InputError(f"cannot be fetched: {reason}.", hint, file=file.label) from error
         hint = diagnosis(file) or "Was it cut off or damaged? Write or copy it again."
-        raise Trouble(f"cannot be read as {what}: {reason}.", hint, file=file.label) from error
+        raise InputError(f"cannot be read as {what}: {reason}.", hint, file=file.label) from error
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import is_conll, open_table
 from seqeval_cli.files.formats.choice import group_keys
 from seqeval_cli.files.formats.column_types import dtype_of, is_list, nesting
@@ -49,7 +49,7 @@ def describe_column(source: Source, options: ReadOptions) -> tuple[str, int]:
     for _, table in _tables(source, options):
         column, keys = _column(table, source.name), group_keys(table, required=False)
         return column, nesting(table.type_of(column))[0] + bool(keys and column not in keys)
-    raise Trouble("holds nothing.", "Did the step that writes it finish?", file=str(source))
+    raise InputError("holds nothing.", "Did the step that writes it finish?", file=str(source))
 
 
 def column_batches(source: Source, options: ReadOptions, name: str | None = None) -> Iterator[Any]:
@@ -64,7 +64,7 @@ def column_batches(source: Source, options: ReadOptions, name: str | None = None
 def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> Iterator[Any]:
     constants = {key: value for key, value in shard.partitions if key not in table.columns and name in (None, key)}
     if len(set(table.columns)) < len(table.columns) and name is None:
-        raise Trouble("has two columns of one name.", "Give each a name of its own.", file=table.file.label)
+        raise InputError("has two columns of one name.", "Give each a name of its own.", file=table.file.label)
     # The schema's names, since a key of JSON may first appear far into the file.
     chosen = table.schema.names if name is None else [name if constants else _column(table, name)]
     chosen = list(dict.fromkeys([*chosen, *constants, *(_column(table, key) for key in keys)]))
@@ -127,7 +127,7 @@ class _Survey:
         counts = [sum(map(len, level)) for level in self.levels] + [self.values]
         held = [rows] + [sum(int(np.maximum(part, 0).sum()) for part in level) for level in self.levels]
         if counts != held or len({dtype.kind == "O" for dtype in self.dtypes}) > 1:
-            raise Trouble("does not hold the same kind of value in every row.", "Do its shards agree?", file=label)
+            raise InputError("does not hold the same kind of value in every row.", "Do its shards agree?", file=label)
         sizes = [{int(edge) for part in level for edge in (part.min(), part.max())} or {0} for level in self.levels]
         uneven = [depth for depth, found in enumerate(sizes) if -1 in found or (depth and len(found) > 1)]
         merged = max([*uneven, 0]) + 1 if self.levels else 0  # levels whose items all lie along axis 0
@@ -159,7 +159,7 @@ class Column:
             parts = [self._held[start - self._start :]]
             while end < stop:
                 if (part := next(self._unread, None)) is None:
-                    raise Trouble("A table changed while it was being read.")
+                    raise InputError("A table changed while it was being read.")
                 parts.append(to_masked(part[max(0, start - end) :], self.dtype))
                 end += len(part)
             self._held, self._start = joined(parts), start
@@ -175,7 +175,7 @@ def table_tensors(label: str, batches: Batches, name: str | None = None) -> dict
     for batch in batches(name):
         found = [(column, leaf) for column in batch.schema.names for leaf in leaves(column, batch[column])]
         if len({leaf.name for _, leaf in found}) < len(found):
-            raise Trouble("has two columns of one name.", "Give each a name of its own.", file=label)
+            raise InputError("has two columns of one name.", "Give each a name of its own.", file=label)
         for column, leaf in found:
             surveys.setdefault(leaf.name, _Survey(column)).add(leaf)
         rows, size = rows + len(batch), size + batch.get_total_buffer_size()

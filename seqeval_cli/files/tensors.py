@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.pieces import ReadOptions, listed
 from seqeval_cli.files.sources import Source
@@ -29,12 +29,12 @@ def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, 
         parts: dict[str, list[Tensor]] = {}
         for shard in source.shards:  # a checkpoint's shards have different names; a data set's, the same
             if shard.file.extension == ".npy":
-                raise Trouble("is one array, among archives of named ones.", file=shard.file.label)
+                raise InputError("is one array, among archives of named ones.", file=shard.file.label)
             for name, array in open_arrays(shard.file).items():
                 parts.setdefault(name, []).append(array)
         found = {name: _end_to_end(source, arrays) for name, arrays in parts.items()}
     if not found:
-        raise Trouble("holds nothing.", "Did the step that writes it finish?", file=str(source))
+        raise InputError("holds nothing.", "Did the step that writes it finish?", file=str(source))
     return found
 
 
@@ -44,7 +44,7 @@ def only_one(found: Ragged | Mapping[str, Ragged], source: Source) -> Ragged:
     if len(found) == 1:
         return next(iter(found.values()))
     hint = f"Name one, as in {source.label}:NAME." if source.values is None else ""
-    raise Trouble(f"holds {listed(list(found))}, where one tensor is needed.", hint, file=str(source))
+    raise InputError(f"holds {listed(list(found))}, where one tensor is needed.", hint, file=str(source))
 
 
 def read_tensor(source: Source, options: ReadOptions) -> Ragged:
@@ -57,7 +57,7 @@ def _end_to_end(source: Source, arrays: Sequence[Tensor]) -> Ragged:
     for array in arrays:
         if not array.shape or (array.shape[1:], array.dtype) != (arrays[0].shape[1:], arrays[0].dtype):
             first, other = (f"{one.dtype} {list(one.shape)}" for one in (arrays[0], array))
-            raise Trouble(f"its shards cannot be joined along axis 0: {first} and {other}.", file=str(source))
+            raise InputError(f"its shards cannot be joined along axis 0: {first} and {other}.", file=str(source))
     return Ragged(_Joined(arrays))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.pieces import ORDER
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
@@ -17,14 +17,14 @@ def require_fields(batch: Batch) -> None:
     """The columns of --id and --by are there, and the ids agree."""
     for role, name in batch.plan.fields.items():
         if not batch.holding(role) and not is_shard(role, name):
-            raise Trouble(f"--{role} names the column {name!r}, which no input has.")
+            raise InputError(f"--{role} names the column {name!r}, which no input has.")
     pieces = batch.holding("id")
     for piece in pieces[1:]:
         ours, theirs = pieces[0].fields["id"], piece.fields["id"]
         if (sequence := _first_difference(ours, theirs)) is not None:
             message = f"its id is {ours[sequence].as_py()!r}, but {theirs[sequence].as_py()!r} in {piece.label}."
             hint = "To pair the rows by id, give --join." if batch.plan.inputs.spans else "Sort the inputs alike."
-            raise Trouble(message, hint, role=next(iter(pieces[0].tokens or pieces[0].spans)), sequence=sequence)
+            raise InputError(message, hint, role=next(iter(pieces[0].tokens or pieces[0].spans)), sequence=sequence)
 
 
 def warn_of_equal_lengths(batch: Batch) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import ORDER, Kind, Piece
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs import Inputs
@@ -139,7 +139,7 @@ class Aligner:
         for cursor in self._companions:
             if cursor.ready():
                 message = f"has no counterpart: {self.plan.leader.source} ends after {self.next} sequences."
-                raise Trouble(message, self._advice(), file=str(cursor.stream.source), sequence=self.next)
+                raise InputError(message, self._advice(), file=str(cursor.stream.source), sequence=self.next)
         for flat in self._flats:
             flat.finish(str(self._cutter.source))
 
@@ -147,7 +147,7 @@ class Aligner:
         for cursor in self._companions:
             if not (count := min(count, cursor.ready())):
                 message = f"has no counterpart: {cursor.stream.source} ends before it."
-                raise Trouble(message, self._advice(), file=str(self.plan.leader.source), sequence=self.next)
+                raise InputError(message, self._advice(), file=str(self.plan.leader.source), sequence=self.next)
         return count
 
     def _advice(self) -> str:

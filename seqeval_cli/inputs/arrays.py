@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import ARCHIVES
 from seqeval_cli.files.formats.arrays import open_arrays
 from seqeval_cli.files.pieces import Kind, Wanted
@@ -27,7 +27,7 @@ def with_form(stream: Stream) -> Stream:
         forms, expected = {1: Form.FLAT, 2: Form.PADDED}, f"{column.role} is [tokens] or [sequences, steps]"
         shape = shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
     if len(shape) not in forms:
-        raise Trouble(f"has shape {list(array.shape)} and type {array.dtype}, but {expected}.", file=str(source))
+        raise InputError(f"has shape {list(array.shape)} and type {array.dtype}, but {expected}.", file=str(source))
     return replace(stream, form=forms[len(shape)])
 
 
@@ -98,7 +98,7 @@ def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
         return False
     ignored = inputs.reading.ignore_ids[0]
     hint = f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full."
-    raise Trouble(
+    raise InputError(
         f"has shape {list(padded.array(padded.shards[0]).shape)}, and nothing says which positions are padding.",
         hint + f" If the prediction has the {ignored}, the two are swapped: gold comes first." * ("pred" in by_role),
         file=str(padded.source),

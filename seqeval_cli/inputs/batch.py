@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import TAGS, Piece
 from seqeval_cli.inputs.plan import Plan
@@ -96,12 +96,12 @@ class Batch:
             raise self.misfit(pieces[0])
         return found
 
-    def misfit(self, piece: Piece) -> Trouble:
+    def misfit(self, piece: Piece) -> InputError:
         """For a piece whose tokens are not as many as the tags."""
         given = np.diff(_offsets_in(self._kept_of(piece, piece.fields["text"])))
         at = first_of(given != (tags := np.diff(self.offsets)))
         message = f"There are {given[at]} tokens for {tags[at]} tags."
-        return Trouble(message, "Give a token for each tag that counts.", role="gold", sequence=at)
+        return InputError(message, "Give a token for each tag that counts.", role="gold", sequence=at)
 
     @lazy
     def document(self) -> Any:
@@ -196,17 +196,17 @@ class Batch:
         """The one place where an error that names a role, and counts from this batch's start, gets its file."""
         try:
             yield
-        except Trouble as trouble:
-            if trouble.file is None and trouble.role is not None:
-                self.place(trouble, trouble.role, trouble.sequence or 0)
+        except InputError as error:
+            if error.file is None and error.role is not None:
+                self.place(error, error.role, error.sequence or 0)
             raise
 
-    def place(self, trouble: Trouble, role: str, index: int) -> None:
+    def place(self, error: InputError, role: str, index: int) -> None:
         selection = self.selections.get(role)
-        trouble.file, row = self._piece_of(role).place(index)
-        if trouble.sequence is not None:
-            trouble.sequence, trouble.row = self.first + index, row
-            trouble.line = selection.line(index, trouble.token) if selection else None
+        error.file, row = self._piece_of(role).place(index)
+        if error.sequence is not None:
+            error.sequence, error.row = self.first + index, row
+            error.line = selection.line(index, error.token) if selection else None
 
     def _piece_of(self, role: str) -> Piece:
         holders = (one for one in self.pieces if role in one.tokens or role in one.spans or role in one.fields)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import Piece
 from seqeval_cli.inputs.streams import Stream, row_bytes
 from seqeval_cli.sequences import Array, Indices
@@ -43,7 +43,7 @@ class FlatCursor:
         shapes = [stream.array(shard).shape for shard in stream.shards]
         for shard, shape in zip(stream.shards, shapes, strict=True):
             if shape[1:] != shapes[0][1:]:
-                raise Trouble(f"has shape {list(shape)}, after a shard of {list(shapes[0])}.", file=shard.file.label)
+                raise InputError(f"has shape {list(shape)}, after a shard of {list(shapes[0])}.", file=shard.file.label)
         self.tokens: int = sum(shape[0] for shape in shapes)
         self.taken = 0
         self._shards = iter(stream.shards)
@@ -56,7 +56,7 @@ class FlatCursor:
         if self.taken + wanted > self.tokens:
             beyond = int(np.searchsorted(offsets, self.tokens - self.taken, side="right"))
             message = f"{cutter} has it end at token {self.taken + offsets[beyond]}, but there are only {self.tokens}."
-            raise Trouble(message, "Do the two belong together?", file=label, sequence=first + beyond - 1)
+            raise InputError(message, "Do the two belong together?", file=label, sequence=first + beyond - 1)
         self.taken += wanted
         runs: list[Array] = []
         while True:
@@ -71,4 +71,4 @@ class FlatCursor:
     def finish(self, cutter: str) -> None:
         if self.taken != self.tokens:
             message = f"has {self.tokens} tokens, but the sequences of {cutter} cover only {self.taken}."
-            raise Trouble(message, "Do the two belong together?", file=self.stream.source.label)
+            raise InputError(message, "Do the two belong together?", file=self.stream.source.label)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions
 from seqeval_cli.inputs.batch import Batch, sharing_names
 from seqeval_cli.lazy import lazy
@@ -75,9 +75,9 @@ class _Joined(Batch):
         kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
         return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
 
-    def place(self, trouble: Trouble, role: str, index: int) -> None:
+    def place(self, error: InputError, role: str, index: int) -> None:
         member = next(member for member in reversed(self._members) if member.first <= self.first + index)
-        member.place(trouble, role, self.first + index - member.first)
+        member.place(error, role, self.first + index - member.first)
 
 
 def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.arrow import in_usual_type
 from seqeval_cli.files.pieces import Holding, Piece
 from seqeval_cli.files.shards import Shard
@@ -175,7 +175,7 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
     for piece in pieces:
         if piece.spelled != first.spelled or _numbering(piece) != _numbering(first):
             message = f"does not write its tags as {first.label} does, so their rows cannot be paired together."
-            raise Trouble(message, file=piece.label)
+            raise InputError(message, file=piece.label)
 
     def joined(columns: list[Sequences]) -> Sequences:
         return Sequences.end_to_end(with_shared_names(columns))

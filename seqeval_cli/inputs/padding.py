@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.selection import Selection
-from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, trouble_at
+from seqeval_cli.sequences import Array, Indices, error_at, first_of, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,11 +150,11 @@ def pads_only_ends(selection: Selection, keep: Array) -> bool:
     return not _Removal(keep, selection.offsets).has_holes
 
 
-def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> Trouble:
-    trouble = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
+def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> InputError:
+    error = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
     if inputs.spans and all("text" in one.piece.fields for one in (selection, reference)):
-        trouble.hint += " If the same text is tokenised in two ways, give --align text."
-    return trouble
+        error.hint += " If the same text is tokenised in two ways, give --align text."
+    return error
 
 
 def _is_nearer(selection: Selection, removal: _Removal) -> bool:
@@ -166,12 +166,12 @@ def _is_nearer(selection: Selection, removal: _Removal) -> bool:
 def kept_by(mask: Selection) -> Array:
     values = mask.sequences().values
     if values.size != len(values) or "mask" in mask.piece.spelled:
-        raise Trouble("a mask has one number or boolean for each position.", role="mask")
+        raise InputError("a mask has one number or boolean for each position.", role="mask")
     values = values.reshape(-1)
     if values.dtype != bool and not (valid := values >= 0).all():
         position = first_of(~valid)
         hint = "A mask is 0 where a position is removed and 1 where it is kept; an additive mask is the reverse."
-        raise trouble_at(mask.offsets, position, "mask", f"the mask holds {values[position]}.", hint)
+        raise error_at(mask.offsets, position, "mask", f"the mask holds {values[position]}.", hint)
     return np.asarray(values != 0)
 
 
@@ -179,7 +179,7 @@ def _describe(other: Selection, selection: Selection) -> str:
     return other.role if other.piece.label == selection.piece.label else f"{other.role} ({other.piece.label})"
 
 
-def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | None = None) -> Trouble:
+def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | None = None) -> InputError:
     sequence = first_of(selection.lengths != lengths if wrong is None else wrong)
     message = (
         f"{selection.role} has {selection.lengths[sequence]} tokens, but there are {lengths[sequence]} in {where}."
@@ -187,4 +187,4 @@ def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | 
     hint = "Inputs must have the same tokens. Was one truncated, or split into sentences differently?"
     if selection.padded:
         hint += " If padded arrays are [steps, sequences], give --steps-first."
-    return Trouble(message, hint, role=selection.role, sequence=sequence)
+    return InputError(message, hint, role=selection.role, sequence=sequence)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.pieces import Piece
 from seqeval_cli.inputs import Inputs
@@ -25,11 +25,11 @@ def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     reference = next((one for one in sides + bounds if not has_span_rows(one) and one.form is not Form.FLAT), None)
     by_key = [one for one in sides if one is not reference and _needs_pairing(one, reference, inputs)]
     if inputs.allow_missing and not inputs.join and not by_key:
-        raise Trouble("--allow-missing is for rows that are paired by id or name.", "Give --id COLUMN and --join.")
+        raise InputError("--allow-missing is for rows that are paired by id or name.", "Give --id COLUMN and --join.")
     if not by_key and not inputs.join:
         return streams
     if reference is None and (flat := next((one for one in sides if one.form is Form.FLAT), None)):
-        raise Trouble(
+        raise InputError(
             "is a flat array, whose sequences are unknown.", "Give --lod or --lengths.", file=str(flat.source)
         )
     wholes = [Whole(one) for one in by_key]
@@ -64,26 +64,26 @@ def _needs_pairing(stream: Stream, reference: Stream | None, inputs: Inputs) -> 
 
 def _require_table(stream: Stream) -> None:
     if stream.form is not Form.TABLE:
-        raise Trouble("is an array, which has no ids to pair rows by.", file=str(stream.source))
+        raise InputError("is an array, which has no ids to pair rows by.", file=str(stream.source))
 
 
 def _keys_in(piece: Piece, stream: Stream) -> Any:
     """As text, so that 7 and "7" are one id."""
     if (keys := piece.fields.get("key", piece.fields.get("id"))) is None:
         hint = "Pairing rows by id needs --id COLUMN, and that column in gold and in every prediction."
-        raise Trouble("has no ids.", hint, file=str(stream.source))
+        raise InputError("has no ids.", hint, file=str(stream.source))
     if keys.null_count:
         index = first_of(keys.is_null().to_numpy(zero_copy_only=False))
-        raise _trouble(piece, stream, index, "its id is null.", "A row can be paired only by an id of its own.")
+        raise _error(piece, stream, index, "its id is null.", "A row can be paired only by an id of its own.")
     return keys.cast(pa.large_string())
 
 
-def _trouble(piece: Piece, stream: Stream, index: int, message: str, hint: str) -> Trouble:
+def _error(piece: Piece, stream: Stream, index: int, message: str, hint: str) -> InputError:
     """About one row, which is a sequence or a span."""
     label, row = piece.place(index)
     if has_span_rows(stream):
-        return Trouble(message, hint, file=f"{label}, row {row + 1}")
-    return Trouble(message, hint, file=label, sequence=row)
+        return InputError(message, hint, file=f"{label}, row {row + 1}")
+    return InputError(message, hint, file=label, sequence=row)
 
 
 def _numbers(count: int) -> Any:
@@ -106,7 +106,7 @@ def _keys_seen(wholes: list[Whole]) -> Any:
     filled = [whole for whole in wholes if whole.piece.count]
     if (numbered := list(filter(_is_numbered, filled))) and len(numbered) < len(filled):
         hint = "Give every table the column of --id, or leave out --id."
-        raise Trouble("numbers its sequences, and another input has ids.", hint, file=str(numbered[0].stream.source))
+        raise InputError("numbers its sequences, and another input has ids.", hint, file=str(numbered[0].stream.source))
     keys = pa.concat_arrays([_keys_in(whole.piece, whole.stream) for whole in wholes]).unique()
     if all(pa.types.is_integer(whole.piece.fields["key"].type) for whole in filled):
         return keys.take(pc.sort_indices(keys.cast(pa.int64())))
@@ -119,7 +119,7 @@ def _require_once(keys: Any, place: Callable[[int], tuple[str, int]]) -> None:
         index = first_of(again)
         label, row = place(index)
         message = f"the id {keys[index].as_py()!r} repeats that of sequence {codes[index]}."
-        raise Trouble(message, "Rows can be paired only by ids that occur once.", file=label, sequence=row)
+        raise InputError(message, "Rows can be paired only by ids that occur once.", file=label, sequence=row)
 
 
 def _in_order(whole: Whole, keys: Any, reference: Stream | None, inputs: Inputs) -> Held:
@@ -134,16 +134,18 @@ def _in_order(whole: Whole, keys: Any, reference: Stream | None, inputs: Inputs)
         index = first_of(found.is_null().to_numpy(zero_copy_only=False))
         key = f"sequence {own[index].as_py()}" if numbered else f"the id {own[index].as_py()!r}"
         hint = f"Its {len(keys):,} sequences are numbered from 0." if numbered else "Are they of the same corpus?"
-        raise _trouble(whole.piece, stream, index, f"is for {key}, which {against} does not have.", hint)
+        raise _error(whole.piece, stream, index, f"is for {key}, which {against} does not have.", hint)
     sequences = found.to_numpy()
     counts = np.bincount(sequences, minlength=len(keys))
     if counts.max(initial=0) > MAX_SPANS:
         message = f"has {counts.max():,} spans in one sequence, and the limit is {MAX_SPANS:,}."
-        raise Trouble(message, file=str(stream.source), sequence=int(counts.argmax()))
+        raise InputError(message, file=str(stream.source), sequence=int(counts.argmax()))
     if not (has_span_rows(stream) or inputs.allow_missing or counts.all()):
         more = f", nor for {others:,} more" if (others := int((counts == 0).sum()) - 1) else ""
         message = f"has nothing for the id {keys[first_of(counts == 0)].as_py()!r} of {against}{more}."
-        raise Trouble(message, "To count those as predicting nothing, give --allow-missing.", file=str(stream.source))
+        raise InputError(
+            message, "To count those as predicting nothing, give --allow-missing.", file=str(stream.source)
+        )
     return Held.of(whole, offsets=offsets_of(counts), rows=np.argsort(sequences, kind="stable"))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.formats import holding, is_conll, with_names
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import JSON, ORDER, TAGS, Holding, Kind, ReadOptions, Wanted
@@ -88,8 +88,8 @@ class Plan:
         """An output for each shard lies in the same key=value folders, so it needs no columns for them."""
         return self._with_streams(lambda stream: replace(stream, carry_partitions=False))
 
-    def no_sequences(self) -> Trouble:
-        return Trouble("holds no sequences.", "Did the step that writes it finish?", file=self.leader.source.label)
+    def no_sequences(self) -> InputError:
+        return InputError("holds no sequences.", "Did the step that writes it finish?", file=self.leader.source.label)
 
     def _with_streams(self, change: Callable[[Stream], Stream]) -> "Plan":
         companions, flats = tuple(map(change, self.companions)), tuple(map(change, self.flats))
@@ -99,7 +99,7 @@ class Plan:
 def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     reading = inputs.reading
     if reading.lod and reading.lengths:
-        raise Trouble("--lod and --lengths both say where sequences end.", "Give one of them.")
+        raise InputError("--lod and --lengths both say where sequences end.", "Give one of them.")
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
     options = replace(reading.options, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
@@ -184,10 +184,10 @@ def _holdings(stream: Stream, id_column: str | None) -> dict[str, Holding]:
             return found
         try:
             found = (holding(shard.file, (*stream.wanted, *keys), within_partition(options, shard)) or {}) | found
-        except Trouble as trouble:
+        except InputError as error:
             if shard.file.extension not in JSON:  # where every row of a shard may go without spans
                 raise
-            refusal = refusal or trouble
+            refusal = refusal or error
     if refusal and not all(one.role in found for one in stream.wanted if one.kind in TAGS):
         raise refusal
     return found
@@ -197,7 +197,7 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     """The tables of tokens are also asked for what goes with each sequence."""
     tables = [one for one in streams if one.source.is_table and one.wanted[0].kind in PER_TOKEN and one.role != "mask"]
     if not tables and (role := next((role for role, name in fields.items() if not is_shard(role, name)), None)):
-        raise Trouble(f"--{role} names a column, but no input is a table.")
+        raise InputError(f"--{role} names a column, but no input is a table.")
     holdings = {how for stream in streams for how in stream.holdings.values()}
     documents = inputs.document or bool(holdings)
     # Tags in another order differ in length, but any list of spans fits any row.

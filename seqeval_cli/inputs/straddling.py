@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import is_conll, open_table, with_names
 from seqeval_cli.files.formats.grouping import as_key, beginnings
 from seqeval_cli.files.formats.table import sequence_keys
@@ -41,7 +41,7 @@ def with_whole_sequences(stream: Stream) -> Stream:
                 path, label = shard.file.path, shard.file.label
                 if is_conll(shard.file) or is_conll(shards[owner].file):
                     message = f"its first rows go on with the last sequence of {shards[owner].file.label}."
-                    raise Trouble(message, "Cut text files between sequences, or use CSV or Parquet.", file=label)
+                    raise InputError(message, "Cut text files between sequences, or use CSV or Parquet.", file=label)
                 tail = Excerpt(path, label, 0, extent.borrowed)
                 shards[owner] = replace(shards[owner], more=(*shards[owner].more, tail))
                 shard = replace(shard, file=Excerpt(path, label, extent.borrowed, extent.rows))
@@ -64,7 +64,7 @@ def _extents(stream: Stream, shards: list[Shard], first: int) -> list[_Extent]:
                 if not columns and not first and not any(extent.rows for extent in extents):
                     raise _NoKeys
                 if not columns:
-                    raise Trouble("is not cut by --group-by, as the shards before it are.", "Has it those columns?")
+                    raise InputError("is not cut by --group-by, as the shards before it are.", "Has it those columns?")
                 yield pa.record_batch(list(map(as_key, columns)), names)
 
     try:
@@ -74,13 +74,13 @@ def _extents(stream: Stream, shards: list[Shard], first: int) -> list[_Extent]:
                 extent.borrowed += int(begins[0]) if len(begins) else len(batch)
             extent.rows += len(batch)
             extent.sequences += len(begins)
-    except Trouble as trouble:
+    except InputError as error:
         label = shards[len(extents) - 1].file.label
-        if trouble.file is None:
-            trouble.file = label
-        if trouble.sequence is not None:
-            trouble.row = trouble.sequence - sum(extent.sequences for extent in extents[:-1])
-            trouble.sequence += first
+        if error.file is None:
+            error.file = label
+        if error.sequence is not None:
+            error.row = error.sequence - sum(extent.sequences for extent in extents[:-1])
+            error.sequence += first
         raise
     return extents
 

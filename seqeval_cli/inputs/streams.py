@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.arrays import open_array
 from seqeval_cli.files.pieces import Holding, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.shards import Shard
@@ -67,7 +67,7 @@ class Stream:
             return self.source.values
         array = open_array(shard.file, self.source.name, self.wanted[0].kind, self.role if self.role in BOUNDS else "")
         if not array.shape:
-            raise Trouble("holds a single number, not an array.", file=shard.file.label)
+            raise InputError("holds a single number, not an array.", file=shard.file.label)
         return array
 
     def count(self, shard: Shard) -> int:
@@ -145,12 +145,14 @@ class Stream:
         array = self.array(shard)
         if self.form is Form.PADDED:
             if len(array.shape) < 2:
-                raise Trouble(f"has shape {list(array.shape)}, where other shards are padded.", file=shard.file.label)
+                raise InputError(
+                    f"has shape {list(array.shape)}, where other shards are padded.", file=shard.file.label
+                )
             return _Swapped(array) if self.steps_first else array
         if len(array.shape) != 1:
             if sorted(array.shape)[:-1] != [1]:  # Paddle keeps these as a column, or as one row
                 message = f"has shape {list(array.shape)}, but --{self.role} takes a vector."
-                raise Trouble(message, file=shard.file.label)
+                raise InputError(message, file=shard.file.label)
             return self.read(array, 0, array.shape[0]).reshape(-1)
         return array
 
@@ -269,9 +271,9 @@ def whole_numbers(piece: Piece, role: str) -> Indices:
     """Lengths or offsets, checked."""
     found = np.asarray(piece.fields[role])
     if found.dtype.kind not in "iu":
-        raise Trouble(f"--{role} must hold integers without nulls, not {found.dtype}.", file=piece.label)
+        raise InputError(f"--{role} must hold integers without nulls, not {found.dtype}.", file=piece.label)
     if len(wrong := np.flatnonzero((found < 0) | (found > LONGEST))):
-        raise Trouble(f"entry {piece.first + wrong[0]} of --{role} is {found[wrong[0]]}.", file=piece.label)
+        raise InputError(f"entry {piece.first + wrong[0]} of --{role} is {found[wrong[0]]}.", file=piece.label)
     return found.astype(np.int64, copy=False)
 
 
@@ -283,9 +285,9 @@ def _lengths_from_offsets(pieces: Iterator[Piece], before: int) -> Iterator[Piec
         if last is not None:
             offsets, first = np.concatenate([last, offsets]), first - 1
         elif first == 0 and offsets[0] != 0:
-            raise Trouble(f"the offsets start at {offsets[0]}.", hint, file=piece.label)
+            raise InputError(f"the offsets start at {offsets[0]}.", hint, file=piece.label)
         lengths, last = np.diff(offsets), offsets[-1:]
         if len(wrong := np.flatnonzero(lengths < 0)):
             message = f"the offsets fall from {offsets[wrong[0]]} to {offsets[wrong[0] + 1]}."
-            raise Trouble(message, hint, file=piece.label, sequence=before + first + int(wrong[0]))
+            raise InputError(message, hint, file=piece.label, sequence=before + first + int(wrong[0]))
         yield Piece(piece.label, first, len(lengths), {}, fields={"lengths": lengths})

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.pieces import TAGS, Kind
 from seqeval_cli.inputs import IGNORED_ID, Reading
-from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, first_of, trouble_at
+from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, error_at, first_of
 
 Names = tuple[str, ...] | None  # of tags, by id
 
@@ -26,7 +26,9 @@ def ignored_positions(gold: Sequences, spelled: bool, given: Names, reading: Rea
     if tags and (names := given if spelled else gold.names or given) is not None:
         ids += [number for number, name in enumerate(names) if name in tags and spelled_id(name) is None]
     elif tags and not spelled and gold.tokens:
-        raise Trouble("holds ids, and --ignore-tag needs their names.", "Give --tags, or use --ignore-id.", role="gold")
+        raise InputError(
+            "holds ids, and --ignore-tag needs their names.", "Give --tags, or use --ignore-id.", role="gold"
+        )
     if spelled:  # text formats spell ids too
         ids = [code for code, name in enumerate(gold.names or ()) if name in tags or spelled_id(name) in ids]
     return _among(gold.values, ids).reshape(-1) if ids else np.zeros(0, bool)
@@ -56,7 +58,7 @@ def named_columns(
         kind, given = kinds[role], tags[role] or shared
         if kind is Kind.EMISSIONS:
             if role in spelled or column.values.dtype.kind not in "fiuV":
-                raise Trouble("emissions must be real numbers.", role=role)
+                raise InputError("emissions must be real numbers.", role=role)
             columns[role] = replace(column, names=given)
         elif kind in TAGS:
             if role in spelled:
@@ -82,13 +84,13 @@ def _from_numbers(column: Sequences, kind: Kind, role: str, named: bool) -> Sequ
         return replace(column, values=np.zeros(0, np.int32), names=column.names or (() if named else None))
     if named and column.names is None:
         hint = "Name them with --tags, or use Paddle's numbering with --scheme and --num-chunk-types."
-        raise Trouble(f"{role} holds tag ids, and nothing says what they mean.", hint, role=role)
+        raise InputError(f"{role} holds tag ids, and nothing says what they mean.", hint, role=role)
     if kind is Kind.PRED and values.dtype.kind in "fV" and values.ndim == 2:
         return replace(column, values=_best_tags(column, role))
     if values.dtype.kind not in "iu" or values.size != len(values):
         shape = "" if values.size == len(values) else f" in rows of {values[0].size}"
         hint = "Tags are integers or strings." + " Floats are logits, a row of K for each token." * (kind is Kind.PRED)
-        raise Trouble(f"{role} holds {values.dtype}{shape}.", hint, role=role)
+        raise InputError(f"{role} holds {values.dtype}{shape}.", hint, role=role)
     return column
 
 
@@ -125,7 +127,7 @@ def _best_tags(logits: Sequences, role: str) -> Array:
     values, count = logits.values, len(logits.names or ())
     if logits.names is not None and values.shape[1] != count:
         hint = "Floats are read as logits. Are these the model's own tags?"
-        raise Trouble(
+        raise InputError(
             f"{role} has {values.shape[1]} scores for each token, but {count} tags are named.", hint, role=role
         )
     values = values.astype(np.float32) if values.itemsize < 4 else values
@@ -134,7 +136,7 @@ def _best_tags(logits: Sequences, role: str) -> Array:
     if not (valid := top > -np.inf).all():
         position = first_of(~valid)
         found = "hold NaN or null" if np.isnan(top[position]) else "are all -inf"
-        raise trouble_at(logits.offsets, position, role, f"the logits {found}, so no tag is best.")
+        raise error_at(logits.offsets, position, role, f"the logits {found}, so no tag is best.")
     return best
 
 
@@ -144,12 +146,12 @@ def _checked(column: Sequences, role: str) -> Sequences:
     if len(ids) and (ids.min() < 0 or ids.max() >= limit):
         position = first_of((ids < 0) | (ids >= limit))
         if ids[position] == MISSING:
-            raise trouble_at(column.offsets, position, role, f"the {role} tag is null.")
+            raise error_at(column.offsets, position, role, f"the {role} tag is null.")
         known = f": the {limit} tags have ids 0 to {limit - 1}" if column.names is not None else ""
         hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Are these the model's own --tags?"
         if ids[position] == IGNORED_ID:
             hint = f"--ignore-id replaces the default, so add --ignore-id {IGNORED_ID} too."
-        raise trouble_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
+        raise error_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
 
 
@@ -196,8 +198,8 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
         name = gold.names[gold.values[position := first_of(unknown)]]
         if emissions.names is None:
             hint = "Name the emissions' columns with --tags."
-            raise trouble_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
-        raise trouble_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
+            raise error_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
+        raise error_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
     return ids
 
 
@@ -207,7 +209,7 @@ def with_shared_names(columns: Sequence[Sequences]) -> list[Sequences]:
         return list(columns)
     numbers = {name: index for index, name in enumerate(dict.fromkeys(n for one in columns for n in one.names or ()))}
     if len(numbers) > MAX_TAGS:
-        raise Trouble(f"there are more than {MAX_TAGS:,} different tags.", "Is this a column of words?", role="gold")
+        raise InputError(f"there are more than {MAX_TAGS:,} different tags.", "Is this a column of words?", role="gold")
     names = tuple(numbers)
 
     def renumbered(column: Sequences) -> Array:

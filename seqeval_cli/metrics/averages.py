@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, stack_level
+from seqeval_cli.errors import InputError, stack_level
 from seqeval_cli.metrics.reading import ChunkCounts
 
 AVERAGES = (None, "micro", "macro", "weighted")
@@ -28,9 +28,9 @@ def averaged(
 ) -> tuple[Any, ...]:
     """Precision, recall, F and the number of gold chunks: arrays by type where `average` is None, or else numbers."""
     if beta < 0:
-        raise Trouble("beta should be >=0 in the F-beta score.")
+        raise InputError("beta should be >=0 in the F-beta score.")
     if average not in AVERAGES:
-        raise Trouble(f"average has to be one of {AVERAGES}.")
+        raise InputError(f"average has to be one of {AVERAGES}.")
     if average == "micro":
         rows = [ChunkCounts(*map(sum, zip((0, 0, 0), *rows, strict=True)))]
     if zero_division == "warn":

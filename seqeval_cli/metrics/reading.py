@@ -11,8 +11,8 @@ from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
 from seqeval_cli.chunks.numbering import numbered_as_before
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
-from seqeval_cli.errors import Trouble
-from seqeval_cli.sequences import MAX_TAGS, Sequences, first_of, shared_start, trouble_at
+from seqeval_cli.errors import InputError
+from seqeval_cli.sequences import MAX_TAGS, Sequences, error_at, first_of, shared_start
 
 _SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
 _PREFIXES = tuple("BIESMLU")
@@ -37,8 +37,8 @@ def numbered_tags(**sides: list[Any]) -> list[Sequences]:
         for sequence, row in enumerate(rows):
             if odd := [tag for tag in row if not isinstance(tag, str)]:
                 hint = "Tags are strings. To score ids, call seqeval_cli.chunk_eval with tags=."
-                raise Trouble(f"holds {odd[0]!r:.60}.", hint, file=name, sequence=sequence)
-    raise Trouble(f"There are more than {MAX_TAGS:,} different tags.", "Are these words?")
+                raise InputError(f"holds {odd[0]!r:.60}.", hint, file=name, sequence=sequence)
+    raise InputError(f"There are more than {MAX_TAGS:,} different tags.", "Are these words?")
 
 
 def paired_tags(y_true: Iterable[Any], y_pred: Iterable[Any]) -> tuple[Sequences, Sequences]:
@@ -50,12 +50,12 @@ def paired_tags(y_true: Iterable[Any], y_pred: Iterable[Any]) -> tuple[Sequences
     return gold, pred
 
 
-def unequal_lengths(gold: list[int], pred: list[int]) -> Trouble:
+def unequal_lengths(gold: list[int], pred: list[int]) -> InputError:
     lead = "Found input variables with inconsistent numbers of samples"  # what callers of seqeval look for
     if len(gold) != len(pred):
-        return Trouble(f"{lead}: y_true has {len(gold):,} sequences, and y_pred {len(pred):,}.")
+        return InputError(f"{lead}: y_true has {len(gold):,} sequences, and y_pred {len(pred):,}.")
     index = shared_start(gold, pred)
-    return Trouble(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
+    return InputError(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
 
 
 def name_of(scheme: Any) -> str:
@@ -78,7 +78,7 @@ def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
     ):
         if used - set(optional) == set(needed) or used == {alone}:
             return scheme
-    raise Trouble(f"The prefixes of {name}, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
+    raise InputError(f"The prefixes of {name}, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
 
 
 def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, ChunkCounts]:
@@ -139,6 +139,6 @@ def _require_readable(tags: Sequences, table: TagTable, name: str, suffix: bool)
             f"{_ALL_TAGS} If it means no chunk, as padding does, replace it by O. If no tag has a prefix, call "
             "seqeval_cli.chunk_eval with scheme='plain' or 'token'."
         )
-    trouble = trouble_at(tags.offsets, position, name, table.unreadable[tag][0], hint)
-    trouble.file = name
-    raise trouble
+    error = error_at(tags.offsets, position, name, table.unreadable[tag][0], hint)
+    error.file = name
+    raise error

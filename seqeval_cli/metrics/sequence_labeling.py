@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.metrics import reading
 from seqeval_cli.metrics.averages import ALL_RATIOS, AVERAGES, averaged
 
@@ -116,7 +116,7 @@ def classification_report(
         strictly = reading.guessed_scheme(gold, "y_true", bool(suffix)) if scheme is None else reading.name_of(scheme)
     by_type = reading.counts_by_type(gold, pred, strictly, bool(suffix))
     if not by_type and not output_dict:
-        raise Trouble("Neither y_true nor y_pred has a chunk, so the report has no rows.", "Try output_dict=True.")
+        raise InputError("Neither y_true nor y_pred has a chunk, so the report has no rows.", "Try output_dict=True.")
     types = list(zip(by_type, *averaged(by_type.values(), None, zero_division), strict=True))
     averages = [(f"{one} avg", *averaged(by_type.values(), one, zero_division)) for one in AVERAGES[1:]]
     if output_dict:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.records import HIDDEN, NULLABLE, Columnar, Record, plain
 from seqeval_cli.reports.sections import Cell, Section, Styled, number, percent
 
@@ -83,7 +83,7 @@ def _parse(text: str, is_floor: bool) -> Gate:
         bound = math.nan
     if not key.strip() or not math.isfinite(bound):
         option = "--min" if is_floor else "--max"
-        raise Trouble(f"{option} {text} is not KEY=NUMBER.", f"Scores are fractions, as in {option} f1=0.9.")
+        raise InputError(f"{option} {text} is not KEY=NUMBER.", f"Scores are fractions, as in {option} f1=0.9.")
     gate = Gate(key.strip(), bound, is_floor)
     if is_floor and gate.key in _CHANGES and -1 <= bound <= -_LIKELY_POINTS:
         meant = replace(gate, bound=bound / 100)
@@ -102,7 +102,7 @@ def judge(gates: Iterable[Gate], result: Mapping[str, Any]) -> list[Verdict]:
             if is_ratio and abs(gate.bound) > 1:
                 meant = replace(gate, bound=gate.bound / 100)
                 hint = f"For {gate.bound:.15g}%, write {meant}." if abs(meant.bound) <= 1 else ""
-                raise Trouble(f"{gate} is beyond what that figure can be: gates take fractions, not percent.", hint)
+                raise InputError(f"{gate} is beyond what that figure can be: gates take fractions, not percent.", hint)
             passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
             in_percent = is_ratio and keys[-1] not in ("p_value", "threshold")
             verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent))
@@ -156,7 +156,7 @@ def _numbers_at(figures: Any, path: str) -> list[tuple[Keys, float | None]]:
     known = list(itertools.islice(_paths(figures), 5000))
     near = difflib.get_close_matches(path, known, 4, 0.5) or known[:8]
     hint = _WHY_ABSENT.get(first) if (first := path.partition(".")[0]) not in figures else None
-    raise Trouble(
+    raise InputError(
         f"The gate's key {path!r} is no number of this result.", hint or f"There are, for example: {', '.join(near)}."
     )
 

@@ -16,7 +16,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from seqeval_cli.devices import Device, open_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged, partial_beside
 from seqeval_cli.files.outputs.targets import Collected
@@ -140,7 +140,7 @@ def _require_in_sight(path: str, worker: str) -> None:
         hint = (
             "Every worker needs the inputs and outputs at the same paths: on a shared disk, or at URIs such as s3://."
         )
-        raise Trouble(f"the worker {worker} does not see this.", hint, file=path)
+        raise InputError(f"the worker {worker} does not see this.", hint, file=path)
 
 
 def own_gpu(asked: Device) -> Device:

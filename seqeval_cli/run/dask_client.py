@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqeval_cli import __version__
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 
 CONNECT_SECONDS = 4
 WORKERLESS_SECONDS = 30
@@ -29,7 +29,7 @@ class Call:
 @dataclass(frozen=True)
 class _Reply:
     value: Any
-    trouble: Trouble | None
+    error: InputError | None
     notices: list[str]
 
 
@@ -55,15 +55,15 @@ def answer(payload: bytes) -> _Reply:
     with listening(notices.append):
         try:
             return _Reply(call.function(*call.arguments), None, notices)
-        except Trouble as trouble:
-            return _Reply(None, trouble, notices)
+        except InputError as error:
+            return _Reply(None, error, notices)
 
 
 def _dask() -> Any:
     try:
         import distributed
     except ImportError as error:
-        raise Trouble("--scheduler needs Dask.", "Install seqeval-cli with its extra: [dask].") from error
+        raise InputError("--scheduler needs Dask.", "Install seqeval-cli with its extra: [dask].") from error
     return distributed
 
 
@@ -90,7 +90,7 @@ def local_cluster(workers: int, stack: ExitStack) -> Any:
 def checked_address(address: str) -> str:
     match = re.fullmatch(r"(?:(?!inproc)[a-z]+://)?(?:[^\s:/]+|\[[^\]]+\]):([0-9]{1,5})", address)
     if not match or not 0 < int(match[1]) < 1 << 16:
-        raise Trouble(f"--scheduler {address} is no address.", "Write local, or tcp://HOST:PORT.")
+        raise InputError(f"--scheduler {address} is no address.", "Write local, or tcp://HOST:PORT.")
     return address
 
 
@@ -115,7 +115,7 @@ class Workers:
             self._client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # whatever else listens there may answer with anything
             message = f"The Dask scheduler at {self._name} cannot be reached."
-            raise Trouble(message, "Is it running, on that port?") from error
+            raise InputError(message, "Is it running, on that port?") from error
         stack.callback(self._client.close)  # which also cancels what is still to do
         self._task = _guarded()
         self._last_seen = time.monotonic()
@@ -132,11 +132,11 @@ class Workers:
             self._last_seen = time.monotonic()
         elif time.monotonic() - self._last_seen > WORKERLESS_SECONDS:
             message = f"The Dask scheduler at {self._name} has had no workers for {WORKERLESS_SECONDS} seconds."
-            raise Trouble(message, f"Start some, with: dask worker {self._name}")
+            raise InputError(message, f"Start some, with: dask worker {self._name}")
         return threads
 
-    def _lost(self) -> Trouble:
-        return Trouble(f"The connection to the Dask scheduler at {self._name} was lost.")
+    def _lost(self) -> InputError:
+        return InputError(f"The connection to the Dask scheduler at {self._name} was lost.")
 
     def require_version(self) -> None:
         """Before any work is done. Each task asks again, for the workers that join later."""
@@ -173,19 +173,19 @@ class Workers:
                     raise
                 self._threads()
             except distributed.KilledWorker as error:
-                raise Trouble("every worker that took this died.", "Have they enough memory?", file=about) from error
+                raise InputError("every worker that took this died.", "Have they enough memory?", file=about) from error
             except distributed.client.FutureCancelledError as error:
                 raise self._lost() from error
         if not isinstance(reply, _Reply):
             _require_version(reply, "A worker that joined later")
         for notice in reply.notices:
             warn(notice)
-        if reply.trouble:
-            raise reply.trouble
+        if reply.error:
+            raise reply.error
         return reply.value
 
 
 def _require_version(version: str, who: str) -> None:
     if version != __version__:
         has = "no seqeval-cli" if version == "none" else f"seqeval-cli version {version}"
-        raise Trouble(f"{who} has {has}, but this is version {__version__}.", "Install the same version everywhere.")
+        raise InputError(f"{who} has {has}, but this is version {__version__}.", "Install the same version everywhere.")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.targets import Folder, Outputs
 from seqeval_cli.inputs.align import Batches
@@ -44,7 +44,7 @@ def fold(job: Job[Total], batches: Batches, resources: Resources, outputs: Outpu
     if folders:
         return _fold_into_folders(job, batches.plan.for_folders(), resources, folders, writers)
     if resources.resume:
-        raise Trouble("--resume needs a folder of outputs.", "Write one for each shard, with -o FOLDER/.")
+        raise InputError("--resume needs a folder of outputs.", "Write one for each shard, with -o FOLDER/.")
     plan = batches.plan
     if plan.in_memory and plan.nbytes <= plan.batch_bytes and not job.uses_blas(resources.device):
         # A call from a training loop has no shards to share out, and threads would cost more than its one batch.
@@ -137,9 +137,9 @@ def _added(job: Job[Total], tasks: list[Task], outcomes: Iterator[Outcome[Total]
         shift = whole.sequences - task.plan.first
         try:
             outcome = next(outcomes)
-        except Trouble as trouble:
-            if trouble.sequence is not None:
-                trouble.sequence += shift
+        except InputError as error:
+            if error.sequence is not None:
+                error.sequence += shift
             raise
         outcome.total = job.renumbered(outcome.total, shift)
         whole.add(outcome)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged
@@ -127,7 +127,7 @@ def require_own_shards(plan: Plan, divisible: bool) -> None:
 
     if plan.leader.role not in plan.kinds and not (divisible and names(plan.leader) in map(names, plan.flats)):
         hint = "Write one file, or give --lod or --lengths a shard of the same name for each."
-        raise Trouble("An output for each shard needs shards that know their sequences.", hint)
+        raise InputError("An output for each shard needs shards that know their sequences.", hint)
 
 
 def _no_rows(folder: Folder, written: list[Shard], extension: str, plan: Plan) -> Rows | None:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from seqeval_cli import __version__
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, write_below
 from seqeval_cli.files.outputs.targets import Folder
@@ -146,7 +146,7 @@ class Ledger:
         except (FileNotFoundError, ValueError, KeyError, TypeError, msgspec.ValidationError):
             return None  # a damaged record vouches for nothing
         message = f"its record has format {stored['format']}, from a newer seqeval-cli."
-        raise Trouble(message, "Upgrade, or run without --resume.", file=file.label)
+        raise InputError(message, "Upgrade, or run without --resume.", file=file.label)
 
 
 def _beside(shard: Shard) -> str:

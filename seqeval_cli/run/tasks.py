@@ -13,7 +13,7 @@ from typing import Generic
 import numpy as np
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs.align import Batches
@@ -89,7 +89,7 @@ class Work(Generic[Total]):
         outcome = context.run(self._run_shards, task, writers, advance)
         if task.stop is not None and (counted := task.stop - task.plan.first) != outcome.sequences:
             message = f"{counted:,} sequences were counted from here, but {outcome.sequences:,} were read."
-            raise Trouble(message, "Is something still writing the shards?", file=task.shards[0].file.label)
+            raise InputError(message, "Is something still writing the shards?", file=task.shards[0].file.label)
         return outcome
 
     @property
@@ -198,7 +198,7 @@ def count_shards(stream: Stream) -> list[int]:
         with listening(lambda _: None):
             for shard in stream.shards:
                 counts.append(stream.count(shard))
-    except Trouble:
+    except InputError:
         pass
     return counts
 
@@ -216,7 +216,7 @@ def paired(plan: Plan) -> bool:
                 {flat.array(flat.shards[index]).shape[0] for flat in plan.flats} == {sum(_token_counts(leader, shard))}
                 for index, shard in enumerate(leader.shards)
             )
-    except Trouble:  # reported when the shard is read
+    except InputError:  # reported when the shard is read
         return False
 
 

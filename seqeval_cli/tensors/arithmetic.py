@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from seqeval_cli.devices import Device, to_host
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.operands import Operand
 
@@ -31,12 +31,12 @@ def is_number(dtype: DType) -> bool:
 def result_type(operands: Sequence[Operand], wanted: str | None = None) -> DType:
     """NumPy's promotion, with integers and booleans widened to int64 and half floats to float32; or `wanted`."""
     if wanted is not None and wanted not in DTYPES:
-        raise Trouble(f"There is no dtype {wanted!r} here.", f"--dtype takes {', '.join(DTYPES)}.")
+        raise InputError(f"There is no dtype {wanted!r} here.", f"--dtype takes {', '.join(DTYPES)}.")
     for operand in operands:
         if not is_number(operand.dtype):
-            raise Trouble(f"The values of {operand.name} are not numbers.", "Name an array or a column of numbers.")
+            raise InputError(f"The values of {operand.name} are not numbers.", "Name an array or a column of numbers.")
         if operand.dtype.kind == "c" and wanted and not wanted.startswith("complex"):
-            raise Trouble(f"--dtype {wanted} would drop the imaginary part of {operand.name}.", "Use complex128.")
+            raise InputError(f"--dtype {wanted} would drop the imaginary part of {operand.name}.", "Use complex128.")
     if wanted:
         return np.dtype(wanted)
     promoted = np.result_type(*{_at_least_single(operand.dtype) for operand in operands})
@@ -78,14 +78,14 @@ def _cast(array: Array, dtype: DType, name: str) -> Array:
             lost = np.isinf(cast) & ~np.isinf(array)
     if lost.any():
         value = array.flat[int(lost.argmax())]
-        raise Trouble(f"There is a value of {value} in {name}, which {dtype} cannot hold.", "Use --dtype float64.")
+        raise InputError(f"There is a value of {value} in {name}, which {dtype} cannot hold.", "Use --dtype float64.")
     return cast
 
 
 def evaluate(work: Polynomial, arrays: Sequence[Array], dtype: DType, device: Device, flops: int) -> list[Array]:
     """Do `work` on the device, for host arrays that have been `converted`, and bring its results back as `dtype`."""
     if device.kind == "cuda" and dtype.char in "gG":
-        raise Trouble(f"A GPU cannot compute in {dtype}.", "Use --dtype float64, or --device cpu.")
+        raise InputError(f"A GPU cannot compute in {dtype}.", "Use --dtype float64, or --device cpu.")
     with device.active(), np.errstate(all="ignore"):
         arrays = [device.arrays.asarray(array) for array in arrays]
         results = _exactly(work, arrays, flops) if dtype.kind in "iu" else work(arrays)
@@ -112,7 +112,7 @@ def _exactly(work: Polynomial, integers: Sequence[Array], flops: int) -> list[Ar
     results = work(integers)
     for result, estimate in zip(results, in_floats(), strict=True):
         if result.size and not float(abs(estimate - result).max()) + rounding < 2**63:
-            raise Trouble(
+            raise InputError(
                 f"The integers in this product reach {largest:.3g}, which overflows int64.",
                 "Use --dtype float64 for a rounded result.",
             )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.einsum_plan import Contraction
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
@@ -103,16 +103,16 @@ def plan_chain(operands: Sequence[Operand]) -> ChainPlan:
 def _sizes(operands: Sequence[Operand]) -> tuple[int, ...]:
     require_few_operands(len(operands))
     if len(operands) < 2:
-        raise Trouble(f"A chain needs at least two operands, but is given {len(operands)}.")
+        raise InputError(f"A chain needs at least two operands, but is given {len(operands)}.")
     for index, operand in enumerate(operands):
         if len(operand.shape) not in ((1, 2) if index in (0, len(operands) - 1) else (2,)):
-            raise Trouble(
+            raise InputError(
                 f"The shape of {operand.name} is {list(operand.shape)}, which is no matrix.",
                 "Operands are 2-D, and only the first and the last may be 1-D. For stacks, use einsum.",
             )
         before = operands[index - 1]
         if index and before.shape[-1] != operand.shape[0]:
-            raise Trouble(
+            raise InputError(
                 f"There are {before.shape[-1]} columns in {before.name}, but {operand.shape[0]} rows in "
                 f"{operand.name}: the shapes are {list(before.shape)} and {list(operand.shape)}.",
                 "Check their order. To transpose one, use einsum.",

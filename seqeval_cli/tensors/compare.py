@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.sequences import Indices
 from seqeval_cli.tensors.arithmetic import is_number
@@ -35,11 +35,13 @@ class Criteria:
 
     def __post_init__(self) -> None:
         if self.allow < 0:
-            raise Trouble(f"--allow takes a number from 0, not {self.allow}.")
+            raise InputError(f"--allow takes a number from 0, not {self.allow}.")
         if self.axis < -1:
-            raise Trouble(f"--axis is {self.axis}.", "Give the axis of X at which Y's begin, or -1 for the last ones.")
+            raise InputError(
+                f"--axis is {self.axis}.", "Give the axis of X at which Y's begin, or -1 for the last ones."
+            )
         if self.broadcast not in ("y", "both", "none"):
-            raise Trouble(f"There is no broadcast {self.broadcast!r}.", "--broadcast takes y, both or none.")
+            raise InputError(f"There is no broadcast {self.broadcast!r}.", "--broadcast takes y, both or none.")
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,9 @@ class Comparer:
         elif isinstance(x, Mapping) and isinstance(y, Mapping):
             found, what = self._by_name(x, y), "no tensor that both have"
         else:
-            raise Trouble("One side is a single tensor, and the other holds several.", "Name one of them.")
+            raise InputError("One side is a single tensor, and the other holds several.", "Name one of them.")
         if self._unused:
-            raise Trouble(f"{self._unused[0]} fits {what}.", "Is it from the same run?")
+            raise InputError(f"{self._unused[0]} fits {what}.", "Is it from the same run?")
         return replace(found, allow=self.criteria.allow)
 
     def _pair(self, x: Ragged, y: Ragged) -> Comparison:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.devices import Device, namespace
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.arithmetic import DType, is_float
 
@@ -23,7 +23,7 @@ class Tolerance:
     def __post_init__(self) -> None:
         for name, value in (("atol", self.atol), ("rtol", self.rtol), ("ulps", self.ulps or 0)):
             if not 0 <= value < math.inf:
-                raise Trouble(f"--{name} is {value}.", "A tolerance is a finite number, 0 or more.")
+                raise InputError(f"--{name} is {value}.", "A tolerance is a finite number, 0 or more.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def measure(x: Array, y: Array, tolerance: Tolerance, device: Device) -> Differe
 def _widen(values: Array, device: Device) -> tuple[Array, Array | None]:
     """The values on the device in double precision, and what that rounds off the 64-bit integers which need it."""
     if values.dtype.char in "gG" and device.kind == "cuda":
-        raise Trouble(f"A GPU cannot compare {values.dtype}.", "Use --device cpu.")
+        raise InputError(f"A GPU cannot compare {values.dtype}.", "Use --device cpu.")
     # Widened on the host, because CuPy flushes float32 subnormals to zero, even in a cast.
     dtype = np.promote_types(values.dtype, np.float64) if values.dtype.kind in "fc" else np.dtype(np.float64)
     wide = device.arrays.asarray(values.astype(dtype, copy=False))
@@ -121,7 +121,7 @@ def _narrower(x: DType, y: DType) -> Any:
     finfo = sys.modules.get("ml_dtypes", np).finfo
     grid = min((finfo(dtype.newbyteorder("=")) for dtype in (x, y)), key=lambda info: info.nmant)
     if grid.nmant > 52:
-        raise Trouble(f"--ulps cannot count steps of {x}.", "Use --rtol.")
+        raise InputError(f"--ulps cannot count steps of {x}.", "Use --rtol.")
     return grid
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
 
 MAX_LENGTH = 10_000  # characters
@@ -33,7 +33,7 @@ class Equation:
 def read_equation(text: str, operands: Sequence[Operand], case: str | None = None) -> Equation:
     """The equation as Paddle reads it, with letters uncased, unless `case` is "keep"."""
     if case not in (None, "fold", "keep"):
-        raise Trouble(f"There is no case {case!r}.", "--case takes fold or keep.")
+        raise InputError(f"There is no case {case!r}.", "--case takes fold or keep.")
     require_few_operands(len(operands))
     text = _checked(text)
     if case or text == text.lower():
@@ -41,13 +41,13 @@ def read_equation(text: str, operands: Sequence[Operand], case: str | None = Non
 
     try:
         cased = _bind(text, operands)
-    except Trouble:
+    except InputError:
         cased = None
     try:
         folded = _bind(text.lower(), operands)
-    except Trouble as trouble:
+    except InputError as error:
         if cased:
-            trouble.hint = "Letters are uncased, as in Paddle. Pass --case keep to tell them apart, as NumPy does."
+            error.hint = "Letters are uncased, as in Paddle. Pass --case keep to tell them apart, as NumPy does."
         raise
     if cased and _pattern(cased) != _pattern(folded):
         warn(
@@ -60,24 +60,24 @@ def read_equation(text: str, operands: Sequence[Operand], case: str | None = Non
 def _checked(text: str) -> str:
     """The text without its spaces, once its syntax is known to be right."""
     if len(text) > MAX_LENGTH:
-        raise Trouble(
+        raise InputError(
             f"The equation has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.", "Contract it in parts."
         )
     text = "".join(text.split())
     example = "Write letters, commas, '...' and one '->', in quotes: 'ij,jk->ik'."
     left, _, output = text.partition("->")
     if "->" in output:
-        raise Trouble("The equation has more than one '->'.", example)
+        raise InputError("The equation has more than one '->'.", example)
     if "," in output:
-        raise Trouble(f"The equation's output {output!r} has a comma, but there is only one result.", example)
+        raise InputError(f"The equation's output {output!r} has a comma, but there is only one result.", example)
     if text.endswith("-"):
-        raise Trouble("The equation ends in '-'.", "Put it in quotes, or the shell takes '>' for a redirection.")
+        raise InputError("The equation ends in '-'.", "Put it in quotes, or the shell takes '>' for a redirection.")
     places = [(f"operand {index}", term) for index, term in enumerate(left.split(","))]
     for place, term in [*places, ("the output", output)]:
         if term.count(ELLIPSIS) > 1:
-            raise Trouble(f"The equation has more than one '...' for {place}, {term!r}.", "Name the axes of one.")
+            raise InputError(f"The equation has more than one '...' for {place}, {term!r}.", "Name the axes of one.")
         if stray := re.search("[^a-zA-Z]", term.replace(ELLIPSIS, "", 1)):
-            raise Trouble(f"The equation has {stray[0]!r} in its term for {place}, {term!r}.", example)
+            raise InputError(f"The equation has {stray[0]!r} in its term for {place}, {term!r}.", example)
     return text
 
 
@@ -85,7 +85,7 @@ def _bind(text: str, operands: Sequence[Operand]) -> Equation:
     left, arrow, output = text.partition("->")
     terms = left.split(",")
     if len(terms) != len(operands):
-        raise Trouble(
+        raise InputError(
             f"The equation names {len(terms)} operand{'s' * (len(terms) != 1)}, but is given {len(operands)}.",
             "Give one operand for each term between its commas.",
         )
@@ -98,19 +98,19 @@ def _bind(text: str, operands: Sequence[Operand]) -> Equation:
         output = ELLIPSIS + "".join(sorted(letter for letter, count in uses.items() if count == 1))
     for letter, count in Counter(output.replace(ELLIPSIS, "")).items():
         if letter not in uses:
-            raise Trouble(f"The output has the letter {letter!r}, which no operand has.", "Drop it, or correct it.")
+            raise InputError(f"The output has the letter {letter!r}, which no operand has.", "Drop it, or correct it.")
         if count > 1:
-            raise Trouble(f"The output has the letter {letter!r} {count} times.", "Name each of its axes once.")
+            raise InputError(f"The output has the letter {letter!r} {count} times.", "Name each of its axes once.")
     output = output.replace(ELLIPSIS, unnamed)
     if len(output) > MAX_AXES:
-        raise Trouble(f"The result would have {len(output)} axes, and the limit is {MAX_AXES}.")
+        raise InputError(f"The result would have {len(output)} axes, and the limit is {MAX_AXES}.")
     return Equation(tuple(inputs), output, _sizes(inputs, operands, unnamed))
 
 
 def _ellipsis_span(term: str, operand: Operand) -> int:
     letters, rank = len(term.replace(ELLIPSIS, "")), len(operand.shape)
     if letters > rank or (letters < rank and ELLIPSIS not in term):
-        raise Trouble(
+        raise InputError(
             f"The term {term!r} names {letters} ax{'i' if letters == 1 else 'e'}s, "
             f"but {operand.name} has {rank}: its shape is {list(operand.shape)}.",
             "Give each axis a letter, or cover several with '...'.",
@@ -131,7 +131,7 @@ def _sizes(inputs: Sequence[str], operands: Sequence[Operand], unnamed: str) -> 
         for label, size in zip(term, operand.shape, strict=True):
             first = operand.shape[term.index(label)]
             if size != first:
-                raise Trouble(
+                raise InputError(
                     f"The letter {label!r} takes a diagonal of {operand.name}, but its axes have sizes "
                     f"{first} and {size}.",
                     "A diagonal needs equal sizes.",
@@ -141,7 +141,7 @@ def _sizes(inputs: Sequence[str], operands: Sequence[Operand], unnamed: str) -> 
             elif size not in (1, sizes[label]):
                 from_end = unnamed.find(label) - len(unnamed)
                 what = f"Axis {from_end} of the ellipsis" if label in unnamed else f"The letter {label!r}"
-                raise Trouble(
+                raise InputError(
                     f"{what} has size {sizes[label]} in {owners[label].name}, but {size} in {operand.name}.",
                     "They must be equal, or one of them 1.",
                 )

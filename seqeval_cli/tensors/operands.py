@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -39,4 +39,4 @@ def whole(shape: Shape) -> Box:
 
 def require_few_operands(count: int) -> None:
     if count > MAX_OPERANDS:
-        raise Trouble(f"There are {count:,} operands, and the limit is {MAX_OPERANDS:,}.", "Multiply them in parts.")
+        raise InputError(f"There are {count:,} operands, and the limit is {MAX_OPERANDS:,}.", "Multiply them in parts.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.sequences import Array, Indices, offsets_of
 from seqeval_cli.tensors.operands import whole
 from seqeval_cli.tensors.views import Kept, Ragged
@@ -74,14 +74,14 @@ def read_padding(lengths: Ragged | None, mask: Ragged | None) -> list[Lengths | 
     if lengths:
         values = _whole_numbers(lengths, "--lengths", 2**40)
         if values.size != np.prod(values.shape[:1]):
-            raise Trouble(f"--lengths has the shape {list(values.shape)}.", "Give one length for each sequence.")
+            raise InputError(f"--lengths has the shape {list(values.shape)}.", "Give one length for each sequence.")
         padding.append(Lengths(values.astype(np.int64).ravel()))
     if mask:
         if padding and not (mask := padding[0].remove(mask, 0)):
-            raise Trouble(f"--mask does not fit {padding[0]}.", "Give one of the two.")
+            raise InputError(f"--mask does not fit {padding[0]}.", "Give one of the two.")
         keep = _whole_numbers(mask if padding else Ragged(mask.stacked()), "--mask", 1).astype(bool, copy=False)
         if not keep.ndim:
-            raise Trouble("--mask is a single number.", "Give a 0 or a 1 for each position.")
+            raise InputError("--mask is a single number.", "Give a 0 or a 1 for each position.")
         offsets = np.arange(len(keep) + 1) * np.prod(keep.shape[1:]) if keep.ndim > 1 else mask.offsets
         padding.append(Mask(keep, offsets))
     return padding
@@ -90,11 +90,11 @@ def read_padding(lengths: Ragged | None, mask: Ragged | None) -> list[Lengths | 
 def _whole_numbers(source: Ragged, option: str, most: int) -> Array:
     values = np.asanyarray(source.tensor[whole(source.tensor.shape)])
     if values.dtype.kind not in "biuf" or np.ma.is_masked(values):
-        raise Trouble(f"{option} holds something other than numbers.", "Name an array or a column without nulls.")
+        raise InputError(f"{option} holds something other than numbers.", "Name an array or a column without nulls.")
     wrong = ~((values >= 0) & (values <= np.float64(most)))
     if values.dtype.kind == "f":
         wrong |= values != np.round(values)
     if wrong.any():
         wanted = "only 0 and 1" if most == 1 else "whole numbers, 0 or more"
-        raise Trouble(f"{option} holds {values.flat[int(wrong.argmax())]}.", f"It takes {wanted}.")
+        raise InputError(f"{option} holds {values.flat[int(wrong.argmax())]}.", f"It takes {wanted}.")
     return np.asarray(values)

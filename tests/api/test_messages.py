@@ -41,7 +41,10 @@ def test_no_flag_is_left_in_any_message():
         if path.relative_to(root).parts[0] not in ("api", "cli", "reports"):
             calls = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call))
             worded = (
-                one for call in calls if getattr(call.func, "id", "") in ("Trouble", "warn") for one in ast.walk(call)
+                one
+                for call in calls
+                if getattr(call.func, "id", "") in ("InputError", "warn")
+                for one in ast.walk(call)
             )
             texts = (one.value for one in worded if isinstance(one, ast.Constant) and isinstance(one.value, str))
             left += [text for text in texts if re.search("--[a-z]", in_keywords(text, ()))]

@@ -9,7 +9,7 @@ from seqeval_cli.chunks import overlaps
 from seqeval_cli.chunks.counts import Matched
 from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.sides import Side
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 
 def side(rows, room=10):
@@ -67,6 +67,6 @@ def test_a_large_cluster_is_matched_as_a_greedy_loop_matches_it(longest):
 
 def test_a_cluster_past_the_limit_is_refused_before_its_pairs_are_made():
     rows = [[(0, 1, "A")], [(at, 50_000, "A") for at in range(30_000)]]
-    with pytest.raises(Trouble, match=r"900,000,000 pairs.*limit is 1,000,000") as caught:
+    with pytest.raises(InputError, match=r"900,000,000 pairs.*limit is 1,000,000") as caught:
         Matched.of(side(rows, 50_000), side(rows, 50_000), "overlap", "baseline")
     assert (caught.value.role, caught.value.sequence) == ("baseline", 1)

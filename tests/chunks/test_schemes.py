@@ -6,7 +6,7 @@ from chunk_oracles import PREFIXES, as_sequences, names_of, read_chunks, strict_
 
 from seqeval_cli.chunks.from_tags import lenient_chunks, well_formed
 from seqeval_cli.chunks.schemes import paddle_names, scheme_name, tag_table
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 
 def every_sequence(names, longest=4):
@@ -52,9 +52,9 @@ def test_the_allowed_steps_spell_exactly_the_well_formed_sequences(scheme):
 def test_constraints_forbid_reserved_names_and_refuse_other_strays():
     starts, steps, ends = tag_table(("O", "B-A", "<pad>"), "IOB2").allowed()
     assert not (starts[2] or ends[2] or steps[2].any() or steps[:, 2].any())
-    with pytest.raises(Trouble, match="'S-A' is outside the scheme IOB2"):
+    with pytest.raises(InputError, match="'S-A' is outside the scheme IOB2"):
         tag_table(("O", "B-A", "S-A"), "IOB2").allowed()
-    with pytest.raises(Trouble, match="needs --scheme"):
+    with pytest.raises(InputError, match="needs --scheme"):
         tag_table(("O", "B-A"), None).allowed()
 
 
@@ -98,7 +98,7 @@ def test_spellings_of_tags(line, options, chunks):
 )
 def test_a_tag_that_cannot_be_read_is_refused_at_its_first_token(tag, options, words, device):
     tags = as_sequences([["O"], [], ["O", "O", tag, tag]], ("O", tag), device.arrays)
-    with pytest.raises(Trouble, match=words) as caught:
+    with pytest.raises(InputError, match=words) as caught:
         lenient_chunks(tags, tag_table(tags.names, options.get("scheme"), options.get("suffix", False)), "gold")
     assert (caught.value.role, caught.value.sequence, caught.value.token) == ("gold", 2, 2)
 
@@ -112,7 +112,7 @@ def test_schemes_have_other_names_in_any_case():
     assert [scheme_name(name) for name in ("bio", "Iob", "ioe", "BIOES", "PLAIN")] == [
         *("IOB2", "IOB2", "IOE2", "IOBES", "plain")
     ]
-    with pytest.raises(Trouble, match="no scheme 'IOB3'"):
+    with pytest.raises(InputError, match="no scheme 'IOB3'"):
         scheme_name("IOB3")
 
 
@@ -125,7 +125,7 @@ def test_paddle_numbers_tags_by_type_and_then_position():
 
 @pytest.mark.parametrize(("scheme", "types"), [(None, 2), ("BILOU", 2), ("IOB", 0), ("IOB", 10**12)])
 def test_paddle_numbering_has_limits(scheme, types):
-    with pytest.raises(Trouble, match="--num-chunk-types"):
+    with pytest.raises(InputError, match="--num-chunk-types"):
         paddle_names(scheme, types)
 
 

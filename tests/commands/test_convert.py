@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import seqeval_cli
 from seqeval_cli import scheme
 from seqeval_cli.chunks.to_tags import PREFIXED
-from seqeval_cli.errors import Notice, Trouble
+from seqeval_cli.errors import InputError, Notice
 from seqeval_cli.files.outputs import retagging
 
 TAGS = st.sampled_from(["O", "O", "B-X", "I-X", "E-X", "S-X", "I-Y-Z", "B-Y-Z"])
@@ -216,13 +216,13 @@ def test_flatten_keeps_the_longest_then_the_leftmost_then_the_first_type():
     options = {"tokens": [list("abcdef")], "offsets": "tokens"}
     result = seqeval_cli.convert(spans, "IOB2", flatten=True, **options)
     assert (result.gold, result.chunks, result.dropped) == ([["B-B", "I-B", "B-D", "B-E", "I-E", "I-E"]], 3, 3)
-    with pytest.raises(Trouble, match="flatten=True"):
+    with pytest.raises(InputError, match="flatten=True"):
         seqeval_cli.convert(spans, "IOB2", **options)
 
 
 @pytest.mark.parametrize(("span", "said"), [((0, 2, "P"), "snap=True"), ((0, 7, "P"), "in no token")])
 def test_a_span_must_be_whole_tokens(span, said):
-    with pytest.raises(Trouble, match=said):
+    with pytest.raises(InputError, match=said):
         seqeval_cli.convert([[span]], "IOB2", text=["Ann Lee"], tokens=[["Ann"]])
 
 

@@ -7,15 +7,15 @@ from crf.native.toolchain import SANITIZED, library, missing
 from seqeval_cli.crf import kernels
 from seqeval_cli.crf.kernels import simd, tables
 from seqeval_cli.devices import Device, open_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 
 def _gpu():
     """Asked once, since finding that there is none takes longer than most of these tests."""
     try:
         open_device("cuda")
-    except Trouble as trouble:
-        return pytest.param("cuda", marks=pytest.mark.skip(reason=str(trouble)))
+    except InputError as error:
+        return pytest.param("cuda", marks=pytest.mark.skip(reason=str(error)))
     return "cuda"
 
 

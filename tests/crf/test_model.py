@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from seqeval_cli.crf.model import build_model
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 SQUARE = np.arange(9.0).reshape(3, 3)
 NO = -np.inf
@@ -46,5 +46,5 @@ def test_flair_never_uses_its_markers():
     ],
 )
 def test_weights_that_do_not_fit_are_refused(matrix, options, message):
-    with pytest.raises(Trouble, match=message):
+    with pytest.raises(InputError, match=message):
         build_model(matrix, 3, **options)

@@ -8,7 +8,7 @@ from crf import plain_loops
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.model import build_model
 from seqeval_cli.crf.score import score
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Sequences
 
 
@@ -62,5 +62,5 @@ def test_no_tokens_score_nothing(kernel, lengths):
 def test_a_sequence_with_no_legal_path_is_named(kernel):
     model, emissions, _ = draw_case("plain", 3, [2, 0, 11, 3], "float32")
     emissions.values[5] = -np.inf
-    with pytest.raises(Trouble, match="sequence 2: No path is legal"):
+    with pytest.raises(InputError, match="sequence 2: No path is legal"):
         decode(model, emissions, kernel, top_k=2, confidence=True)

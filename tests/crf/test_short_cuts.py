@@ -8,7 +8,7 @@ from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.model import build_model
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Sequences
 
 # Full groups, one that the longest sequence would leave idle, and a last one with lanes to spare.
@@ -20,8 +20,8 @@ CASES = [*((kind, 9) for kind in KINDS), *(("ties", tags) for tags in (2, 3, 6, 
 def paths_on(device, model, emissions, **options):
     try:
         decoded = decode(model, emissions, device, **options)
-    except Trouble as trouble:
-        return str(trouble)
+    except InputError as error:
+        return str(error)
     return decoded.paths.values.tolist()
 
 
@@ -43,7 +43,7 @@ def test_sequences_in_company_get_what_they_get_alone(simd_kernel, kind, tag_cou
 @pytest.mark.parametrize(("tag_count", "token"), [(9, 41), (9, -1), (70, 55)])
 def test_bad_input_is_named_in_company(simd_kernel, tag_count, token):
     model, emissions, gold = draw_case("plain", tag_count, LENGTHS, "float32")
-    with pytest.raises(Trouble, match=f"The gold id is {tag_count},"):
+    with pytest.raises(InputError, match=f"The gold id is {tag_count},"):
         score(model, emissions, np.where(np.arange(len(gold)) == token % len(gold), tag_count, gold), simd_kernel)
     for value, message in ((np.nan, "is NaN"), (np.inf, "is +inf"), (-np.inf, "No path is legal")):
         emissions.values[token, 0 if value < 0 else -1 :] = value

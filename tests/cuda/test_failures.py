@@ -8,7 +8,7 @@ import pytest
 
 from seqeval_cli import devices
 from seqeval_cli.devices import Device, open_device, parse_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 
 class CUDARuntimeError(RuntimeError):
@@ -36,7 +36,7 @@ def cuda(monkeypatch):
 
 
 def refusal(name):
-    with pytest.raises(Trouble) as caught:
+    with pytest.raises(InputError) as caught:
         open_device(name)
     assert "\n" not in str(caught.value) and not caught.value.hint
     return str(caught.value)
@@ -45,7 +45,7 @@ def refusal(name):
 def test_names_of_devices():
     assert [str(parse_device(name)) for name in ("CPU", "cuda", "cuda:3")] == ["cpu", "cuda:0", "cuda:3"]
     for name in ("gpu", "cuda:", "cuda:-1", "cpu:0", ""):
-        with pytest.raises(Trouble, match="There is no device"):
+        with pytest.raises(InputError, match="There is no device"):
             parse_device(name)
 
 
@@ -84,7 +84,7 @@ def test_the_installed_cupy_refuses_a_gpu_that_no_machine_has(unavailable):
 
 @pytest.mark.parametrize("error", [OutOfMemoryError("allocating"), CUDARuntimeError("cudaErrorMemoryAllocation")])
 def test_out_of_memory(cuda, error):
-    with pytest.raises(Trouble, match=r"cuda:1 is out of memory: .*--max-memory"), Device("cuda", 1).active():
+    with pytest.raises(InputError, match=r"cuda:1 is out of memory: .*--max-memory"), Device("cuda", 1).active():
         raise error
 
 
@@ -101,7 +101,7 @@ class CompileException(Exception):
     ],
 )
 def test_a_part_of_the_toolkit_that_is_missed_on_first_use(cuda, error, part):
-    with pytest.raises(Trouble) as caught, Device("cuda").active():
+    with pytest.raises(InputError) as caught, Device("cuda").active():
         raise error
     assert str(caught.value) == f"--device cuda:0 finds CuPy but not {part}: install the extra cuda12 or cuda13."
 

@@ -9,7 +9,7 @@ from crf_cases import assert_close, draw_case
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device, open_device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 
 WANTED = {"marginals": True, "grad_transitions": True}
 
@@ -18,8 +18,8 @@ WANTED = {"marginals": True, "grad_transitions": True}
 def gpu():
     try:
         return open_device("cuda")
-    except Trouble as trouble:
-        pytest.skip(str(trouble))
+    except InputError as error:
+        pytest.skip(str(error))
 
 
 def large_case(seed, kind="plain"):
@@ -50,6 +50,6 @@ def test_sums_repeat_exactly(gpu):
 def test_running_out_of_memory_is_trouble_and_leaves_the_gpu_usable(gpu):
     case, pool = large_case(1), gpu.arrays.cuda.MemoryPool()
     pool.set_limit(1 << 20)
-    with gpu.arrays.cuda.using_allocator(pool.malloc), pytest.raises(Trouble, match="cuda:0 is out of memory"):
+    with gpu.arrays.cuda.using_allocator(pool.malloc), pytest.raises(InputError, match="cuda:0 is out of memory"):
         score(*case, gpu)
     assert_close(score(*case, gpu).log_likelihood, score(*case, Device("cpu")).log_likelihood, "float32")

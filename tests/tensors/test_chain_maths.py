@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.devices import to_host
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.tensors.chain import plan_chain
 from seqeval_cli.tensors.multi_dot import differentiate, multiply
 from seqeval_cli.tensors.operands import Operand
@@ -63,7 +63,7 @@ def test_the_longest_chain_needs_no_recursion():
     ],
 )
 def test_what_is_no_chain_is_refused(shapes, words):
-    with pytest.raises(Trouble, match=words):
+    with pytest.raises(InputError, match=words):
         planned(shapes)
 
 

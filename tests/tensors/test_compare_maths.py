@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.tensors import compare as compare_module
 from seqeval_cli.tensors import tally
 from seqeval_cli.tensors.compare import Criteria, compare_tensors
@@ -178,5 +178,5 @@ def test_text_is_compared_exactly_and_is_no_number(device):
     "options", [{"atol": -1}, {"rtol": math.nan}, {"atol": math.inf}, {"ulps": -1}, {"axis": -2}, {"broadcast": "x"}]
 )
 def test_senseless_options_are_refused(options):
-    with pytest.raises(Trouble, match=f"--{next(iter(options))}"):
+    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         compare([1], [1], **options)

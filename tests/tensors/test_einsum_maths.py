@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.tensors.arithmetic import converted, evaluate, result_type
 from seqeval_cli.tensors.einsum import contract
 from seqeval_cli.tensors.einsum_plan import plan_einsum
@@ -107,14 +107,14 @@ def test_integers_are_exact_or_refused(device, pairs):
     if -(2**63) <= exact < 2**63:
         assert einsum("i,i", x, y, device=device).item() == exact
     else:
-        with pytest.raises(Trouble, match="overflows int64"):
+        with pytest.raises(InputError, match="overflows int64"):
             einsum("i,i", x, y, device=device)
 
 
 def test_the_edge_of_int64(device):
     assert einsum("i->", np.array([2**62, 2**62 - 1]), device=device).item() == 2**63 - 1
     assert einsum("i,i", np.array([2**62 + 1, -(2**62)]), np.array([9, 9]), device=device).item() == 9
-    with pytest.raises(Trouble, match="overflows int64"):
+    with pytest.raises(InputError, match="overflows int64"):
         einsum("i->", np.array([2**62, 2**62]), device=device)
 
 
@@ -134,7 +134,7 @@ def test_the_edge_of_int64(device):
     ],
 )
 def test_a_type_that_would_lose_a_value_is_refused(device, values, dtype, words):
-    with pytest.raises(Trouble, match=words):
+    with pytest.raises(InputError, match=words):
         einsum("i->", values, device=device, dtype=dtype)
 
 
@@ -195,7 +195,7 @@ def test_letters_are_uncased_and_a_second_reading_is_named(equation, shapes, rea
     ids=lambda value: str(value)[:20],
 )
 def test_a_fault_is_pointed_at(equation, shapes, words):
-    with pytest.raises(Trouble, match=words):
+    with pytest.raises(InputError, match=words):
         read_equation(equation, described(*shapes))
 
 
@@ -212,7 +212,7 @@ def test_any_text_is_refused_or_read_as_numpy_reads_it(text, shapes):
         expected = error
     try:
         result = einsum(text, *arrays)
-    except Trouble:
+    except InputError:
         assert isinstance(expected, ValueError)
     else:
         summed_ellipsis = isinstance(expected, ValueError) and "no '...' ellipsis provided" in str(expected)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from seqeval_cli.api.messages import Keywords, Result
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.resources import MAX_THREADS
 
 CPU = Device()
@@ -36,7 +36,7 @@ def with_short_cut(
             if may_run(own.pop("device", None), own.pop("threads", None)) and understood.issuperset(own):
                 try:
                     found = short_cut(*arguments, **own)
-                except (Trouble, TypeError):
+                except (InputError, TypeError):
                     found = None
             return function(*arguments, **keywords) if found is None else found
 

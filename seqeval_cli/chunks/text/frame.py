@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from seqeval_cli.chunks.bad_offsets import Doubts
 from seqeval_cli.chunks.text.characters import Characters, comparable
 from seqeval_cli.chunks.text.tokens import Text
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Indices, first_of
 
 NEIGHBOURS = 5  # words of context on each side
@@ -124,7 +124,7 @@ class Frame:
             return tokens.clip(1)
         strings = self.strings(chunks)
         if strings.null_count:
-            raise Trouble(
+            raise InputError(
                 "A span's length in words is unknown, as there is no text.",
                 "--by-length needs a column of text or of tokens.",
                 role="gold",

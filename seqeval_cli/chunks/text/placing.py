@@ -11,7 +11,7 @@ from seqeval_cli.chunks.bad_offsets import INCLUSIVE, Cases, Doubts, SideDoubts,
 from seqeval_cli.chunks.text.characters import alike
 from seqeval_cli.chunks.text.frame import Frame, Placed, touched
 from seqeval_cli.chunks.text.tokens import Text, Tokens
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import Array, Indices, Spans, first_of, offsets_of
 
 UNITS = ("chars", "tokens", "tokens-inclusive")
@@ -20,7 +20,7 @@ _LEAST_TOKEN = 3  # characters, on average and with its space
 
 def unit_name(spelling: str, option: str) -> str:
     if spelling.lower() not in UNITS:
-        raise Trouble(f"There is no {option} {spelling!r}.", f"It takes {', '.join(UNITS)}.")
+        raise InputError(f"There is no {option} {spelling!r}.", f"It takes {', '.join(UNITS)}.")
     return spelling.lower()
 
 
@@ -104,7 +104,7 @@ class _Reading:
         if isinstance(side, Tagged) or not len(self.starts):
             return
         if not self.stated and text.token_offsets is not None and not (given := text.given[sequences]).all():
-            raise self._trouble(
+            raise self._error(
                 first_of(~given),
                 "There are tokens and no text, so the spans' offsets may count tokens or characters.",
                 "Say which, with --offsets tokens, --offsets tokens-inclusive (the end is the last token) "
@@ -119,7 +119,7 @@ class _Reading:
                 hint = f"{INCLUSIVE} {hint}" if self.unit == "chars" else hint
             elif self.unit != "tokens-inclusive":
                 hint += " Even with tokens-inclusive, no end is below its start."
-            raise self._trouble(at, f"{self._named(at)} does not end after its start.", hint)
+            raise self._error(at, f"{self._named(at)} does not end after its start.", hint)
         edges = text.characters.offsets if self.unit == "chars" else text.token_offsets
         if edges is None:
             return
@@ -129,7 +129,7 @@ class _Reading:
             length = np.diff(edges)[sequences[at]]
             what = f"the text, which has {length} characters" if self.unit == "chars" else f"the {length} tokens"
             there = f" What is left from its start is {quoted(rest)}." if (rest := self._standing(at)) else ""
-            raise self._trouble(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
+            raise self._error(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
         if side.strings is not None and side.verbatim and (self.unit == "chars" or text.tokens is not None):
             self._compare(side.strings, edges, known)
         elif self.unit == "chars" and known.all():
@@ -174,13 +174,13 @@ class _Reading:
         if text.tokens is None and self.unit != "chars":
             # Only tags bound the spans' offsets. Without them, characters that are read as tokens would pass.
             other = " If the spans count tokens too, give --offsets tokens or tokens-inclusive."
-            raise Trouble(
+            raise InputError(
                 "These chunks count tokens and others count characters, but the tokens themselves are unknown.",
                 "Add a column of tokens." + other * isinstance(self.side, Tagged),
                 role=self.role,
             )
         if text.tokens is None and snap:
-            raise Trouble("--snap widens spans to whole tokens, and no input has tokens.", "Add a column of tokens.")
+            raise InputError("--snap widens spans to whole tokens, and no input has tokens.", "Add a column of tokens.")
         base = text.characters.offsets[self.sequences]
         starts, ends = (self.starts + base, self.ends + base) if self.unit == "chars" else self._token_edges()
         known = slice(None) if text.known.all() else text.known[self.sequences]
@@ -197,7 +197,7 @@ class _Reading:
         base = tokens.offsets[self.sequences]
         starts, ends = extents[0][self.starts + base], extents[1][self.ends + base - 1]
         if (empty := ends <= starts).any():
-            raise self._trouble(first_of(empty), "A chunk has only empty tokens, and so no place in the text.")
+            raise self._error(first_of(empty), "A chunk has only empty tokens, and so no place in the text.")
         return starts, ends
 
     def _against_tokens(self, starts: Indices, ends: Indices, snap: bool) -> tuple[Indices, Indices]:
@@ -256,8 +256,8 @@ class _Reading:
     def _option(self) -> str:
         return "--offsets" if self.role == "gold" else "--offsets (or --pred-offsets)"
 
-    def _trouble(self, at: int, message: str, hint: str = "") -> Trouble:
-        return Trouble(message, hint, role=self.role, sequence=int(self.sequences[at]))
+    def _error(self, at: int, message: str, hint: str = "") -> InputError:
+        return InputError(message, hint, role=self.role, sequence=int(self.sequences[at]))
 
     def _cases(self, which: Indices, example: str) -> Cases:
         return Cases(len(which), self.first + int(self.sequences[which[0]]), example)

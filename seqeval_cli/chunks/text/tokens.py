@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from seqeval_cli.chunks.bad_offsets import quoted
 from seqeval_cli.chunks.text.characters import Characters
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs, shared_start
 
@@ -137,14 +137,14 @@ class Text:
         # A token of white space alone comes out reversed, and takes the whole gap between its neighbours.
         return np.minimum(starts, ends).clip(low, high), np.maximum(starts, ends).clip(low, high)
 
-    def lost_token(self, role: str) -> Trouble:
+    def lost_token(self, role: str) -> InputError:
         assert self.tokens is not None
         token = first_of(self.lost)
         sequence = int(self.tokens.sequences[token])
         at = int(self.found[0][token] - self.characters.offsets[sequence])
         rest = self.documents[sequence].as_py()[at:]
         there = f"has {quoted(rest)} at character {at}" if rest else f"ends at character {at}"
-        return Trouble(
+        return InputError(
             f"Token {token - self.tokens.offsets[sequence]}, {quoted(self.tokens.characters.strings[token].as_py())}, "
             f"is not in the text, which {there}.",
             "Tokens must spell their text, white space aside. Are the rows in one order, and the tokens unaltered?",
@@ -153,14 +153,14 @@ class Text:
         )
 
 
-def _misspelt(ours: Tokens, theirs: Tokens, sequence: int, role: str) -> Trouble:
+def _misspelt(ours: Tokens, theirs: Tokens, sequence: int, role: str) -> InputError:
     gold, own = ("".join(side.joined()[sequence].as_py().split()) for side in (ours, theirs))
     at = shared_start(gold, own)
     start = max(at - 10, 0)
     hint = "--align text needs both sides to spell the same, white space aside."
     if own[at : at + 1] in ("#", "▁", "Ġ", "@"):
         hint += " Take the marks of subwords off the tokens."
-    return Trouble(
+    return InputError(
         f"The tokens spell {quoted(own[start:])} where gold's spell {quoted(gold[start:])}.",
         hint,
         role=role,

@@ -9,7 +9,7 @@ from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
 from seqeval_cli.commands.chunk_eval.train import Seen, read_seen
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.sources import Source
@@ -71,4 +71,4 @@ class ChunkEvalRequest(ChunkEvalOptions):
         if self.draws:
             warn_if_few(counts.sequences, self.draws)
         if isinstance(self.by, tuple) and len(self.by) != counts.sequences:
-            raise Trouble(f"by has {len(self.by)} values, but there are {counts.sequences} sequences.")
+            raise InputError(f"by has {len(self.by)} values, but there are {counts.sequences} sequences.")

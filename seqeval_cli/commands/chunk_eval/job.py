@@ -20,7 +20,7 @@ from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
 from seqeval_cli.commands.chunk_eval.train import Seen
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.run.job import Job
@@ -211,5 +211,5 @@ class _Evaluation:
         if spans and spans.scores is not None and (outside := (spans.scores < 0) | (spans.scores > 1)).any():
             at = first_of(outside)
             message = f"A span has the score {spans.scores[at]}, and --calibration takes probabilities from 0 to 1."
-            raise Trouble(message, role="pred", sequence=int(spans.offsets.searchsorted(at, side="right")) - 1)
+            raise InputError(message, role="pred", sequence=int(spans.offsets.searchsorted(at, side="right")) - 1)
         self.total["by_score"] = ScoreCounts.of(len(gold.chunks), scores, equal(gold.chunks, pred.chunks).pred)

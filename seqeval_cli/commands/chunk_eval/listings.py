@@ -11,7 +11,7 @@ from seqeval_cli.chunks.from_tags import merged
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.commands.chunk_eval.reading import Sides
 from seqeval_cli.commands.chunk_eval.results import SEPARATOR
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.sequences import Array, Indices
@@ -23,11 +23,11 @@ def groups_of(batch: Batch, by: str | tuple[str | None, ...]) -> tuple[Array, li
     """Each sequence's index among the values of --by, and those values as text."""
     values = batch.fields["by"] if isinstance(by, str) else pa.array(by[batch.first : batch.first + len(batch)])
     if len(values) < len(batch):
-        raise Trouble(f"by has {len(by)} values, but there are more sequences.")
+        raise InputError(f"by has {len(by)} values, but there are more sequences.")
     try:
         coded = values.cast(pa.string()).fill_null(NO_VALUE).dictionary_encode()
     except pa.ArrowException as error:
-        raise Trouble(f"--by {by} holds {values.type}, which cannot name groups.") from error
+        raise InputError(f"--by {by} holds {values.type}, which cannot name groups.") from error
     return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 
 
@@ -86,7 +86,7 @@ def mistake_counts(columns: Mapping[str, Any]) -> dict[str, int]:
 
     if columns["text"].null_count:
         hint = "Add a column of text or of tokens."
-        raise Trouble("--top-errors needs each chunk's string, and one is unknown.", hint, role="gold")
+        raise InputError("--top-errors needs each chunk's string, and one is unknown.", hint, role="gold")
     found = pc.binary_join_element_wise(columns["text"], columns["type"], columns["kind"], SEPARATOR).value_counts()
     keys, counts = (found.field(name).to_numpy(zero_copy_only=False).tolist() for name in ("values", "counts"))
     return dict(zip(keys, counts, strict=True))

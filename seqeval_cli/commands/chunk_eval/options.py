@@ -13,7 +13,7 @@ from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.request import Names, TagRequest, Target
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
@@ -58,25 +58,25 @@ class ChunkEvalOptions(TagRequest[list[ChunkEvalResult]]):
 
     def check(self) -> None:
         if not self.pred and (self.gold.name is not None or self.gold.shards[0].file.extension == ".npy"):
-            raise Trouble("holds one side only.", "Give GOLD and PRED as two sources.", file=str(self.gold))
+            raise InputError("holds one side only.", "Give GOLD and PRED as two sources.", file=str(self.gold))
         if len(self.pred) > 1 and any(one and one.is_folder for one in (self.output, self.errors, self.changes)):
-            raise Trouble("A folder of outputs is for one PRED.", "Run each on its own, or name a file.")
+            raise InputError("A folder of outputs is for one PRED.", "Run each on its own, or name a file.")
         if self.num_chunk_types is not None and self.tags is not None:
-            raise Trouble("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
+            raise InputError("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
         if self.num_chunk_types is not None and self.suffix:
-            raise Trouble("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
+            raise InputError("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
         if self.draws is not None:
             check_draws(self.draws, self.seed)
         if self.align is not None and self.align.lower() != "text":
-            raise Trouble(f"There is no --align {self.align!r}.", "It takes text.")
+            raise InputError(f"There is no --align {self.align!r}.", "It takes text.")
         if self.align and self.rules.match == "token":
-            raise Trouble("--match token needs the same tokens on both sides, and --align text is for other ones.")
+            raise InputError("--match token needs the same tokens on both sides, and --align text is for other ones.")
         if self.changes and not self.baseline:
-            raise Trouble("--changes needs --baseline.", "Give the earlier predictions to compare with.")
+            raise InputError("--changes needs --baseline.", "Give the earlier predictions to compare with.")
         if self.top_errors is not None and self.top_errors < 1:
-            raise Trouble(f"--top-errors is {self.top_errors}.", "It takes a whole number from 1.")
+            raise InputError(f"--top-errors is {self.top_errors}.", "It takes a whole number from 1.")
         if self.threshold is not None and self.threshold != self.threshold:
-            raise Trouble("--threshold is not a number.")
+            raise InputError("--threshold is not a number.")
         _ = self.units
 
     @property

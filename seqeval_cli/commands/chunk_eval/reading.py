@@ -8,7 +8,7 @@ import numpy as np
 from seqeval_cli.chunks.from_tags import Chunks, tally
 from seqeval_cli.chunks.sides import Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, offsets_of
@@ -25,14 +25,14 @@ def tags_of(batch: Batch, role: str, arrays: Any) -> Sequences:
 
 def _tagged_sides(batch: Batch, options: ChunkEvalOptions, arrays: Any) -> dict[str, Side]:
     """Where several sides have a tag that cannot be read, the earliest is reported."""
-    sides, troubles = {}, []
+    sides, errors = {}, []
     for role in batch.columns:
         try:
             sides[role] = options.rules.read(tags_of(batch, role, arrays), role)
-        except Trouble as trouble:
-            troubles.append(trouble)
-    if troubles:
-        raise min(troubles, key=lambda one: (one.sequence or 0, one.token or 0, one.role != "gold"))
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise min(errors, key=lambda one: (one.sequence or 0, one.token or 0, one.role != "gold"))
     return sides
 
 
@@ -65,10 +65,10 @@ class Sides:
         for role, spans in self._batch.spans.items():
             if spans.starts is None and len(spans.types):
                 hint = "Compare the strings, with --match text or --match distinct."
-                raise Trouble("holds strings without offsets, which have no boundaries to match.", hint, role=role)
+                raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
             if rules.match == "token":
                 hint = "For spans, --match overlap or --match partial gives credit for a part."
-                raise Trouble("holds spans, and --match token is for tags.", hint, role=role)
+                raise InputError("holds spans, and --match token is for tags.", hint, role=role)
         return self.kept
 
     @lazy
@@ -118,7 +118,7 @@ class Sides:
             if (other := (ours != theirs) & (spans.lengths > 0)).any():
                 at = first_of(other)
                 message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
-                raise Trouble(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
+                raise InputError(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
         return replace(spans, names=self._options.rules.renamed(spans.names))
 
     def _tags(self, role: str) -> "Spans | Tagged":
@@ -128,7 +128,7 @@ class Sides:
         if self._options.align:
             if (tokens := self._batch.text_of(role)) is None:
                 message = "--align text needs the tokens beside the tags, and here there are none."
-                raise Trouble(message, "Add a column of tokens.", role=role)
+                raise InputError(message, "Add a column of tokens.", role=role)
             if self._batch.missing[role]:
                 tokens, shift = self._with_golds_tokens(tokens, side)
         return Tagged(side.chunks.starts + shift, side.chunks.ends + shift, side.chunks.types, side.types, tokens)
@@ -165,10 +165,10 @@ def scores_of(side: Side, role: str, option: str) -> Array:
     """A score for every chunk, which `option` cannot do without."""
     placed, hint = side.placed, "Give spans with a score, such as the table that crf-decode --chunks writes."
     if placed is None or (placed.scores is None and len(placed)):
-        raise Trouble(f"has no scores, which {option} needs.", hint, role=role)
+        raise InputError(f"has no scores, which {option} needs.", hint, role=role)
     scores = np.zeros(0) if placed.scores is None else placed.scores
     if (unknown := np.isnan(scores)).any():
         sequence = int(placed.sequences[first_of(unknown)])
         message = f"A span has no score that is a number, which {option} needs."
-        raise Trouble(message, "Write it with a decimal point, as in 0.9.", role=role, sequence=sequence)
+        raise InputError(message, "Write it with a decimal point, as in 0.9.", role=role, sequence=sequence)
     return scores

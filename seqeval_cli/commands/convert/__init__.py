@@ -16,7 +16,7 @@ from seqeval_cli.commands.convert.rows import Destination, require_fitting_token
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
 from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -69,8 +69,8 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
             return None
         try:
             return scheme_name(self.to)
-        except Trouble:
-            raise Trouble(f"There is no --to {self.to!r}.", f"It takes {', '.join(SCHEMES)}, or spans.") from None
+        except InputError:
+            raise InputError(f"There is no --to {self.to!r}.", f"It takes {', '.join(SCHEMES)}, or spans.") from None
 
     def settings(self) -> dict[str, Any]:
         rules = self.rules
@@ -170,13 +170,13 @@ class ConvertJob(Job[ConvertTotal]):
         request, rules, spans = self.request, self.request.rules, batch.spans.get(ROLE)
         to_spans = request.target_scheme is None
         if spans is not None and spans.starts is None and len(spans.types):
-            raise Trouble("holds strings without offsets, so there is no place to write them at.", role=ROLE)
+            raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
         in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
         if batch.text is None and (in_tokens if to_spans else spans is not None):
             require_fitting_tokens(batch)
             what = "tokens to characters" if to_spans else "spans to tags"
             hint = "Add a column of tokens, with a list of strings for each sequence."
-            raise Trouble(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
+            raise InputError(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:
             frame = request.frame(batch, replace(spans, names=rules.renamed(spans.names)), in_characters=to_spans)
             return frame, [spans.names[number] for number in np.unique(spans.types)], 0
@@ -217,12 +217,12 @@ def _whole_tokens(frame: Frame, chunks: Placed) -> tuple[Indices, Indices]:
             if wrong.any():
                 at = first_of(wrong)
                 message = f"The span {_named(frame, chunks, at)} {fault}."
-                raise Trouble(message, hint, role=ROLE, sequence=int(chunks.sequences[at]))
+                raise InputError(message, hint, role=ROLE, sequence=int(chunks.sequences[at]))
     return first, stop
 
 
-def _overlap(frame: Frame, chunks: Placed, at: int) -> Trouble:
-    return Trouble(
+def _overlap(frame: Frame, chunks: Placed, at: int) -> InputError:
+    return InputError(
         f"The chunks {_named(frame, chunks, at)} and {_named(frame, chunks, at + 1)} overlap, which tags cannot do.",
         "--flatten keeps the longest of those that overlap.",
         role=ROLE,

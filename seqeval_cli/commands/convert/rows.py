@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqeval_cli.chunks.text import Frame, Placed
 from seqeval_cli.commands.corpus import ROLE, reads_lines
-from seqeval_cli.errors import Trouble, listening, warn
+from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.formats import TABLES, open_table
 from seqeval_cli.files.formats.choice import choose
 from seqeval_cli.files.outputs import CONLL, format_of
@@ -23,7 +23,7 @@ from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.streams import Stream, within_partition
-from seqeval_cli.sequences import MISSING, Array, Sequences, first_of, offsets_of, trouble_at
+from seqeval_cli.sequences import MISSING, Array, Sequences, error_at, first_of, offsets_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Destination:
         alike = reads_lines(source) and source.shards[0].file.extension == target.extension
         if target.extension in (".ann", ".pubtator", ".conllu") and not alike:
             hint = "Use .conll, or a table such as .jsonl."
-            raise Trouble("this output would not be in the format that its extension means.", hint, file=target.label)
+            raise InputError(
+                "this output would not be in the format that its extension means.", hint, file=target.label
+            )
         chosen = format_of(target.extension)
         return cls(chosen, chosen == CONLL and reads_lines(source))
 
@@ -118,7 +120,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     written = destination.format_for(extension)
     for number, name in enumerate(tags.names or ()) if written == CONLL else ():
         if (name != name.strip() or not name.isprintable()) and number in tags.values:
-            raise Trouble(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
+            raise InputError(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
     if selection is None:
         name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == ".npy" else tags
         return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text), None
@@ -138,7 +140,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
         rows = _table_rows(batch, selection, tags, name, keeps_columns=True)
         if rows.carried is not None and not _has(rows.carried, name):
             hint = "Convert the shards one by one."
-            raise Trouble(f"does not have its tags in the column {name!r}, as other shards do.", hint, role=ROLE)
+            raise InputError(f"does not have its tags in the column {name!r}, as other shards do.", hint, role=ROLE)
     else:
         rows = _table_rows(batch, selection, tags, "gold", keeps_columns=batch.plan.in_memory)
     return rows, int(differs.sum())
@@ -206,7 +208,7 @@ def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
     ids = np.array([numbers.get(name, -1) for name in names], np.int64).take(tags.values)
     if (unknown := ids < 0).any():
         message = f"a .npy holds ids, and --tags has none for {names[tags.values[first_of(unknown)]]!r}."
-        raise trouble_at(tags.offsets, first_of(unknown), ROLE, message, "List every tag in --tags, or write a table.")
+        raise error_at(tags.offsets, first_of(unknown), ROLE, message, "List every tag in --tags, or write a table.")
     return Sequences(ids, tags.offsets)
 
 

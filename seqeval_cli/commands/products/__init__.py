@@ -7,7 +7,7 @@ from functools import cached_property
 
 from seqeval_cli.commands.products.factors import SHOWN, Factor, computed
 from seqeval_cli.commands.request import Request, Result, Target
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import ARCHIVES, TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -71,7 +71,7 @@ class ProductRequest(Request[Result]):
         if self.explain:
             return product, dtype, None
         if dtype.char in "FDGg" and (extension in TABLES or isinstance(output, Folder)):
-            raise Trouble(f"A table cannot hold {dtype}.", "Write a .npy file.")
+            raise InputError(f"A table cannot hold {dtype}.", "Write a .npy file.")
         if (self.lod or self.lengths) and 0 not in product.leading:
             warn("The first operand's first axis does not lead the result, so --lod and --lengths have nothing to cut.")
         if may_stream and self._streams(product):
@@ -80,7 +80,9 @@ class ProductRequest(Request[Result]):
             return streamed(self.factors, self.reading, self.column, operands, product, dtype, resources, output)
         if isinstance(output, Folder) or resources.scheduler or resources.resume:
             hint = "Write one file, without --scheduler and --resume."
-            raise Trouble("Shards are multiplied one by one only where a column of sequences leads the result.", hint)
+            raise InputError(
+                "Shards are multiplied one by one only where a column of sequences leads the result.", hint
+            )
         flops = sum(step.flops for step in product.steps)
         value = computed(product, self.factors, dtype, product.peak, flops, resources)[0] if known is None else known
         if output is not None and (extension in TABLES or output.staged is None):
@@ -120,6 +122,6 @@ class ProductRequest(Request[Result]):
         operands = [guesses.get(number) or factor.operand for number, factor in enumerate(factors)]
         try:
             product = self.plan(operands)
-        except Trouble:  # the true shapes may fit, and otherwise make the true message
+        except InputError:  # the true shapes may fit, and otherwise make the true message
             return None
         return operands if product.leading == list(guesses) and self._streams(product) else None

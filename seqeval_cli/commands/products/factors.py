@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensor
@@ -37,10 +37,10 @@ class Factor:
     def tensor(self) -> Tensor:
         found = read_tensor(self.source, self._options)
         if getattr(found.tensor, "nulls", 0) or any((lengths < 0).any() for _, lengths in found.inner):
-            raise Trouble(f"There is a null in {self.name}.", "Fill it or drop its row.")
+            raise InputError(f"There is a null in {self.name}.", "Fill it or drop its row.")
         if found.inner or (found.offsets is not None and len(found.tensor.shape) == 1 and found.steps is None):
             hint = "A column is an operand if it holds numbers, lists of one length, or sequences of such lists."
-            raise Trouble(f"The lists of {self.name} differ in length.", hint)
+            raise InputError(f"The lists of {self.name} differ in length.", hint)
         return found.tensor if len(found.tensor.shape) > 1 else found.stacked()
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqeval_cli.commands.products.factors import SHOWN, Factor
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder, wants_tables
 from seqeval_cli.files.pieces import Kind
@@ -92,7 +92,7 @@ def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> A
     values = batch.columns[role].values if batch.tokens else np.zeros((0, *shape), dtype)
     if values.shape[1:] != shape:
         message = f"a token has the shape {list(values.shape[1:])}, where earlier ones had {list(shape)}."
-        raise Trouble(message, role=role, sequence=int(np.argmax(np.diff(batch.offsets) > 0)))
+        raise InputError(message, role=role, sequence=int(np.argmax(np.diff(batch.offsets) > 0)))
     return converted(values, dtype, role)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.crf.model import Model
-from seqeval_cli.errors import Trouble
-from seqeval_cli.sequences import Array, Indices, Sequences, trouble_at
+from seqeval_cli.errors import InputError
+from seqeval_cli.sequences import Array, Indices, Sequences, error_at
 
 # "paths" finds the best paths; "posterior" runs forward, and backward if anything needs it.
 Stage: TypeAlias = Literal["paths", "posterior"]
@@ -47,14 +47,16 @@ class Problem:
         """Checks everything that the kernels use to compute an address, but for the tags."""
         values, offsets = emissions.values, plain(emissions.offsets, np.int64)
         if values.dtype not in _FLOATS or values.shape[1:] != (model.tag_count,):
-            raise Trouble(
+            raise InputError(
                 f"The emissions are {values.dtype} {list(values.shape)}, for a model of {model.tag_count} tags.",
                 "They need a row per token and a column per tag, in float32 or float64.",
                 role="emissions",
             )
         spanning = offsets.ndim == 1 and len(offsets) and offsets[0] == 0 and offsets[-1] == len(values)
         if not spanning or np.count_nonzero(offsets[1:] < offsets[:-1]):
-            raise Trouble(f"The offsets do not rise from 0 to {len(values):,}, the number of tokens.", role="emissions")
+            raise InputError(
+                f"The offsets do not rise from 0 to {len(values):,}, the number of tokens.", role="emissions"
+            )
         return cls(model, plain(values, values.dtype), offsets, offsets[1:] - offsets[:-1])
 
     @property
@@ -92,7 +94,7 @@ def require_known_tags(tags: Array, problem: Problem) -> None:
     unknown = tags.astype(np.uint64) >= tag_count  # negative ones wrap to the top
     if np.count_nonzero(unknown):
         position = int(unknown.argmax())
-        raise trouble_at(
+        raise error_at(
             problem.offsets,
             position,
             "gold",
@@ -105,7 +107,7 @@ def require_scores(problem: Problem) -> None:
     if not problem.emissions.max(initial=0) < np.inf:
         position, tag = divmod(int((problem.emissions < np.inf).argmin()), problem.model.tag_count)
         found = "NaN" if np.isnan(problem.emissions[position, tag]) else "+inf"
-        raise trouble_at(
+        raise error_at(
             problem.offsets,
             position,
             "emissions",

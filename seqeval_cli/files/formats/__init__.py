@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.pieces import TAGS, Holding, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Excerpt, File
@@ -51,8 +51,8 @@ _CONVERSIONS = {
 }
 
 
-def pickle_refusal(label: str, conversion: str) -> Trouble:
-    return Trouble(
+def pickle_refusal(label: str, conversion: str) -> InputError:
+    return InputError(
         "is a pickle, which is never loaded, because loading one can run any code.",
         f"If you trust it, convert it in Python: {conversion}",
         file=label,
@@ -72,7 +72,7 @@ def is_conll(file: File) -> bool:
 def open_table(file: File, options: ReadOptions, wanted: Sequence[Wanted] = ()) -> "Table":
     """Of `wanted` only the NAMEs matter, which may say how a text file is laid out."""
     if holds_arrays(file):
-        raise Trouble("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
+        raise InputError("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
     options = with_names(options, wanted)
     module, name = _READERS.get(file.extension) or _text_reader(file, options)
     reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
@@ -155,11 +155,11 @@ def _placing(origins: Sequence[Origin], first: int) -> Iterator[None]:
     """Readers count sequences from the start of what they read. Here alone, that becomes a place in the input."""
     try:
         yield
-    except Trouble as trouble:
+    except InputError as error:
         label, row = origins[0]
-        if trouble.sequence is not None:
-            label, row = place_among(origins, trouble.sequence)
-            trouble.row, trouble.sequence = row, first + trouble.sequence
-        if trouble.file is None:
-            trouble.file = label
+        if error.sequence is not None:
+            label, row = place_among(origins, error.sequence)
+            error.row, error.sequence = row, first + error.sequence
+        if error.file is None:
+            error.file = label
         raise

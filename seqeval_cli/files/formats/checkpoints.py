@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.arrays import StoredArray, open_array, open_arrays
 from seqeval_cli.files.pieces import find_name, listed
@@ -54,7 +54,7 @@ def _scale(array: StoredArray) -> float:
     values = _weights(array)
     if values.size != 1 or not np.isfinite(values).all():
         found = values.item() if values.size == 1 else f"{values.size:,} numbers"
-        raise Trouble(f"holds {found}, but a scale is one finite number.", file=array.label)
+        raise InputError(f"holds {found}, but a scale is one finite number.", file=array.label)
     return float(values.item())
 
 
@@ -67,10 +67,12 @@ def _matrix_name(label: str, names: list[str], name: str | None) -> str:
             return str(find_name(label, names, name, None, "array"))
         matrices = short
     if len(matrices) > 1:
-        raise Trouble(f"holds several CRFs: {listed(matrices)}.", f"Name one, as in {label}:{matrices[0]}.", file=label)
+        raise InputError(
+            f"holds several CRFs: {listed(matrices)}.", f"Name one, as in {label}:{matrices[0]}.", file=label
+        )
     if not matrices and len(names) != 1:
         likely = [each for each in names if "trans" in each.lower().replace("transformer", "") or "crf" in each.lower()]
-        raise Trouble(
+        raise InputError(
             f"has no array whose name ends in {_MATRIX!r}.",
             f"Name the matrix, as in {label}:NAME. It has {listed(likely + [x for x in names if x not in likely])}.",
             file=label,
@@ -80,7 +82,7 @@ def _matrix_name(label: str, names: list[str], name: str | None) -> str:
 
 def _weights(array: StoredArray) -> Array:
     if array.dtype.kind in "Ucb" or array.size > (MAX_TAGS + 2) ** 2:
-        raise Trouble(
+        raise InputError(
             f"holds {array.dtype.name} {list(array.shape)}, which cannot be a CRF's scores.",
             f"Give real numbers, for at most {MAX_TAGS:,} tags.",
             file=array.label,

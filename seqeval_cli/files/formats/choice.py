@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.column_types import described, is_text, nesting
 from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
@@ -66,7 +66,7 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
     label, columns = table.file.label, table.schema.names if carry else table.columns
     if {"command", "version", "device", "inputs"} <= set(columns):
         hint = "Give the file that it was computed from: a baseline, too, is a file of predictions."
-        raise Trouble("is a result of seqeval-cli, but predictions are needed here.", hint, file=label)
+        raise InputError("is a result of seqeval-cli, but predictions are needed here.", hint, file=label)
     if parts := _span_parts(table, wanted):
         return _row_choice(table, wanted, parts)
     found = {one: _column(table, one) for one in wanted}
@@ -131,17 +131,17 @@ def _refuse_near_spans(table: Header, one: Wanted) -> None:
     """Says more than that no column was found."""
     label = table.file.label
     if {"data", "annotations"} <= set(table.columns):
-        raise Trouble("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
+        raise InputError("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
     for column in _called(table, SPAN_NAMES):
         depth, element = _shape(table, one, column)
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + FORMS
         if depth == 0 and is_text(element):
             hint = "Write each list itself, not its JSON as a string."
         message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
-        raise Trouble(message, hint, file=label)
+        raise InputError(message, hint, file=label)
     if len(lacks := list({"start", "end", "type"} - keys_by_part(table.columns).keys())) == 1:
         message = f"seems to have a row for each span, but no {lacks[0]}."
-        raise Trouble(message, hint_for(lacks[0], table.columns), file=label)
+        raise InputError(message, hint_for(lacks[0], table.columns), file=label)
 
 
 def _fitting(table: Header, one: Wanted) -> str | None:
@@ -160,7 +160,7 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         return None
     if len(others) > 1:
         message = f"any of {listed(others)} could be {one.kind.name.lower()}."
-        raise Trouble(message, f"Name one, as in {label}:{others[0]}.", file=label)
+        raise InputError(message, f"Name one, as in {label}:{others[0]}.", file=label)
     return next(iter(others), None)
 
 
@@ -175,7 +175,7 @@ def _may_be(table: Header, one: Wanted, column: str, named_so: bool = False) -> 
         if one.kind in TAGS and table.options.spans and _holds(table, one, column) is Holding.SPANS:
             return True
         depth, element = _shape(table, one, column)
-    except Trouble:
+    except InputError:
         return True  # a damaged column is reported, not passed over
     if named_so:  # `ner` is a name for tags too, but no usual one
         return depth < 2 and bool(pa.types.is_null(element))
@@ -207,7 +207,7 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
     for one, column in chunks.items():
         if one.holding and (own := holding.get(one.role)) and own is not one.holding:
             message = f"column {column!r} holds {own.name.lower()}, unlike the other shards."
-            raise Trouble(message, "Do they belong together?", file=table.file.label)
+            raise InputError(message, "Do they belong together?", file=table.file.label)
     return holding
 
 
@@ -238,7 +238,7 @@ def _typed_spans(table: Header, column: str) -> bool:
         return False
     try:
         depth, element = nesting(table.type_of(column, True))
-    except Trouble:  # no one type holds JSON's triples
+    except InputError:  # no one type holds JSON's triples
         return True
     if not pa.types.is_struct(element):
         return True
@@ -287,7 +287,7 @@ def _row_choice(table: Header, wanted: Sequence[Wanted], parts: list[str]) -> Ch
     return Choice(roles, [], None, {one.role: Holding.SPAN_ROWS for one in chunks}, dict.fromkeys(chunks), parts)
 
 
-def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> Trouble:
+def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputError:
     label, (depth, element) = table.file.label, _shape(table, one, column)
     hint = f"Name another column, as in {label}:NAME."
     if not grouped and _fits(one.kind, depth + 1, element):
@@ -298,7 +298,7 @@ def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> Trouble:
         hint += records_hint(label)
     expected = _EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
     found = described(table.type_of(column, one.kind in TAGS))
-    return Trouble(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
+    return InputError(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
 
 
 def _fits(kind: Kind, depth: int, element: Any) -> bool:
@@ -323,7 +323,7 @@ def _fits(kind: Kind, depth: int, element: Any) -> bool:
 def _shape(table: Header, wanted: Wanted, column: str) -> tuple[int, Any]:
     try:
         return nesting(table.type_of(column, wanted.kind in (*TAGS, *_ILLUSTRATING) or wanted.role == ORDER))
-    except Trouble:
+    except InputError:
         if _dispensable(wanted):
             return -2, pa.null()
         raise

@@ -4,7 +4,7 @@ import functools
 import json
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.span_keys import part_of
 
 
@@ -14,7 +14,7 @@ def class_labels(metadata: bytes | None) -> dict[str, tuple[str, ...]]:
     try:
         features = json.loads(metadata or "{}").get("info", {}).get("features", {}).items()
     except (ValueError, AttributeError, RecursionError):
-        raise Trouble("its Hugging Face metadata is damaged.", "Write the file again.") from None
+        raise InputError("its Hugging Face metadata is damaged.", "Write the file again.") from None
     found = {}
     for column, feature in features:
         feature = _unwrapped(feature)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.column_types import TENSOR, dtype_of, is_list, is_text, nesting
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
 
@@ -24,10 +24,10 @@ class Place:
     def inside(self, level: Indices | int) -> "Place":
         return replace(self, levels=(*self.levels, level))
 
-    def trouble(self, index: int | None, message: str, hint: str = "") -> Trouble:
+    def error(self, index: int | None, message: str, hint: str = "") -> InputError:
         message = message if self.column is None else f"column {self.column!r} {message}"
         if index is None:
-            return Trouble(message, hint)
+            return InputError(message, hint)
         token = None
         for level in reversed(self.levels):
             if isinstance(level, int):
@@ -35,7 +35,7 @@ class Place:
             else:
                 row = int(np.searchsorted(level, index, side="right")) - 1
                 index, token = row, index - int(level[row])
-        return Trouble(message, hint, sequence=self.first + index, token=token)
+        return InputError(message, hint, sequence=self.first + index, token=token)
 
 
 UNNAMED = Place()
@@ -127,7 +127,7 @@ def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.float64())
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
-        raise place.trouble(None, f"holds {array.type}, not numbers.")
+        raise place.error(None, f"holds {array.type}, not numbers.")
     return _with_gaps(_stored(array), nulls(array)) if array.null_count else _stored(array)
 
 
@@ -168,7 +168,7 @@ def _rectangle(array: Any, place: Place) -> Array:
     if (lengths != width).any():
         odd = int(np.argmax(lengths != width))
         row = odd if present is None else int(present[odd])
-        raise place.trouble(row, f"has a list of {lengths[odd]} numbers after lists of {width}.")
+        raise place.error(row, f"has a list of {lengths[odd]} numbers after lists of {width}.")
     values = to_numpy(elements, place.inside(offsets))
     values = values.reshape(len(lengths), width, *values.shape[1:])
     if present is None:
@@ -186,12 +186,12 @@ def to_codes(strings: Any, place: Place) -> tuple[Array, tuple[str, ...]]:
         strings = strings.dictionary_decode().dictionary_encode()
     if len(strings.dictionary) > MAX_TAGS:
         hint = "Is it a column of words? Name the right one."
-        raise place.trouble(_first_use(strings, MAX_TAGS), f"has more than {MAX_TAGS:,} different tags.", hint)
+        raise place.error(_first_use(strings, MAX_TAGS), f"has more than {MAX_TAGS:,} different tags.", hint)
     try:
         names = [name.decode() if isinstance(name, bytes) else name for name in strings.dictionary.to_pylist()]
     except UnicodeDecodeError:
         index = _first_use(strings, _first_undecodable(strings.dictionary))
-        raise place.trouble(index, "has a tag that is not UTF-8 text.") from None
+        raise place.error(index, "has a tag that is not UTF-8 text.") from None
     names = [name and (name.strip() or name) for name in names]  # as in text formats; "O\n" is a common slip
     codes = _stored(strings.indices)
     if strings.null_count:
@@ -222,7 +222,7 @@ def _first_undecodable(strings: Any) -> int:
 def to_sequences(column: Any, place: Place = UNNAMED, clean: Callable[[Any, Place], Any] | None = None) -> Sequences:
     """A column of lists: of strings as codes with names, after `clean`, or of numbers as `[tokens, ...]`."""
     if column.null_count:
-        raise place.trouble(int(np.argmax(nulls(column))), "is null.", "A sequence without tokens is an empty list.")
+        raise place.error(int(np.argmax(nulls(column))), "is null.", "A sequence without tokens is an empty list.")
     elements, offsets = unnest(column)
     depth, element = nesting(elements.type)
     if depth == 0 and is_text(element):
@@ -240,7 +240,7 @@ def to_text(column: Any, place: Place) -> Any:
     try:
         return as_lists(plain(elements).cast(pa.string()), offsets)
     except pa.ArrowInvalid:
-        raise place.inside(offsets).trouble(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
+        raise place.inside(offsets).error(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
 
 
 def to_documents(column: Any, place: Place) -> Any:
@@ -248,7 +248,7 @@ def to_documents(column: Any, place: Place) -> Any:
     try:
         return column if column.type in (pa.string(), pa.large_string()) else column.cast(pa.large_string())
     except pa.ArrowInvalid:
-        raise place.trouble(_first_undecodable(column), "is not UTF-8 text.") from None
+        raise place.error(_first_undecodable(column), "is not UTF-8 text.") from None
 
 
 def first_null(column: Any) -> int | None:

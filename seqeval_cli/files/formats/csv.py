@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json.blocks import MAX_DEPTH, deepest
 from seqeval_cli.files.formats.json.values import as_column, decoded, parse, undated, widened
@@ -131,7 +131,7 @@ class CsvTable(Table):
         filled = pc.binary_length(trimmed).cast(pa.bool_())
         return pc.if_else(filled, trimmed, cells) if filled.false_count else trimmed
 
-    def _unreadable_list(self, column: str) -> Trouble:
+    def _unreadable_list(self, column: str) -> InputError:
         kind, before = pa.null(), 0
 
         def is_spoilt(rows: int) -> bool:
@@ -143,7 +143,7 @@ class CsvTable(Table):
             kind, before = widened(kind, _type_of_cells(cells)), before + len(cells)
         row = bisect_left(range(len(cells)), True, key=is_spoilt)
         message = f"column {column!r} holds lists, but row {before + row} has {cells[row - 1].as_py()!r:.60}."
-        return Trouble(message, _LISTS_HINT, file=self.file.label)
+        return InputError(message, _LISTS_HINT, file=self.file.label)
 
     def _survey(self, columns: Sequence[str]) -> None:
         """One odd cell anywhere makes a column text, so the others are read to the end."""
@@ -178,15 +178,15 @@ class CsvTable(Table):
             size, quotes = size + len(parts[-1]), quotes + parts[-1].count('"')
         if size >= MAX_RECORD:
             message = f"a row from here on has over {MAX_RECORD:,} characters."
-            raise Trouble(message, _QUOTING_HINT, file=self.file.label, line=line)
+            raise InputError(message, _QUOTING_HINT, file=self.file.label, line=line)
         return "".join(parts)
 
     def _parse(self, text: str, line: int) -> Any:
-        def refused(row: str, message: str) -> Trouble:
+        def refused(row: str, message: str) -> InputError:
             lines, row = text.replace("\r\n", "\n"), row.removesuffix("\r")
             before = ("\n" + lines + "\n").find(f"\n{row}\n")
             at = line + lines.count("\n", 0, before if before >= 0 else max(0, lines.find(row)))
-            return Trouble(message, _QUOTING_HINT, file=self.file.label, line=at)
+            return InputError(message, _QUOTING_HINT, file=self.file.label, line=at)
 
         ragged = []
 
@@ -320,4 +320,4 @@ def _span_cell(cell: str | None, row: int, place: Place) -> Any:
     try:
         return ast.literal_eval(_NUMPY_SCALAR.sub(r"\1", cell) if "np." in cell else cell)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise place.trouble(row, f"holds {cell!r:.60}, not a list of spans.", _LISTS_HINT) from None
+        raise place.error(row, f"holds {cell!r:.60}, not a list of spans.", _LISTS_HINT) from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.column_types import is_text, nesting
 from seqeval_cli.files.formats.columns import Place, as_lists, from_numpy, joined, plain, to_numpy
 from seqeval_cli.sequences import Array, Indices
@@ -26,7 +26,7 @@ def whole_sequences(
         weight += batch.nbytes
         if not len(own) and max_memory and 2 * weight > max_memory:  # joining them doubles it
             message = "has a sequence that does not fit in --max-memory."
-            raise Trouble(message, "Are its blank lines missing, or is --group-by too coarse?", file=label)
+            raise InputError(message, "Are its blank lines missing, or is --group-by too coarse?", file=label)
         if weight >= size * 3 // 4 and len(own) and begins[-1][-1] > 0:
             cut, rest = int(own[-1]), len(batch) - int(own[-1])
             yield joined([*held[:-1], batch.slice(0, cut)]), np.concatenate(begins)
@@ -67,21 +67,21 @@ def _changes(values: Any) -> Array:
     return to_numpy(pc.not_equal(values[1:], values[:-1])) if len(values) > 1 else np.zeros(0, bool)
 
 
-def one_per_sequence(column: Any, offsets: Indices, trouble: Callable[[int | None, str, str], Trouble]) -> Any:
+def one_per_sequence(column: Any, offsets: Indices, error: Callable[[int | None, str, str], InputError]) -> Any:
     """The value that each sequence's rows share. Empty cells, as under a merged one, do not count.
 
-    `trouble` makes an error from a sequence's index, a message and a hint.
+    `error` makes an error from a sequence's index, a message and a hint.
     """
     column = _comparable(column)
     if nesting(column.type)[0] or pa.types.is_nested(column.type):
-        raise trouble(None, f"holds {column.type}, not one value for each sequence.", "")
+        raise error(None, f"holds {column.type}, not one value for each sequence.", "")
     rows = np.flatnonzero(~_empty(column))
     owners = np.searchsorted(offsets, rows, side="right") - 1
     within = owners[1:] == owners[:-1]
     if len(odd := np.flatnonzero(_changes(column.take(from_numpy(rows))) & within)):
         before, after = (column[int(row)].as_py() for row in rows[odd[0] : odd[0] + 2])
         message = f"changes from {before!r} to {after!r} within the sequence."
-        raise trouble(int(owners[odd[0]]), message, "It must have one value for each.")
+        raise error(int(owners[odd[0]]), message, "It must have one value for each.")
     chosen = offsets[:-1].copy()
     chosen[owners] = rows
     return column.take(from_numpy(chosen))
@@ -115,10 +115,12 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = 
         for key in keys:
             column = _comparable(batch[key])
             if pa.types.is_nested(column.type):
-                raise Trouble(f"column {key!r} holds {column.type}, which cannot be a key for --group-by.", file=label)
+                raise InputError(
+                    f"column {key!r} holds {column.type}, which cannot be a key for --group-by.", file=label
+                )
             empty = _empty(column)
             if key not in last and empty[0]:
-                raise Trouble(
+                raise InputError(
                     f"the first row has no {key!r}.", "An empty key continues a sequence; none has begun.", file=label
                 )
             column = pa.concat_arrays([last.get(key, column[:1]), column])
@@ -134,7 +136,7 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = 
         if (again := seen.add(np.array([hash(repr(each)) for each in found], np.int64))) is not None:
             shown = ", ".join(f"{key} {value!r}" for key, value in zip(keys, found[again], strict=True))
             hint = "A sequence's rows must be consecutive: sort them, or add a --group-by, such as the document."
-            raise Trouble(f"{shown} returns after other rows.", hint, file=label, sequence=count + again)
+            raise InputError(f"{shown} returns after other rows.", hint, file=label, sequence=count + again)
         count += len(rows)
         yield batch, rows
 
@@ -155,7 +157,7 @@ def grouped(
             if name in keys:
                 columns.append(column.take(from_numpy(offsets[:-1])))
             elif name in single:
-                columns.append(one_per_sequence(column, offsets, Place(name, count).trouble))
+                columns.append(one_per_sequence(column, offsets, Place(name, count).error))
             else:
                 columns.append(as_lists(column, offsets))
         count += len(offsets) - 1

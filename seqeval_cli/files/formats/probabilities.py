@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import Place, nulls, plain, to_numpy
 from seqeval_cli.sequences import Sequences, first_of
 
@@ -37,10 +37,10 @@ class Unsticker:
             return tags
         if not self.may_apply(_first_tag(tags)):
             return tags
-        return self.cleaned(plain(tags).cast("large_string"), place.trouble)
+        return self.cleaned(plain(tags).cast("large_string"), place.error)
 
-    def cleaned(self, tags: Any, trouble: Callable[[int, str, str], Trouble]) -> Any:
-        """Arrow strings. `trouble` makes an error from a tag's index, a message and a hint."""
+    def cleaned(self, tags: Any, error: Callable[[int, str, str], InputError]) -> Any:
+        """Arrow strings. `error` makes an error from a tag's index, a message and a hint."""
         import pyarrow.compute as pc
 
         ending = pc.match_substring_regex(tags, f".{_ENDING}")
@@ -54,7 +54,7 @@ class Unsticker:
         elif ending.false_count:
             at = first_of(to_numpy(ending) == 0)
             message = f"has the tag {tags[at].as_py()!r:.60}, after tags that all end in a probability."
-            raise trouble(at, message, "Were two files joined?")
+            raise error(at, message, "Were two files joined?")
         return pc.replace_substring_regex(tags, _ENDING, "") if self.stuck else tags
 
 

@@ -73,7 +73,7 @@ def _of_mapping(row: Mapping[Any, Any], index: int, place: Place) -> list[dict[s
     if not are_parts(list(lists)):
         return [{"type": key, "text": string} for key, strings in lists.items() for string in strings]
     if len(set(map(len, lists.values()))) > 1:
-        raise place.trouble(index, "has lists of different lengths.")
+        raise place.error(index, "has lists of different lengths.")
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
@@ -99,4 +99,4 @@ def _string(value: Any, index: int, where: SpanPlace) -> str | None:
         return value.encode(errors="replace").decode()  # a model may write half a surrogate pair
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return str(value) if isinstance(value, numbers.Integral) else repr(float(value))
-    raise where.trouble(index, f"has {value!r:.60} where one number or string belongs.")
+    raise where.error(index, f"has {value!r:.60} where one number or string belongs.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.column_types import is_list, is_text, nesting
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nulls, plain, to_codes, to_numpy, unnest
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
@@ -26,28 +26,28 @@ class SpanPlace:
     place: Place
     offsets: Indices | None  # None where each span is a row
 
-    def trouble(self, index: int, message: str, hint: str = FORMS) -> Trouble:
+    def error(self, index: int, message: str, hint: str = FORMS) -> InputError:
         if self.offsets is None:
-            return Trouble(f"the span in row {self.place.first + index + 1} {message}", hint * (hint != FORMS))
+            return InputError(f"the span in row {self.place.first + index + 1} {message}", hint * (hint != FORMS))
         row = int(np.searchsorted(self.offsets, index, side="right")) - 1
         return span_trouble(self.place, row, index - int(self.offsets[row]), message, hint)
 
 
-def span_trouble(place: Place, row: int, span: int, message: str, hint: str = FORMS) -> Trouble:
+def span_trouble(place: Place, row: int, span: int, message: str, hint: str = FORMS) -> InputError:
     column = "" if place.column is None else f" of column {place.column!r}"
-    return Trouble(f"span {span}{column} {message}", hint, sequence=place.first + row)
+    return InputError(f"span {span}{column} {message}", hint, sequence=place.first + row)
 
 
-def not_a_list(place: Place, row: int, value: Any) -> Trouble:
+def not_a_list(place: Place, row: int, value: Any) -> InputError:
     hint = "Write the list itself, not its JSON as a string." if isinstance(value, str) else FORMS
-    return place.trouble(row, f"holds {value!r:.60}, not a list of spans.", hint)
+    return place.error(row, f"holds {value!r:.60}, not a list of spans.", hint)
 
 
 def refuse_crowds(lengths: Array, place: Place) -> None:
     if len(lengths) and lengths.max() > MAX_SPANS:
         row = first_of(lengths > MAX_SPANS)
         message = f"has {lengths[row]:,} spans in one sequence, and the limit is {MAX_SPANS:,}."
-        raise place.trouble(row, message, "Give each document a sequence of its own.")
+        raise place.error(row, message, "Give each document a sequence of its own.")
 
 
 def is_span_type(kind: Any) -> bool:
@@ -97,14 +97,14 @@ def _from_elements(elements: Any, offsets: Indices, place: Place) -> Spans:
     if not len(elements):
         return _none(len(offsets) - 1)
     if elements.null_count:
-        raise where.trouble(first_of(nulls(elements)), "is null.")
+        raise where.error(first_of(nulls(elements)), "is null.")
     if pa.types.is_struct(elements.type):
         return _from_parts(_children(elements), offsets, where)
     if not is_list(elements.type):
-        raise where.trouble(0, f"is {elements[0].as_py()!r:.60}.")
+        raise where.error(0, f"is {elements[0].as_py()!r:.60}.")
     values, inner = unnest(elements)
     if (odd := np.diff(inner) != 3).any():
-        raise where.trouble(index := first_of(odd), f"is {elements[index].as_py()!r:.80}.")
+        raise where.error(index := first_of(odd), f"is {elements[index].as_py()!r:.80}.")
     parts = {part: values.take(from_numpy(inner[:-1] + at)) for at, part in enumerate(("start", "end", "type"))}
     return _from_parts(parts, offsets, where)
 
@@ -134,7 +134,7 @@ def _from_lists(column: Any, place: Place) -> Spans:
         parts, offsets = {name: values for name, (values, _) in lists.items()}, next(iter(lists.values()))[1]
         for name, (_, own) in lists.items():
             if (own != offsets).any():
-                raise place.trouble(first_of(own != offsets) - 1, f"has a list of {name!r} of another length.")
+                raise place.error(first_of(own != offsets) - 1, f"has a list of {name!r} of another length.")
     refuse_crowds(np.diff(offsets), place)
     return _from_parts(parts, offsets, SpanPlace(place, offsets))
 
@@ -151,7 +151,7 @@ def _listed_strings(values: Any, offsets: Indices, name: str, place: Place) -> A
         index = first_of(nulls(values))
         row = int(np.searchsorted(offsets, index, side="right")) - 1
         hint = "If those are the spans, write that list as a column of its own." * pa.types.is_struct(values.type)
-        raise place.trouble(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.", hint)
+        raise place.error(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.", hint)
     return values.cast(pa.string()) if len(values) else pa.nulls(0, pa.string())
 
 
@@ -180,7 +180,7 @@ def _from_parts(columns: Mapping[str, Any], offsets: Indices, where: SpanPlace) 
     def whole(part: str) -> Any:
         if (values := merged(part)) is None or values.null_count:
             index = 0 if values is None else first_of(nulls(values))
-            raise where.trouble(index, f"has no {part}.", hint_for(part, list(columns)))
+            raise where.error(index, f"has no {part}.", hint_for(part, list(columns)))
         return values
 
     filled = keys_by_part(key for key, values in columns.items() if values.null_count < len(values))
@@ -208,7 +208,7 @@ def _merged(spellings: dict[str, Any], where: SpanPlace) -> Any:
             if (differ := to_numpy(pc.not_equal(merged, values)) == 1).any():
                 at = first_of(differ)
                 message = f"has both {first!r} ({merged[at]}) and {key!r} ({values[at]})."
-                raise where.trouble(at, message, "Keep only the one that is meant.")
+                raise where.error(at, message, "Keep only the one that is meant.")
             merged = pc.coalesce(merged, values)
     return merged
 
@@ -219,7 +219,7 @@ def _only_label(lists: Any, key: str, where: SpanPlace) -> Any:
     if lengths.max() > 1:
         at = first_of(lengths > 1)
         message = f"has {lengths[at]} values under {key!r}: {lists[at].as_py()!r:.60}."
-        raise where.trouble(at, message, "Write a span for each.")
+        raise where.error(at, message, "Write a span for each.")
     return values if lengths.all() else values.take(pa.array(offsets[:-1], mask=lengths == 0))
 
 
@@ -251,26 +251,26 @@ def _offsets(values: Any, part: str, where: SpanPlace) -> Indices:
         if (odd := (numbers < 0) | (numbers > MAX_OFFSET) | (numbers != np.floor(numbers))).any():
             at = first_of(odd)
             shown = f"{values[at].as_py()!r:.60}, which is no number" if np.isnan(numbers[at]) else values[at].as_py()
-            raise where.trouble(at, f"has the {part} {shown}.", WHOLE_OFFSETS)
+            raise where.error(at, f"has the {part} {shown}.", WHOLE_OFFSETS)
     return numbers.astype(np.int64, copy=False)
 
 
 def _types(values: Any, where: SpanPlace) -> tuple[Array, tuple[str, ...]]:
     try:
         codes, names = to_codes(values if is_text(nesting(values.type)[1]) else _strings(values, where), UNNAMED)
-    except Trouble as trouble:
-        if trouble.sequence is None:
+    except InputError as error:
+        if error.sequence is None:
             raise
-        message = trouble.message.replace("has more", "brings more").replace("tag", "type")
-        raise where.trouble(trouble.sequence, message, "Is that the span's text?") from None
+        message = error.message.replace("has more", "brings more").replace("tag", "type")
+        raise where.error(error.sequence, message, "Is that the span's text?") from None
     # A Parquet dictionary lists the types of a whole row group, and a mapping those without strings.
     used = np.zeros(len(names), bool)
     if codes.min() == MISSING:
-        raise where.trouble(first_of(codes == MISSING), "has no type.")
+        raise where.error(first_of(codes == MISSING), "has no type.")
     used[codes] = True
     for code, name in enumerate(names):
         if used[code] and not name.strip():
-            raise where.trouble(first_of(codes == code), "has an empty type.")
+            raise where.error(first_of(codes == code), "has an empty type.")
     if used.all():
         return codes, names
     return (np.cumsum(used, dtype=np.int32) - 1)[codes], tuple(np.array(names, object)[used])
@@ -283,8 +283,8 @@ def _strings(values: Any, where: SpanPlace) -> Any:
         return pa.nulls(len(values), pa.string())
     if pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):
         at = first_of(~nulls(values))
-        raise where.trouble(at, f"has {values[at].as_py()!r:.60} where a string belongs.")
+        raise where.error(at, f"has {values[at].as_py()!r:.60} where a string belongs.")
     try:
         return values if values.type == pa.string() else values.cast(pa.string())
     except pa.ArrowException:
-        raise where.place.trouble(None, "holds bytes that are not UTF-8 text.") from None
+        raise where.place.error(None, "holds bytes that are not UTF-8 text.") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS, to_spans
 from seqeval_cli.files.formats.table import Table, skipping
@@ -34,11 +34,11 @@ class _Document:
     def add(self, start: str, end: str, kind: str, text: str | None, line: int) -> None:
         for offset in (start, end):
             if not (offset.isascii() and offset.isdecimal() and len(offset) < 11 and int(offset) <= MAX_OFFSET):
-                raise Trouble(f"this span has the offset {offset[:20]!r}.", WHOLE_OFFSETS, line=line)
+                raise InputError(f"this span has the offset {offset[:20]!r}.", WHOLE_OFFSETS, line=line)
         if not kind.strip():
-            raise Trouble("this span has no type.", line=line)
+            raise InputError("this span has no type.", line=line)
         if len(self.spans) == MAX_SPANS:
-            raise Trouble(f"this document has over {MAX_SPANS:,} spans, which is the limit.", line=line)
+            raise InputError(f"this document has over {MAX_SPANS:,} spans, which is the limit.", line=line)
         self.spans.append((int(start), int(end), kind, text or None))
 
 
@@ -60,11 +60,11 @@ class _StandoffTable(Table):
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding]:
         label, chunks = self.file.label, [one for one in wanted if one.kind in TAGS]
         if not self.options.spans:
-            raise Trouble("holds spans, which this command does not read.", "Make tags with convert.", file=label)
+            raise InputError("holds spans, which this command does not read.", "Make tags with convert.", file=label)
         for one in wanted:
             named = one.kind in TAGS and (one.name or "spans").lower() not in ("spans", "pubtator")
             if named or (one.kind is Kind.FIELD and one.required and one.role != "id"):
-                raise Trouble(f"has no column {one.name!r}.", "It holds only spans and their text.", file=label)
+                raise InputError(f"has no column {one.name!r}.", "It holds only spans and their text.", file=label)
         refuse_one_for_both(label, {replace(one, name=None): "" for one in chunks})
         return {one.role: Holding.SPANS for one in chunks}
 
@@ -99,7 +99,7 @@ class _StandoffTable(Table):
                 if number == 1:
                     refuse_binary(self.file, line)
                 if len(line) == MAX_RECORD:
-                    raise Trouble(f"has over {MAX_RECORD:,} characters.", line=number)
+                    raise InputError(f"has over {MAX_RECORD:,} characters.", line=number)
                 yield number, line.removesuffix("\n").removeprefix("\ufeff")
 
 
@@ -119,7 +119,7 @@ class BratTable(_StandoffTable):
                 continue  # also the rest of a span's text that holds a line break
             if not (found := _BRAT_SPAN.fullmatch(line)):
                 hint = "brat writes an id, a tab, the type, the start and the end apart by spaces, a tab and the text."
-                raise Trouble(f"{line[:80]!r} is not a span.", hint, line=number)
+                raise InputError(f"{line[:80]!r} is not a span.", hint, line=number)
             offsets, text = re.findall("[0-9]+", found[2]), found[3] or found[4]
             if len(offsets) > 2:
                 warn("Some brat spans are in pieces. Each is read as its extent, from its first start to its last end.")
@@ -134,7 +134,7 @@ class BratTable(_StandoffTable):
         with open_text(file, self.options.encoding, newline="") as stream:  # offsets count the text as it is stored
             text = stream.read(MAX_RECORD)
         if len(text) == MAX_RECORD:
-            raise Trouble(f"has over {MAX_RECORD:,} characters.", file=file.label)
+            raise InputError(f"has over {MAX_RECORD:,} characters.", file=file.label)
         with file.open() as stream:
             return "\ufeff" * (stream.read(3) == "\ufeff".encode()) + text
 
@@ -160,10 +160,10 @@ class PubTatorTable(_StandoffTable):
             text, fields = _PUBTATOR_TEXT.fullmatch(line), line.split("\t")
             if not text and len(fields) < 4:
                 hint = "PubTator has ID|t|title, ID|a|abstract, and then id, start, end, text and type apart by tabs."
-                raise Trouble(f"{line[:80]!r} is neither a text nor a span.", hint, line=number)
+                raise InputError(f"{line[:80]!r} is neither a text nor a span.", hint, line=number)
             key = (text[1] if text else fields[0]).strip()
             if document is not None and key != document.key and parts and not text:
-                raise Trouble(f"this line is of document {key:.40}, but stands under {document.key}.", line=number)
+                raise InputError(f"this line is of document {key:.40}, but stands under {document.key}.", line=number)
             if document is None or key != document.key or (text and text[2] in parts):
                 yield from [document] if document else ()
                 document, parts = _Document(key), {}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.choice import Choice, choose, group_keys
 from seqeval_cli.files.formats.class_labels import class_labels
 from seqeval_cli.files.formats.columns import Place, first_null, joined, plain, to_documents, to_sequences, to_text
@@ -52,7 +52,7 @@ class Table(Header):
             return choose(self, wanted).holding
         try:  # an empty shard need have no useful columns, but a table of no spans is a prediction
             found = choose(self, wanted).holding
-        except Trouble:
+        except InputError:
             return None
         return found if Holding.SPAN_ROWS in found.values() else None
 
@@ -140,7 +140,7 @@ def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool
             f"Give --id with the column that says whose span it is: there are {listed(table.columns)}. "
             "If each row is a token, give --group-by with that column."
         )
-        raise Trouble("has a row for each span, but no column 'sequence'.", hint)
+        raise InputError("has a row for each span, but no column 'sequence'.", hint)
     first = 0 if choice.keys else skip
     batches = _chained(table, choice, choices, first)
     if choice.keys:
@@ -161,7 +161,7 @@ def _chained(table: Table, choice: Choice, others: Iterator[tuple[Table, Choice]
                     batch = batch.select(schema.names).cast(schema)
                 except (KeyError, pa.ArrowException) as error:
                     message = f"its columns do not match those of {table.file.label}: {error}."
-                    raise Trouble(message, file=each.file.label) from error
+                    raise InputError(message, file=each.file.label) from error
             yield batch
 
 
@@ -179,7 +179,7 @@ def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) ->
         for one, name in choice.roles.items():
             place = Place(name, first)
             if one.kind is Kind.NUMBERS and one.role != "mask" and (row := first_null(batch[name])) is not None:
-                raise place.trouble(row, "has a null.", "Fill it or drop its row.")
+                raise place.error(row, "has a null.", "Fill it or drop its row.")
             if one.kind is Kind.FIELD:
                 fields[one.role] = plain(batch[name])
             elif one.kind is Kind.TEXT:
@@ -229,7 +229,7 @@ def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:
             if len(spans.types) and placed.setdefault(role, own) != own:
                 message = f"has spans {'with' if own else 'without'} offsets, unlike the sequences before it."
                 sequence = piece.first + first_of(spans.lengths > 0)
-                raise Trouble(message, "Give every span a start and an end, or none.", sequence=sequence)
+                raise InputError(message, "Give every span a start and an end, or none.", sequence=sequence)
         yield piece
 
 
@@ -238,7 +238,7 @@ def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None, plac
     if kind in TAGS and values.ndim == 1 and values.dtype.kind == "f":  # pandas makes floats of ids beside a null
         gaps = np.isnan(values)
         if len(odd := np.flatnonzero(~gaps & ((values != np.rint(values)) | (np.abs(values) >= np.float32(2**31))))):
-            raise place.inside(column.offsets).trouble(int(odd[0]), f"has {values[odd[0]]}, which is no id.")
+            raise place.inside(column.offsets).error(int(odd[0]), f"has {values[odd[0]]}, which is no id.")
         values = np.where(gaps, MISSING, np.nan_to_num(values).astype(np.int64))
     elif kind is Kind.EMISSIONS and values.ndim == 1:  # of no type, since it has only nulls or nothing
         values = np.empty((len(values), 0), np.float32)
@@ -258,7 +258,7 @@ def _of_one_width(pieces: Iterator[Piece]) -> Iterator[Piece]:
             if all(shape) and shapes.setdefault(role, shape) != shape:
                 sequence = piece.first + int(np.argmax(column.lengths > 0))
                 message = f"has vectors of {list(shape)} numbers after vectors of {list(shapes[role])}."
-                raise Trouble(message, sequence=sequence)
+                raise InputError(message, sequence=sequence)
         waiting.append(piece)
         if vectors.keys() <= shapes.keys() or any(column.tokens for column in vectors.values()):
             yield from (_widened(each, shapes) for each in waiting)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.text import open_text, refuse_binary
 from seqeval_cli.files.pieces import listed
@@ -28,7 +28,7 @@ def read_tag_names(text: str, encoding: str = "utf-8") -> tuple[str, ...]:
         label = "the list of tags"
         names = _from_json(label, text) if re.match(r'\s*\[\s*"', text) else text.split(",")
     elif re.search(r"[/\\.\s;]", text) or not re.fullmatch(r"(?i)O|[A-Z](-.+)?", text):
-        raise Trouble(f"{label}: no such file of tag names.", _FORMS)
+        raise InputError(f"{label}: no such file of tag names.", _FORMS)
     else:
         names = [text]
     return _checked(label, [name.strip() for name in names])
@@ -36,13 +36,13 @@ def read_tag_names(text: str, encoding: str = "utf-8") -> tuple[str, ...]:
 
 def _from_file(file: File, encoding: str) -> list[str]:
     if holds_arrays(file):
-        raise Trouble(f"{file.label} holds arrays, not tag names.", _FORMS)
+        raise InputError(f"{file.label} holds arrays, not tag names.", _FORMS)
     # --encoding is for the corpus; JSON is always UTF-8.
     with open_text(file, "utf-8" if file.extension == ".json" else encoding) as stream:
         text = stream.read(_MAX_CHARACTERS + 1)
     refuse_binary(file, text)
     if len(text) > _MAX_CHARACTERS:
-        raise Trouble(f"{file.label} is too large to be a list of tags.", _FORMS)
+        raise InputError(f"{file.label} is too large to be a list of tags.", _FORMS)
     if file.extension == ".json" or re.match(r'\s*[\[{]\s*"', text):  # a first tag may be [PAD]
         return _from_json(file.label, text)
     return _from_lines(file.label, text.rstrip().split("\n"))
@@ -62,7 +62,7 @@ def _from_lines(label: str, lines: list[str]) -> list[str]:
     for number, name in numbered:
         heading = number == numbered[0][0] and name.lower() in _HEADINGS
         if "\t" in name or (prefixed and (heading or re.match(r"#.|(?![A-Za-z]-).* ", name))):
-            raise Trouble(
+            raise InputError(
                 f"{label}, line {number}: {name[:80]!r} is not a tag's name.",
                 "Each line names the next id, so remove titles, comments and other columns.",
             )
@@ -73,7 +73,7 @@ def _from_json(label: str, text: str) -> list[str]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Trouble(f"{label} is not valid JSON: {error}.", _FORMS) from error
+        raise InputError(f"{label} is not valid JSON: {error}.", _FORMS) from error
     if isinstance(value, dict):
         value = value.get("id2label") or value.get("label2id") or value
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
@@ -82,24 +82,26 @@ def _from_json(label: str, text: str) -> list[str]:
         return _by_id(label, list(value.items()))
     if isinstance(value, dict) and all(type(number) is int for number in value.values()):
         return _by_id(label, [(str(number), name) for name, number in value.items()])
-    raise Trouble(f"{label} holds neither a list of names nor an id2label.", _FORMS)
+    raise InputError(f"{label} holds neither a list of names nor an id2label.", _FORMS)
 
 
 def _by_id(label: str, pairs: list[tuple[str, Any]]) -> list[str]:
     names = {number.lstrip("0") or "0": name for number, name in pairs}
     for number in range(len(pairs)):
         if str(number) not in names:
-            raise Trouble(f"{label} has {len(pairs)} names, but none for id {number}.", "Ids run from 0, without gaps.")
+            raise InputError(
+                f"{label} has {len(pairs)} names, but none for id {number}.", "Ids run from 0, without gaps."
+            )
     return [names[str(number)] for number in range(len(pairs))]
 
 
 def _checked(label: str, names: list[str]) -> tuple[str, ...]:
     if not names:
-        raise Trouble(f"{label} holds no tag names.", _FORMS)
+        raise InputError(f"{label} holds no tag names.", _FORMS)
     if len(names) > MAX_TAGS:
-        raise Trouble(f"{label} has {len(names):,} names, and the limit is {MAX_TAGS:,}.", "Is it a vocabulary?")
+        raise InputError(f"{label} has {len(names):,} names, and the limit is {MAX_TAGS:,}.", "Is it a vocabulary?")
     if "" in names:
-        raise Trouble(f"{label}: the name of id {names.index('')} is empty.", _FORMS)
+        raise InputError(f"{label}: the name of id {names.index('')} is empty.", _FORMS)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise Trouble(f"{label} has {listed(repeated)} more than once.", "Each id needs a name of its own.")
+        raise InputError(f"{label} has {listed(repeated)} more than once.", "Each id needs a name of its own.")
     return tuple(names)

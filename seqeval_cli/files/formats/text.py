@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.storage import File, diagnosis, reading
 
 MAX_LINE = 1 << 20  # characters in a line of CoNLL or of tag names
@@ -18,7 +18,7 @@ def _decoded(file: File, encoding: str, errors: str = "strict", newline: str | N
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         "".encode(codec)  # refuses the codecs that are not for text
     except LookupError:
-        raise Trouble(f"--encoding {encoding!r} is unknown.", "Try utf-8, utf-16, latin-1 or cp1252.") from None
+        raise InputError(f"--encoding {encoding!r} is unknown.", "Try utf-8, utf-16, latin-1 or cp1252.") from None
     if file.compression is None:
         return io.TextIOWrapper(file.open(), codec, errors, newline)
     import pyarrow as pa
@@ -35,7 +35,7 @@ def open_text(file: File, encoding: str, newline: str | None = None) -> Iterator
                 yield stream
         except UnicodeError as error:
             found = f"byte 0x{error.object[error.start]:02x}" if isinstance(error, UnicodeDecodeError) else "its start"
-            raise Trouble(
+            raise InputError(
                 f"{found} is not {encoding}.",
                 diagnosis(file) or "Give the file's encoding, such as --encoding cp1252, latin-1 or utf-16.",
                 file=file.label,
@@ -65,7 +65,7 @@ def refuse_binary(file: File, start: str | bytes) -> None:
     start = start[:4096].encode() if isinstance(start, str) else start[:4096]
     if b"\0" in start or start.startswith(b"version https://git-lfs"):
         hint = diagnosis(file) or "If it is UTF-16, give --encoding utf-16-le or utf-16-be."
-        raise Trouble("does not hold the text of a table.", hint, file=file.label)
+        raise InputError("does not hold the text of a table.", hint, file=file.label)
 
 
 def line_blocks(file: File, encoding: str, size: int) -> Iterator[bytes]:
@@ -78,7 +78,7 @@ def line_blocks(file: File, encoding: str, size: int) -> Iterator[bytes]:
             block += stream.readline(MAX_LINE + 1)
             last = block.rfind("\n", 0, -1) + 1
             if len(block) - last - block.endswith("\n") > MAX_LINE:
-                raise Trouble(
+                raise InputError(
                     f"has over {MAX_LINE:,} characters.",
                     "A file with this extension is read as CoNLL, a token to a line.",
                     file=file.label,

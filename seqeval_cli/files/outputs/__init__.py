@@ -5,7 +5,7 @@ The writers are in `arrays`, `tables` and `conll`, and are chosen here, by exten
 
 import importlib
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import TABLES, is_conll
 from seqeval_cli.files.outputs.rows import FileWriter, Writer
 from seqeval_cli.files.outputs.staging import Staged
@@ -40,7 +40,7 @@ def format_of(extension: str) -> str:
     """CoNLL only where our own readers would take the file for that."""
     try:
         return CONLL if extension not in _FOREIGN and is_conll(File("", f"file{extension}")) else extension
-    except Trouble:  # a pickle's
+    except InputError:  # a pickle's
         return extension
 
 
@@ -51,7 +51,7 @@ def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
     if chosen not in formats or (target.compression and chosen not in _TEXT):
         known = ", ".join(".conll" if name == CONLL else name for name in formats)
         packing = " Text can be compressed as .gz or .zst." * bool({*_TEXT} & {*formats})
-        raise Trouble("this output cannot have that extension.", f"Use one of {known}.{packing}", file=target.label)
+        raise InputError("this output cannot have that extension.", f"Use one of {known}.{packing}", file=target.label)
     module, name = _WRITERS[chosen]
     writer: type[FileWriter] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return writer(staged)

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.sequences import Array
@@ -31,7 +31,7 @@ class NpyWriter(FileWriter):
         elif len(array) and (array.shape[1:], array.dtype) != (self._template.shape[1:], self._template.dtype):
             found, before = (f"{one.dtype} {list(one.shape[1:])}" for one in (array, self._template))
             message = f"rows of {found} cannot follow rows of {before} in one array."
-            raise Trouble(message, "The shards differ: write a table or a folder.", file=self.staged.target.label)
+            raise InputError(message, "The shards differ: write a table or a folder.", file=self.staged.target.label)
         self.staged.write(array.reshape(-1).view(np.uint8).data)
         self._length += len(array)
 
@@ -101,4 +101,6 @@ class SafetensorsWriter(FileWriter):
         try:
             self.staged.write(save({name: np.asarray(array, order="C") for name, array in rows.columns.items()}))
         except SafetensorError as error:
-            raise Trouble(f"cannot hold this result: {error}.", "Use .npz.", file=self.staged.target.label) from error
+            raise InputError(
+                f"cannot hold this result: {error}.", "Use .npz.", file=self.staged.target.label
+            ) from error

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs.arrow import to_arrow
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 
@@ -46,7 +46,7 @@ class ConllWriter(FileWriter):
             text = pc.replace_substring_regex(rows.text.flatten().fill_null("_"), r"[\t\r\n]", " ")
             if pc.any(pc.match_substring_regex(text, "^(-DOCSTART-|-X-)")).as_py():
                 message = "a token starts with -DOCSTART- or -X-, which CoNLL reads as the end of a sequence."
-                raise Trouble(message, "Write a table instead.", file=label)
+                raise InputError(message, "Write a table instead.", file=label)
         names = [name for name in dict.fromkeys(("gold", primary)) if name in rows.columns]
         tags = [to_arrow(rows.columns[name]).flatten() for name in names]
         fields = pc.binary_join_element_wise(text, *(tag.cast(pa.string()) for tag in tags), "\t")

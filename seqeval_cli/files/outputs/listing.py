@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import as_lists
 from seqeval_cli.records import json_text
@@ -70,6 +70,6 @@ def spooled_text(parts: Iterable[str]) -> Iterator[Iterable[str]]:
         yield iter(lambda: file.read(_PAGE_BYTES), "")
 
 
-def _no_room(error: OSError) -> Trouble:
+def _no_room(error: OSError) -> InputError:
     message = f"The rows of --per-sequence cannot be kept in {tempfile.gettempdir()}: {error.strerror}."
-    return Trouble(message, "Set TMPDIR to a folder with room, or write the rows with -o.")
+    return InputError(message, "Set TMPDIR to a folder with room, or write the rows with -o.")

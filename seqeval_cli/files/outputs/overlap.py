@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Sequence
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.shards import is_hidden, matches
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.uris import is_remote, location, on_disk, shown
@@ -60,12 +60,12 @@ def require_apart(targets: Sequence[str], sources: Sequence[Source], also_read: 
     for index, (target, path) in enumerate(zip(targets, real, strict=True)):
         label = shown(target)
         if any(_below(path, other) is not None or _below(other, path) is not None for other in real[:index]):
-            raise Trouble("two outputs would go to the same place.", "Give each its own.", file=label)
+            raise InputError("two outputs would go to the same place.", "Give each its own.", file=label)
         if not taken.isdisjoint({path, *_linked_from(path)}) or _is_among(path, taken):
-            raise Trouble("this output would overwrite an input.", "Write it somewhere else.", file=label)
+            raise InputError("this output would overwrite an input.", "Write it somewhere else.", file=label)
         for source in sources:
             relative = None if source.folder is None else _below(path, _real(source.folder or "."))
             names = [relative, f"{relative}/{source.shards[0].relative}" if label.endswith(("/", os.sep)) else relative]
             if relative and not is_hidden(relative) and any(matches(str(name), source.pattern) for name in names):
                 message = f"this output lies among the shards of {source.label}, and would be read as input next time."
-                raise Trouble(message, "Write it somewhere else.", file=label)
+                raise InputError(message, "Write it somewhere else.", file=label)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.formats import open_table, with_names
 from seqeval_cli.files.formats.conll.layout import read_layout
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
@@ -60,7 +60,7 @@ class Retagger:
             shape, self._copy = self._copy.shape, _Copy(edits, first=False)
             if self._copy.shape != shape:
                 hint = "Write an output per shard instead, with FOLDER/."
-                raise Trouble("its columns differ from those of the shard before.", hint, file=edits.file.label)
+                raise InputError("its columns differ from those of the shard before.", hint, file=edits.file.label)
             newline = b"\r\n" if b"\r\n" in self._tail else b"\n"
             ending = self._tail.replace(b"\r\n", b"\n")
             needed = 1 if self._copy.column is None else 2  # a blank line ends a sequence
@@ -85,7 +85,7 @@ class Retagger:
             self._staged.write_text(text if self._encoder is None else self._encoder.encode(text.decode()))
         except UnicodeEncodeError as error:
             message = f"keeps the input's encoding, which has no {error.object[error.start]!r}."
-            raise Trouble(message, "Write a table instead.", file=self._staged.target.label) from error
+            raise InputError(message, "Write a table instead.", file=self._staged.target.label) from error
 
 
 def _mark_and_codec(file: File, encoding: str) -> tuple[bytes, str]:
@@ -179,10 +179,12 @@ class _Copy:
                 for at in np.flatnonzero(pc.equal(new, tag).to_numpy(zero_copy_only=False)).tolist():
                     if "|" in tag or "\t" not in lines.text(rows[at]).rstrip():
                         message = f"the tag {tag!r} would be read as two."
-                        raise Trouble(message, "Use --rename.", file=self.file.label, line=int(numbers[at]))
+                        raise InputError(message, "Use --rename.", file=self.file.label, line=int(numbers[at]))
 
-    def _changed(self, line: int) -> Trouble:
-        return Trouble("is no longer as it was read.", "Is something writing to it?", file=self.file.label, line=line)
+    def _changed(self, line: int) -> InputError:
+        return InputError(
+            "is no longer as it was read.", "Is something writing to it?", file=self.file.label, line=line
+        )
 
 
 def _line_starts(block: bytes) -> Indices:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from typing import IO
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.storage import File, make_folder, remove
 from seqeval_cli.files.stores import is_denied, remote
 from seqeval_cli.files.uris import is_remote, joined, shown, split_query
@@ -40,7 +40,7 @@ class Staged:
             else:
                 if os.path.exists(path) and not os.path.isfile(path):
                     hint = f"For an output per shard, write {path}/" if os.path.isdir(path) else ""
-                    raise Trouble("is not a regular file.", hint, file=self.target.label)
+                    raise InputError("is not a regular file.", hint, file=self.target.label)
                 self._temporary = partial_beside(self.target.path)
             self.file: IO[bytes] = open(self._temporary, "xb")  # noqa: SIM115 - closed on exit
 
@@ -61,7 +61,7 @@ class Staged:
         except OSError as error:
             reason = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror or error
             hint = _NEEDS_RIGHTS if is_denied(error) else ""
-            raise Trouble(f"cannot be written: {str(reason).rstrip('.')}.", hint, file=self.target.label) from error
+            raise InputError(f"cannot be written: {str(reason).rstrip('.')}.", hint, file=self.target.label) from error
 
     def write(self, content: bytes | memoryview) -> None:
         with self.blamed():

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.arrow import dates_as_text, to_table
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
@@ -27,9 +27,9 @@ class TableWriter(FileWriter):
             self.append(self._conformed(table))
 
     def _conformed(self, table: Any) -> Any:
-        def refused(reason: str) -> Trouble:
+        def refused(reason: str) -> InputError:
             hint = "Write an output per shard instead, with FOLDER/."
-            return Trouble(f"the shards cannot share one table: {reason}.", hint, file=self.staged.target.label)
+            return InputError(f"the shards cannot share one table: {reason}.", hint, file=self.staged.target.label)
 
         if uneven := set(table.column_names) ^ set(self.schema.names):
             raise refused(f"only some have the column {min(uneven)!r}")
@@ -63,7 +63,7 @@ class ArrowWriter(TableWriter):
             self._writer = None
 
     def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(Trouble):  # or pyarrow would try when it is collected, and print why it could not
+        with contextlib.suppress(InputError):  # or pyarrow would try when it is collected, and print why it could not
             self.close()
 
 

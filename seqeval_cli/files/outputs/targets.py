@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -53,17 +53,17 @@ class Folder:
         for shard in shards:
             if (other := owners.setdefault(self.name_for(shard), shard)) is not shard:
                 message = f"{other.relative} and {shard.relative} would both be written to {self.name_for(shard)}."
-                raise Trouble(message, "Rename one of them.", file=self.label)
+                raise InputError(message, "Rename one of them.", file=self.label)
         try:
             make_folder(self.path)
         except (FileExistsError, NotADirectoryError) as error:
-            raise Trouble("cannot be a folder, since a file is in the way.", file=self.label) from error
+            raise InputError("cannot be a folder, since a file is in the way.", file=self.label) from error
         with Staged(joined(self.path, "_"), self.label):
             pass
         with self._locked():
             if strays := sorted(self._listed().keys() - owners.keys() - {UNFINISHED}):
                 hint = "A reader of the folder would take it for part of this run. Remove it, or use another folder."
-                raise Trouble("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
+                raise InputError("matches no shard of the input.", hint, file=joined(self.label, strays[0]))
             try:
                 yield
             finally:
@@ -81,7 +81,7 @@ class Folder:
         if run and _text_of(mark) != run:
             write_below(self.path, UNFINISHED, run)  # so that the other fails too, and nobody reads the mixture
             message = "another run wrote to this folder at the same time, so its outputs may be mixed."
-            raise Trouble(message, "Run again once that has ended, or use another folder.", file=self.label)
+            raise InputError(message, "Run again once that has ended, or use another folder.", file=self.label)
         remove(mark)
 
     @contextmanager
@@ -97,7 +97,7 @@ class Folder:
             lock.acquire()
         except filelock.Timeout:
             hint = "Wait for it to end, or use another folder."
-            raise Trouble("another run is writing to this folder.", hint, file=self.label) from None
+            raise InputError("another run is writing to this folder.", hint, file=self.label) from None
         except OSError as error:
             warn(f"{self.label} cannot be locked ({error.strerror}), so see that no other run writes to it.")
         try:
@@ -113,7 +113,7 @@ class Folder:
             return list_folder(self.path)
         except StoreFailure as error:
             hint = "A folder of outputs needs the right to list the bucket (s3:ListBucket)." * is_denied(error)
-            raise Trouble(f"cannot be listed: {error}", hint, file=self.label) from error
+            raise InputError(f"cannot be listed: {error}", hint, file=self.label) from error
 
     def _sweep(self) -> None:
         """Remove what an interrupted run, or a lost worker, left half written."""

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqeval_cli.chunks.text import Doubts, Tagged, Text, comparable, frame_of
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.sequences import Spans, offsets_of
 
 NAMES = ("PER", "LOC", "PER")  # as after --rename
@@ -141,7 +141,7 @@ def test_comparable_strings_are_pythons_nfc_without_pythons_white_space():
     ],
 )
 def test_bad_offsets_get_the_row_the_span_the_text_and_the_cause(document, span, own, cause):
-    with pytest.raises(Trouble) as caught:
+    with pytest.raises(InputError) as caught:
         frame_of({"gold": spans_of([[], [(*span, 0)]], [own])}, text_of(["", document])).doubts.judge()
     for part in ("sequence 1", f"from {span[0]} to {span[1]}", repr(document[slice(*span)]).strip("'"), cause):
         assert part in str(caught.value)
@@ -160,7 +160,7 @@ def test_bad_offsets_get_the_row_the_span_the_text_and_the_cause(document, span,
 )
 def test_a_wrong_unit_is_named(span, own, unit, said):
     text = text_of(tokens=[["Ann", "Lee", "ran"]])
-    with pytest.raises(Trouble, match=said):
+    with pytest.raises(InputError, match=said):
         frame_of({"gold": spans_of([[(*span, 0)]], [own])}, text, units={"gold": unit}).doubts.judge()
 
 
@@ -174,7 +174,7 @@ def test_inclusive_ends_show_even_in_spans_without_their_own_text(less, warned):
 @pytest.mark.parametrize("tokens", [["Ann", "Bo"], ["Lee"], ["AnnLee"], ["Ann", "Lee", "ran"], ["Ann", "Leek"]])
 def test_a_token_that_is_not_in_the_text_is_an_error_where_it_is_needed(tokens):
     text, sides = text_of(["x", "Ann Lee", "k ran"], [["x"], tokens, ["k"]]), {"pred": spans_of([[], [(0, 3, 0)], []])}
-    with pytest.raises(Trouble, match=r"sequence 1: Token .* is not in the text"):
+    with pytest.raises(InputError, match=r"sequence 1: Token .* is not in the text"):
         frame_of({"gold": Tagged(*np.array([[0], [1], [0]]), NAMES), **sides}, text)
     assert "1 sequence are not in the text" in warnings_of(frame_of(sides, text).doubts)
 
@@ -190,7 +190,7 @@ def test_tokens_of_white_space_have_a_place():
 def test_two_tokenisations_must_spell_the_same(other):
     none = np.zeros(0, int)
     side = Tagged(none, none, none, NAMES, pa.array([["x"], other]))
-    with pytest.raises(Trouble, match="sequence 1: The tokens spell"):
+    with pytest.raises(InputError, match="sequence 1: The tokens spell"):
         frame_of({"pred": side}, text_of(tokens=[["x"], ["Ann"]]))
 
 
@@ -200,7 +200,7 @@ def test_most_own_texts_is_judged_on_the_stored_total():
         return msgspec.json.decode(msgspec.json.encode(frame.doubts), type=Doubts)
 
     assert "1 of 2 spans" in warnings_of(doubts("Bo", 0) + doubts("ANN", 1))
-    with pytest.raises(Trouble, match=r"2 of 3 spans.*sequence 1"):
+    with pytest.raises(InputError, match=r"2 of 3 spans.*sequence 1"):
         (doubts("Ann", 0) + doubts("Bo", 1) + doubts("Cy", 2)).judge()
 
 

@@ -26,7 +26,7 @@ from files.corpus import (
     write_parquet,
 )
 
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.formats import count_sequences, read_pieces
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
@@ -189,7 +189,7 @@ def test_a_type_may_end_in_a_number(cli):
 
 def test_probabilities_cannot_stop_halfway(cli):
     write("a", "a B-X/0.5\n" * 3 + "b B-X\n")
-    with pytest.raises(Trouble, match="line 4"), listening(lambda _: None):
+    with pytest.raises(InputError, match="line 4"), listening(lambda _: None):
         list(read_pieces(File("a", "a"), [Wanted("pred", Kind.PRED)], ReadOptions(batch_bytes=1)))
 
 

@@ -9,7 +9,7 @@ from files.corpus import conll, delimited, flat, json_lines, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import open_table
 from seqeval_cli.files.formats.conll import lines as conll_lines
 from seqeval_cli.files.formats.tag_names import read_tag_names
@@ -116,7 +116,7 @@ def test_tag_names_are_distinct_or_refused(folder, text, in_file):
     write("tags", text)
     try:
         names = read_tag_names("tags" if in_file else text)
-    except Trouble:
+    except InputError:
         return
     assert all(names) and len(set(names)) == len(names) > 0
 
@@ -128,7 +128,7 @@ def test_a_source_is_a_file_that_exists_or_is_refused(folder, text):
     with Finder() as finder:
         try:
             source = finder.find(text)
-        except Trouble:
+        except InputError:
             assert text not in ("a", "a:b")
         else:
             assert str(source) == text and {shard.relative for shard in source.shards} <= {"a", "a:b"}

@@ -13,7 +13,7 @@ from files.corpus import write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqeval_cli.errors import Trouble, listening
+from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.formats import holding, read_pieces, spans
 from seqeval_cli.files.formats.span_values import spans_of
 from seqeval_cli.files.pieces import Holding, Kind, ReadOptions, Wanted
@@ -49,7 +49,7 @@ def read(name, *wanted, size=1 << 20):
 
 
 def error(name, *wanted, size=1 << 20):
-    with pytest.raises(Trouble) as raised:
+    with pytest.raises(InputError) as raised:
         pieces(name, *wanted, size=size)
     return str(raised.value)
 
@@ -377,7 +377,7 @@ def test_damage_is_refused_in_plain_words_or_read(name):
         try:
             with listening(lambda _: None):
                 found = [row for piece in pieces(name) for own in piece.spans.values() for row in listed(own)]
-        except Trouble:
+        except InputError:
             continue
         if name == "a.jsonl" and found:  # the quick way agrees with plain JSON
             rows = [json.loads(line).get("spans") for line in text.replace("}{", "}\n{").split("\n") if line.strip()]

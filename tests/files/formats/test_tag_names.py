@@ -3,7 +3,7 @@ import json
 import pytest
 from files.corpus import NAMES
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.tag_names import read_tag_names
 
 BY_ID = dict(reversed(list(enumerate(NAMES))))
@@ -41,10 +41,10 @@ def test_names_may_be_given_in_place():
 )
 def test_whatever_would_shift_the_ids_is_refused(tmp_path, content, words):
     (tmp_path / "tags").write_text(content)
-    with pytest.raises(Trouble, match=words):
+    with pytest.raises(InputError, match=words):
         read_tag_names(str(tmp_path / "tags"))
 
 
 def test_a_missing_file_is_not_taken_for_a_name():
-    with pytest.raises(Trouble, match="no such file"):
+    with pytest.raises(InputError, match="no such file"):
         read_tag_names("tags.txt")

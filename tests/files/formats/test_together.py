@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from files.corpus import GOLD, GOLD_IDS, PRED, write, write_parquet
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import read_pieces, read_together
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
 from seqeval_cli.files.shards import Shard
@@ -58,19 +58,19 @@ def test_reading_stops_when_memory_is_used_up():
 
 def test_a_damaged_first_shard_is_an_error():
     write("a.parquet", "no table")
-    with pytest.raises(Trouble, match=r"a\.parquet.* cannot be read as Parquet"):
+    with pytest.raises(InputError, match=r"a\.parquet.* cannot be read as Parquet"):
         read_together(shards(), WANTED, ReadOptions())
 
 
 @pytest.mark.parametrize("row", [None, [b"O", b"\xff", b"O"]], ids=["null", "undecodable"])
 def test_an_error_names_its_own_shard(row):
     write_parquet("c.parquet", gold=pa.array([GOLD[0], row, GOLD[2]], pa.list_(pa.binary())).view(LISTS), pred=PRED)
-    with pytest.raises(Trouble) as together:
+    with pytest.raises(InputError) as together:
         read_together(shards(), WANTED, ReadOptions(), first=100)
-    with pytest.raises(Trouble) as alone:
+    with pytest.raises(InputError) as alone:
         list(read_pieces(shards("c")[0].file, WANTED, ReadOptions(), first=106))
-    for trouble in (together.value, alone.value):
-        assert (trouble.file, trouble.row, trouble.sequence) == ("c.parquet", 1, 107)
+    for error in (together.value, alone.value):
+        assert (error.file, error.row, error.sequence) == ("c.parquet", 1, 107)
 
 
 def test_a_small_shard_that_unpacks_to_much_is_read_a_batch_at_a_time():

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.formats.arrays.npy import open_npy
 from seqeval_cli.files.formats.arrays.stored import StoredArray
@@ -46,10 +46,10 @@ def open_arrays(file: File) -> Mapping[str, StoredArray]:
 def open_array(file: File, name: str | None, kind: Kind | None = None, role: str = "") -> StoredArray:
     """The array called `name`; or else the only one, the one called `role`, or one with a usual name for `kind`."""
     if not holds_arrays(file):
-        raise Trouble("is not an array file.", "Give a .npy, .npz or .safetensors file.", file=file.label)
+        raise InputError("is not an array file.", "Give a .npy, .npz or .safetensors file.", file=file.label)
     if file.extension == ".npy":
         if name is not None:
-            raise Trouble("holds one array, which has no name.", f"Leave out ':{name}'.", file=file.label)
+            raise InputError("holds one array, which has no name.", f"Leave out ':{name}'.", file=file.label)
         return open_npy(file)
     arrays = open_arrays(file)
     if name is None and len(arrays) == 1:
@@ -91,7 +91,7 @@ def _is_per_sequence(arrays: Mapping[str, StoredArray], count: int) -> bool:
     """Whether the other arrays have so many sequences, and another number of tokens."""
     shapes = []
     for name in _called(arrays, *TAGS, Kind.EMISSIONS):
-        with contextlib.suppress(Trouble):  # one that we refuse does not bar the others
+        with contextlib.suppress(InputError):  # one that we refuse does not bar the others
             array = arrays[name]
             shapes.append(array.shape[:-1] if array.dtype.kind in "fV" else array.shape)
     if any(len(shape) == 2 and shape[0] == count and shape[1] > 1 for shape in shapes):

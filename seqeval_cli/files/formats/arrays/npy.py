@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import pickle_refusal
 from seqeval_cli.files.formats.arrays.stored import StoredArray, check_shape, opened_at
 from seqeval_cli.files.storage import File, reading
@@ -20,7 +20,7 @@ def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held:
     check_shape(label, shape, dtype)
     claimed = math.prod(shape) * dtype.itemsize
     if claimed != held:
-        raise Trouble(
+        raise InputError(
             f"its header claims {dtype.name} {list(shape)}, or {claimed:,} bytes, but it holds {held:,}.",
             "Was it cut off? Write or copy it again." if held < claimed else "Save one array to a file, once.",
             file=label,
@@ -42,7 +42,7 @@ def npy_header(stream: IO[bytes], size: int, label: str, load: str) -> tuple[tup
         )
     if dtype.kind not in "biufcU" or not dtype.itemsize:
         hint = "NumPy's files cannot name bfloat16: use .safetensors." if dtype.str[1:] == "V2" else ""
-        raise Trouble(
+        raise InputError(
             f"holds {dtype}, which is neither numbers nor text.", hint or "Convert it with astype.", file=label
         )
     _check_claim(label, shape, dtype, size - stream.tell())

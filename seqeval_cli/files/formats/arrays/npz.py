@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.arrays.npy import HEADER_FAILURES, npy_header
 from seqeval_cli.files.formats.arrays.stored import StoredArray
 from seqeval_cli.files.storage import File, reading
@@ -52,7 +52,7 @@ class _ZipMember:
         """Going back in a compressed stream means starting again, so it is unpacked once, to disk."""
         folder = tempfile.gettempdir()
         if self.size > shutil.disk_usage(folder).free:
-            raise Trouble(
+            raise InputError(
                 f"unpacks to {self.size:,} bytes, which do not fit in {folder}.",
                 "Set TMPDIR to a larger disk, or save it with numpy.savez.",
                 file=self.file.label,

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.arrays.stored import StoredArray, check_shape, opened_at
 from seqeval_cli.files.storage import File, reading
 from seqeval_cli.files.uris import is_remote
@@ -53,7 +53,7 @@ def safetensors_members(file: File) -> dict[str, Callable[[], StoredArray]]:
 
     def open_member(label: str, kind: str, shape: tuple[int, ...], start: int) -> StoredArray:
         if kind not in _SAFETENSORS_TYPES:
-            raise Trouble(f"holds {kind!r}, which cannot be read.", "Save it as float32.", file=label)
+            raise InputError(f"holds {kind!r}, which cannot be read.", "Save it as float32.", file=label)
         if kind.startswith(("BF", "F8")):
             import ml_dtypes  # noqa: F401 (teaches NumPy their names)
         dtype = np.dtype(_SAFETENSORS_TYPES[kind])

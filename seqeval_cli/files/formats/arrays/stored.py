@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.storage import File, reading
 from seqeval_cli.sequences import Array
 
@@ -74,7 +74,9 @@ def opened_at(file: File, start: int, whole: bool) -> Iterator[IO[bytes]]:
 def check_shape(label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     possible = len(shape) <= 64 and math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
     if min(shape, default=0) < 0 or not possible:
-        raise Trouble(f"its header gives the impossible shape {list(shape[:64])}.", "Write the file again.", file=label)
+        raise InputError(
+            f"its header gives the impossible shape {list(shape[:64])}.", "Write the file again.", file=label
+        )
 
 
 def _fill(out: Array, stream: IO[bytes], start: int, strides: list[int]) -> None:

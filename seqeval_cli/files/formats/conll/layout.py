@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.conll.conllu import tag_key
 from seqeval_cli.files.formats.conll.sample import NUMBER, Sample, TagForms, column_at, read_sample
 from seqeval_cli.files.formats.probabilities import STUCK
@@ -124,7 +124,7 @@ class Layout:
             if one.kind is Kind.TEXT and all(chosen[other] != text for other in chosen if other.kind is not Kind.TEXT):
                 chosen[one] = text
             elif one.required and one not in tags:
-                raise Trouble(
+                raise InputError(
                     f"is read as CoNLL, for its extension, and has no column for {one.role}.",
                     "Give a table or an array.",
                     file=self.label,
@@ -143,10 +143,10 @@ class Layout:
         keys = {key: column for key, column in found.items() if column is not None}
         return keys if len(keys) == len(found) else {}
 
-    def without_keys(self, group_by: Sequence[str]) -> Trouble:
+    def without_keys(self, group_by: Sequence[str]) -> InputError:
         usual = "Give a name from its header, or a number. Where blank lines end the sequences, leave it out."
         hint = separator_hint(self.cells[0][0] if self.width == 1 else "") or usual
-        return Trouble(f"has no column for --group-by {' '.join(group_by)}.", hint, file=self.label)
+        return InputError(f"has no column for --group-by {' '.join(group_by)}.", hint, file=self.label)
 
     def warn_of_key(self) -> None:
         """A table saved with tabs has a column where CoNLL has blank lines."""
@@ -182,7 +182,7 @@ class Layout:
         hint = f"Give a number from 1 to {self.width}, or from -1 backwards." + " It has no header." * (not self.header)
         if not self.conllu and any(f"|{one.name}=" in f"|{cell}" for cell in self.cells[-1]):
             hint = "If it is CoNLL-U, end its name in .conllu."
-        raise Trouble(f"has no column {one.name!r}.", hint, file=self.label)
+        raise InputError(f"has no column {one.name!r}.", hint, file=self.label)
 
     def _check_keyed(self, one: Wanted, column: int) -> None:
         """MISC, read whole, would be scored as so many tags without prefixes."""
@@ -195,7 +195,7 @@ class Layout:
         hint = f"To read the tags under a key, {'give' if self.conllu else 'rename it and give'} {path}:{key or 'KEY'}."
         message = f"column {column + 1} is CoNLL-U's MISC, which holds keys and values."
         if one.name is None or self.forms.prefixed:
-            raise Trouble(message, f"{hint} For another column, give its number.", file=self.label)
+            raise InputError(message, f"{hint} For another column, give its number.", file=self.label)
         warn(f"{self.label}: {message} Each cell is read whole. {hint}")
 
     def _check_pair(self, columns: dict[Kind, int]) -> None:
@@ -209,7 +209,7 @@ class Layout:
             words = not any(map(self.forms.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag says more
         if gold < 0 or words:
             column = f"{self.label}:{self.last + 1}"
-            raise Trouble(
+            raise InputError(
                 "its last two columns are not gold and predicted tags." if self.width > 1 else "has only one column.",
                 separator_hint(self.cells[0][0] if self.width == 1 else "")
                 or f"Give GOLD and PRED as two sources, each a file or a column such as {column}.",
@@ -241,16 +241,16 @@ def separator_hint(line: str) -> str:
 def _refuse_spans(sample: Sample, forms: TagForms, label: str, wanted: bool) -> None:
     """Files of spans that go by a name for CoNLL. Unless spans are `wanted`, a table's types may be tags."""
     if re.match(r"[^\s|]+\|t\|", sample.tokens[0].text):
-        raise Trouble("starts like PubTator, not CoNLL.", f"Give {label}:pubtator.", file=label)
+        raise InputError("starts like PubTator, not CoNLL.", f"Give {label}:pubtator.", file=label)
     if re.match(r"T[0-9]+\t\S+ [0-9]+ [0-9;]+[^\t]*\t", sample.tokens[0].text):
-        raise Trouble("starts like brat's annotations, not CoNLL.", "End its name in .ann.", file=label)
+        raise InputError("starts like brat's annotations, not CoNLL.", "End its name in .ann.", file=label)
     parts = list(map(part_of, sample.tokens[0].fields))
     if wanted and forms.prefixed and {"start", "end", "type"} <= set(parts) and sample.unbroken:
         at = parts.index("type")
         types = [line.fields[at] for line in sample.tokens[1:] if at < len(line.fields)]
         columns = zip(*(line.fields for line in sample.tokens[1:]), strict=False)
         if types and not forms.pattern_of(types) and forms.chunk_tag not in map(forms.pattern_of, columns):
-            raise Trouble("seems to have a row for each span, and is no CoNLL.", "End its name in .csv.", file=label)
+            raise InputError("seems to have a row for each span, and is no CoNLL.", "End its name in .csv.", file=label)
 
 
 def read_layout(file: File, options: ReadOptions) -> Layout | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import as_lists, to_numpy
 from seqeval_cli.files.formats.conll.conllu import keys_in, values_of
 from seqeval_cli.files.formats.conll.layout import Layout, read_layout
@@ -51,19 +51,19 @@ def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadO
 
 
 def _field(strings: Any, lines: Sequences, name: str) -> Any:
-    def trouble(sequence: int | None, message: str, hint: str) -> Trouble:
-        return Trouble(f"column {name!r} {message}", hint, line=int(lines.values[lines.offsets[sequence or 0]]))
+    def error(sequence: int | None, message: str, hint: str) -> InputError:
+        return InputError(f"column {name!r} {message}", hint, line=int(lines.values[lines.offsets[sequence or 0]]))
 
-    return one_per_sequence(strings, lines.offsets, trouble)
+    return one_per_sequence(strings, lines.offsets, error)
 
 
 def _numbers(strings: Any, column: int, kind: Kind) -> Array:
     if kind is Kind.EMISSIONS:
-        raise Trouble("is read as CoNLL, whose columns cannot hold emissions.", "Give a table or an array.")
+        raise InputError("is read as CoNLL, whose columns cannot hold emissions.", "Give a table or an array.")
     try:
         return to_numpy(strings.cast(pa.float64()))
     except pa.ArrowInvalid as error:
-        raise Trouble(f"column {column + 1} must hold numbers: {error}.") from error
+        raise InputError(f"column {column + 1} must hold numbers: {error}.") from error
 
 
 def require_misc_key(files: Sequence[File], one: Wanted, options: ReadOptions) -> None:
@@ -85,7 +85,7 @@ def require_misc_key(files: Sequence[File], one: Wanted, options: ReadOptions) -
     message = f"no token has {one.name}= in its MISC column"
     if one.kind is Kind.GOLD:
         hint = f"The keys in its first lines are {listed(keys)}. For another column, give its number."
-        raise Trouble(f"{message}.", hint, file=files[0].label)
+        raise InputError(f"{message}.", hint, file=files[0].label)
     warn(f"{files[0].label}: {message}, so every tag is O.")
 
 

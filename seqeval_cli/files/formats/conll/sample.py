@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.conll.lines import bare, split_lines
 from seqeval_cli.files.formats.probabilities import STUCK
 from seqeval_cli.files.formats.text import line_blocks
@@ -92,7 +92,7 @@ class Sample:
             kinds = [kind for field in line.fields if (kind := USUAL_KINDS.get(field.lower()))]
             if len(set(kinds)) == len(kinds) > 1 and _has_usual_names(line.fields, [], forms):
                 hint = "Remove what stands above it, or start those lines with #."
-                raise Trouble("this header is not the first line.", hint, file=label, line=line.number)
+                raise InputError("this header is not the first line.", hint, file=label, line=line.number)
         return None
 
 
@@ -134,7 +134,7 @@ def read_sample(file: File, encoding: str) -> Sample:
         for index, count in enumerate(lines.counts.tolist()):
             if count > MAX_FIELDS:
                 hint = f"If each line is a sequence of tags, give {file.label}:lines."
-                raise Trouble(f"has over {MAX_FIELDS:,} fields.", hint, file=file.label, line=before + index + 1)
+                raise InputError(f"has over {MAX_FIELDS:,} fields.", hint, file=file.label, line=before + index + 1)
             fields = lines.fields(index) if count else []
             if not fields or fields[0].startswith(BOUNDARIES):
                 ended = True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import from_numpy, to_numpy
 from seqeval_cli.files.formats.conll.conllu import are_words, values_of
 from seqeval_cli.files.formats.conll.layout import Layout, separator_hint
@@ -43,23 +43,23 @@ class Vocabulary:
         if "" in names:
             line = int(numbers[first_of(indices == names.index(""))])
             if self.key:
-                raise Trouble(f"{self.key}= has no tag after it.", line=line)
+                raise InputError(f"{self.key}= has no tag after it.", line=line)
             hint = "Each token needs a tag there, and one tab goes between two fields."
-            raise Trouble(f"column {self.column + 1} is empty.", hint, line=line)
+            raise InputError(f"column {self.column + 1} is empty.", hint, line=line)
         codes = np.array([self.codes.setdefault(name, len(self.codes)) for name in names], np.int32)
         if max(len(self.codes), len(found)) > MAX_TAGS:
             message = f"column {self.column + 1} has more than {MAX_TAGS:,} different tags."
-            raise Trouble(message, "Is it a column of words? Name the right one.")
+            raise InputError(message, "Is it a column of words? Name the right one.")
         return codes.take(indices)
 
     def _distinct(self, lines: Lines, fields: Indices, numbers: Indices) -> tuple[Array, list[str]]:
-        def trouble(token: int, message: str, hint: str) -> Trouble:
-            return Trouble(f"column {self.column + 1} {message}", hint, line=int(numbers[token]))
+        def error(token: int, message: str, hint: str) -> InputError:
+            return InputError(f"column {self.column + 1} {message}", hint, line=int(numbers[token]))
 
         if self.key:
             tags = values_of(lines.strings(fields), self.key).fill_null("O")
         elif self.unsticker.may_apply(lines.field(int(fields[0]))):
-            tags = self.unsticker.cleaned(lines.strings(fields), trouble)
+            tags = self.unsticker.cleaned(lines.strings(fields), error)
         else:
             return lines.codes(fields)
         encoded = tags.dictionary_encode()
@@ -151,7 +151,7 @@ def _inside(dropped: Indices, tokens: Indices, ends: Indices, ended: bool) -> In
     return dropped[token > end]
 
 
-def _ragged(lines: Lines, line: int, layout: Layout, number: int) -> Trouble:
+def _ragged(lines: Lines, line: int, layout: Layout, number: int) -> InputError:
     text, count = lines.text(line).strip(" \t"), int(lines.counts[line])
     others = "the header has" if layout.header else "other lines have"
     message = f"{text[:80]!r} has {count} field{'s' * (count != 1)}, but {others} {layout.width}."
@@ -159,4 +159,4 @@ def _ragged(lines: Lines, line: int, layout: Layout, number: int) -> Trouble:
     hint = (separator_hint(text) if layout.width == 1 else "") or usual
     if layout.may_be_lines or (not layout.header and layout.holds_tags(0)):
         hint = f"{layout.lines_hint} Otherwise each token line needs the same columns."
-    return Trouble(message, hint, file=layout.label, line=number)
+    return InputError(message, hint, file=layout.label, line=number)

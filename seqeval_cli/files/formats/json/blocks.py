@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Indices
@@ -48,7 +48,7 @@ def read_blocks(file: File, encoding: str, size: int) -> Iterator[Block]:
                 line += len(block.starts) if block.by_lines else block.text.count(b"\n")
                 text = text[len(block.text) :]
             if len(text) > MAX_RECORD:
-                raise Trouble(f"this object has over {MAX_RECORD:,} bytes.", _FORMS, file=file.label, line=line)
+                raise InputError(f"this object has over {MAX_RECORD:,} bytes.", _FORMS, file=file.label, line=line)
             if not (more := _read(stream, max(size, min(len(text), MAX_RECORD + 1 - len(text))))):
                 break
             text += more
@@ -56,7 +56,7 @@ def read_blocks(file: File, encoding: str, size: int) -> Iterator[Block]:
         line += text.count(b"\n", 0, len(text) - len(text.lstrip(b", \t\n")))
         cut_off = text.lstrip(b", \t\n")[:1] in (b"", b"{")
         message = "the JSON that starts here is never closed." if cut_off else "this is not a JSON object."
-        raise Trouble(message, "Was the file cut off?" if cut_off else _FORMS, file=file.label, line=line)
+        raise InputError(message, "Was the file cut off?" if cut_off else _FORMS, file=file.label, line=line)
 
 
 def _read(stream: IO[str], size: int) -> bytes:
@@ -77,8 +77,8 @@ def _whole_lines(text: bytes, line: int, label: str) -> Block | None:
 
 
 def _whole_objects(text: bytes, line: int, in_array: bool, label: str) -> Block | None:
-    def refused(position: int, message: str, hint: str = _FORMS) -> Trouble:
-        return Trouble(message, hint, file=label, line=line + text.count(b"\n", 0, position))
+    def refused(position: int, message: str, hint: str = _FORMS) -> InputError:
+        return InputError(message, hint, file=label, line=line + text.count(b"\n", 0, position))
 
     positions, steps = brackets(text)
     depths = np.cumsum(steps)

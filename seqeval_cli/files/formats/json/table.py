@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.errors import Trouble
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.column_types import nesting
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json import triples
@@ -36,7 +36,7 @@ class JsonTable(Table):
         self._sampled = {} if first is None else self._types(first)
         self._spans: dict[str, bool] = {}
         if first is not None and not self._sampled and not self.look_further():
-            raise Trouble("its objects have no keys.", file=file.label, line=first.line(0))
+            raise InputError("its objects have no keys.", file=file.label, line=first.line(0))
 
     @property
     def columns(self) -> list[str]:
@@ -172,7 +172,9 @@ class JsonTable(Table):
         rivals = sorted(name for name in late if name.lower() in SPAN_NAMES or USUAL_KINDS.get(name.lower()) in TAGS)
         if chosen and rivals:
             message = f"its first rows have the column {chosen[0]!r}, and later ones also {rivals[0]!r}."
-            raise Trouble(message, f"Name the one to read, as in {self.file.label}:{rivals[0]}.", file=self.file.label)
+            raise InputError(
+                message, f"Name the one to read, as in {self.file.label}:{rivals[0]}.", file=self.file.label
+            )
 
     def _column(self, block: Block, values: list[Any], field: Any) -> Any:
         if (column := as_column(values, field.type)) is None:
@@ -192,11 +194,11 @@ class JsonTable(Table):
             except ValueError as error:
                 line = block.line(row) + getattr(error, "lineno", 1) - 1
                 message = f"this is not valid JSON: {getattr(error, 'msg', error)}."
-                raise Trouble(message, file=self.file.label, line=line) from error
+                raise InputError(message, file=self.file.label, line=line) from error
 
-    def _mixed(self, column: str, line: int | None = None) -> Trouble:
+    def _mixed(self, column: str, line: int | None = None) -> InputError:
         message = f"column {column!r} mixes kinds of values, such as strings and numbers."
-        return Trouble(message, file=self.file.label, line=line)
+        return InputError(message, file=self.file.label, line=line)
 
 
 def _count(block: Block) -> int:
