@@ -2,7 +2,7 @@
 
 import importlib
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["chunk_eval", "compare", "convert", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot", "validate"]
 _SHARED_MODULES = {
     "convert": "corpus",

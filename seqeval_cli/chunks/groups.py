@@ -60,22 +60,6 @@ class GroupCounts:
         cells = np.vstack([*np.divmod(found, max(1, len(gold.types))), counts])
         return cls(names, list(gold.types), np.array([sequences, tokens, right, *dropped, *unknown]), cells)
 
-    @classmethod
-    def of_counts(cls, groups: Mapping[str, Counts]) -> "GroupCounts":
-        """From the form in which version 0.1 stored them."""
-        numbers: dict[str, int] = {}
-        cells = [
-            [
-                group,
-                numbers.setdefault(name, len(numbers)),
-                *(side.get(name, 0) for side in (one.gold, one.pred, one.halves)),
-            ]
-            for group, one in enumerate(groups.values())
-            for name in one.gold | one.pred
-        ]
-        sizes = np.array([[getattr(one, size) for one in groups.values()] for size in _SIZES], np.int64)
-        return cls(list(groups), list(numbers), sizes, np.array(sorted(cells), np.int64).reshape(-1, 5).T)
-
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
         new = list(filterfalse(self.numbers.__contains__, other.names))
         names, types = self.names + new, list(dict.fromkeys(self.types + other.types))

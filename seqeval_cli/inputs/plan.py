@@ -49,11 +49,10 @@ class Plan:
         return {shard.file.label: shard.relative for stream in streams for shard in stream.shards}
 
     def settings(self) -> list[Any]:
-        """Those that decide which positions count, for --resume. Format 1 had the first three."""
+        """List the settings that decide which positions count, which --resume compares."""
         reading = self.inputs.reading
-        ids = reading.ignore_ids[0] if len(reading.ignore_ids) == 1 else reading.ignore_ids
-        later = {"ignore_tags": reading.ignore_tags, "outside": reading.outside, "steps_first": reading.steps_first}
-        return [ids, self.ragged_padding, self.padding_told, *([later] if any(later.values()) else [])]
+        special = [reading.ignore_ids, reading.ignore_tags, reading.outside]
+        return [*special, reading.steps_first, self.ragged_padding, self.padding_told]
 
     @property
     def divisible(self) -> bool:

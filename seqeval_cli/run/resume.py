@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from seqeval_cli import __version__
-from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, write_below
 from seqeval_cli.files.outputs.targets import Folder
@@ -20,19 +19,15 @@ from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.files.uris import joined
 from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.inputs.streams import Form
 from seqeval_cli.run.job import Job
 from seqeval_cli.run.seals import Seal, is_unchanged, seal
 from seqeval_cli.run.tasks import Outcome, Task
-
-FORMAT = 1
-_FORMS = {Form.TABLE: "TABLE", Form.PADDED: "PADDED", Form.FLAT: "FLAT", Form.VECTOR: "VECTOR", Form.WHOLE: "WHOLE"}
 
 
 def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
     """One hash of all that a shard's outputs depend on, but the files that are read for it."""
     streams = [
-        [_FORMS[stream.form], [(wanted.role, wanted.name) for wanted in stream.wanted], _reading(stream.options)]
+        [stream.form.name, [(wanted.role, wanted.name) for wanted in stream.wanted], _reading(stream.options)]
         for stream in plan.streams
     ]
     settings = [job.command, _spelled(job.settings()), _spelled(streams), plan.tags, plan.settings(), sorted(outputs)]
@@ -45,7 +40,6 @@ def _reading(options: ReadOptions) -> dict[str, Any]:
         "encoding": options.encoding,
         "suffix": options.suffix,
         "prefixed": options.prefixed,
-        "batch_bytes": 0,  # format 1 hashed it so
     }
 
 
@@ -60,7 +54,6 @@ def _spelled(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class ShardRecord:
-    format: int
     version: str  # of the package that wrote it
     settings: str
     inputs: list[tuple[str, Seal]]  # each file that was read, and from where
@@ -92,7 +85,7 @@ class Ledger:
     def record(self, read: list[tuple[str, Seal]], first: int, done: Outcome[Any], notices: list[str]) -> ShardRecord:
         total, shown = self._job.renumbered(done.total, -first), first if self._job.numbers_rows else None
         counts = done.sequences, done.tokens
-        return ShardRecord(FORMAT, __version__, self._settings, read, {}, shown, *counts, notices, total)
+        return ShardRecord(__version__, self._settings, read, {}, shown, *counts, notices, total)
 
     def commit(
         self, shard: Shard, staged: Mapping[str, Staged], writers: Mapping[str, Writer], record: ShardRecord
@@ -137,16 +130,12 @@ class Ledger:
         file = self._holder(shard)
         try:
             stored = json.loads(_text_in(file))
-            if stored["format"] <= FORMAT:
-                record = msgspec.convert(stored, ShardRecord)
-                if record.format != FORMAT or record.settings != self._settings:
-                    return None
-                kind = type(self._job.nothing())
-                return replace(record, total=msgspec.convert(record.total, kind, dec_hook=_load_array, str_keys=True))
+            if (stored["version"], stored["settings"]) != (__version__, self._settings):
+                return None  # another version may count differently
+            record, kind = msgspec.convert(stored, ShardRecord), type(self._job.nothing())
+            return replace(record, total=msgspec.convert(record.total, kind, dec_hook=_load_array, str_keys=True))
         except (FileNotFoundError, ValueError, KeyError, TypeError, msgspec.ValidationError):
             return None  # a damaged record vouches for nothing
-        message = f"its record has format {stored['format']}, from a newer seqeval-cli."
-        raise InputError(message, "Upgrade, or run without --resume.", file=file.label)
 
 
 def _beside(shard: Shard) -> str:

@@ -1,10 +1,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from seqeval_cli.chunks.counts import Counts
-from seqeval_cli.chunks.groups import GroupCounts, Groups
+from seqeval_cli.chunks.groups import _SIZES, GroupCounts, Groups
 from seqeval_cli.chunks.scores import figures, in_order
 
 
@@ -21,12 +22,23 @@ def random_groups(seed, most):
     return {f"g{number}é😀": counts() for number in chance.sample(range(60), 40)}
 
 
+def as_columns(groups):
+    types = list("ABCDEFG")
+    cells = [
+        [group, types.index(name), *(side.get(name, 0) for side in (one.gold, one.pred, one.halves))]
+        for group, one in enumerate(groups.values())
+        for name in one.gold | one.pred
+    ]
+    sizes = [[getattr(one, size) for one in groups.values()] for size in _SIZES]
+    return GroupCounts(list(groups), types, np.array(sizes), np.array(sorted(cells)).T)
+
+
 @pytest.mark.parametrize("most", [5, 10**6])
 @pytest.mark.parametrize("listed", [(), ("A", "unseen")])
 def test_columns_add_and_give_each_group_the_very_figures_that_it_has_alone(most, listed, monkeypatch):
     monkeypatch.setattr("seqeval_cli.chunks.groups._BLOCK", 7)
     one, other = random_groups(0, most), random_groups(1, most)
-    table = GroupCounts.of_counts(one) + GroupCounts.of_counts(other)
+    table = as_columns(one) + as_columns(other)
     groups = Groups(table, None, listed, strict=True)
     sums = {name: one.get(name, Counts()) + other.get(name, Counts()) for name in in_order(one | other)}
     expected = {name: figures(counts, listed, strict=True).to_dict() for name, counts in sums.items()}

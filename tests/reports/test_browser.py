@@ -10,7 +10,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from released.stored_records import FORMAT_1, LINES
 
 from seqeval_cli.chunks.diagnosis import examples
 
@@ -160,19 +159,6 @@ def test_beyond_the_limit_a_filter_gives_its_true_total_in_print_too(visit, nois
     assert 0 < listed < total and f"{total} mistakes (kind: missed, gold type: PER). Only {listed} of" in " ".join(
         printed.split()
     )
-
-
-def test_records_of_format_1_are_not_taken_for_the_whole(visit):
-    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("options"))
-    record = Path("chunk-eval/_resume/part-0.parquet.json")
-    stored = json.loads(record.read_text())
-    stored["total"]["mistakes"]["kinds"]["type"] += 5000  # as if its examples had run out
-    record.write_text(json.dumps(stored))
-    reader, result = visit(LINES["chunk-eval"].replace("--report page.html", "-o chunk-eval/ --resume"))
-    assert reader.total == sum(result["errors"].values()) > 5000
-    assert f"Only {reader.total - 5000} of them" in reader.said and "without --resume" in reader.said
-    reader.choose(gold="LOC")
-    assert reader.said.startswith("at least")
 
 
 def test_search_puts_the_wrong_chunk_first_and_marks_the_hit(visit):

@@ -5,13 +5,11 @@ import html
 import json
 import random
 import re
-import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from chunk_oracles import read_chunks
-from released.stored_records import FORMAT_1, LINES
 
 from seqeval_cli.chunks.diagnosis import examples
 from seqeval_cli.chunks.diagnosis.mistakes import KINDS
@@ -112,15 +110,6 @@ def test_beyond_the_limit_totals_stay_true_and_the_choice_ignores_shards(cli, no
     for options in ("", "-o done/", "-o done/ --resume"):
         assert cli(f"chunk-eval shards --by domain --report q.html {options}").status == 0
         assert list(listed("q.html")) == list(listed("p.html")) and data_in("q.html")[0]["labels"] == data["labels"]
-
-
-def test_the_mistakes_in_records_of_format_1_are_listed_as_such(cli):
-    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("options"))
-    assert cli(f"{LINES['chunk-eval']} -o chunk-eval/ --resume").status == 0
-    resumed = [one[:4] for one in listed("page.html")]
-    assert data_in("page.html")[0]["fromOldRecords"]
-    assert cli(LINES["chunk-eval"]).status == 0
-    assert resumed == [one[:4] for one in listed("page.html") if one[3] in KINDS] != []
 
 
 def test_the_passage_of_a_huge_chunk_stays_small(cli):

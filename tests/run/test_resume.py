@@ -194,17 +194,19 @@ def test_a_shard_is_redone_when_its_second_output_is_missing(cli, table):
     assert resumed(cli, line) == [6]
 
 
-@pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 1}', '{"format": "1"}'])
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"version": 1}'])
 def test_a_damaged_record_vouches_for_nothing(cli, table, text):
     resumed(cli, "chunk-eval shards")
     Path("out/_resume/part-6.parquet.json").write_text(text)
     assert resumed(cli, "chunk-eval shards") == [6]
 
 
-def test_a_record_of_a_later_format_is_refused(cli, table):
+@pytest.mark.parametrize("version", ["0.1.0", "99.0.0"])
+def test_a_record_of_another_version_vouches_for_nothing(cli, table, version):
     resumed(cli, "chunk-eval shards")
-    Path("out/_resume/part-6.parquet.json").write_text(json.dumps({"format": 2}))
-    assert "format 2, from a newer seqeval-cli" in cli("chunk-eval shards -o out/ --resume").error
+    record = Path("out/_resume/part-6.parquet.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"version": version}))
+    assert resumed(cli, "chunk-eval shards") == [6]
 
 
 def test_impossible_gold_stays_impossible(cli, table):

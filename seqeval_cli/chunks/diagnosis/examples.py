@@ -47,37 +47,6 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mark:
-    start: int
-    end: int
-    type: str
-
-
-@dataclass(frozen=True)
-class Example:
-    """As version 0.1 stored one in a resume record. Positions count from the start of the sequence."""
-
-    sequence: int
-    id: str | None
-    kind: str
-    chunk: Mark
-    length: int
-    first: int  # the position of words[0]
-    words: list[str]
-    gold: list[Mark]
-    pred: list[Mark]
-
-    @property
-    def label(self) -> Label:
-        chunk, kind = self.chunk, self.kind
-        if kind == "spurious":
-            return Label(kind, None, chunk.type, None, None, None)
-        facing = (mark.type for mark in self.pred if mark.start < chunk.end and chunk.start < mark.end)
-        pred = chunk.type if kind == "boundary" else next(facing, None)
-        return Label(kind, chunk.type, pred, pred if kind == "type" else None, None, None)
-
-
-@dataclass(frozen=True)
 class Packed:
     """Examples and their passages, as Arrow streams, which a resume record can hold."""
 
@@ -93,7 +62,6 @@ class Packed:
 
 @dataclass(frozen=True)
 class Examples:
-    found: list[Example] = field(default_factory=list)  # from records of 0.1, which neither kept nor counted the rest
     parts: list[Packed] = field(default_factory=list)
     totals: dict[str, int] = field(default_factory=dict)  # by Label.key, kept or not
     unit: str | None = None  # what positions count: "tokens", "chars", or "strings" where chunks have no offsets
@@ -102,17 +70,15 @@ class Examples:
         parts = self.parts + later.parts
         if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
             parts = [Packed.of(*_thinned([_unpacked(part) for part in parts]))]
-        found = (self.found + later.found)[:LIMIT]
-        return Examples(found, parts, added(self.totals, later.totals), self.unit or later.unit)
+        return Examples(parts, added(self.totals, later.totals), self.unit or later.unit)
 
     def shifted(self, shift: int) -> "Examples":
         """Had the sequences been numbered from `shift` further on."""
-        found = [replace(example, sequence=example.sequence + shift) for example in self.found]
-        return replace(self, found=found, parts=[replace(part, first=part.first + shift) for part in self.parts])
+        return replace(self, parts=[replace(part, first=part.first + shift) for part in self.parts])
 
     def tables(self) -> tuple[Any, Any]:
         """The examples that are kept, in the order of the text, and their passages."""
-        return _thinned([*map(_unpacked, self.parts), _from_records(self.found)])
+        return _thinned([_unpacked(part) for part in self.parts] or [_no_examples()])
 
     def first_with(self, change: str, most: int) -> list[tuple[int, str | None, Label]]:
         """The sequence, the text and the label of the first chunks that changed so."""
@@ -173,7 +139,7 @@ def gather_examples(
         "passage": passage_of,
     }
     parts = [Packed.of(pa.table(examples, _schema()), passages, first)] if len(kept) else []
-    return Examples([], parts, dict(zip(keys, counts.tolist(), strict=True)), unit)
+    return Examples(parts, dict(zip(keys, counts.tolist(), strict=True)), unit)
 
 
 def _candidates(mistakes: Mistakes, baseline: Chunks | None, changed: Mapping[str, Indices]) -> Array:
@@ -274,17 +240,7 @@ def _unpacked(part: Packed) -> tuple[Any, Any]:
     return _plus(examples, "sequence", part.first), passages
 
 
-def _from_records(found: Sequence[Example]) -> tuple[Any, Any]:
-    import pyarrow as pa
+def _no_examples() -> tuple[Any, Any]:
+    from seqeval_cli.chunks.diagnosis.passages import PASSAGES
 
-    from seqeval_cli.chunks.diagnosis.passages import NO_BREAK, PASSAGES
-
-    examples, passages = [], []
-    for number, one in enumerate(found):
-        marks = [{"side": side, **vars(mark)} for side, own in enumerate((one.gold, one.pred)) for mark in own]
-        text = " ".join(word.replace(" ", NO_BREAK) for word in one.words)
-        stop = one.first + len(one.words)
-        passages.append({"start": one.first, "end": stop, "length": one.length, "text": text, "marks": marks})
-        place = {"sequence": one.sequence, "id": one.id, "start": one.chunk.start, "end": one.chunk.end}
-        examples.append({**place, "label": one.label.key, "passage": number})
-    return pa.Table.from_pylist(examples, _schema()), pa.Table.from_pylist(passages, PASSAGES)
+    return _schema().empty_table(), PASSAGES.empty_table()

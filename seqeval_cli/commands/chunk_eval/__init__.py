@@ -1,6 +1,6 @@
 """chunk-eval. `options` says what is asked, `reading` finds the chunks, `job` counts them and `totals` adds up."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from seqeval_cli.chunks.bootstrap import warn_if_few
 from seqeval_cli.chunks.rules import warn_of_lone_types
@@ -37,20 +37,11 @@ class ChunkEvalRequest(ChunkEvalOptions):
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
             warn("--offsets, --pred-offsets and --snap are for spans, and every input holds tags.")
         total = fold(job, batches, resources, outputs)
-        if self.baseline and total.compared < total.counts.sequences:
-            total = self._with_changes(total, pred, resources)
         self.judge(total, pred)
         if groups := total.by_group:
             what, needed = f"The result for {len(groups.names):,} groups", groups.result_bytes(len(self.rules.listed))
             require_memory(needed, resources.max_memory, what, "Give --by a column with fewer values.")
         return job.result(total)
-
-    def _with_changes(self, total: ChunkTotal, pred: Source, resources: Resources) -> ChunkTotal:
-        """The records of 0.1 do not say what changed. Their outputs stand, and the inputs are read for that alone."""
-        request, resources = replace(self, errors=None, report=None), replace(resources, resume=False)
-        job = ChunkEvalJob(request.detached(), self.signature, self.stored_signature, None)
-        found = fold(job, Batches.of(request.inputs(pred), resources), resources)
-        return replace(total, changes=found.changes, compared=found.compared, baseline_by_group=found.baseline_by_group)
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
         """What only the whole input shows."""

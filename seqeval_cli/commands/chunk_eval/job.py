@@ -145,7 +145,7 @@ class _Evaluation:
 
     def compare(self) -> None:
         self.changed = found = changed(*(self.sides.exact[role].chunks for role in ("gold", "pred", "baseline")))
-        self.total |= {"changes": {change: len(which) for change, which in found.items()}, "compared": len(self.batch)}
+        self.total["changes"] = {change: len(which) for change, which in found.items()}
         if self.options.changes:
             from seqeval_cli.commands.chunk_eval.listings import change_columns, listing
 

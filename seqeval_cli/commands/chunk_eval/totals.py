@@ -36,7 +36,6 @@ class ChunkTotal:
 
     counts: Counts = field(default_factory=Counts)
     seen: list[str] = field(default_factory=list)  # every type as it is written, counted or not
-    groups: dict[str, Counts] = field(default_factory=dict)  # only in the records of 0.1
     baseline: Counts | None = None
     frequencies: Frequencies | None = None
     mistakes: MistakeCounts | None = None
@@ -44,7 +43,6 @@ class ChunkTotal:
     by_group: GroupCounts | None = None
     baseline_by_group: GroupCounts | None = None
     changes: dict[str, int] = field(default_factory=dict)
-    compared: int = 0  # the sequences that `changes` and `baseline_by_group` cover: none of a record of 0.1
     missing: int = 0
     absent: int | None = None
     doubts: Doubts | None = None
@@ -71,15 +69,13 @@ class ChunkTotal:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"absent": self.absent, "missing": self.missing if options.allow_missing else None}
-        whole = self.compared == self.counts.sequences
         if options.by:
-            groups = _either(self.by_group, GroupCounts.of_counts(self.groups) if self.groups else None)
-            more["groups"] = Groups(groups, self.baseline_by_group if whole else None, listed, strict) if groups else {}
+            more["groups"] = Groups(self.by_group, self.baseline_by_group, listed, strict) if self.by_group else {}
         if draws and self.frequencies is not None:  # an empty shard has nothing to draw
             more["interval"] = Interval(*interval(self.frequencies, draws, options.seed))
             if options.baseline and self.baseline:
                 baseline = compared(overall, figures(self.baseline, listed), self.frequencies, draws, options.seed)
-                changes = Changes(*(self.changes[change] for change in CHANGES)) if whole else None
+                changes = Changes(*(self.changes[change] for change in CHANGES))
                 more["baseline"] = replace(baseline, changes=changes)
         elif self.frequencies is not None:
             more["page_interval"] = Interval(*interval(self.frequencies, DEFAULT_DRAWS, options.seed))

@@ -1,6 +1,5 @@
 """The examples as the page's script reads them: columns of numbers, and each name once."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ class Listing:
     def __init__(self, results: Sequence[ChunkEvalResult]) -> None:
         self._results = results
         self._examples = [result.examples or Examples() for result in results]
-        self._totals = [Counter(one.totals) + Counter(old.label.key for old in one.found) for one in self._examples]
+        self._totals = [one.totals for one in self._examples]
         self._labels = [{key: Label.of(key) for key in sorted(totals)} for totals in self._totals]
         every = [label for labels in self._labels for label in labels.values()]
         self.types = _numbered([name for label in every for name in (label.gold, label.pred, label.taken_for)])
@@ -61,7 +60,6 @@ class Listing:
         return {
             "unit": examples.unit or "tokens",
             "kinds": self._results[number].errors,
-            "fromOldRecords": bool(examples.found),
             "labels": [
                 [
                     one.kind,
