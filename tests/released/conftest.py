@@ -1,4 +1,4 @@
-"""What release 0.1.0 promised. Later releases may add to it, so nothing here is ever changed to make a test pass."""
+"""What the releases promised. Later ones may add to it, so nothing here is changed just to make a test pass."""
 
 import shutil
 
