@@ -60,16 +60,16 @@ class CorpusRequest(TagRequest[Result]):
         return Inputs(
             (Input(ROLE, Kind.GOLD, source, names),),
             replace(reading, options=replace(reading.options, prefixed=self.prefixed)),
-            text=True,
+            tokens=True,
             named=True,
             spans=True,
             apart=True,
-            text_source=self.tokens,
-            document_source=self.text,
+            tokens_source=self.tokens,
+            text_source=self.text,
         )
 
     def frame(self, batch: Batch, side: Spans | Tagged, *, in_characters: bool = False) -> Frame:
-        text = Text(len(batch), batch.document, batch.text, batch.offsets if batch.has_tokens else None)
+        text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
         units = {ROLE: self.unit}
         return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)
 

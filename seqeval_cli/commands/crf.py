@@ -42,13 +42,13 @@ class Crf:
     def emissions(self, batch: Batch) -> Sequences:
         """As the kernels take them: scaled, and in the type to compute in."""
         column, count = batch.columns["emissions"], self.model.tag_count
-        values = column.values if batch.tokens else column.values.reshape(0, count)
+        values = column.values if batch.token_count else column.values.reshape(0, count)
         if values.shape[1:] != (count,):
             message = (
                 f"the emissions have shape {list(values.shape[1:])} for each token, where earlier ones had {count}."
             )
             raise InputError(message, role="emissions", sequence=0)
-        if batch.tokens and column.names != self.names:
+        if batch.token_count and column.names != self.names:
             hint = "Name the model's columns with --tags."
             raise InputError("its ClassLabel names differ from an earlier shard's.", hint, role="gold")
         dtype = self._dtype_for(values)
@@ -69,7 +69,7 @@ class Crf:
 
     def working_bytes(self, batch: Batch, *, backward: bool, top_k: int = 1) -> int:
         itemsize = np.dtype(self._dtype_for(batch.columns["emissions"].values)).itemsize
-        return working_bytes(batch.tokens, self.model.tag_count, itemsize, backward=backward, top_k=top_k)
+        return working_bytes(batch.token_count, self.model.tag_count, itemsize, backward=backward, top_k=top_k)
 
 
 def chunk_rows(batch: Batch, chunks: LikelyChunks, table: TagTable, id_column: str | None) -> Rows:

@@ -52,7 +52,7 @@ class DecodeRequest(CrfRequest[DecodeResult]):
     def compute(self, resources: Resources) -> DecodeResult:
         outputs = self._outputs()
         text = bool(self.worst or self.chunks) or wants_text(outputs)
-        inputs = replace(self.inputs(needs_gold=False), text=text, carry=wants_tables(outputs, besides="chunks"))
+        inputs = replace(self.inputs(needs_gold=False), tokens=text, carry=wants_tables(outputs, besides="chunks"))
         batches = Batches.of(inputs, resources)
         crf = self.load_crf(batches, resources)
         if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
@@ -136,7 +136,7 @@ class DecodeJob(Job[DecodeTotal]):
         total = DecodeTotal(
             Suspects(request.worst or 0, self._suspects(batch, decoded) if request.worst else []),
             len(batch),
-            batch.tokens,
+            batch.token_count,
             float(decoded.score[decoded.rank == 0].sum()),
             kernel_name(device),
         )

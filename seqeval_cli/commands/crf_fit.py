@@ -190,5 +190,5 @@ class LossJob(_Pass[Loss]):
     def run(self, batch: Batch, device: Device) -> tuple[Loss, dict[str, Rows]]:
         emissions = self.crf.emissions(batch)
         gold = as_columns_of(emissions, batch.columns["gold"])
-        unscaled = batch.columns["emissions"].values if self.by_scale and batch.tokens else None
+        unscaled = batch.columns["emissions"].values if self.by_scale and batch.token_count else None
         return loss(self.crf.model, emissions, gold, device, unscaled=unscaled), {}

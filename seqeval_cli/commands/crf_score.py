@@ -72,7 +72,7 @@ class ScoreRequest(CrfRequest[ScoreResult]):
             outputs["rows"] = SpooledRows()
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)
         text, carry = bool(self.worst or self.chunks), wants_tables(outputs, besides="chunks")
-        inputs = replace(self.inputs(needs_gold=True), weights=self.weights, text=text, carry=carry)
+        inputs = replace(self.inputs(needs_gold=True), weights=self.weights, tokens=text, carry=carry)
         batches = Batches.of(inputs, resources)
         job = ScoreJob(self.detached(), self.load_crf(batches, resources))
         result = job.result(fold(job, batches, resources, outputs))
@@ -153,7 +153,7 @@ class ScoreJob(Job[ScoreTotal]):
                 request.worst or 0, self._suspects(batch, emissions, gold, scores, device) if request.worst else []
             ),
             len(batch),
-            batch.tokens,
+            batch.token_count,
             float(scores.log_likelihood.sum()),
             int(np.count_nonzero(scores.log_likelihood == -np.inf)),
             kernel_name(device),

@@ -41,7 +41,7 @@ def _spelled(tags: Sequences | None) -> list[str]:
 def suspect(
     batch: Batch, index: int, badness: float, figures: dict[str, float], gold: Sequences | None, path: Sequences | None
 ) -> Suspect:
-    text = [] if batch.text is None else batch.text[index].values[:_SHOWN_TOKENS].fill_null("").to_pylist()
+    text = [] if batch.tokens is None else batch.tokens[index].values[:_SHOWN_TOKENS].fill_null("").to_pylist()
     return Suspect(
         sequence=batch.first + index,
         badness=float(badness),

@@ -77,7 +77,7 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
         shards = any(len(source.shards) > 1 for source in self.source)
         results = []
         for source in self.source:
-            batches = Batches.of(replace(self.inputs(source), text=self.takes_census or bool(self.scheme)), resources)
+            batches = Batches.of(replace(self.inputs(source), tokens=self.takes_census or bool(self.scheme)), resources)
             spans, label = bool(batches.plan.holds_spans), str(source) if len(self.source) > 1 else None
             if spans and self.scheme:
                 warn(f"{source} holds spans, which no --scheme judges.")
@@ -133,13 +133,13 @@ class ValidateJob(Job[ValidateTotal]):
         return self.request.output is not None
 
     def working_bytes(self, batch: Batch) -> int:
-        return 200 * batch.tokens + 20 * batch.nbytes * self.spans
+        return 200 * batch.token_count + 20 * batch.nbytes * self.spans
 
     def nothing(self) -> ValidateTotal:
         return ValidateTotal()
 
     def run(self, batch: Batch, device: Device) -> tuple[ValidateTotal, dict[str, Rows]]:
-        total = ValidateTotal(len(batch), batch.tokens if batch.has_tokens else None)
+        total = ValidateTotal(len(batch), batch.token_count if batch.has_tokens else None)
         if self.spans:
             frame = self.request.frame(batch, batch.spans[ROLE])
             chunks = frame.sides[ROLE]

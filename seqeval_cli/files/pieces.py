@@ -17,8 +17,8 @@ class Kind(Enum):
     PRED = auto()  # tags, or logits
     EMISSIONS = auto()  # [tokens, K]
     NUMBERS = auto()  # any numbers or booleans per token, [tokens, ...]: a mask, an operand
-    TEXT = auto()  # the tokens' text, as an Arrow list of strings
-    DOCUMENT = auto()  # each sequence's raw text, in which spans count characters, as Arrow strings
+    TOKENS = auto()  # the tokens' text, as an Arrow list of strings
+    TEXT = auto()  # each sequence's raw text, in which spans count characters, as Arrow strings
     FIELD = auto()  # one value per sequence, as an Arrow array: an id, a domain, a weight
 
 
@@ -37,10 +37,10 @@ USUAL_NAMES = {
     Kind.GOLD: ("gold", "labels", "label", "label_ids", "ner_tags", "tags", "references"),
     Kind.PRED: ("pred", "predictions", "prediction", "inference"),
     Kind.EMISSIONS: ("emissions", "emission", "logits"),
-    Kind.TEXT: ("tokens", "words", "token", "word", "tokenized_text"),
-    Kind.DOCUMENT: ("text",),
+    Kind.TOKENS: ("tokens", "words", "token", "word", "tokenized_text"),
+    Kind.TEXT: ("text",),
 }
-USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.DOCUMENT}
+USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.TEXT}
 JSON = (".json", ".jsonl")  # in which a row may lack a column
 ORDER = "order"  # the role of a column `id` that no option names, read only to see that the rows belong together
 SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
@@ -74,7 +74,7 @@ def find_name(
     what = kind.name.lower() if kind and usual else "meant"
     if len(set(found)) == 1:
         raise InputError(f"has {len(found)} {noun}s called {found[0]!r}.", "Give each a name of its own.", file=label)
-    if found and (required or kind not in (Kind.TEXT, Kind.DOCUMENT)):  # those are not worth stopping for
+    if found and (required or kind not in (Kind.TOKENS, Kind.TEXT)):  # those are not worth stopping for
         raise InputError(f"any of {listed(found)} could be {what}.", f"Name one, as in {label}:{found[0]}.", file=label)
     if not required:
         return None
@@ -151,7 +151,7 @@ class Piece:
     # A null among ids or strings is MISSING, and among floats NaN.
     tokens: dict[str, Sequences]
     spelled: frozenset[str] = frozenset()  # the roles that the file holds as strings
-    fields: dict[str, Any] = field(default_factory=dict)  # TEXT and FIELD by role: a pyarrow.Array each
+    fields: dict[str, Any] = field(default_factory=dict)  # TOKENS, TEXT and FIELD by role: a pyarrow.Array each
     carried: Any = None  # on request, a pyarrow.RecordBatch of the columns that no per-token role consumed
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length

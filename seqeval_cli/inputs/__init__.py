@@ -42,14 +42,14 @@ class Inputs:
     reading: Reading = field(default_factory=Reading)
     weights: Source | None = None  # becomes Batch.fields["weights"]
     by: str | None = None  # becomes Batch.fields["by"]; "shard" needs no column
-    text: bool = False  # fill Batch.text, where an input has it
+    tokens: bool = False  # fill Batch.tokens, where an input has it
     carry: bool = False  # fill Batch.carried
     named: bool = False  # ids that nothing names are an error
     spans: bool = False  # gold and predictions may be spans
-    document: bool = False  # fill Batch.document even if none is
+    text: bool = False  # fill Batch.text even if none is
     own_tokens: bool = False  # the inputs need not have the same tokens
     join: bool = False  # rows are paired by their ids, not by their order
     allow_missing: bool = False  # and a sequence may lack its prediction
     apart: bool = False  # small batches are not joined, so that each has its own pieces and selections
-    text_source: Source | None = None  # a Python caller's tokens, as an Arrow list of strings
-    document_source: Source | None = None  # and texts, as Arrow strings
+    tokens_source: Source | None = None  # a Python caller's tokens, as an Arrow list of strings
+    text_source: Source | None = None  # and texts, as Arrow strings

@@ -39,9 +39,9 @@ def warn_of_equal_lengths(batch: Batch) -> None:
         )
 
 
-def warn_of_other_text(batch: Batch) -> bool:
+def warn_of_other_tokens(batch: Batch) -> bool:
     """Whether it did."""
-    texts = [(one, text.flatten()) for one in batch.holding("text") if (text := batch.text_in(one)) is not None]
+    texts = [(one, text.flatten()) for one in batch.holding("tokens") if (text := batch.tokens_in(one)) is not None]
     for piece, theirs in texts[1:]:
         own, ours = texts[0]
         if len(ours) == len(theirs) and (position := _first_difference(ours, theirs)) is not None:
@@ -55,11 +55,11 @@ def warn_of_other_text(batch: Batch) -> bool:
     return False
 
 
-def warn_of_other_document(batch: Batch) -> bool:
+def warn_of_other_text(batch: Batch) -> bool:
     """Whether it did."""
-    own, *others = batch.gold_first("document")
+    own, *others = batch.gold_first("text")
     for piece in others:
-        ours, theirs = own.fields["document"], piece.fields["document"]
+        ours, theirs = own.fields["text"], piece.fields["text"]
         if (sequence := _first_difference(ours, theirs, nulls_differ=False)) is not None:
             one, other = ours[sequence].as_py(), theirs[sequence].as_py()
             at = max(0, shared_start(one, other) - 20)

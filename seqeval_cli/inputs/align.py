@@ -13,9 +13,9 @@ from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.agreement import (
     require_fields,
     warn_of_equal_lengths,
-    warn_of_other_document,
     warn_of_other_order,
     warn_of_other_text,
+    warn_of_other_tokens,
 )
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.cursors import Cursor, FlatCursor
@@ -55,7 +55,7 @@ class Batches:
         rest, read = self._begun or self._read(), []
         for batch in rest:
             read.append(batch)
-            if batch.tokens:
+            if batch.token_count:
                 break
         if not read:
             raise self.plan.no_sequences()
@@ -84,9 +84,9 @@ class Aligner:
         self._flats = [FlatCursor(stream) for stream in plan.flats]
         self._padding = Padding()
         # By the field that each compares. One that has warned is dropped.
-        self._checks = {ORDER: warn_of_other_order, "document": warn_of_other_document}
+        self._checks = {ORDER: warn_of_other_order, "text": warn_of_other_text}
         if not plan.inputs.own_tokens:
-            self._checks["text"] = warn_of_other_text
+            self._checks["tokens"] = warn_of_other_tokens
         cutting = [stream for stream in plan.streams if may_cut(stream)] or [plan.leader]
         bounds = [stream for stream in cutting if stream.role in ("lod", "lengths") or stream.form is Form.WHOLE]
         tables = [stream for stream in cutting if stream.form is Form.TABLE]

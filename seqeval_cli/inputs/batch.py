@@ -40,15 +40,15 @@ class Batch:
         if selection := self.selections.get("gold") or next(iter(self.selections.values()), None):
             whole = selection.piece.absent is None or self.plan.inputs.own_tokens
             return selection.offsets if whole else self._filled_in(selection)
-        return np.zeros(len(self) + 1, np.int64) if self.text is None else _offsets_in(self.text)
+        return np.zeros(len(self) + 1, np.int64) if self.tokens is None else _offsets_in(self.tokens)
 
     @property
     def has_tokens(self) -> bool:
         """Beside spans, there may be neither tags nor tokens."""
-        return bool(self.selections) or self.text is not None
+        return bool(self.selections) or self.tokens is not None
 
     @property
-    def tokens(self) -> int:
+    def token_count(self) -> int:
         return int(self.offsets[-1])
 
     @property
@@ -56,7 +56,7 @@ class Batch:
         """Roughly."""
         size = 8 * len(self) + sum(one.stored.values.nbytes for one in self.selections.values())
         for piece in self.pieces:
-            documents = [piece.fields["document"]] if "document" in piece.fields else []
+            documents = [piece.fields["text"]] if "text" in piece.fields else []
             size += sum(int(one.nbytes) for one in (*piece.spans.values(), *documents))
         return size
 
@@ -85,28 +85,28 @@ class Batch:
         return fields
 
     @lazy
-    def text(self) -> Any:
+    def tokens(self) -> Any:
         """The tokens as an Arrow list of strings, gold's if it has them; or None."""
         inputs = self.plan.inputs
-        if not (inputs.text or inputs.own_tokens or inputs.document or self.plan.holds_spans):
+        if not (inputs.tokens or inputs.own_tokens or inputs.text or self.plan.holds_spans):
             return None
-        pieces = self.gold_first("text")
-        found = next((text for text in map(self.text_in, pieces) if text is not None), None)
+        pieces = self.gold_first("tokens")
+        found = next((text for text in map(self.tokens_in, pieces) if text is not None), None)
         if found is None and pieces and self.plan.in_memory and not inputs.own_tokens:  # a caller meant them to fit
             raise self.misfit(pieces[0])
         return found
 
     def misfit(self, piece: Piece) -> InputError:
         """For a piece whose tokens are not as many as the tags."""
-        given = np.diff(_offsets_in(self._kept_of(piece, piece.fields["text"])))
+        given = np.diff(_offsets_in(self._kept_of(piece, piece.fields["tokens"])))
         at = first_of(given != (tags := np.diff(self.offsets)))
         message = f"There are {given[at]} tokens for {tags[at]} tags."
         return InputError(message, "Give a token for each tag that counts.", role="gold", sequence=at)
 
     @lazy
-    def document(self) -> Any:
+    def text(self) -> Any:
         """Each sequence's raw text as Arrow strings, gold's where it has one; or None."""
-        if not (found := [piece.fields["document"] for piece in self.gold_first("document")]):
+        if not (found := [piece.fields["text"] for piece in self.gold_first("text")]):
             return None
         import pyarrow as pa
 
@@ -116,10 +116,10 @@ class Batch:
 
         return pc.coalesce(*(one.cast(pa.large_string()) for one in found))
 
-    def text_of(self, role: str) -> Any:
+    def tokens_of(self, role: str) -> Any:
         """The tokens that come with that role, as `text` is, or None."""
         piece = self._piece_of(role)
-        return self.text_in(piece, own=True) if "text" in piece.fields else None
+        return self.tokens_in(piece, own=True) if "tokens" in piece.fields else None
 
     @lazy
     def carried(self) -> Any:
@@ -159,29 +159,29 @@ class Batch:
     def gold_first(self, role: str) -> list[Piece]:
         return sorted(self.holding(role), key=lambda piece: "gold" not in piece.tokens and "gold" not in piece.spans)
 
-    def text_in(self, piece: Piece, *, own: bool = False) -> Any:
+    def tokens_in(self, piece: Piece, *, own: bool = False) -> Any:
         """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags).
 
         It must count as the batch's tags do, or if `own` as the piece's.
         """
-        text, tags = self._kept_of(piece, piece.fields["text"]), self._selection_in(piece)
+        text, tags = self._kept_of(piece, piece.fields["tokens"]), self._selection_in(piece)
         if (tags if own else self.selections or None) is None:
             return text
         return text if np.array_equal(_offsets_in(text), tags.offsets if own and tags else self.offsets) else None
 
     def rows(self, columns: dict[str, Any], primary: str | None = None) -> Rows:
         """An output with a row for each sequence, beside the input's other columns."""
-        return Rows(columns, primary, self.carried, self.positions, self.text)
+        return Rows(columns, primary, self.carried, self.positions, self.tokens)
 
     def phrases(self, starts: Indices, ends: Indices) -> Any:
         """The text of these runs of tokens, as Arrow strings; nulls where there is no text."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        if self.text is None:
+        if self.tokens is None:
             return pa.nulls(len(starts), pa.string())
         offsets = offsets_of(ends - starts)
-        words = self.text.flatten().take(runs(starts, offsets)).cast(pa.string()).fill_null("")
+        words = self.tokens.flatten().take(runs(starts, offsets)).cast(pa.string()).fill_null("")
         return pc.binary_join(pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), words), " ")
 
     def with_id(self, columns: dict[str, Any], name: str | None, sequences: Indices) -> dict[str, Any]:
@@ -215,7 +215,7 @@ class Batch:
     def _filled_in(self, tags: Selection) -> Indices:
         """Where gold is spans and a row of predicted tags is missing, another input may know its tokens."""
         others = [one.lengths for one in self.selections.values()]
-        others += [np.diff(_offsets_in(one.fields["text"])) for one in self.holding("text") if not one.tokens]
+        others += [np.diff(_offsets_in(one.fields["tokens"])) for one in self.holding("tokens") if not one.tokens]
         return offsets_of(np.where(np.asarray(tags.piece.absent), np.max(others, axis=0), tags.lengths))
 
     def _selection_in(self, piece: Piece) -> Selection | None:

@@ -48,19 +48,19 @@ class _Joined(Batch):
         return {role: sum(own[role] for own in each) for role in each[0]}
 
     @lazy
-    def document(self) -> Any:
-        return _end_to_end([member.document for member in self._members])
+    def text(self) -> Any:
+        return _end_to_end([member.text for member in self._members])
 
-    def text_of(self, role: str) -> Any:
-        return _end_to_end([member.text_of(role) for member in self._members])
+    def tokens_of(self, role: str) -> Any:
+        return _end_to_end([member.tokens_of(role) for member in self._members])
 
     @lazy
     def fields(self) -> dict[str, Any]:
         return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
 
     @lazy
-    def text(self) -> Any:
-        return _end_to_end([member.text for member in self._members])
+    def tokens(self) -> Any:
+        return _end_to_end([member.tokens for member in self._members])
 
     @lazy
     def carried(self) -> Any:

@@ -139,8 +139,8 @@ def _recut(whole: Piece, edges: Indices, first: int) -> Piece:
         return replace(column, values=column.values[span], offsets=offsets)
 
     own = {}
-    if "text" in whole.fields:
-        own["text"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), whole.fields["text"].flatten()[span])
+    if "tokens" in whole.fields:
+        own["tokens"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), whole.fields["tokens"].flatten()[span])
     tokens = {role: cut(column) for role, column in whole.tokens.items()}
     return Piece(
         whole.label, first, len(offsets) - 1, tokens, whole.spelled, own, lines=whole.lines and cut(whole.lines)

@@ -152,7 +152,7 @@ def pads_only_ends(selection: Selection, keep: Array) -> bool:
 
 def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> InputError:
     error = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
-    if inputs.spans and all("text" in one.piece.fields for one in (selection, reference)):
+    if inputs.spans and all("tokens" in one.piece.fields for one in (selection, reference)):
         error.hint += " If the same text is tokenised in two ways, give --align text."
     return error
 

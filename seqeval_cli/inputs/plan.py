@@ -15,7 +15,7 @@ from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, Spans
 
-_RIDERS = ("weights", "text", "document")  # roles that say nothing of where sequences end
+_RIDERS = ("weights", "tokens", "text")  # roles that say nothing of where sequences end
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def may_cut(stream: Stream) -> bool:
 def _without_sources(inputs: Inputs) -> Inputs:
     """A plan travels with each task, and its streams have the shards that this one needs."""
     reading = replace(inputs.reading, lod=None, lengths=None, mask=None)
-    return replace(inputs, columns=(), reading=reading, weights=None, text_source=None, document_source=None)
+    return replace(inputs, columns=(), reading=reading, weights=None, tokens_source=None, text_source=None)
 
 
 def _with_holdings(streams: list[Stream], id_column: str | None) -> list[Stream]:
@@ -198,14 +198,14 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     if not tables and (role := next((role for role, name in fields.items() if not is_shard(role, name)), None)):
         raise InputError(f"--{role} names a column, but no input is a table.")
     holdings = {how for stream in streams for how in stream.holdings.values()}
-    documents = inputs.document or bool(holdings)
+    documents = inputs.text or bool(holdings)
     # Tags in another order differ in length, but any list of spans fits any row.
     by_order = holdings == {Holding.SPANS} and len(tables) > 1 and "id" not in fields
 
     def asking(stream: Stream) -> Stream:
         # Two tables' text is read even unasked, to see that they belong together.
-        extra = [Wanted("text", Kind.TEXT, required=False)] if inputs.text or documents or len(tables) > 1 else []
-        extra += [Wanted("document", Kind.DOCUMENT, required=False)] * documents
+        extra = [Wanted("tokens", Kind.TOKENS, required=False)] if inputs.tokens or documents or len(tables) > 1 else []
+        extra += [Wanted("text", Kind.TEXT, required=False)] * documents
         if by_order and not is_conll(stream.shards[0].file) and not stream.options.group_by:
             extra.append(Wanted(ORDER, Kind.FIELD, "id", required=False))
         for role, name in fields.items():
@@ -293,10 +293,10 @@ def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:
             form = Form.TABLE if source.is_table else Form.VECTOR
             name = source.name or (role if form is Form.TABLE else None)
             yield Stream(source, form, (Wanted(role, Kind.FIELD, name),))
+    if inputs.tokens_source:
+        yield Stream(inputs.tokens_source, Form.TABLE, (Wanted("tokens", Kind.TOKENS),))
     if inputs.text_source:
         yield Stream(inputs.text_source, Form.TABLE, (Wanted("text", Kind.TEXT),))
-    if inputs.document_source:
-        yield Stream(inputs.document_source, Form.TABLE, (Wanted("document", Kind.DOCUMENT),))
 
 
 def _merged(streams: list[Stream]) -> list[Stream]:

@@ -201,7 +201,7 @@ class Stream:
         label, size = self.source.label, self.options.batch_bytes
         if isinstance(held, Sequences):
             spelled = frozenset([] if held.names is None or isinstance(held, NamedIds) else [self.role])
-            fields = {} if self.source.tokens is None else {"text": self.source.tokens}
+            fields = {} if self.source.tokens is None else {"tokens": self.source.tokens}
             whole, each = Piece(label, 0, len(held), {self.role: held}, spelled, fields), max(1, row_bytes(held.values))
         elif isinstance(held, Spans):
             whole, each = Piece(label, 0, len(held), {}, spans={self.role: held}), SPAN_BYTES

@@ -64,4 +64,4 @@ class Job(ABC, Generic[Total]):
 
     def working_bytes(self, batch: Batch) -> int:
         """An upper estimate of the memory that `run` takes."""
-        return 48 * batch.tokens
+        return 48 * batch.token_count

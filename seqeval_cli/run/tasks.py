@@ -122,11 +122,11 @@ class Work(Generic[Total]):
 
     def _compute(self, batch: Batch) -> tuple[Outcome[Total], dict[str, Rows]]:
         with batch.placing(), self.device.active():
-            what = f"A batch of {batch.tokens:,} tokens, of {batch.pieces[0].label},"
+            what = f"A batch of {batch.token_count:,} tokens, of {batch.pieces[0].label},"
             needed = batch.nbytes + self.job.working_bytes(batch)
             require_memory(needed, self.max_memory, what, "A sequence cannot be split.")
             total, outputs = self.job.run(batch, self.device)
-        return Outcome(total, len(batch), batch.tokens), outputs
+        return Outcome(total, len(batch), batch.token_count), outputs
 
 
 def _covering(stream: Stream, first: int | None, stop: int | None) -> Stream:

@@ -72,7 +72,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
     def working_bytes(self, batch: Batch) -> int:
         spans = sum(len(one.types) for one in batch.spans.values())
-        return (400 if self.options.needs_strings else 160) * (batch.tokens + 2 * spans) + 100 * len(batch)
+        return (400 if self.options.needs_strings else 160) * (batch.token_count + 2 * spans) + 100 * len(batch)
 
     def nothing(self) -> ChunkTotal:
         return ChunkTotal()
@@ -175,7 +175,7 @@ class _Evaluation:
             self.total["mistaken"] = mistake_counts(columns)
 
     def _examples(self, mistakes: Mistakes, sides: dict[str, Side], changed: dict[str, Indices]) -> Examples:
-        frame, tokens, as_strings = self.sides.frame, self.batch.text, not self.sides.located
+        frame, tokens, as_strings = self.sides.frame, self.batch.tokens, not self.sides.located
         if as_strings:
             from seqeval_cli.chunks.match_text import strings_on_axis
 

@@ -131,15 +131,15 @@ class ChunkEvalOptions(TagRequest[list[ChunkEvalResult]]):
             tuple(columns),
             replace(reading, options=options),
             by=self.by if isinstance(self.by, str) else None,
-            text=self.needs_strings,
+            tokens=self.needs_strings,
             named=True,
             spans=True,
-            document=bool(self.align),
+            text=bool(self.align),
             own_tokens=bool(self.align),
             join=self.join,
             allow_missing=self.allow_missing,
-            text_source=self.tokens,
-            document_source=self.text,
+            tokens_source=self.tokens,
+            text_source=self.text,
         )
 
     @property

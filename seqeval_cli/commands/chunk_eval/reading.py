@@ -103,7 +103,7 @@ class Sides:
         from seqeval_cli.chunks.text import Text, frame_of
 
         batch, options = self._batch, self._options
-        text = Text(len(batch), batch.document, batch.text, batch.offsets if batch.has_tokens else None)
+        text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
         if not self.framed:
             return replace(frame_of({}, text), types=self._tagged["gold"].types)
         roles = sorted(batch.plan.kinds, key=lambda role: role != "gold")
@@ -113,7 +113,7 @@ class Sides:
     def _spans(self, role: str) -> Spans:
         batch, spans = self._batch, self._batch.spans[role]
         unit = spans.unit or self._options.units.get(role) or "chars"
-        if unit != "chars" and spans.starts is not None and (own := batch.text_of(role)) is not None:
+        if unit != "chars" and spans.starts is not None and (own := batch.tokens_of(role)) is not None:
             ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
             if (other := (ours != theirs) & (spans.lengths > 0)).any():
                 at = first_of(other)
@@ -126,7 +126,7 @@ class Sides:
 
         side, tokens, shift = self._tagged[role], None, np.zeros(1, np.int64)
         if self._options.align:
-            if (tokens := self._batch.text_of(role)) is None:
+            if (tokens := self._batch.tokens_of(role)) is None:
                 message = "--align text needs the tokens beside the tags, and here there are none."
                 raise InputError(message, "Add a column of tokens.", role=role)
             if self._batch.missing[role]:
@@ -139,7 +139,7 @@ class Sides:
 
         lengths = np.diff(side.offsets)
         offsets = offsets_of(np.where(lengths, lengths, np.diff(self._batch.offsets)))
-        filled = pc.if_else(lengths > 0, tokens, self._batch.text.cast(tokens.type))
+        filled = pc.if_else(lengths > 0, tokens, self._batch.tokens.cast(tokens.type))
         return filled, (offsets - side.offsets)[side.chunks.sequences(side.offsets)]
 
     def _placed_sides(self) -> dict[str, Side]:
@@ -153,7 +153,7 @@ class Sides:
             chunks, tags = Chunks(starts, ends, placed.types, nested=True), None
             if (tagged := self._tagged.get(role)) is not None:
                 seen, dropped = tagged.seen, tagged.dropped
-                tags = tagged.tags if not self._options.align or batch.text_of(role).equals(batch.text) else None
+                tags = tagged.tags if not self._options.align or batch.tokens_of(role).equals(batch.tokens) else None
             else:
                 spans = batch.spans[role]
                 seen, dropped = frozenset(spans.names[at] for at in tally(spans.types, len(spans.names))), none

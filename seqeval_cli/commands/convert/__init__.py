@@ -87,7 +87,7 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
         output = self.output.open((*ARRAY_OR_TABLE, CONLL) if self.target_scheme else TABLES)
         destination = Destination.of(output, self.source)
         rebuilt = not (self.target_scheme and destination.retags)
-        inputs = replace(self.inputs(self.source), text=rebuilt, carry=rebuilt, document=not self.target_scheme)
+        inputs = replace(self.inputs(self.source), tokens=rebuilt, carry=rebuilt, text=not self.target_scheme)
         batches = Batches.of(inputs, resources)
         if self.strict and batches.plan.holds_spans:
             warn(f"--strict judges only tags, and {self.source} holds spans.")
@@ -141,7 +141,7 @@ class ConvertJob(Job[ConvertTotal]):
         return self.request.settings()
 
     def working_bytes(self, batch: Batch) -> int:
-        return 300 * batch.tokens + 20 * batch.nbytes * bool(batch.spans)
+        return 300 * batch.token_count + 20 * batch.nbytes * bool(batch.spans)
 
     def nothing(self) -> ConvertTotal:
         return ConvertTotal()
@@ -155,7 +155,7 @@ class ConvertJob(Job[ConvertTotal]):
         if request.flatten:
             kept = flattened(starts, ends)
             chunks, starts, ends, dropped = chunks[kept], starts[kept], ends[kept], dropped + int((~kept).sum())
-        tokens = batch.tokens if batch.has_tokens else None
+        tokens = batch.token_count if batch.has_tokens else None
         total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.doubts)
         if scheme is None:
             return total, {"output": span_rows(batch, frame, chunks, self.destination)}
@@ -172,7 +172,7 @@ class ConvertJob(Job[ConvertTotal]):
         if spans is not None and spans.starts is None and len(spans.types):
             raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
         in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
-        if batch.text is None and (in_tokens if to_spans else spans is not None):
+        if batch.tokens is None and (in_tokens if to_spans else spans is not None):
             require_fitting_tokens(batch)
             what = "tokens to characters" if to_spans else "spans to tags"
             hint = "Add a column of tokens, with a list of strings for each sequence."

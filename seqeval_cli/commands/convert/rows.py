@@ -91,7 +91,7 @@ def _name_after_spans(batch: Batch) -> str:
 
 def require_fitting_tokens(batch: Batch) -> None:
     """Where tokens are written apart from their own column, one row that does not fit would lose them all."""
-    if batch.text is None and (pieces := batch.holding("text")):
+    if batch.tokens is None and (pieces := batch.holding("tokens")):
         raise batch.misfit(pieces[0])
 
 
@@ -101,8 +101,8 @@ def span_rows(batch: Batch, frame: Frame, chunks: Placed, destination: Destinati
     spans = pa.StructArray.from_arrays([starts, ends, types, frame.strings(chunks)], ["start", "end", "type", "text"])
     offsets = offsets_of(np.bincount(chunks.sequences, minlength=len(batch)))
     columns = {"text": (pa.nulls(len(batch)) if frame.documents is None else frame.documents).cast(pa.string())}
-    if batch.text is not None:
-        columns["tokens"] = batch.text
+    if batch.tokens is not None:
+        columns["tokens"] = batch.tokens
     columns["spans"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), spans)
     carried = batch.carried
     if carried is not None and destination.column in carried.column_names:  # or it would be read in place of the spans
@@ -123,7 +123,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
             raise InputError(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
     if selection is None:
         name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == ".npy" else tags
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text), None
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
     numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
@@ -150,15 +150,15 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
     """With the positions that do not count, unless the output loses the --mask or --lengths that tells them."""
     bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
     if selection.kept is None or (bounded and not keeps_columns):
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.text, in_place=True)
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens, in_place=True)
     piece, tags = selection.piece, _with_ignored(batch.plan, selection, tags)
     carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
-    text = None if batch.text is None else piece.fields.get("text")
+    text = None if batch.tokens is None else piece.fields.get("tokens")
     if text is not None and not np.array_equal(text.value_lengths().to_numpy(False), tags.lengths):
         # Words beside the tags of subwords: each goes to the position that was kept for it.
         places = np.full(tags.tokens, -1)
         places[selection.kept] = np.arange(len(selection.kept))
-        words = batch.text.flatten().take(pa.array(places, mask=places < 0))
+        words = batch.tokens.flatten().take(pa.array(places, mask=places < 0))
         text = pa.ListArray.from_arrays(pa.array(tags.offsets, pa.int32()), words)
     return Rows({name: tags}, name, _with_ids(batch, carried), text=text, in_place=True)
 

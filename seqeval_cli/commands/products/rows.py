@@ -66,7 +66,7 @@ class TokenProduct(Job[TokenTotal]):
             dtype = np.dtype(self.function.dtype)
             operands = {number: _operand(batch, number, shape, dtype) for number, shape in self.shapes}
             values = self.function(operands, device)
-        total = TokenTotal(batch.tokens, values if values.size <= SHOWN else None)
+        total = TokenTotal(batch.token_count, values if values.size <= SHOWN else None)
         return total, {"output": batch.per_token(self.column, values)}
 
     def result(self, total: TokenTotal) -> Mapping[str, Any]:
@@ -76,7 +76,7 @@ class TokenProduct(Job[TokenTotal]):
         return self.function is not None
 
     def working_bytes(self, batch: Batch) -> int:
-        return 16 * batch.tokens * (self.peak + sum(math.prod(shape) for _, shape in self.shapes))
+        return 16 * batch.token_count * (self.peak + sum(math.prod(shape) for _, shape in self.shapes))
 
 
 def _settings_of(function: PerToken) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _settings_of(function: PerToken) -> dict[str, Any]:
 
 def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
     role = f"operand {number}"
-    values = batch.columns[role].values if batch.tokens else np.zeros((0, *shape), dtype)
+    values = batch.columns[role].values if batch.token_count else np.zeros((0, *shape), dtype)
     if values.shape[1:] != shape:
         message = f"a token has the shape {list(values.shape[1:])}, where earlier ones had {list(shape)}."
         raise InputError(message, role=role, sequence=int(np.argmax(np.diff(batch.offsets) > 0)))

@@ -28,15 +28,15 @@ from seqeval_cli.files.pieces import (
 )
 
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
-_PER_SEQUENCE = (Kind.FIELD, Kind.DOCUMENT)
-_ILLUSTRATING = (Kind.TEXT, Kind.DOCUMENT)
+_PER_SEQUENCE = (Kind.FIELD, Kind.TEXT)
+_ILLUSTRATING = (Kind.TOKENS, Kind.TEXT)
 _EXPECTED = {
     Kind.GOLD: "a list of tags",
     Kind.PRED: "a list of tags or of logits",
     Kind.EMISSIONS: "a list of score vectors",
     Kind.NUMBERS: "a list of numbers",
-    Kind.TEXT: "a list of strings",
-    Kind.DOCUMENT: "a string",
+    Kind.TOKENS: "a list of strings",
+    Kind.TEXT: "a string",
     Kind.FIELD: "one value",
 }
 
@@ -308,9 +308,9 @@ def _fits(kind: Kind, depth: int, element: Any) -> bool:
     match kind:
         case Kind.FIELD:
             return depth == 0
-        case Kind.DOCUMENT:
-            return depth == 0 and is_text(element)
         case Kind.TEXT:
+            return depth == 0 and is_text(element)
+        case Kind.TOKENS:
             return depth == 1 and (unknown or number or is_text(element))
         case Kind.NUMBERS:
             return depth >= 1 and (unknown or number or element == pa.bool_())

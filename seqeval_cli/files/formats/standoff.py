@@ -75,7 +75,7 @@ class _StandoffTable(Table):
         for batch in self._whole_batches():
             spans = replace(to_spans(batch["spans"], Place(None, first)), unit="chars")
             fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
-            fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.DOCUMENT}
+            fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.TEXT}
             carried = batch.select(["id", "text"]) if carry else None
             by_role = dict.fromkeys(roles, spans)
             yield Piece(self.file.label, first, len(batch), {}, fields=fields, carried=carried, spans=by_role)

@@ -106,7 +106,7 @@ def _batches(table: Table, choice: Choice, skip: int) -> Iterator[Any]:
     columns = list(
         dict.fromkeys([*(choice.carried or ()), *choice.roles.values(), *choice.keys, *spans, *choice.parts])
     )
-    text = [*choice.named(*TAGS, Kind.TEXT, Kind.DOCUMENT), *choice.parts]
+    text = [*choice.named(*TAGS, Kind.TOKENS, Kind.TEXT), *choice.parts]
     text += [key for key in choice.keys if key not in choice.named(Kind.FIELD)]
     tags = [column for column in choice.named(*TAGS) if column not in (choice.carried or ())]
     needed = {name for one, name in choice.roles.items() if one.role != ORDER}
@@ -182,9 +182,9 @@ def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) ->
                 raise place.error(row, "has a null.", "Fill it or drop its row.")
             if one.kind is Kind.FIELD:
                 fields[one.role] = plain(batch[name])
-            elif one.kind is Kind.TEXT:
+            elif one.kind is Kind.TOKENS:
                 fields[one.role] = to_text(batch[name], place)
-            elif one.kind is Kind.DOCUMENT:
+            elif one.kind is Kind.TEXT:
                 fields[one.role] = to_documents(batch[name], place)
             elif (column := to_sequences(batch[name], place, unstickers[name].in_table)).names is not None:
                 tokens[one.role] = column

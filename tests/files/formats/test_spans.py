@@ -23,7 +23,7 @@ from seqeval_cli.files.storage import File
 TEXTS = ["Ann of Köln", "none", "😀 Bo"]
 SPANS = [[(0, 11, "PER"), (7, 11, "LOC")], [], [(2, 4, "PER")]]
 GOLD, PRED = Wanted("gold", Kind.GOLD), Wanted("pred", Kind.PRED)
-DOCUMENT = Wanted("document", Kind.DOCUMENT, required=False)
+DOCUMENT = Wanted("document", Kind.TEXT, required=False)
 OPTIONS = ReadOptions(spans=True)
 
 
@@ -130,7 +130,7 @@ def test_scores_go_under_any_key_and_one_that_is_no_number_is_none():
 def test_spacy_s_tokens_are_objects_and_are_passed_over():
     tokens = [{"id": 0, "start": 0, "end": 3}]
     store("a.jsonl", [{"text": "Ann", "ents": [{"start": 0, "end": 3, "label": "PER"}], "tokens": tokens}])
-    (piece,) = pieces("a.jsonl", GOLD, Wanted("text", Kind.TEXT, required=False))
+    (piece,) = pieces("a.jsonl", GOLD, Wanted("tokens", Kind.TOKENS, required=False))
     assert (listed(piece.spans["gold"]), piece.fields) == ([[(0, 3, "PER")]], {})
 
 

@@ -121,7 +121,9 @@ class Layout:
             self._warn_of_neighbours(one, chosen[one], set(chosen.values()))
         for one in unnamed:
             text = int(self.indexed)
-            if one.kind is Kind.TEXT and all(chosen[other] != text for other in chosen if other.kind is not Kind.TEXT):
+            if one.kind is Kind.TOKENS and all(
+                chosen[other] != text for other in chosen if other.kind is not Kind.TOKENS
+            ):
                 chosen[one] = text
             elif one.required and one not in tags:
                 raise InputError(
@@ -203,7 +205,7 @@ class Layout:
         words = gold >= 0 and self.holds_tags(pred) and self.patterns[gold] is None
         if self.header and gold >= 0:
             kinds = [USUAL_KINDS.get(self.header[column].lower()) for column in (gold, pred)]
-            words |= kinds[0] in (Kind.TEXT, Kind.PRED) or kinds[1] in (Kind.TEXT, Kind.GOLD)
+            words |= kinds[0] in (Kind.TOKENS, Kind.PRED) or kinds[1] in (Kind.TOKENS, Kind.GOLD)
             words |= bool(_LIKE_PRED.search(self.header[gold]) or _LIKE_GOLD.search(self.header[pred]))
         elif words and gold > 0:
             words = not any(map(self.forms.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag says more

@@ -21,8 +21,8 @@ from seqeval_cli.sequences import Array, Sequences
 def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadOptions, carry: bool) -> Iterator[Piece]:
     if not layout.keys(options.group_by):
         layout.warn_of_key()
-    words = Wanted("", Kind.TEXT, required=False)
-    chosen = layout.choose([*(one for one in wanted if one.kind is not Kind.DOCUMENT), *[words] * carry])
+    words = Wanted("", Kind.TOKENS, required=False)
+    chosen = layout.choose([*(one for one in wanted if one.kind is not Kind.TEXT), *[words] * carry])
     read = {one: (column, layout.misc_key(one)) for one, column in chosen.items() if one.kind in TAGS}
     vocabularies = {own: Vocabulary(*own, Unsticker(f"column {own[0] + 1} of {file.label}")) for own in read.values()}
     strings = {column for one, column in chosen.items() if one.kind not in TAGS}
@@ -35,7 +35,7 @@ def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadO
             if one.kind in TAGS:
                 vocabulary = vocabularies[read[one]]
                 tokens[one.role] = Sequences(to_numpy(batch[vocabulary.name]), offsets, tuple(vocabulary.codes))
-            elif one.kind is Kind.TEXT:
+            elif one.kind is Kind.TOKENS:
                 fields[one.role] = as_lists(batch[f"string {column}"], offsets)
             elif one.kind is Kind.FIELD:
                 fields[one.role] = _field(batch[f"string {column}"], lines, str(one.name))
@@ -116,7 +116,7 @@ class ConllTable(Table):
 
     def count_sequences(self, more: Sequence[Table] = ()) -> int:
         # Whether a # line is a token depends on the columns that are read.
-        wanted = [Wanted(name, Kind.GOLD, name) for name in self.options.names] or [Wanted("tag", Kind.TEXT, "-1")]
+        wanted = [Wanted(name, Kind.GOLD, name) for name in self.options.names] or [Wanted("tag", Kind.TOKENS, "-1")]
         return sum(piece.count for piece in self.pieces(wanted))
 
     def _batches(self, columns: Sequence[str]) -> Iterator[Any]:

@@ -112,7 +112,7 @@ def _heads(fields: list[str], rest: list[list[str]], forms: TagForms, names: Seq
     own = {field.lower() for field in fields}
     if any(name.strip().lower() in own and not NUMBER.fullmatch(name) for name in names):
         return True
-    if USUAL_KINDS.get(fields[0].lower()) is not Kind.TEXT:
+    if USUAL_KINDS.get(fields[0].lower()) is not Kind.TOKENS:
         return False
     columns = [[row[at] for row in rest if at < len(row)] for at in range(len(fields))]
     patterns = list(map(forms.pattern_of, columns))
