@@ -13,9 +13,8 @@ from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING, Command, Flag
 from seqeval_cli.commands.request import Request, Target
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs import open_writer
-from seqeval_cli.files.outputs.overlap import require_apart
 from seqeval_cli.files.outputs.rows import Writer
-from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.files.outputs.staging import Staged, require_apart
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Finder, Source
 from seqeval_cli.files.uris import decoded, shown, split_query
@@ -112,7 +111,7 @@ class Invocation(ExitStack):
     def _watched(self, request: Request[Any]) -> Any:
         if not sys.stderr.isatty():
             return request.run()
-        from seqeval_cli.reports.progress import ProgressBar
+        from seqeval_cli.reports.terminal import ProgressBar
 
         bar = ProgressBar()
         try:
@@ -195,7 +194,7 @@ class Invocation(ExitStack):
             sections.append(gate_section(verdicts, report.labels))
         if not self._paged:
             return [render(sections)]
-        from seqeval_cli.reports.paging import paged_text
+        from seqeval_cli.reports.sections import paged_text
 
         return paged_text(sections, render, one_header=format == "markdown")
 
@@ -203,7 +202,7 @@ class Invocation(ExitStack):
         """All of the text is made before any is printed, so that an error leaves stdout empty."""
         if not self._paged:
             return list(parts)
-        from seqeval_cli.files.outputs.listing import spooled_text
+        from seqeval_cli.files.outputs.targets import spooled_text
 
         return self.enter_context(spooled_text(parts))
 

@@ -10,7 +10,7 @@ from seqeval_cli.files.tensors import only_one, read_tensor, read_tensors
 from seqeval_cli.resources import Resources, on_threads, require_memory
 from seqeval_cli.tensors.compare import BLOCK, Comparer, Comparison, Criteria
 from seqeval_cli.tensors.differences import Tolerance
-from seqeval_cli.tensors.padding import read_padding
+from seqeval_cli.tensors.views import read_padding
 
 _BYTES_AN_ELEMENT = 64  # both sides, what waits for a thread, and the work
 _SMALLEST_BLOCK = 1 << 10

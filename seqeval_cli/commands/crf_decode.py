@@ -68,7 +68,7 @@ class DecodeRequest(CrfRequest[DecodeResult]):
         }
         outputs = {name: target.open(formats) for name, (target, formats) in targets.items() if target}
         if self.per_sequence:
-            from seqeval_cli.files.outputs.listing import SpooledRows
+            from seqeval_cli.files.outputs.targets import SpooledRows
 
             outputs["rows"] = SpooledRows()
         paths = {name: one for name, one in outputs.items() if name in ("output", "rows")}

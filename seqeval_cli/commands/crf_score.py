@@ -67,7 +67,7 @@ class ScoreRequest(CrfRequest[ScoreResult]):
         if self.chunks:
             outputs["chunks"] = self.chunks.open(TABLES)
         if self.per_sequence:
-            from seqeval_cli.files.outputs.listing import SpooledRows
+            from seqeval_cli.files.outputs.targets import SpooledRows
 
             outputs["rows"] = SpooledRows()
         gradient = self.grad_transitions and self.grad_transitions.open(ARRAY_OR_TABLE)

@@ -7,10 +7,9 @@ from seqeval_cli.commands.products import ProductRequest, ProductResult
 from seqeval_cli.records import Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import DType
-from seqeval_cli.tensors.einsum_plan import EinsumPlan, plan_einsum
+from seqeval_cli.tensors.einsum import EinsumPlan, plan_einsum
 from seqeval_cli.tensors.equation import read_equation
-from seqeval_cli.tensors.operands import Operand
+from seqeval_cli.tensors.operands import DType, Operand
 from seqeval_cli.tensors.products import Einsum
 
 

@@ -16,10 +16,8 @@ from seqeval_cli.files.tensors import read_tensors
 from seqeval_cli.records import HIDDEN
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import DType, result_type
-from seqeval_cli.tensors.chain import ChainPlan, plan_chain
-from seqeval_cli.tensors.multi_dot import differentiate
-from seqeval_cli.tensors.operands import Operand, Shape
+from seqeval_cli.tensors.chain import ChainPlan, differentiate, plan_chain
+from seqeval_cli.tensors.operands import DType, Operand, Shape, result_type
 from seqeval_cli.tensors.products import Chain
 
 

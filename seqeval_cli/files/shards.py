@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.storage import File
-from seqeval_cli.files.stores import remote
+from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, joined, shown, split_query
 
 WILDCARD = re.compile(r"[*?[]")

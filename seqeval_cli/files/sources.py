@@ -13,8 +13,7 @@ from typing import Any
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import holds_arrays
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
-from seqeval_cli.files.storage import File
-from seqeval_cli.files.stores import is_denied, remote
+from seqeval_cli.files.storage import File, is_denied, remote
 from seqeval_cli.files.uris import decoded, is_remote, is_unclear, location, shown, split_query
 
 _NEEDS_LISTING = (

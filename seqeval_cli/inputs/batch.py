@@ -128,7 +128,7 @@ class Batch:
             return None
         import pyarrow as pa
 
-        from seqeval_cli.files.outputs.arrow import merged_metadata
+        from seqeval_cli.files.outputs.tables import merged_metadata
 
         columns: dict[str, Any] = {}
         owners: dict[str, Any] = {}
@@ -271,6 +271,6 @@ def _offsets_in(lists: Any) -> Indices:
 
 
 def _usual(column: Any) -> Any:
-    from seqeval_cli.files.outputs.arrow import in_usual_type
+    from seqeval_cli.files.outputs.tables import in_usual_type
 
     return in_usual_type(column)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.outputs.arrow import in_usual_type
+from seqeval_cli.files.outputs.tables import in_usual_type
 from seqeval_cli.files.pieces import Holding, Piece
 from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs.streams import Stream, cuts

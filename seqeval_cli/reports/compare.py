@@ -8,7 +8,7 @@ import numpy as np
 from seqeval_cli.commands.compare import CompareRequest
 from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
 from seqeval_cli.tensors.compare import Comparison
-from seqeval_cli.tensors.tally import EDGES, LISTED, Pair
+from seqeval_cli.tensors.differences import EDGES, LISTED, Pair
 
 _BAR = 30  # characters
 

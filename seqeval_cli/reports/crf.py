@@ -83,8 +83,8 @@ def _value(value: Any) -> str:
 def _row_sections(rows: Iterable[Mapping[str, Any]] | None) -> list[Section]:
     if rows is None:
         return []
-    from seqeval_cli.files.outputs.listing import SpooledRows
-    from seqeval_cli.reports.paging import PagedSection
+    from seqeval_cli.files.outputs.targets import SpooledRows
+    from seqeval_cli.reports.sections import PagedSection
 
     def cells(page: Iterable[Mapping[str, Any]]) -> list[list[str]]:
         return [list(map(_value, row.values())) for row in page]

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 # Control characters, and those that reorder text: in a token or a file name they must show, not act.
@@ -82,3 +82,19 @@ def number(value: float | None, digits: int = 6) -> str:
     if math.isfinite(value) and 10 ** (digits - 2) <= abs(value) < 1e15:
         return f"{value:,.2f}"
     return f"{value + 0.0:,.{digits}g}"
+
+
+@dataclass(frozen=True)
+class PagedSection(Section):
+    """Its `rows` are only the first page."""
+
+    later: Iterable[Sequence[Sequence[Cell]]] = field(default=(), kw_only=True)
+
+
+def paged_text(sections: Sequence[Section], render: Callable[[list[Section]], str], one_header: bool) -> Iterator[str]:
+    """A terminal's columns are as wide as their page needs, so there each page repeats the header."""
+    for index, section in enumerate(sections):
+        yield "\n" * bool(index) + render([section])
+        for rows in section.later if isinstance(section, PagedSection) else ():
+            text = render([replace(section, rows=rows)])
+            yield text.split("\n", 2)[2] if one_header else "\n" + text

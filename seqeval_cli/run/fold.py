@@ -5,7 +5,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -13,15 +13,127 @@ from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.targets import Folder, Outputs
 from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream
-from seqeval_cli.resources import Resources, available_memory
+from seqeval_cli.resources import Resources, available_memory, on_threads
 from seqeval_cli.run.job import Job, Total
-from seqeval_cli.run.kept import KeptBatches, Room
-from seqeval_cli.run.tasks import Advance, Outcome, Task, Work, cut_into_tasks, paired, with_numbers
-from seqeval_cli.run.this_machine import ThisMachine, affordable_threads
+from seqeval_cli.run.tasks import (
+    Advance,
+    Outcome,
+    Task,
+    Work,
+    count_shards,
+    cut_into_tasks,
+    paired,
+    usual_task_count,
+    with_numbers,
+)
 
+_GPU_THREADS = 3  # one copies in, one computes, one copies out
+_COPIES = 2  # of a batch's values: as they were read, and without padding or joined
 _MOST_ALIKE = 3  # warnings
+
+
+def affordable_threads(resources: Resources) -> int:
+    threads = min(resources.threads, _GPU_THREADS) if resources.device.kind == "cuda" else resources.threads
+    if resources.max_memory is None and threads <= 4:
+        return threads
+    return max(1, min(threads, (resources.max_memory or available_memory()) // (16 * resources.batch_bytes)))
+
+
+class ThisMachine:
+    def __init__(self, work: Work[Any], plan: Plan, resources: Resources, stack: ExitStack) -> None:
+        self._threads, self._stack = work.threads, stack
+        self._running: set[threading.Event] = set()
+        if any(stream.form is Form.TABLE and stream.source.values is None for stream in plan.streams):
+            import pyarrow
+
+            pyarrow.set_cpu_count(resources.threads)
+        if work.job.uses_blas(work.device):
+            from threadpoolctl import threadpool_limits
+
+            stack.enter_context(threadpool_limits(1, user_api="blas"))
+        stack.push(self._wait)
+
+    def task_count(self, plan: Plan, writers: Mapping[str, Writer]) -> int:
+        """Within one task the files are read in order, and only the batches run side by side."""
+        if writers or plan.flats or (plan.companions and not all(map(_is_quick_to_count, plan.streams))):
+            return 1
+        return min([usual_task_count(plan.leader.shards), *(len(stream.shards) for stream in plan.companions)])
+
+    def count(self, streams: list[Stream]) -> Iterator[list[int]]:
+        return self._stack.enter_context(closing(on_threads(count_shards, streams, self._threads)))
+
+    def run(
+        self, work: Work[Total], tasks: list[Task], writers: Mapping[str, Writer], advance: Advance
+    ) -> Iterator[Outcome[Total]]:
+        outer = min(work.threads, len(tasks))
+        inner = replace(work, threads=work.threads // outer)
+
+        def run_one(task: Task) -> Outcome[Total]:
+            self._running.add(ended := threading.Event())
+            try:
+                return inner.run(task, writers, advance)
+            finally:
+                self._running.discard(ended)
+                ended.set()
+
+        return self._stack.enter_context(closing(on_threads(run_one, tasks, outer, slack=outer)))
+
+    def _wait(self, _: object, error: BaseException | None, __: object) -> None:
+        """After an error the other tasks stop at their next batch, and tidy up. Ctrl-C does not wait for that."""
+        for ended in self._running.copy() if isinstance(error, Exception) else ():
+            ended.wait()
+
+
+def _is_quick_to_count(stream: Stream) -> bool:
+    return stream.form is not Form.TABLE or all(shard.file.extension == ".parquet" for shard in stream.shards)
+
+
+class Room:
+    """The bytes that all tasks may still keep."""
+
+    def __init__(self, size: int) -> None:
+        self._left, self._lock = size, threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            fits = size <= self._left
+            self._left -= size * fits
+            return fits
+
+    def give_back(self, size: int) -> None:
+        self.take(-size)
+
+
+class KeptBatches(Batches):
+    """One task's batches. If they all fit, only the first pass reads them."""
+
+    def __init__(self, batches: Batches, room: Room) -> None:
+        super().__init__(batches.plan)
+        self._source, self._room = batches, room
+        self._kept: list[Batch] | None = None
+        self._fits = True
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._kept is not None:
+            self.shards_read = len(self.plan.leader.shards)
+            yield from self._kept
+            return
+        kept, held = list[Batch](), 0
+        for batch in self._source:
+            self.shards_read, size = self._source.shards_read, _COPIES * batch.nbytes
+            if self._fits and self._room.take(size):
+                kept.append(batch)
+                held += size
+            elif self._fits:
+                self._fits = False
+                self._room.give_back(held)
+                kept.clear()
+            yield batch
+        self.shards_read = self._source.shards_read
+        self._kept = kept if self._fits else None
 
 
 class Runner(Protocol):

@@ -3,25 +3,71 @@
 import functools
 import hashlib
 import json
+import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from seqeval_cli import __version__
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, write_below
+from seqeval_cli.files.outputs.tables import ParquetWriter
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.storage import Excerpt, File
-from seqeval_cli.files.uris import joined
+from seqeval_cli.files.storage import Excerpt, File, remote
+from seqeval_cli.files.uris import is_remote, joined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.run.job import Job
-from seqeval_cli.run.seals import Seal, is_unchanged, seal
 from seqeval_cli.run.tasks import Outcome, Task
+
+_KEY = b"seqeval-cli.resume"
+_BLANK = b"\ncrc32 00000000"  # the note's last line: of all the file's bytes before that line
+
+
+@dataclass(frozen=True)
+class Seal:
+    size: int
+    times: tuple[int, ...]
+    checksum: int
+
+
+def seal(path: str) -> Seal:
+    if is_remote(path):
+        # Downloading all of it would cost as much as the job. Object stores keep only seconds, hence the tail.
+        system, inner = remote(path)
+        found = system.get_file_info(inner)
+        with system.open_input_file(inner) as file:
+            tail = min(size := file.size(), 1 << 16)
+            checksum = zlib.crc32(system.ask(file.read_at, tail, size - tail))
+            return Seal(size, (found.mtime_ns or 0,), checksum)
+    status, checksum = os.stat(path), 0
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return Seal(status.st_size, _times(status), checksum)
+
+
+def is_unchanged(path: str, earlier: Seal) -> bool:
+    try:
+        if is_remote(path):
+            return seal(path) == earlier
+        status = os.stat(path)
+        # A file that was only copied or touched is read again, to be sure.
+        untouched = _times(status) == earlier.times and os.name == "posix"  # on Windows, a copy can keep both times
+        return status.st_size == earlier.size and (untouched or seal(path).checksum == earlier.checksum)
+    except FileNotFoundError:
+        return False
+
+
+def _times(status: os.stat_result) -> tuple[int, int]:
+    return status.st_mtime_ns, status.st_ctime_ns  # `cp -p` can forge the first, but not the second
 
 
 def settings_digest(job: Job[Any], plan: Plan, outputs: Iterable[str]) -> str:
@@ -102,7 +148,6 @@ class Ledger:
         if holder is None:
             write_below(self._home.path, _beside(shard), text + "\n")
             return
-        from seqeval_cli.run.footers import close_with_note
 
         close_with_note(writers[holder], text)
         staged[holder].commit()
@@ -144,8 +189,6 @@ def _beside(shard: Shard) -> str:
 
 def _text_in(file: File) -> str | bytes:
     if file.extension == ".parquet":
-        from seqeval_cli.run.footers import read_note
-
         return read_note(file) or ""
     with file.open() as stream:
         return stream.read()
@@ -171,3 +214,41 @@ def _store_array(value: Any) -> Any:
 
 def _load_array(_: type, stored: Any) -> Any:
     return np.array(stored["values"], stored["dtype"]).reshape(stored["shape"])
+
+
+def close_with_note(writer: Writer, note: str) -> None:
+    """`note` is one line."""
+    assert isinstance(writer, ParquetWriter)
+    staged, value = writer.staged, note.encode() + _BLANK
+    writer.annotate(_KEY, value)
+    writer.close()
+    staged.close()
+    with staged.blamed(), open(staged.file.name, "r+b") as file:
+        file.write(_last_line(file, value))
+
+
+def read_note(file: File) -> str | None:
+    """None unless the file has one, and is as it was written. Of an object in a store, the footer alone is read."""
+    try:
+        with file.open_arrow() as source:
+            metadata: Any = pq.read_metadata(source).metadata
+        if not (value := (metadata or {}).get(_KEY)):
+            return None
+        if not is_remote(file.path):
+            with file.open() as stream:
+                if not value.endswith(_last_line(stream, value)):
+                    return None
+        return str(value[: -len(_BLANK)].decode())
+    except (OSError, ValueError, pa.ArrowException):
+        return None
+
+
+def _last_line(file: IO[bytes], value: bytes) -> bytes:
+    """What the note's last line should be. The file is left at the place of that line."""
+    file.seek(-8, 2)  # it ends with the footer, the footer's length, and PAR1
+    start = file.seek(-8 - int.from_bytes(file.read(4), "little"), 2)
+    left, checksum = start + file.read().rindex(value) + len(value) - len(_BLANK), 0
+    file.seek(0)
+    while left and (block := file.read(min(left, 1 << 20))):
+        left, checksum = left - len(block), zlib.crc32(block, checksum)
+    return b"\ncrc32 %08x" % checksum

@@ -16,7 +16,7 @@ import seqeval_cli
 from seqeval_cli import scheme
 from seqeval_cli.chunks.to_tags import PREFIXED
 from seqeval_cli.errors import InputError, Notice
-from seqeval_cli.files.outputs import retagging
+from seqeval_cli.files.outputs import conll as conll_output
 
 TAGS = st.sampled_from(["O", "O", "B-X", "I-X", "E-X", "S-X", "I-Y-Z", "B-Y-Z"])
 WORDS = st.sampled_from(["a", "北京", "😀", "#", "O", "New York", '"', "=1", "word"])
@@ -69,7 +69,7 @@ CHANGES = [("I-X", "B-X"), ("I-X", "E-X"), ("o", "O"), ("B_Long", "S-Long")]
     ],
 )
 def test_conll_changes_only_in_its_tags(cli, monkeypatch, newline, mark, codec, option):
-    monkeypatch.setattr(retagging, "_BLOCK", 17)  # which cuts a CRLF
+    monkeypatch.setattr(conll_output, "_BLOCK", 17)  # which cuts a CRLF
     before, after = ((mark + TEMPLATE.format(*side, n=newline)).encode(codec) for side in zip(*CHANGES, strict=True))
     Path("a.conll.gz").write_bytes(gzip.compress(before))
     assert cli(f"convert a.conll.gz --to IOBES --encoding {option} -o b.conll.gz --json").json["changed"] == 4

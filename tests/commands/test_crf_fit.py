@@ -12,7 +12,7 @@ from small_tables import save, write_table
 
 from seqeval_cli import crf_decode, crf_fit, crf_score
 from seqeval_cli.crf import fit
-from seqeval_cli.reports import progress
+from seqeval_cli.reports import terminal
 
 NAMES, TAGS = ["O", "B-X", "I-X"], "--tags O,B-X,I-X"
 RANDOM = np.random.default_rng(0)
@@ -199,7 +199,7 @@ def test_a_terminal_shows_one_bar_with_the_iterations(cli, monkeypatch):
     heard = []
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     for method in ("begin", "remark"):
-        monkeypatch.setattr(progress.ProgressBar, method, lambda _, *told: heard.append(told))
+        monkeypatch.setattr(terminal.ProgressBar, method, lambda _, *told: heard.append(told))
     found = cli("crf-fit shards -o m.npz --json").json
     assert len(heard) == 1 + found["iterations"]
     assert heard[-1] == (f"iteration {found['iterations']}, objective {found['objective']:.2f}",)

@@ -178,13 +178,13 @@ def test_a_scheduler_that_is_lost_mid_run_is_an_error(cli, table, processes):
 
 
 def test_a_scheduler_without_workers_is_given_up(cli, table, bare, monkeypatch):
-    monkeypatch.setattr("seqeval_cli.run.dask_client.WORKERLESS_SECONDS", 0)
+    monkeypatch.setattr("seqeval_cli.run.cluster.WORKERLESS_SECONDS", 0)
     assert "has had no workers" in cli(f"chunk-eval shards --scheduler {bare.address}").error
 
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_a_scheduler_that_does_not_answer_is_given_up(cli, table, processes, monkeypatch, listening):
-    monkeypatch.setattr("seqeval_cli.run.dask_client.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("seqeval_cli.run.cluster.CONNECT_SECONDS", 0.5)
     held = processes.enter_context(socket.socket())
     held.bind(("127.0.0.1", 0))
     if listening:

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from seqeval_cli.devices import to_host
 from seqeval_cli.errors import InputError
-from seqeval_cli.tensors.chain import plan_chain
-from seqeval_cli.tensors.multi_dot import differentiate, multiply
+from seqeval_cli.tensors.chain import differentiate, multiply, plan_chain
 from seqeval_cli.tensors.operands import Operand
 
 

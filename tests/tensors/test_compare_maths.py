@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError
 from seqeval_cli.tensors import compare as compare_module
-from seqeval_cli.tensors import tally
+from seqeval_cli.tensors import differences
 from seqeval_cli.tensors.compare import Criteria, compare_tensors
 from seqeval_cli.tensors.differences import Tolerance
 
@@ -29,7 +29,7 @@ def compare(x, y, device=CPU, axis=-1, broadcast="y", squeeze=False, **tolerance
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(compare_module, "BLOCK", 12)
-    monkeypatch.setattr(tally, "CACHED", 5)
+    monkeypatch.setattr(differences, "CACHED", 5)
 
 
 def awkward(dtype):
@@ -131,8 +131,8 @@ def test_blocks_orders_and_broadcasts_change_nothing(device, small_blocks, seed)
     found = compare(x, y, device, axis=axis, broadcast="both", atol=0.5)
     assert (found.size, found.mismatches, found.max_abs_diff) == (gaps.size, (gaps > 0.5).sum(), gaps.max())
     assert found.worst == (list(np.unravel_index(gaps.argmax(), gaps.shape)) if gaps.any() else None)
-    assert [list(pair.place) for pair in found.tally.first] == np.argwhere(gaps > 0.5)[: tally.LISTED].tolist()
-    assert found.tally.histogram == Counter(np.digitize(gaps[gaps > 0.5], tally.EDGES).tolist())
+    assert [list(pair.place) for pair in found.tally.first] == np.argwhere(gaps > 0.5)[: differences.LISTED].tolist()
+    assert found.tally.histogram == Counter(np.digitize(gaps[gaps > 0.5], differences.EDGES).tolist())
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,9 @@ from hypothesis import strategies as st
 
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, listening
-from seqeval_cli.tensors.arithmetic import converted, evaluate, result_type
-from seqeval_cli.tensors.einsum import contract
-from seqeval_cli.tensors.einsum_plan import plan_einsum
+from seqeval_cli.tensors.einsum import contract, plan_einsum
 from seqeval_cli.tensors.equation import read_equation
-from seqeval_cli.tensors.operands import Operand
+from seqeval_cli.tensors.operands import Operand, converted, evaluate, result_type
 
 
 def described(*shapes, dtype="float64"):

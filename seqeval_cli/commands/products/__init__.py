@@ -16,8 +16,7 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import DType, result_type
-from seqeval_cli.tensors.operands import Operand, require_few_operands
+from seqeval_cli.tensors.operands import DType, Operand, require_few_operands, result_type
 from seqeval_cli.tensors.products import Product
 
 

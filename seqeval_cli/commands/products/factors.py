@@ -14,8 +14,7 @@ from seqeval_cli.files.tensors import read_tensor
 from seqeval_cli.inputs import Input, Inputs, Reading
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import DType, Polynomial, bytes_needed, converted, evaluate
-from seqeval_cli.tensors.operands import Operand, Tensor, whole
+from seqeval_cli.tensors.operands import DType, Operand, Polynomial, Tensor, bytes_needed, converted, evaluate, whole
 
 _WORTH_A_PASS = 32 << 20  # bytes of table; only reading a column of sequences tells how many tokens it has
 _WORTH_THREADS = 10**7  # flops; for fewer, finding BLAS to tell it the threads takes longer than the product

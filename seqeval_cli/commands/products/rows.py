@@ -22,10 +22,8 @@ from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.arithmetic import DType, bytes_needed, converted
-from seqeval_cli.tensors.operands import Operand, Shape
-from seqeval_cli.tensors.per_token import PerToken, per_token
-from seqeval_cli.tensors.products import Product
+from seqeval_cli.tensors.operands import DType, Operand, Shape, bytes_needed, converted
+from seqeval_cli.tensors.products import PerToken, Product, per_token
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ def write_table(
         batches = Batches.of(Inputs(tuple(columns), reading, carry=True), resources)
         fold(TokenProduct(column), batches, resources, {"output": writer})
     elif tables := [factors[number].source for number in product.leading if factors[number].source.is_table]:
-        from seqeval_cli.files.outputs.arrow import usual_table
+        from seqeval_cli.files.outputs.tables import usual_table
         from seqeval_cli.files.table_tensors import column_batches
 
         start, consumed = 0, {one.source.name for one in factors if one.source.shards == tables[0].shards}

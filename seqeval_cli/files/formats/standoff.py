@@ -15,8 +15,7 @@ from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
-from seqeval_cli.files.storage import File
-from seqeval_cli.files.stores import remote
+from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, split_query
 
 _SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()})

@@ -1,6 +1,9 @@
-"""Where a job's rows go: a file (a `FileWriter`), a `Folder` with a file for each shard, or memory (`Collected`)."""
+"""Where rows go, if not to one file: a folder with a file for each shard, memory, or a temporary file."""
 
 import os
+import pickle
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,12 +18,13 @@ from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
 from seqeval_cli.files.shards import UNFINISHED, Shard, list_folder
-from seqeval_cli.files.storage import File, make_folder, remove
-from seqeval_cli.files.stores import StoreFailure, is_denied, remote
+from seqeval_cli.files.storage import File, StoreFailure, is_denied, make_folder, remote, remove
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown
+from seqeval_cli.records import json_text
 from seqeval_cli.sequences import Sequences
 
 _LOCK = ".seqeval-cli.lock"
+_PAGE_ROWS, _PAGE_BYTES = 1000, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ def python_values(column: Any) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column.tolist())
     if not isinstance(column, Sequences):
-        from seqeval_cli.files.outputs.arrow import to_python
+        from seqeval_cli.files.outputs.tables import to_python
 
         return to_python(column)
     values = (column.values if column.names is None else np.array(column.names, object)[column.values]).tolist()
@@ -204,3 +208,63 @@ def wants_tables(outputs: Outputs, besides: str = "") -> bool:
 
 def wants_text(outputs: Outputs) -> bool:
     return any(CONLL in _formats(output) for output in outputs.values())
+
+
+class SpooledRows(Writer):
+    """Gives its rows back as dictionaries, each with every column that any shard had."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, None] = {}  # of the columns, in order
+        self._file = tempfile.SpooledTemporaryFile(_PAGE_BYTES)  # noqa: SIM115 - a result outlives its run
+        self._count = 0
+        weakref.finalize(self, self._file.close)
+
+    def write(self, rows: Rows) -> None:
+        columns = as_lists(rows)
+        self.names |= dict.fromkeys(columns)
+        try:
+            for row in zip(*columns.values(), strict=True):
+                pickle.dump(dict(zip(columns, row, strict=True)), self._file)
+                self._count += 1
+        except OSError as error:
+            raise _no_room(error) from error
+
+    def pages(self) -> Iterator[list[dict[str, Any]]]:
+        """As many rows at a time as are cheap to hold and to draw, however the batches were cut."""
+        page, start = list[dict[str, Any]](), self._file.seek(0)
+        for _ in range(self._count):
+            page.append(self.names | pickle.load(self._file))
+            if len(page) == _PAGE_ROWS or self._file.tell() - start > _PAGE_BYTES:
+                start = self._file.tell()
+                yield page
+                page = []
+                self._file.seek(start)  # another reader may have been here meanwhile
+        if page:
+            yield page
+
+    def json_parts(self) -> Iterator[str]:
+        yield "["
+        for number, page in enumerate(self.pages()):
+            yield ", " * bool(number) + json_text(page)[1:-1]
+        yield "]"
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (row for page in self.pages() for row in page)
+
+
+@contextmanager
+def spooled_text(parts: Iterable[str]) -> Iterator[Iterable[str]]:
+    """The same text, once all of it has been made."""
+    with tempfile.SpooledTemporaryFile(_PAGE_BYTES, "w+", encoding="utf-8", errors="surrogatepass", newline="") as file:
+        try:
+            for part in parts:
+                file.write(part)
+            file.seek(0)
+        except OSError as error:
+            raise _no_room(error) from error
+        yield iter(lambda: file.read(_PAGE_BYTES), "")
+
+
+def _no_room(error: OSError) -> InputError:
+    message = f"The rows of --per-sequence cannot be kept in {tempfile.gettempdir()}: {error.strerror}."
+    return InputError(message, "Set TMPDIR to a folder with room, or write the rows with -o.")

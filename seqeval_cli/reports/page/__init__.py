@@ -9,15 +9,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+import msgspec
+import numpy as np
+import pyarrow as pa
+from markupsafe import Markup
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.diagnosis.examples import LIMIT
+from seqeval_cli.chunks.diagnosis.examples import LIMIT, Examples, Label
+from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, confusion_label
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.reports import wording
 from seqeval_cli.reports.gates import Verdict, tally_of
 from seqeval_cli.reports.page import plots
-from seqeval_cli.reports.page.listing import Listing
 from seqeval_cli.reports.sections import counted, inert, percent
 
 
@@ -82,3 +86,85 @@ def _template() -> jinja2.Template:
     environment.filters |= {"number": "{:,}".format, "percent": percent, "points": wording.points}
     environment.globals |= {"wording": wording, "plots": plots, "counted": counted}
     return environment.get_template("page.html")
+
+
+class Listing:
+    """Filters name a type or a group by its number here, so that no text of the user's is in an address."""
+
+    def __init__(self, results: Sequence[ChunkEvalResult]) -> None:
+        self._results = results
+        self._examples = [result.examples or Examples() for result in results]
+        self._totals = [one.totals for one in self._examples]
+        self._labels = [{key: Label.of(key) for key in sorted(totals)} for totals in self._totals]
+        every = [label for labels in self._labels for label in labels.values()]
+        self.types = _numbered([name for label in every for name in (label.gold, label.pred, label.taken_for)])
+        self.groups = _numbered([label.group for label in every])
+        self.has_changes = any(label.change for label in every)
+        self._confused = {confusion_label(name): name for name in self.types if name is not None}
+
+    def link(self, system: int, **filters: str | None) -> str | None:
+        """The address of a filtered list, or None if a type or group has no example."""
+        numbers = {"gold": self.types, "pred": self.types, "group": self.groups}
+        chosen = {key: numbers[key].get(name) if key in numbers else name for key, name in filters.items()}
+        if None in chosen.values():
+            return None
+        return "#" + "&".join(f"{key}={value}" for key, value in {"system": system, **chosen}.items())
+
+    def cell_link(self, system: int, gold: str, pred: str) -> str | None:
+        """To the chunks that a cell of the confusion matrix counts. Those on its diagonal are right."""
+        names = {
+            side: self._confused.get(label) for side, label in (("gold", gold), ("pred", pred)) if label != NO_CHUNK
+        }
+        kind = "unfounded" if gold == NO_CHUNK else "unfound" if pred == NO_CHUNK else "confused"
+        return None if gold == pred else self.link(system, kind=kind, **names)
+
+    def as_json(self) -> Markup:
+        systems = [self._system(number) for number in range(len(self._results))]
+        return Markup(msgspec.json.encode(systems).decode().replace("<", "\\u003c"))  # no text can end the script
+
+    def _system(self, number: int) -> dict[str, Any]:
+        examples, totals, labels = self._examples[number], self._totals[number], self._labels[number]
+        table, passages = examples.tables()
+        marks = passages["marks"].combine_chunks()
+        fields = marks.flatten()
+        types = fields.field("type").dictionary_encode()
+        keys = table["label"].combine_chunks().dictionary_encode()
+        places = {key: place for place, key in enumerate(labels)}
+        place_of = np.array([places[key] for key in keys.dictionary.to_pylist()], np.int64)
+        return {
+            "unit": examples.unit or "tokens",
+            "kinds": self._results[number].errors,
+            "labels": [
+                [
+                    one.kind,
+                    *map(self.types.get, (one.gold, one.pred, one.taken_for)),
+                    one.change,
+                    self.groups.get(one.group),
+                    totals[key],
+                ]
+                for key, one in labels.items()
+            ],
+            "examples": {
+                **_columns(table, "sequence", "start", "end", "passage"),
+                "id": table["id"].to_pylist() if table["id"].null_count < len(table) else None,
+                "label": place_of[keys.indices.to_numpy()].tolist(),
+            },
+            "passages": {
+                **_columns(passages, "start", "end", "length"),
+                "text": passages["text"].to_numpy().tolist(),
+                "marks": marks.offsets.to_numpy().tolist(),
+            },
+            "marks": {
+                **_columns(pa.Table.from_struct_array(fields), "side", "start", "end"),
+                "type": types.indices.to_numpy().tolist(),
+                "names": types.dictionary.to_pylist(),
+            },
+        }
+
+
+def _numbered(names: Sequence[str | None]) -> dict[str | None, int]:
+    return {name: number for number, name in enumerate(in_order({name for name in names if name is not None}))}
+
+
+def _columns(table: Any, *names: str) -> dict[str, list[int]]:
+    return {name: table[name].to_numpy().tolist() for name in names}

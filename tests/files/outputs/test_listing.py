@@ -11,13 +11,13 @@ import pytest
 from run.corpus import MODEL, rows_in, write
 
 from seqeval_cli.cli import run
-from seqeval_cli.files.outputs import listing
+from seqeval_cli.files.outputs import targets
 
 
 def test_pages_change_neither_json_nor_markdown(cli, table, monkeypatch):
     line = f"crf-decode shards {MODEL} --per-sequence --min tokens=1 -o out.parquet --format "
     whole = {format: cli(line + format).stdout for format in ("json", "markdown", "table")}
-    monkeypatch.setattr(listing, "_PAGE_ROWS", 7)
+    monkeypatch.setattr(targets, "_PAGE_ROWS", 7)
     assert cli(line + "json").stdout == whole["json"] == json.dumps(json.loads(whole["json"])) + "\n"
     assert json.loads(whole["json"])["rows"] == rows_in("out.parquet")
     assert cli(line + "markdown").stdout == whole["markdown"]
@@ -57,7 +57,7 @@ def test_nanoseconds_are_kept(cli, table):
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["json", "markdown", "table"])
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch, format):
-    monkeypatch.setattr(listing, "_PAGE_BYTES", 20_000)
+    monkeypatch.setattr(targets, "_PAGE_BYTES", 20_000)
 
     def peak(rows):
         emissions = pa.array(np.zeros((rows, 50, 2)).tolist())
