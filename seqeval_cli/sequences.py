@@ -1,20 +1,25 @@
-"""The two column types. Each holds its values end to end, and the offsets that cut them into sequences."""
+"""How a batch is held: its tokens' values end to end, its spans as a table, and the offsets that cut both up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqeval_cli.errors import InputError
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Array: TypeAlias = NDArray[Any]  # NumPy's, or CuPy's where a function says so
 Indices: TypeAlias = NDArray[np.int64]
+Column: TypeAlias = "Array | pa.Array"
 
 MISSING = -(2**31)  # a null among integers: an error, unless its position is removed
 SPAN_BYTES = 32  # about, without its text
 MAX_TAGS = 10_000  # distinct tags in one input; more is a column of words, not of tags
+_CARRIED = "carried "  # leads the name of a column that holds one of a span's other keys
 
 
 def offsets_of(lengths: Array) -> Indices:
@@ -93,18 +98,149 @@ class NamedIds(Sequences):
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Chunks as an extractor wrote them: in any order, perhaps nested, and not yet checked against any text."""
+    """A table with a row for each span, whether an extractor wrote it or tags spell it.
 
-    offsets: Indices  # [sequences + 1], from 0 to the number of spans
-    starts: Indices | None  # within the sequence; None for strings without offsets
-    ends: Indices | None
-    types: Array  # indices into `names`
+    Only `type` is always there. A new property of spans is a new column, which `take` and `concat` pass on.
+
+    type        an index into `names`
+    start, end  the end is exclusive; strings without offsets have neither
+    sequence    the span's sequence in the batch
+    score       float64, and NaN where a span has none
+    string      its own text, which should stand at its offsets; Arrow strings that may be null
+    word        the same as a tokeniser spells it, which need not stand there
+
+    In `SpanLists`, positions count within each sequence. Everywhere else they lie on the axis on which a batch's
+    sequences follow each other, and the rows are sorted by start, end and type.
+    """
+
+    columns: Mapping[str, Column]
     names: tuple[str, ...]
-    scores: Array | None = None  # float64, and NaN where a span has none
-    strings: Any = None  # each span's own text, as Arrow strings that may be null
-    verbatim: bool = True  # those are meant to stand at the offsets, as a tokeniser's `word` is not
-    unit: str | None = None  # what the offsets count, where the format fixes it
+    disjoint: bool = False  # no two overlap, as in one layer of tags; only such spans may be on a GPU
+
+    @classmethod
+    def of(
+        cls, names: tuple[str, ...], carried: "Mapping[str, pa.Array] | None" = None, **columns: "Column | None"
+    ) -> "Spans":
+        """Make a table of the columns that are not None. `carried` has a span's other keys, as they were written."""
+        present = {name: column for name, column in columns.items() if column is not None}
+        return cls(present | {_CARRIED + key: column for key, column in (carried or {}).items()}, names)
+
+    @classmethod
+    def none(cls) -> "Spans":
+        nothing = np.zeros(0, np.int64)
+        return cls.of((), start=nothing, end=nothing, type=nothing)
+
+    def __len__(self) -> int:
+        return len(self.columns["type"])
+
+    @property
+    def located(self) -> bool:
+        """Whether the spans have offsets."""
+        return "start" in self.columns
+
+    @property
+    def starts(self) -> Array:
+        return cast(Array, self.columns["start"])
+
+    @property
+    def ends(self) -> Array:
+        return cast(Array, self.columns["end"])
+
+    @property
+    def types(self) -> Array:
+        return cast(Array, self.columns["type"])
+
+    @property
+    def sequences(self) -> Array:
+        return cast(Array, self.columns["sequence"])
+
+    @property
+    def scores(self) -> Array | None:
+        return cast("Array | None", self.columns.get("score"))
+
+    @property
+    def strings(self) -> "pa.Array | None":
+        """Each span's own text, or else its word."""
+        string, word = self.columns.get("string"), self.columns.get("word")
+        if string is None or word is None:
+            return word if string is None else string
+        import pyarrow.compute as pc
+
+        return pc.coalesce(string, word)
+
+    @property
+    def carried(self) -> "dict[str, pa.Array]":
+        """The keys that no score needs, which convert writes again."""
+        return {name.removeprefix(_CARRIED): one for name, one in self.columns.items() if name.startswith(_CARRIED)}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(int(column.nbytes) for column in self.columns.values())
+
+    def with_columns(self, **columns: Column) -> "Spans":
+        return Spans({**self.columns, **columns}, self.names, self.disjoint)
+
+    def select(self, *names: str) -> "Spans":
+        """Keep only these columns, so that `take` has less to copy."""
+        return Spans({name: self.columns[name] for name in names}, self.names, self.disjoint)
+
+    def without(self, *names: str) -> "Spans":
+        return self.select(*(name for name in self.columns if name not in names))
+
+    def renamed(self, names: Sequence[str], among: tuple[str, ...] | None = None) -> "Spans":
+        """Give each type a new name, and number the types as `among` does. By default equal names become one."""
+        among = tuple(dict.fromkeys(names)) if among is None else among
+        if among == tuple(names):
+            return Spans(self.columns, among, self.disjoint)
+        from seqeval_cli.devices import namespace
+
+        numbers = {name: number for number, name in enumerate(among)}
+        types = namespace(self.types).asarray(np.array([numbers[name] for name in names], np.int32)).take(self.types)
+        return Spans({**self.columns, "type": types}, among, self.disjoint)
+
+    def take(self, which: Array | slice) -> "Spans":
+        """Keep the rows of a mask, of a slice, or at some indices."""
+        if isinstance(which, slice):
+            return Spans({name: column[which] for name, column in self.columns.items()}, self.names, self.disjoint)
+        which = which.nonzero()[0] if which.dtype == bool else which
+        return Spans({name: column.take(which) for name, column in self.columns.items()}, self.names, self.disjoint)
+
+    @classmethod
+    def concat(cls, parts: "Sequence[Spans]") -> "Spans":
+        """Put tables on the host end to end. A column that only some have is blank in the rows of the others."""
+        names = tuple(dict.fromkeys(name for part in parts for name in part.names))
+        filled = [part.renamed(part.names, names) for part in [one for one in parts if len(one)] or parts[:1]]
+        if len({part.located for part in filled}) > 1:
+            raise InputError("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
+        keys = dict.fromkeys(key for part in filled for key in part.columns)
+        return cls({key: _concatenated(filled, key) for key in keys}, names)
+
+
+def _concatenated(parts: Sequence[Spans], key: str) -> Column:
+    columns = [part.columns.get(key) for part in parts]
+    if any(isinstance(column, np.ndarray) for column in columns):
+        return np.concatenate([part.columns.get(key, np.broadcast_to(np.nan, len(part))) for part in parts])
+    import pyarrow as pa
+
+    tables = [pa.table({key: part.columns[key] if key in part.columns else pa.nulls(len(part))}) for part in parts]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")[key].combine_chunks()
+    except pa.ArrowException:  # such as ids that are numbers here and strings there
+        return pa.concat_arrays([table[key].combine_chunks().cast(pa.string()) for table in tables])
+
+
+@dataclass(frozen=True, eq=False)
+class SpanLists:
+    """The spans of each sequence as they were read: in any order, perhaps nested, and not checked against any text."""
+
+    spans: Spans
+    offsets: Indices  # [sequences + 1], from 0 to the number of spans
+    unit: str | None = None  # what the spans' positions count, where the format fixes it
     lacking: Array | None = None  # for each sequence, whether its row had null in place of a list
+
+    @classmethod
+    def empty(cls, sequences: int) -> "SpanLists":
+        return cls(Spans.none(), np.zeros(sequences + 1, np.int64))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -116,56 +252,30 @@ class Spans:
 
     @property
     def nbytes(self) -> int:
-        return SPAN_BYTES * len(self.types) + (0 if self.strings is None else int(self.strings.nbytes))
+        return self.spans.nbytes + self.offsets.nbytes
 
-    def take(self, indices: Indices) -> "Spans":
+    def take(self, indices: Indices) -> "SpanLists":
         """These sequences, in this order."""
         offsets = offsets_of(self.offsets[1:][indices] - self.offsets[indices])
-        spans = runs(self.offsets[indices], offsets)
-        return self._only(indices, offsets, spans, None if self.strings is None else self.strings.take(spans))
+        lacking = None if self.lacking is None else self.lacking[indices]
+        return SpanLists(self.spans.take(runs(self.offsets[indices], offsets)), offsets, self.unit, lacking)
 
-    def between(self, start: int, stop: int) -> "Spans":
+    def between(self, start: int, stop: int) -> "SpanLists":
+        """Sequences `start` up to `stop`, sharing these columns."""
         offsets = self.offsets[start : stop + 1]
-        spans = slice(int(offsets[0]), int(offsets[-1]))
-        strings = None if self.strings is None else self.strings[spans]
-        return self._only(slice(start, stop), offsets - offsets[0], spans, strings)
-
-    @classmethod
-    def end_to_end(cls, parts: "Sequence[Spans]") -> "Spans":
-        """The sequences of all. Those that have any spans must agree on whether these have offsets."""
-        if len(parts) == 1:
-            return parts[0]
-        import pyarrow as pa
-
-        filled = [part for part in parts if len(part.types)] or parts[:1]
-        if len({part.starts is None for part in filled}) > 1:
-            raise InputError("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
-        numbers = {name: code for code, name in enumerate(dict.fromkeys(n for part in filled for n in part.names))}
-
-        def joined(name: str, some: "Sequence[Spans]", blank: "Callable[[Spans], Any]", join: Any) -> Any:
-            own = [getattr(part, name) for part in some]
-            if all(one is None for one in own):
-                return None
-            return join([blank(part) if one is None else one for part, one in zip(some, own, strict=True)])
-
-        def strings(arrays: list[Any]) -> Any:
-            return pa.concat_arrays([array.cast(pa.large_string()) for array in arrays])
-
-        return cls(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
-            joined("starts", filled, lambda part: part.types, np.concatenate),
-            joined("ends", filled, lambda part: part.types, np.concatenate),
-            np.concatenate([np.array([numbers[n] for n in part.names], np.int32)[part.types] for part in filled]),
-            tuple(numbers),
-            joined("scores", filled, lambda part: np.full(len(part.types), np.nan), np.concatenate),
-            joined("strings", filled, lambda part: pa.nulls(len(part.types)), strings),
-            all(part.verbatim for part in filled),
-            filled[0].unit,
-            joined("lacking", parts, lambda part: np.zeros(len(part), bool), np.concatenate),
+        spans = self.spans.take(slice(int(offsets[0]), int(offsets[-1])))
+        return SpanLists(
+            spans, offsets - offsets[0], self.unit, None if self.lacking is None else self.lacking[start:stop]
         )
 
-    def _only(self, sequences: Indices | slice, offsets: Indices, spans: Indices | slice, strings: Any) -> "Spans":
-        each = {"starts": self.starts, "ends": self.ends, "types": self.types, "scores": self.scores}
-        kept: dict[str, Any] = {name: values[spans] for name, values in each.items() if values is not None}
-        lacking = None if self.lacking is None else self.lacking[sequences]
-        return replace(self, offsets=offsets, strings=strings, lacking=lacking, **kept)
+    @classmethod
+    def end_to_end(cls, parts: "Sequence[SpanLists]") -> "SpanLists":
+        """The sequences of all."""
+        if len(parts) == 1:
+            return parts[0]
+        offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+        lacking = np.concatenate(
+            [np.zeros(len(part), bool) if part.lacking is None else part.lacking for part in parts]
+        )
+        unit = next((part.unit for part in parts if part.unit), None)
+        return cls(Spans.concat([part.spans for part in parts]), offsets, unit, lacking if lacking.any() else None)

@@ -12,7 +12,7 @@ from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.sequences import Indices, Spans
+from seqeval_cli.sequences import Indices, SpanLists
 
 ROLE = "gold"  # the column is found as gold is
 
@@ -68,7 +68,7 @@ class CorpusRequest(TagRequest[Result]):
             text_source=self.text,
         )
 
-    def frame(self, batch: Batch, side: Spans | Tagged, *, in_characters: bool = False) -> Frame:
+    def frame(self, batch: Batch, side: SpanLists | Tagged, *, in_characters: bool = False) -> Frame:
         text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
         units = {ROLE: self.unit}
         return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)

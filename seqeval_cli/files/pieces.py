@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Sequences, Spans
+from seqeval_cli.sequences import Array, Sequences, SpanLists
 
 
 class Kind(Enum):
@@ -156,7 +156,7 @@ class Piece:
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
     origins: tuple[Origin, ...] = ()  # only where files were read together
-    spans: dict[str, Spans] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
+    spans: dict[str, SpanLists] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
     absent: Array | None = None  # once rows are paired by id: the sequences that this input lacks, which are empty
 
     def place(self, index: int) -> tuple[str, int]:

@@ -13,7 +13,7 @@ from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, offsets_of, runs
+from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of, runs
 
 
 class Batch:
@@ -66,7 +66,7 @@ class Batch:
         return sharing_names([self.named()], self.plan)[0]
 
     @lazy
-    def spans(self) -> dict[str, Spans]:
+    def spans(self) -> dict[str, SpanLists]:
         return {role: column for piece in self.pieces for role, column in piece.spans.items()}
 
     @property

@@ -10,7 +10,7 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions
 from seqeval_cli.inputs.batch import Batch, sharing_names
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Indices, Sequences, Spans, offsets_of
+from seqeval_cli.sequences import Indices, Sequences, SpanLists, offsets_of
 
 
 class _Joined(Batch):
@@ -39,8 +39,10 @@ class _Joined(Batch):
         return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
 
     @lazy
-    def spans(self) -> dict[str, Spans]:
-        return {role: Spans.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans}
+    def spans(self) -> dict[str, SpanLists]:
+        return {
+            role: SpanLists.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans
+        }
 
     @property
     def missing(self) -> dict[str, int]:
@@ -110,7 +112,7 @@ def _likeness(batch: Batch) -> list[Any]:
     ]
     for piece in batch.pieces:
         carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
-        likeness.append([(role, one.starts is None, one.verbatim) for role, one in piece.spans.items()])
+        likeness.append([(role, one.spans.located) for role, one in piece.spans.items()])
         likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
     return likeness
 

@@ -15,7 +15,7 @@ from seqeval_cli.files.shards import Shard
 from seqeval_cli.inputs.streams import Stream, cuts
 from seqeval_cli.inputs.tags import with_shared_names
 from seqeval_cli.resources import require_memory
-from seqeval_cli.sequences import Indices, Sequences, Spans, offsets_of
+from seqeval_cli.sequences import Indices, Sequences, SpanLists, offsets_of
 
 
 def has_span_rows(stream: Stream) -> bool:
@@ -163,7 +163,7 @@ def _bytes_of(piece: Piece) -> int:
 def _nothing(stream: Stream) -> Piece:
     """An extractor that found nothing may write no rows at all."""
     none, edge = np.zeros(0, np.int64), np.zeros(1, np.int64)
-    spans = {role: Spans(edge, none, none, none, ()) for role in stream.holdings}
+    spans = {role: SpanLists.empty(0) for role in stream.holdings}
     tokens = {role: Sequences(none, edge, ()) for role in stream.roles if role not in spans}
     return Piece(stream.source.label, 0, 0, tokens, frozenset(tokens), {"key": pa.array([], pa.string())}, spans=spans)
 
@@ -194,7 +194,7 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
         {role: column(role) for role in first.fields if all(role in piece.fields for piece in pieces)},
         lines=joined(lines) if len(lines) == len(pieces) else None,
         origins=tuple((one.label, int(at)) for one, at in zip(pieces, starts, strict=False) if not one.first),
-        spans={role: Spans.end_to_end([piece.spans[role] for piece in pieces]) for role in first.spans},
+        spans={role: SpanLists.end_to_end([piece.spans[role] for piece in pieces]) for role in first.spans},
     )
 
 

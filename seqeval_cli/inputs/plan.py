@@ -13,7 +13,7 @@ from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.arrays import with_form, with_padding
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Sequences, Spans
+from seqeval_cli.sequences import Sequences, SpanLists
 
 _RIDERS = ("weights", "tokens", "text")  # roles that say nothing of where sequences end
 
@@ -174,7 +174,7 @@ def _with_holdings(streams: list[Stream], id_column: str | None) -> list[Stream]
 
 def _holdings(stream: Stream, id_column: str | None) -> dict[str, Holding]:
     if not stream.source.is_table:
-        return {stream.role: Holding.SPANS} if isinstance(stream.source.values, Spans) else {}
+        return {stream.role: Holding.SPANS} if isinstance(stream.source.values, SpanLists) else {}
     options, found = replace(stream.options, spans=True), dict[str, Holding]()
     keys = [Wanted("id", Kind.FIELD, id_column, required=False)] if id_column else []  # of a row for each span
     refusal = None
@@ -283,7 +283,7 @@ def _token_stream(column: Input, all_columns: list[Input]) -> Stream:
     name = source.name or ("mask" if column.role == "mask" else None)
     own = sum(other.source is source for other in all_columns) == 1
     stream = Stream(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required, own_source=own),))
-    return stream if source.is_table or isinstance(source.values, Sequences | Spans) else with_form(stream)
+    return stream if source.is_table or isinstance(source.values, Sequences | SpanLists) else with_form(stream)
 
 
 def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:

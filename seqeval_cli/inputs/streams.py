@@ -15,7 +15,7 @@ from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.resources import require_memory
-from seqeval_cli.sequences import SPAN_BYTES, Array, Indices, NamedIds, Sequences, Spans, coded
+from seqeval_cli.sequences import SPAN_BYTES, Array, Indices, NamedIds, Sequences, SpanLists, coded
 
 PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
@@ -203,7 +203,7 @@ class Stream:
             spelled = frozenset([] if held.names is None or isinstance(held, NamedIds) else [self.role])
             fields = {} if self.source.tokens is None else {"tokens": self.source.tokens}
             whole, each = Piece(label, 0, len(held), {self.role: held}, spelled, fields), max(1, row_bytes(held.values))
-        elif isinstance(held, Spans):
+        elif isinstance(held, SpanLists):
             whole, each = Piece(label, 0, len(held), {}, spans={self.role: held}), SPAN_BYTES
         else:
             yield Piece(label, 0, len(held), {}, fields={self.role: held})

@@ -12,7 +12,7 @@ from seqeval_cli.chunks.text.characters import alike
 from seqeval_cli.chunks.text.frame import Frame, Placed, touched
 from seqeval_cli.chunks.text.tokens import Text, Tokens
 from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Indices, Spans, first_of, offsets_of
+from seqeval_cli.sequences import Array, Indices, SpanLists, Spans, first_of, offsets_of
 
 UNITS = ("chars", "tokens", "tokens-inclusive")
 _LEAST_TOKEN = 3  # characters, on average and with its space
@@ -36,7 +36,7 @@ class Tagged:
 
 
 def frame_of(
-    sides: Mapping[str, Spans | Tagged],
+    sides: Mapping[str, SpanLists | Tagged],
     text: Text,
     *,
     units: Mapping[str, str | None] | None = None,
@@ -48,7 +48,9 @@ def frame_of(
 
     The frame counts tokens if every side does, unless it is asked for `in_characters`.
     """
-    types = tuple(sorted({name for side in sides.values() for name in side.names}))
+    types = tuple(
+        sorted({name for side in sides.values() for name in (side if isinstance(side, Tagged) else side.spans).names})
+    )
     readings = [_Reading(role, side, text, (units or {}).get(role), first) for role, side in sides.items()]
     unit = "chars" if in_characters or any(reading.needs_characters for reading in readings) else "tokens"
     for reading in readings:
@@ -72,14 +74,17 @@ def frame_of(
 class _Reading:
     """One side on its way to the frame. `starts` and `ends` count within each sequence, with the end exclusive."""
 
-    def __init__(self, role: str, side: Spans | Tagged, text: Text, unit: str | None, first: int) -> None:
+    def __init__(self, role: str, side: SpanLists | Tagged, text: Text, unit: str | None, first: int) -> None:
         self.role, self.side, self.text, self.first = role, side, text, first
         self.doubts = SideDoubts()
         self.own_tokens = None
-        self.located = side.starts is not None
-        self.starts, self.ends = (
-            np.asarray(() if edge is None else edge, np.int64) for edge in (side.starts, side.ends)
+        spans = (
+            side.spans
+            if isinstance(side, SpanLists)
+            else Spans.of(side.names, start=side.starts, end=side.ends, type=side.types)
         )
+        self.spans, self.located, self.own = spans, spans.located, spans.columns.get("string")
+        self.starts, self.ends = (np.asarray(spans.columns.get(edge, ()), np.int64) for edge in ("start", "end"))
         if isinstance(side, Tagged):
             self.own_tokens = None if side.tokens is None else Tokens(side.tokens)
             offsets = text.token_offsets if self.own_tokens is None else self.own_tokens.offsets
@@ -130,8 +135,8 @@ class _Reading:
             what = f"the text, which has {length} characters" if self.unit == "chars" else f"the {length} tokens"
             there = f" What is left from its start is {quoted(rest)}." if (rest := self._standing(at)) else ""
             raise self._error(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
-        if side.strings is not None and side.verbatim and (self.unit == "chars" or text.tokens is not None):
-            self._compare(side.strings, edges, known)
+        if self.own is not None and (self.unit == "chars" or text.tokens is not None):
+            self._compare(self.own, edges, known)
         elif self.unit == "chars" and known.all():
             self._count_cut_words(edges)
 
@@ -230,9 +235,9 @@ class _Reading:
 
     def placed(self, offsets: Indices, names: tuple[str, ...]) -> Placed:
         """On the axis, in order, and each once."""
-        side, numbers = self.side, {name: number for number, name in enumerate(names)}
+        side, numbers = self.spans, {name: number for number, name in enumerate(names)}
         types = np.array([numbers[name] for name in side.names], np.int64).take(side.types)
-        scores, strings = (side.scores, side.strings) if isinstance(side, Spans) else (None, None)
+        scores, strings = side.scores, side.strings
         if not self.located and len(types):
             return Placed(None, None, types, self.sequences, scores, strings)
         base = offsets[self.sequences]
@@ -263,14 +268,12 @@ class _Reading:
         return Cases(len(which), self.first + int(self.sequences[which[0]]), example)
 
     def _written(self, at: int) -> tuple[int, int, str | None]:
-        side = self.side
-        assert isinstance(side, Spans) and side.starts is not None and side.ends is not None
-        own = side.strings[at].as_py() if side.strings is not None and side.verbatim else None
+        side, own = self.spans, None if self.own is None else self.own[at].as_py()
         return int(side.starts[at]), int(side.ends[at]), own
 
     def _named(self, at: int) -> str:
         start, end, own = self._written(at)
-        name = quoted(self.side.names[self.side.types[at]])
+        name = quoted(self.spans.names[self.spans.types[at]])
         return f"The span from {start} to {end} ({name}{'' if own is None else f', with the text {quoted(own)}'})"
 
     def _words(self, at: int) -> tuple[str | None, list[str] | None]:

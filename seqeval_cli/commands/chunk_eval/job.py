@@ -71,7 +71,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
         return bool(self.options.errors or self.options.changes)
 
     def working_bytes(self, batch: Batch) -> int:
-        spans = sum(len(one.types) for one in batch.spans.values())
+        spans = sum(len(one.spans) for one in batch.spans.values())
         return (400 if self.options.needs_strings else 160) * (batch.token_count + 2 * spans) + 100 * len(batch)
 
     def nothing(self) -> ChunkTotal:
@@ -208,8 +208,8 @@ class _Evaluation:
         gold, pred = (self.sides.unthresholded[role] for role in ("gold", "pred"))
         scores = scores_of(pred, "pred", "--calibration")
         spans = self.batch.spans.get("pred")  # as written, since of equal spans only the highest score is left
-        if spans and spans.scores is not None and (outside := (spans.scores < 0) | (spans.scores > 1)).any():
+        if spans and (own := spans.spans.scores) is not None and (outside := (own < 0) | (own > 1)).any():
             at = first_of(outside)
-            message = f"A span has the score {spans.scores[at]}, and --calibration takes probabilities from 0 to 1."
+            message = f"A span has the score {own[at]}, and --calibration takes probabilities from 0 to 1."
             raise InputError(message, role="pred", sequence=int(spans.offsets.searchsorted(at, side="right")) - 1)
         self.total["by_score"] = ScoreCounts.of(len(gold.chunks), scores, equal(gold.chunks, pred.chunks).pred)

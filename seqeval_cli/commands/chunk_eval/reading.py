@@ -11,7 +11,7 @@ from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.errors import InputError
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Array, Indices, Sequences, Spans, first_of, offsets_of
+from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of
 
 if TYPE_CHECKING:
     from seqeval_cli.chunks.text import Frame, Placed, Tagged
@@ -63,7 +63,7 @@ class Sides:
         if rules.by_strings:
             return self._as_strings(self.kept, distinct=rules.match == "distinct")
         for role, spans in self._batch.spans.items():
-            if spans.starts is None and len(spans.types):
+            if not spans.spans.located:
                 hint = "Compare the strings, with --match text or --match distinct."
                 raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
             if rules.match == "token":
@@ -110,18 +110,18 @@ class Sides:
         sides = {role: self._spans(role) if role in batch.spans else self._tags(role) for role in roles}
         return frame_of(sides, text, units=options.units, snap=options.snap, first=batch.first)
 
-    def _spans(self, role: str) -> Spans:
+    def _spans(self, role: str) -> SpanLists:
         batch, spans = self._batch, self._batch.spans[role]
         unit = spans.unit or self._options.units.get(role) or "chars"
-        if unit != "chars" and spans.starts is not None and (own := batch.tokens_of(role)) is not None:
+        if unit != "chars" and spans.spans.located and (own := batch.tokens_of(role)) is not None:
             ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
             if (other := (ours != theirs) & (spans.lengths > 0)).any():
                 at = first_of(other)
                 message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
                 raise InputError(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
-        return replace(spans, names=self._options.rules.renamed(spans.names))
+        return replace(spans, spans=spans.spans.renamed(self._options.rules.renamed(spans.spans.names)))
 
-    def _tags(self, role: str) -> "Spans | Tagged":
+    def _tags(self, role: str) -> "SpanLists | Tagged":
         from seqeval_cli.chunks.text import Tagged
 
         side, tokens, shift = self._tagged[role], None, np.zeros(1, np.int64)
@@ -155,7 +155,7 @@ class Sides:
                 seen, dropped = tagged.seen, tagged.dropped
                 tags = tagged.tags if not self._options.align or batch.tokens_of(role).equals(batch.tokens) else None
             else:
-                spans = batch.spans[role]
+                spans = batch.spans[role].spans
                 seen, dropped = frozenset(spans.names[at] for at in tally(spans.types, len(spans.names))), none
             sides[role] = Side(frame.offsets, frame.types, chunks, seen, dropped, tokens, tags, placed)
         return sides

@@ -169,7 +169,7 @@ class ConvertJob(Job[ConvertTotal]):
         """The chunks, renamed; their types as they are written; and how many chunks --strict drops."""
         request, rules, spans = self.request, self.request.rules, batch.spans.get(ROLE)
         to_spans = request.target_scheme is None
-        if spans is not None and spans.starts is None and len(spans.types):
+        if spans is not None and not spans.spans.located:
             raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
         in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
         if batch.tokens is None and (in_tokens if to_spans else spans is not None):
@@ -178,8 +178,12 @@ class ConvertJob(Job[ConvertTotal]):
             hint = "Add a column of tokens, with a list of strings for each sequence."
             raise InputError(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:
-            frame = request.frame(batch, replace(spans, names=rules.renamed(spans.names)), in_characters=to_spans)
-            return frame, [spans.names[number] for number in np.unique(spans.types)], 0
+            frame = request.frame(
+                batch,
+                replace(spans, spans=spans.spans.renamed(rules.renamed(spans.spans.names))),
+                in_characters=to_spans,
+            )
+            return frame, [spans.spans.names[number] for number in np.unique(spans.spans.types)], 0
         side = rules.read(batch.columns[ROLE], ROLE)
         tagged = Tagged(side.chunks.starts, side.chunks.ends, side.chunks.types, side.types)
         return request.frame(batch, tagged, in_characters=to_spans), list(side.seen), len(side.dropped)

@@ -13,12 +13,12 @@ import pyarrow as pa
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy
 from seqeval_cli.files.formats.span_keys import part_of
 from seqeval_cli.files.formats.spans import SpanPlace, are_parts, not_a_list, refuse_crowds, span_trouble, to_spans
-from seqeval_cli.sequences import Spans, offsets_of
+from seqeval_cli.sequences import SpanLists, offsets_of
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
-def spans_of(rows: Any) -> Spans:
+def spans_of(rows: Any) -> SpanLists:
     """From an Arrow array, or from a list for each sequence: of tuples, of dictionaries, or of strings by type."""
     return to_spans(rows if isinstance(rows, pa.Array | pa.ChunkedArray) else span_column(list(rows)))
 

@@ -1,4 +1,4 @@
-"""Arrow columns as `Spans`, without a Python object per span: objects, triples, strings by type, a row per span."""
+"""Arrow columns as `SpanLists`, without a Python object per span: objects, triples, strings by type, a row per span."""
 
 import functools
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.column_types import is_list, is_text, nesting
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nulls, plain, to_codes, to_numpy, unnest
 from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
-from seqeval_cli.sequences import MISSING, Array, Indices, Spans, first_of, offsets_of
+from seqeval_cli.sequences import MISSING, Array, Indices, SpanLists, Spans, first_of, offsets_of
 
 MAX_SPANS = 1_000_000  # in one sequence
 MAX_OFFSET = 2**31 - 1
@@ -63,7 +63,7 @@ def _may_be_list(kind: Any) -> bool:
     return is_list(kind) or bool(pa.types.is_null(kind))
 
 
-def to_spans(column: Any, place: Place = UNNAMED) -> Spans:
+def to_spans(column: Any, place: Place = UNNAMED) -> SpanLists:
     """A column with the spans of a sequence in each row. Where it has no span at all, `starts` is empty, not None."""
     column = plain(column)
     lacking = nulls(column) if column.null_count else None
@@ -74,28 +74,23 @@ def to_spans(column: Any, place: Place = UNNAMED) -> Spans:
     elif _may_be_list(column.type):
         spans = _from_elements(*unnest(column), place)
     elif column.null_count == len(column):
-        spans = _none(len(column))
+        spans = SpanLists.empty(len(column))
     else:
         raise not_a_list(place, row := first_of(~nulls(column)), column[row].as_py())
-    return replace(spans if len(spans.types) else _none(len(column)), lacking=lacking)
+    return replace(spans if len(spans.spans) else SpanLists.empty(len(column)), lacking=lacking)
 
 
-def rows_to_spans(columns: Mapping[str, Any], first: int) -> Spans:
+def rows_to_spans(columns: Mapping[str, Any], first: int) -> SpanLists:
     """Plain columns with a span in each row, as sequences of one span."""
     count = len(next(iter(columns.values())))
     return _from_parts(columns, np.arange(count + 1), SpanPlace(Place(None, first), None))
 
 
-def _none(sequences: int) -> Spans:
-    nothing = np.zeros(0, np.int64)
-    return Spans(np.zeros(sequences + 1, np.int64), nothing, nothing, np.zeros(0, np.int32), ())
-
-
-def _from_elements(elements: Any, offsets: Indices, place: Place) -> Spans:
+def _from_elements(elements: Any, offsets: Indices, place: Place) -> SpanLists:
     refuse_crowds(np.diff(offsets), place)
     elements, where = plain(elements), SpanPlace(place, offsets)
     if not len(elements):
-        return _none(len(offsets) - 1)
+        return SpanLists.empty(len(offsets) - 1)
     if elements.null_count:
         raise where.error(first_of(nulls(elements)), "is null.")
     if pa.types.is_struct(elements.type):
@@ -113,7 +108,7 @@ def _children(objects: Any) -> dict[str, Any]:
     return {field.name: child for field, child in zip(objects.type, objects.flatten(), strict=True)}
 
 
-def _from_lists(column: Any, place: Place) -> Spans:
+def _from_lists(column: Any, place: Place) -> SpanLists:
     """An object of lists: strings by type, or the parts of spans side by side, as `datasets` stores objects."""
     children = _children(column)
     for name, child in children.items():
@@ -122,7 +117,7 @@ def _from_lists(column: Any, place: Place) -> Spans:
             raise not_a_list(place, row, {name: child[row].as_py()})
     lists = {name: unnest(child) for name, child in children.items() if is_list(child.type)}
     if not lists:
-        return _none(len(column))
+        return SpanLists.empty(len(column))
     if not are_parts(list(lists)):
         rows = np.concatenate([np.repeat(np.arange(len(column)), np.diff(offsets)) for _, offsets in lists.values()])
         types = np.repeat(np.arange(len(lists), dtype=np.int32), [len(values) for values, _ in lists.values()])
@@ -155,7 +150,7 @@ def _listed_strings(values: Any, offsets: Indices, name: str, place: Place) -> A
     return values.cast(pa.string()) if len(values) else pa.nulls(0, pa.string())
 
 
-def _from_map(column: Any, place: Place) -> Spans:
+def _from_map(column: Any, place: Place) -> SpanLists:
     entry = pa.struct([column.type.key_field, column.type.item_field])
     entries, by_row = unnest(column.cast(pa.list_(entry)))
     names, lists = entries.flatten()
@@ -168,10 +163,10 @@ def _from_map(column: Any, place: Place) -> Spans:
     return _from_parts({"type": types, "text": strings}, offsets, SpanPlace(place, offsets))
 
 
-def _from_parts(columns: Mapping[str, Any], offsets: Indices, where: SpanPlace) -> Spans:
+def _from_parts(columns: Mapping[str, Any], offsets: Indices, where: SpanPlace) -> SpanLists:
     """From an array for each key, with a value for each span."""
     if not offsets[-1]:
-        return _none(len(offsets) - 1)
+        return SpanLists.empty(len(offsets) - 1)
     keys = keys_by_part(columns)
 
     def merged(part: str) -> Any:
@@ -191,7 +186,10 @@ def _from_parts(columns: Mapping[str, Any], offsets: Indices, where: SpanPlace) 
     types, names = _types(whole("type"), where)
     strings = None if own is None else _strings(whole(own) if starts is None else merged(own), where)
     scores = _scores([columns[key] for key in keys.get("score", ())])
-    return Spans(offsets, starts, ends, types, names, scores, strings, own != "word")
+    string, word = (None, strings) if own == "word" else (strings, None)
+    return SpanLists(
+        Spans.of(names, type=types, start=starts, end=ends, score=scores, string=string, word=word), offsets
+    )
 
 
 def _merged(spellings: dict[str, Any], where: SpanPlace) -> Any:

@@ -18,7 +18,7 @@ from seqeval_cli.files.formats.header import Header
 from seqeval_cli.files.formats.probabilities import Unsticker
 from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
 from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted, listed
-from seqeval_cli.sequences import MISSING, Sequences, Spans, first_of
+from seqeval_cli.sequences import MISSING, Sequences, SpanLists, first_of
 
 
 class Table(Header):
@@ -196,13 +196,13 @@ def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) ->
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
             carried = batch.select(choice.carried).replace_schema_metadata(described)
         spans = {one.role: _spans(batch, name, choice.parts, labels, first) for one, name in choice.spans.items()}
-        _warn_of_tags(table, [name for own in spans.values() for name in own.names], bool(choice.parts))
+        _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(choice.parts))
         piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         yield replace(piece, suggests_padding=True) if suggests_padding else piece
         first += len(batch)
 
 
-def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tuple[str, ...]], first: int) -> Spans:
+def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tuple[str, ...]], first: int) -> SpanLists:
     if parts:
         spans = rows_to_spans({part: batch[part] for part in parts}, first)
         known = next((labels[part] for part in parts if part in labels), ())
@@ -210,7 +210,7 @@ def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tup
         spans = to_spans(pa.nulls(len(batch)) if name is None else batch[name], Place(name, first))
         known = labels.get(name or "", ())
     by_id = {str(number): label for number, label in enumerate(known)}
-    return replace(spans, names=tuple(by_id.get(own, own) for own in spans.names)) if known else spans
+    return replace(spans, spans=spans.spans.renamed([by_id.get(own, own) for own in spans.spans.names]))
 
 
 def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:
@@ -225,8 +225,8 @@ def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:
     placed: dict[str, bool] = {}
     for piece in pieces:
         for role, spans in piece.spans.items():
-            own = spans.starts is not None
-            if len(spans.types) and placed.setdefault(role, own) != own:
+            own = spans.spans.located
+            if len(spans.spans) and placed.setdefault(role, own) != own:
                 message = f"has spans {'with' if own else 'without'} offsets, unlike the sequences before it."
                 sequence = piece.first + first_of(spans.lengths > 0)
                 raise InputError(message, "Give every span a start and an end, or none.", sequence=sequence)

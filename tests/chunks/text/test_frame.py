@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from seqeval_cli.chunks.text import Doubts, Tagged, Text, comparable, frame_of
 from seqeval_cli.errors import InputError, listening
-from seqeval_cli.sequences import Spans, offsets_of
+from seqeval_cli.sequences import SpanLists, Spans, offsets_of
 
 NAMES = ("PER", "LOC", "PER")  # as after --rename
 WORDS = st.text("aBé北😀\u0301.¡—、", min_size=1, max_size=3)
@@ -24,7 +24,9 @@ def spans_of(rows, strings=None, scores=None):
     flat = np.array([span for row in rows for span in row], np.int64).reshape(-1, 3)
     offsets = offsets_of(np.array([len(row) for row in rows]))
     own = None if strings is None else pa.array(strings, pa.string())
-    return Spans(offsets, flat[:, 0], flat[:, 1], flat[:, 2], NAMES, scores, own)
+    return SpanLists(
+        Spans.of(NAMES, start=flat[:, 0], end=flat[:, 1], type=flat[:, 2], score=scores, string=own), offsets
+    )
 
 
 def text_of(documents=None, tokens=None):

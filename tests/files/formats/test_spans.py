@@ -34,8 +34,9 @@ def folder(tmp_path, monkeypatch):
 
 def listed(found):
     """As (start, end, type), or as (string, type) where there are no offsets."""
-    parts = [found.strings.to_pylist()] if found.starts is None else [found.starts.tolist(), found.ends.tolist()]
-    flat = list(zip(*parts, [found.names[code] for code in found.types], strict=True))
+    spans = found.spans
+    parts = [spans.starts.tolist(), spans.ends.tolist()] if spans.located else [spans.strings.to_pylist()]
+    flat = list(zip(*parts, [spans.names[code] for code in spans.types], strict=True))
     return [flat[start:stop] for start, stop in zip(found.offsets, found.offsets[1:], strict=False)]
 
 
@@ -119,12 +120,12 @@ def test_the_pipeline_s_words_are_not_meant_to_stand_at_their_offsets():
     found = [{"entity_group": "PER", "score": np.float32(0.5), "word": "##nn", "start": 1, "end": 3}]
     for name, dumps in [("a.csv", repr), ("a.jsonl", lambda row: json.dumps(row, default=float))]:
         own = pieces(store(name, [{"entities": found}], dumps))[0].spans["gold"]
-        assert (own.scores.tolist(), own.strings.to_pylist(), own.verbatim) == ([0.5], ["##nn"], False)
+        assert (own.spans.scores.tolist(), own.spans.columns["word"].to_pylist()) == ([0.5], ["##nn"])
 
 
 def test_scores_go_under_any_key_and_one_that_is_no_number_is_none():
     store("a.jsonl", [{"spans": [GOOD | {"score": 0.25}, GOOD | {"Confidence": "0.5"}, GOOD | {"Confidence": "high"}]}])
-    np.testing.assert_equal(pieces("a.jsonl")[0].spans["gold"].scores, [0.25, 0.5, np.nan])
+    np.testing.assert_equal(pieces("a.jsonl")[0].spans["gold"].spans.scores, [0.25, 0.5, np.nan])
 
 
 def test_spacy_s_tokens_are_objects_and_are_passed_over():
@@ -185,7 +186,7 @@ def test_keys_and_types_may_first_appear_late():
     late = {"begin": 0, "end": 1, "type": "X", "confidence": 0.5}
     store("a.jsonl", [FILLER | {"ner": objects()[2]}] * 10 + [{"ner": [late]}])
     last = pieces("a.jsonl", size=50_000)[-1].spans["gold"]
-    assert (listed(last)[-1], last.scores[-1]) == ([(0, 1, "X")], 0.5)
+    assert (listed(last)[-1], last.spans.scores[-1]) == ([(0, 1, "X")], 0.5)
 
 
 def test_a_better_column_that_comes_late_is_not_overlooked():
