@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import holds_arrays
+from seqeval_cli.files.formats import Format, file_format
 from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File, is_denied, remote
 from seqeval_cli.files.uris import decoded, is_remote, is_unclear, location, shown, split_query
@@ -36,9 +36,14 @@ class Source:
         return self.label if self.name is None else f"{self.label}:{self.name}"
 
     @property
+    def format(self) -> Format | None:
+        """The format that its first file's name means, or None for a Python caller's values."""
+        return None if self.values is not None else file_format(self.shards[0].file)
+
+    @property
     def is_table(self) -> bool:
         """Or CoNLL: files that know their sequences."""
-        return self.values is None and not holds_arrays(self.shards[0].file)
+        return self.format is not None and not self.format.holds_arrays
 
     @property
     def file(self) -> File:

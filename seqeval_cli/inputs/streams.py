@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import Format, file_format
 from seqeval_cli.files.formats.arrays import open_array
 from seqeval_cli.files.pieces import Holding, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.shards import Shard
@@ -60,6 +61,9 @@ class Stream:
     def shards(self) -> tuple[Shard, ...]:
         label = self.source.label
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
+
+    def format_of(self, shard: Shard) -> Format:
+        return file_format(shard.file)
 
     def array(self, shard: Shard) -> Any:
         """An array that can be sliced: a stored one, or a Python caller's."""

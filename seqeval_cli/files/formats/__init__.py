@@ -1,6 +1,6 @@
 """Which format a file has, and any table or CoNLL file as pieces of whole sequences.
 
-A format is a subclass of `Table` in a module of its own, and a line of `_READERS`. Each is imported when it is met,
+A format is a subclass of `Table` in a module of its own, and an entry of `FORMATS`. Each is imported when it is met,
 since most runs are short, and a run on arrays needs no pyarrow.
 """
 
@@ -8,7 +8,7 @@ import importlib
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import InputError, listening
@@ -19,23 +19,52 @@ from seqeval_cli.files.storage import Excerpt, File
 if TYPE_CHECKING:
     from seqeval_cli.files.formats.table import Table
 
-# By extension: the module and the class.
-_READERS = {
-    ".parquet": ("parquet", "ParquetTable"),
-    ".arrow": ("arrow", "ArrowTable"),
-    ".feather": ("arrow", "ArrowTable"),
-    ".jsonl": ("json.table", "JsonTable"),
-    ".json": ("json.table", "JsonTable"),
-    ".csv": ("csv", "CsvTable"),
-    ".ann": ("standoff", "BratTable"),
-    ".pubtator": ("standoff", "PubTatorTable"),
-}
-_CONLL = ("conll.reader", "ConllTable")  # any extension that means nothing else
-_BY_NAME = {"lines": ("tag_lines", "LinesTable"), "pubtator": _READERS[".pubtator"]}  # PATH:NAME, in place of CoNLL
 
-TABLES = (".parquet", ".arrow", ".feather", ".jsonl", ".json", ".csv")  # which hold any columns, and so can be written
-ARCHIVES = (".npz", ".safetensors")
-ARRAYS = (".npy", *ARCHIVES)
+@dataclass(frozen=True)
+class Format:
+    """What a kind of file can do. The rest of the package asks this, and never looks at an extension."""
+
+    name: str
+    extensions: tuple[str, ...] = ()
+    reader: str = ""  # its subclass of `Table`, as "module:Class"; arrays have none
+    is_archive: bool = False  # it holds several arrays, by name
+    any_columns: bool = False  # so it can be written, and its rows can be cut anywhere
+    typed: bool = False  # it stores its columns' types, which otherwise only reading shows
+    sparse: bool = False  # a row may leave out a column that is null, and so may a whole shard
+    counts_rows: bool = False  # without being read
+    has_lines: bool = False  # each tag stands on a known line, and can be rewritten there
+    positional: bool = False  # columns are known by their place, and blank lines end the sequences
+    names_rows: bool = False  # each document has a name, by which it is paired
+    one_document: bool = False  # to a file, with its text in a file beside it
+    unit: str | None = None  # in which its offsets always count
+
+    @property
+    def holds_arrays(self) -> bool:
+        return not self.reader
+
+    @property
+    def is_one_array(self) -> bool:
+        return self.holds_arrays and not self.is_archive
+
+
+PARQUET = Format("Parquet", (".parquet",), "parquet:ParquetTable", any_columns=True, typed=True, counts_rows=True)
+ARROW = Format("Arrow", (".arrow", ".feather"), "arrow:ArrowTable", any_columns=True, typed=True)
+JSON = Format("JSON", (".jsonl", ".json"), "json.table:JsonTable", any_columns=True, sparse=True)
+CSV = Format("CSV", (".csv",), "csv:CsvTable", any_columns=True)
+CONLL = Format("CoNLL", (), "conll.reader:ConllTable", has_lines=True, positional=True)
+CONLLU = replace(CONLL, name="CoNLL-U", extensions=(".conllu",))
+LINES = Format("lines", (), "tag_lines:LinesTable", has_lines=True)
+BRAT = Format("brat", (".ann",), "standoff:BratTable", names_rows=True, one_document=True, unit="chars")
+PUBTATOR = Format("PubTator", (".pubtator",), "standoff:PubTatorTable", names_rows=True, unit="chars")
+NPY = Format("npy", (".npy",))
+NPZ = Format("npz", (".npz",), is_archive=True)
+SAFETENSORS = Format("safetensors", (".safetensors",), is_archive=True)
+
+FORMATS = (PARQUET, ARROW, JSON, CSV, CONLL, CONLLU, LINES, BRAT, PUBTATOR, NPY, NPZ, SAFETENSORS)
+TABLES = tuple(extension for one in FORMATS if one.any_columns for extension in one.extensions)
+ARCHIVES = tuple(extension for one in FORMATS if one.is_archive for extension in one.extensions)
+_BY_EXTENSION = {extension: one for one in FORMATS for extension in one.extensions}
+_BY_NAME = {one.name.lower(): one for one in (LINES, PUBTATOR)}  # as PATH:NAME, in place of CoNLL
 
 _FROM_TORCH = (
     "import torch, safetensors.torch as s; x = torch.load({0!r}, 'cpu'); "
@@ -59,14 +88,19 @@ def pickle_refusal(label: str, conversion: str) -> InputError:
     )
 
 
-def holds_arrays(file: File) -> bool:
+def file_format(file: File, otherwise: Format = CONLL) -> Format:
+    """Return the format that the file's extension names. A pickle is refused."""
     if file.extension in _CONVERSIONS:
         raise pickle_refusal(file.label, _CONVERSIONS[file.extension].format(file.label))
-    return file.extension in ARRAYS
+    return _BY_EXTENSION.get(file.extension, otherwise)
+
+
+def holds_arrays(file: File) -> bool:
+    return file_format(file).holds_arrays
 
 
 def is_conll(file: File) -> bool:
-    return not holds_arrays(file) and file.extension not in _READERS
+    return file_format(file).positional
 
 
 def open_table(file: File, options: ReadOptions, wanted: Sequence[Wanted] = ()) -> "Table":
@@ -74,7 +108,7 @@ def open_table(file: File, options: ReadOptions, wanted: Sequence[Wanted] = ()) 
     if holds_arrays(file):
         raise InputError("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
     options = with_names(options, wanted)
-    module, name = _READERS.get(file.extension) or _text_reader(file, options)
+    module, name = (_BY_EXTENSION.get(file.extension) or _text_reader(file, options)).reader.split(":")
     reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     if isinstance(file, Excerpt):
         from seqeval_cli.files.formats.excerpt import ExcerptTable
@@ -88,14 +122,14 @@ def with_names(options: ReadOptions, wanted: Sequence[Wanted]) -> ReadOptions:
     return replace(options, names=names) if names else options
 
 
-def _text_reader(file: File, options: ReadOptions) -> tuple[str, str]:
+def _text_reader(file: File, options: ReadOptions) -> Format:
     """NAME may be a format, unless the file has a column of that name."""
     name = options.names[0].lower() if options.names else ""
     if name not in _BY_NAME:
-        return _CONLL
+        return CONLL
     from seqeval_cli.files.formats.conll.sample import has_heading
 
-    return _CONLL if has_heading(file, options.encoding, name) else _BY_NAME[name]
+    return CONLL if has_heading(file, options.encoding, name) else _BY_NAME[name]
 
 
 def holding(file: File, wanted: Sequence[Wanted], options: ReadOptions) -> dict[str, Holding] | None:
