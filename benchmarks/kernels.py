@@ -19,9 +19,8 @@ from benchmarks.crf_peers import paddle_decode, pytorch_backward, pytorch_forwar
 from benchmarks.harness import Row, best_time
 from benchmarks.taggers import TAG_COUNTS, Tagged, run_all, sentence_lengths, shown, tag_names, tagged
 from seqeval_cli.chunks.schemes import tag_table
-from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.decode import decode
-from seqeval_cli.crf.model import build_model
+from seqeval_cli.crf.model import build_model, constrain
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
 

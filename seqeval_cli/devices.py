@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 
 _CPU_BATCH_BYTES = 4 << 20
 _GPU_BATCH_BYTES = 32 << 20  # enough to fill a large GPU; more would only cost host memory
@@ -61,7 +61,7 @@ class Device:
         except Exception as error:  # CuPy's errors have no base of their own
             told = f"{type(error).__name__} {error}"
             if _OUT_OF_GPU_MEMORY.search(told):
-                advice = "free the GPU, lower --max-memory, or use --device cpu"
+                advice = f"free the GPU, lower {option('max_memory')}, or use {option('device', 'cpu')}"
                 raise InputError(f"{self} is out of memory: {advice}.") from error
             for part, pattern in _MISSING_PARTS.items():
                 if pattern.search(told):
@@ -70,13 +70,13 @@ class Device:
 
 
 def _lacking(device: Device, part: str) -> InputError:
-    return InputError(f"--device {device} finds CuPy but not {part}: install the extra cuda12 or cuda13.")
+    return InputError(f"{option('device', str(device))} finds CuPy but not {part}: install the extra cuda12 or cuda13.")
 
 
 def parse_device(name: str) -> Device:
     match = re.fullmatch(r"(cpu|numpy)|cuda(?::(\d{1,4}))?", name.strip().lower())
     if not match:
-        raise InputError(f"There is no device {name!r}.", "--device takes cpu, numpy, cuda or cuda:N.")
+        raise InputError(f"There is no device {name!r}.", f"{option('device')} takes cpu, numpy, cuda or cuda:N.")
     return Device(match[1]) if match[1] else Device("cuda", int(match[2] or 0))
 
 
@@ -93,13 +93,14 @@ def _require_gpu(device: Device) -> None:
         import cupy
     except ImportError as error:
         raise InputError(
-            f"--device {device} needs CuPy: install the extra cuda12 or cuda13, to suit the driver."
+            f"{option('device', str(device))} needs CuPy: install the extra cuda12 or cuda13, to suit the driver."
         ) from error
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         found = "no GPU, or no NVIDIA driver that suits this CuPy"
-        raise InputError(f"--device {device} finds {found}: check nvidia-smi, or use --device cpu.") from error
+        advice = f"check nvidia-smi, or use {option('device', 'cpu')}"
+        raise InputError(f"{option('device', str(device))} finds {found}: {advice}.") from error
     if device.index >= count:
         there = "the only GPU here is cuda:0" if count == 1 else f"the GPUs here are cuda:0 to cuda:{count - 1}"
         raise InputError(f"There is no {device}: {there}.")

@@ -11,9 +11,8 @@ from seqeval_cli.chunks.schemes import TagTable, tag_table
 from seqeval_cli.commands.request import Names, Result, TagRequest, Target
 from seqeval_cli.commands.suspects import MAX_SUSPECTS
 from seqeval_cli.crf.chunks import LikelyChunks
-from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
-from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, are_probabilities, build_model, scaled
+from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, are_probabilities, build_model, constrain, scaled
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs.rows import Rows

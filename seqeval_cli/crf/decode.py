@@ -10,7 +10,7 @@ from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, path_limit
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import Array, Sequences, offsets_of
 
 
@@ -45,7 +45,7 @@ def decode(
 ) -> Decoded:
     """Equal scores go to the lowest last tag, then the lowest tag at each step back."""
     if top_k is not None and top_k < 1:
-        raise InputError(f"--top-k is {top_k}.", "It must be at least 1.")
+        raise InputError(f"{option('top_k')} is {top_k}.", "It must be at least 1.")
     problem = Problem.of(model, emissions)
     count, (tokens, tag_count) = len(emissions), problem.emissions.shape
     ranks = path_limit(top_k, tag_count, int(problem.lengths.max(initial=0))) if top_k else 1
@@ -67,7 +67,8 @@ def decode(
     if np.count_nonzero(found[:, 0]) < count:
         raise InputError(
             "No path is legal: every one has a score of -inf.",
-            "Check the -inf among the emissions and transitions, and that --constrain has the right --scheme.",
+            "Check the -inf among the emissions and transitions, "
+            f"and that {option('constrain', True)} has the right {option('scheme')}.",
             role="emissions",
             sequence=int(found[:, 0].argmin()),
         )

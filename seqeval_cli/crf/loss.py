@@ -7,6 +7,7 @@ import numpy as np
 from seqeval_cli.crf.model import Model
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
+from seqeval_cli.errors import option, worded
 from seqeval_cli.sequences import Array, Sequences, error_at, first_of
 
 _FAR = 1e150  # stands for infinity beside a probability of 0, so that their product is 0, and its square is finite
@@ -87,7 +88,7 @@ def _refuse(model: Model, emissions: Sequences, gold: Array, emitted: Array, row
     if (closed := emitted == -np.inf).any():
         position = first_of(closed)
         message = f"the gold tag {names[gold[position]]!r} has an emission of -inf, which no fit can make possible."
-        hint = "Correct the label, or leave the position out with --mask."
+        hint = f"Correct the label, or leave the position out with {option('mask')}."
         raise error_at(offsets, position, "emissions", message, hint)
     entering = model.matrix[rows, gold] == -np.inf
     ending = np.zeros_like(entering)
@@ -95,9 +96,10 @@ def _refuse(model: Model, emissions: Sequences, gold: Array, emitted: Array, row
     position = first_of(entering | ending)
     if not (entering | ending)[position]:  # all is allowed, but the sum overflowed
         message = "the gold tags' emissions are too low to be added up."
-        raise error_at(offsets, int(emitted.argmin()), "emissions", message, "Is this padding? Give --mask.")
+        raise error_at(offsets, int(emitted.argmin()), "emissions", message, f"Is this padding? Give {option('mask')}.")
     place = f"after {names[gold[position - 1]]!r}" if rows[position] else "at the start of a sequence"
     place = place if entering[position] else "at the end of a sequence"
-    message = f"--constrain forbids the gold tag {names[gold[position]]!r} {place}."
-    hint = "Check --scheme. If it is right, repair the gold tags with `seqeval-cli convert`, or leave out --constrain."
+    message = f"{option('constrain', True)} forbids the gold tag {names[gold[position]]!r} {place}."
+    convert = worded(files="`seqeval-cli convert`", python="convert()")
+    hint = f"Check {option('scheme')}. If it is right, repair gold with {convert}, or leave out the constraint."
     raise error_at(offsets, position, "gold", message, hint)

@@ -1,10 +1,11 @@
-"""A CRF's weights, from each of the layouts that frameworks save them in."""
+"""A CRF's weights, from each of the layouts that frameworks save them in, and under a scheme's constraints."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.chunks.schemes import tag_table
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import MAX_TAGS, Array
 
 LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
@@ -49,7 +50,7 @@ def build_model(
     """The model for emissions of `tag_count` columns. `matrix` is [K+2, K], square in `layout`, or None."""
     stated, layout = not isinstance(layout, _Unstated), layout.lower()
     if layout not in LAYOUTS:
-        raise InputError(f"There is no layout {layout!r}.", f"--layout takes {', '.join(LAYOUTS)}.")
+        raise InputError(f"There is no layout {layout!r}.", f"{option('layout')} takes {', '.join(LAYOUTS)}.")
     if not 1 <= tag_count <= MAX_TAGS:
         raise InputError(
             f"The emissions have {tag_count:,} columns.",
@@ -59,15 +60,15 @@ def build_model(
     edges = _edge(start, "start", tag_count), _edge(end, "end", tag_count)
     if matrix is None:
         if layout != "from-to":
-            raise InputError(f"--layout {layout} describes a matrix, and there is none.", "Leave out --layout.")
+            raise InputError(f"{option('layout', layout)} describes a matrix, and there is none.", "Leave it out.")
         return Model(*edges, None)
 
     matrix = _scores(matrix, "transitions")
     if matrix.shape == (tag_count + 2, tag_count):
         if layout != "from-to":
             raise InputError(
-                f"The transitions are {list(matrix.shape)}, and --layout {layout} is for a square matrix.",
-                "Leave out --layout: a [K+2, K] matrix is start, end, then [from, to].",
+                f"The transitions are {list(matrix.shape)}, and {option('layout', layout)} is for a square matrix.",
+                "Leave it out: a [K+2, K] matrix is start, end, then [from, to].",
                 role="transitions",
             )
         model = Model(matrix[0], matrix[1], matrix[2:])
@@ -84,7 +85,8 @@ def build_model(
     elif not stated and {FLAIR_START, FLAIR_STOP} <= set(names or ()):
         raise InputError(
             f"The tags include {FLAIR_START} and {FLAIR_STOP}, as flair's do, and flair stores its matrix transposed.",
-            "If flair trained this model, give --layout flair. If a row is the previous tag, give --layout from-to.",
+            f"If flair trained this model, give {option('layout', 'flair')}. "
+            f"If a row is the previous tag, give {option('layout', 'from-to')}.",
             role="transitions",
         )
     else:
@@ -93,7 +95,7 @@ def build_model(
     if start is not None or end is not None:
         raise InputError(
             "These transitions hold start and end scores already.",
-            "--start and --end go with a square matrix in the layout from-to or to-from.",
+            f"{option('start')} and {option('end')} go with a square matrix in the layout from-to or to-from.",
             role="transitions",
         )
     return model
@@ -122,15 +124,16 @@ def are_probabilities(emissions: Array) -> bool:
 
 def _from_paddle_viterbi(matrix: Array) -> Model:
     if len(matrix) < 2:
-        raise InputError("--layout paddle-viterbi needs a row for the start and one for the end.", role="transitions")
+        message = f"{option('layout', 'paddle-viterbi')} needs a row for the start and one for the end."
+        raise InputError(message, role="transitions")
     return Model(matrix[-1], matrix[-2], matrix)
 
 
 def _from_flair(matrix: Array, names: tuple[str, ...]) -> Model:
     if len(names) != len(matrix) or FLAIR_START not in names or FLAIR_STOP not in names:
         raise InputError(
-            f"--layout flair needs {len(matrix)} tag names, with {FLAIR_START} and {FLAIR_STOP} among them.",
-            "Give the tagger's whole label dictionary as --tags.",
+            f"{option('layout', 'flair')} needs {len(matrix)} tag names, among them {FLAIR_START} and {FLAIR_STOP}.",
+            f"Give the tagger's whole label dictionary as {option('tags')}.",
         )
     markers = [names.index(FLAIR_START), names.index(FLAIR_STOP)]
     start, end, transitions = matrix[:, markers[0]].copy(), matrix[markers[1]].copy(), matrix.T.copy()
@@ -164,3 +167,17 @@ def _scores(values: Array, role: str) -> Array:
             role=role,
         )
     return scores
+
+
+def constrain(model: Model, names: tuple[str, ...], scheme: str, *, suffix: bool = False) -> Model:
+    """The model in which only well-formed sequences are possible, each with the score that it had."""
+    if len(names) != model.tag_count:
+        raise InputError(
+            f"There are {len(names)} tag names, but the emissions have {model.tag_count} tags.",
+            f"{option('constrain', True)} needs a name for each column, from {option('tags')}.",
+        )
+    starts, steps, ends = tag_table(tuple(names), scheme, suffix).allowed()
+    transitions = model.transitions
+    if not steps.all():
+        transitions = np.where(steps, 0.0 if transitions is None else transitions, -np.inf)
+    return Model(np.where(starts, model.start, -np.inf), np.where(ends, model.end, -np.inf), transitions)

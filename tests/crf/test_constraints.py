@@ -8,8 +8,8 @@ from crf_cases import draw_case, pieces
 
 from seqeval_cli.chunks.schemes import SCHEMES
 from seqeval_cli.crf import kernels
-from seqeval_cli.crf.constraints import constrain
 from seqeval_cli.crf.decode import decode
+from seqeval_cli.crf.model import constrain
 from seqeval_cli.crf.score import score
 from seqeval_cli.sequences import Sequences
 

@@ -3,7 +3,7 @@
 from seqeval_cli.crf.kernels.problem import Problem, Run, path_limit, require_known_tags, require_scores
 from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import warn
+from seqeval_cli.errors import option, warn
 from seqeval_cli.sequences import Indices
 
 
@@ -43,7 +43,7 @@ def kernel_name(device: Device) -> str:
         return instruction_sets()[0].name
     warn(
         "The CRF kernels were not compiled, so this runs on NumPy, several times slower. "
-        "Install again with a C++ compiler, or pass --device numpy to accept it."
+        f"Install again with a C++ compiler, or give {option('device', 'numpy')} to accept it."
     )
     return "numpy"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.crf.model import Model
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import Array, Indices, Sequences, error_at
 
 # "paths" finds the best paths; "posterior" runs forward, and backward if anything needs it.
@@ -99,7 +99,7 @@ def require_known_tags(tags: Array, problem: Problem) -> None:
             position,
             "gold",
             f"The gold id is {tags[position]}, but the emissions' {tag_count} tags are 0 to {tag_count - 1}.",
-            "If it marks padding, give it as --ignore-id.",
+            f"If it marks padding, give it as {option('ignore_id')}.",
         )
 
 
@@ -112,5 +112,6 @@ def require_scores(problem: Problem) -> None:
             position,
             "emissions",
             f"The emission of tag {tag} is {found}.",
-            "Likelihoods must be finite, or -inf to forbid a tag. If this is padding, give --lengths or --mask.",
+            "Emissions must be finite, or -inf to forbid a tag. "
+            f"If this is padding, give {option('lengths')} or {option('mask')}.",
         )

@@ -11,11 +11,9 @@ import numpy as np
 
 from seqeval_cli.crf.kernels.problem import Problem, Run, Stage
 from seqeval_cli.crf.kernels.reference.exact import ExactLattice, ExactTrellis
-from seqeval_cli.crf.kernels.reference.paths import write_paths
-from seqeval_cli.crf.kernels.reference.posterior import write_posterior
-from seqeval_cli.crf.kernels.reference.scaled import ScaledLattice
+from seqeval_cli.crf.kernels.reference.posterior import ScaledLattice, write_posterior
 from seqeval_cli.crf.kernels.reference.timeline import Timeline
-from seqeval_cli.crf.kernels.reference.viterbi import ViterbiTrellis
+from seqeval_cli.crf.kernels.reference.viterbi import ViterbiTrellis, write_paths
 from seqeval_cli.crf.kernels.tables import tables_of
 from seqeval_cli.sequences import Indices
 
