@@ -216,7 +216,9 @@ def test_rows_without_text_keep_their_offsets_and_their_own_strings():
 
 def test_strings_are_absent_only_from_their_own_known_sequence():
     spans = spans_of([[(0, 0, 0)] * 3, [(0, 0, 0)]], ["Ko\u0308ln Bonn", "Ko", "Oslo", "Oslo"])
-    frame = frame_of({"pred": replace(spans, starts=None, ends=None)}, text_of(["in KölnBonn", None]))
+    frame = frame_of(
+        {"pred": replace(spans, spans=spans.spans.without("start", "end"))}, text_of(["in KölnBonn", None])
+    )
     assert frame.absent(frame.sides["pred"]).tolist() == [False, True, True, False]
 
 
