@@ -1,20 +1,216 @@
-"""From `PATH[:NAME]` to the files that it means."""
+"""Find the files that `PATH[:NAME]` means: one file, a pipe, or the shards of a folder or a glob in natural order."""
 
 import errno
+import fnmatch
+import glob
 import os
 import re
 import shutil
 import stat
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import Format, file_format
-from seqeval_cli.files.shards import WILDCARD, Shard, list_folder, list_glob, shards_of, split_glob
 from seqeval_cli.files.storage import File, is_denied, remote
-from seqeval_cli.files.uris import decoded, is_remote, is_unclear, location, shown, split_query
+from seqeval_cli.files.uris import decoded, is_remote, is_unclear, joined, location, shown, split_query
+
+WILDCARD = re.compile(r"[*?[]")
+UNFINISHED = "_unfinished"  # an empty file, which lies in a folder of outputs until all are written
+_NUMBER = re.compile(r"0*([0-9]+)")
+_CACHE = re.compile(r"(^|/)cache-[^/]*\.arrow$")
+_DATASET_NOTES = {"dataset_info.json", "state.json"}  # what Hugging Face's save_to_disk leaves beside its shards
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    file: File
+    relative: str  # its path below the folder, with forward slashes
+    size: int
+    partitions: tuple[tuple[str, str | int | None], ...] = ()  # from key=value folders
+    more: tuple[File, ...] = ()  # the rows of later shards into which its last sequence runs
+    first: int | None = None  # the number of its first sequence, once the earlier shards have been counted
+
+
+def is_hidden(relative: str) -> bool:
+    return relative.startswith((".", "_")) or "/." in relative or "/_" in relative
+
+
+def natural_order(relative: str) -> str:
+    """A key that puts part-2 before part-10, and keeps a folder's files together."""
+    return _NUMBER.sub(lambda run: f"\1{len(run[1]):03}{run[1]}", relative).replace("/", "\0")
+
+
+def _is_mark(relative: str) -> bool:
+    return relative.rpartition("/")[2] == UNFINISHED
+
+
+def _is_listed(relative: str) -> bool:
+    return not is_hidden(relative.removesuffix(UNFINISHED) if _is_mark(relative) else relative)
+
+
+def list_folder(folder: str) -> dict[str, int]:
+    """The size of every file below `folder` that is not hidden, by relative path; and any `UNFINISHED`."""
+    if not is_remote(folder):
+        return dict(_walk(folder, "", set()))
+    import pyarrow.fs
+
+    system, root = remote(folder)
+    found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True, allow_not_found=True))
+    sizes = {entry.path[len(root) :].lstrip("/"): entry.size for entry in found if entry.is_file}
+    return {relative: size for relative, size in sizes.items() if _is_listed(relative)}
+
+
+def _walk(folder: str, prefix: str, visited: set[str]) -> Iterator[tuple[str, int]]:
+    _visit(folder, visited)
+    folders = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not _is_listed(entry.name):
+                continue
+            if entry.is_dir():
+                folders.append(entry)
+            else:
+                yield prefix + entry.name, entry.stat().st_size
+    for entry in folders:
+        if not is_hidden(entry.name):
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", visited)
+
+
+def _visit(folder: str, visited: set[str]) -> None:
+    real = os.path.realpath(folder)
+    if real in visited:
+        raise InputError(
+            "a link leads to a folder that was already read.", "Its shards would count twice.", file=folder
+        )
+    visited.add(real)
+
+
+def split_glob(pattern: str) -> tuple[str, str]:
+    """The folder before the first wildcard, and the pattern below it."""
+    bare, query = split_query(pattern)
+    wildcard = WILDCARD.search(bare)
+    cut = bare.rfind("/", 0, wildcard.start() if wildcard else None) + 1
+    return bare[:cut] + query, bare[cut:].rstrip("/")
+
+
+def matches(relative: str, pattern: str) -> bool:
+    """Whether a glob takes this file, or a folder above it."""
+
+    def match(parts: list[str], wanted: list[str]) -> bool:
+        if not wanted or not parts:
+            return not wanted
+        if wanted[0] == "**":
+            return match(parts, wanted[1:]) or match(parts[1:], wanted)
+        return fnmatch.fnmatchcase(parts[0], wanted[0]) and match(parts[1:], wanted[1:])
+
+    return match(relative.split("/"), pattern.split("/"))
+
+
+def list_glob(folder: str, pattern: str) -> dict[str, int]:
+    """As `list_folder`, of the files that the pattern takes."""
+    if is_remote(folder):
+        every = list_folder(folder)
+        sizes = {name: size for name, size in every.items() if not is_hidden(name) and matches(name, pattern)}
+        return sizes | {mark: 0 for parent in _parents(sizes) if (mark := parent + UNFINISHED) in every}
+    sizes = {}
+    for found in glob.iglob(pattern, root_dir=folder or None, recursive=True):
+        relative, path = found.replace(os.sep, "/").rstrip("/"), os.path.join(folder, found)
+        if not is_hidden(relative):
+            below = _walk(path, relative + "/", set()) if os.path.isdir(path) else [(relative, os.path.getsize(path))]
+            sizes.update(below)
+    parents, visited = _parents(sizes), set[str]()
+    for parent in sorted({name.rpartition("/")[0] for name in sizes}):
+        _visit(os.path.join(folder, parent) or ".", visited)
+    marks = (parent + UNFINISHED for parent in parents)
+    return sizes | {mark: 0 for mark in marks if os.path.exists(os.path.join(folder, mark))}
+
+
+def _parents(relatives: Iterable[str]) -> set[str]:
+    """Every folder above these files, each with its final slash."""
+    folders = {relative[: relative.rfind("/") + 1] for relative in relatives}
+    return {folder[: edge.end()] for folder in folders for edge in re.finditer("^|(?<=/)", folder)}
+
+
+def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
+    root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
+    if mark := next(filter(_is_mark, sizes), None):
+        hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
+        raise InputError("the run that writes this folder has not finished.", hint, file=joined(label, mark))
+    if any(relative.endswith(".arrow") for relative in sizes):
+        sizes = _without_caches(root, label, sizes)
+    if annotations := {name: size for name, size in sizes.items() if File(name, name).extension == ".ann"}:
+        sizes = annotations  # beside them lie their texts, and brat's settings
+    partitions = _partitions({relative.rpartition("/")[0] for relative in sizes})
+    shards = tuple(
+        Shard(File(joined(root, name), joined(label, name)), name, sizes[name], partitions[name.rpartition("/")[0]])
+        for name in sorted(sorted(sizes), key=natural_order)
+    )
+    if not is_remote(folder):
+        _warn_of_links(root, shards)
+    return shards
+
+
+def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, int]:
+    """A folder that `datasets` saved lists its shards. It later writes cache-*.arrow there, with the same rows."""
+    marks = (name for name in sizes if _CACHE.search(name) or name.rpartition("/")[2] == "state.json")
+    for prefix in sorted({name[: name.rfind("/") + 1] for name in marks}):
+        state = prefix + "state.json"
+        inside = [name for name in sizes if name.startswith(prefix)]
+        saved = {prefix + name for name in _listed_shards(File(joined(root, state), joined(label, state)))}
+        if state in sizes and (lost := sorted(saved - sizes.keys())):
+            message = f"lists the shard {lost[0].removeprefix(prefix)}, which is not there."
+            raise InputError(message, "Was the folder copied whole?", file=joined(label, state))
+        if saved & sizes.keys():
+            sizes = {name: size for name, size in sizes.items() if name in saved or not name.startswith(prefix)}
+        elif 0 < sum(map(bool, map(_CACHE.search, inside))) < sum(name.endswith(".arrow") for name in inside):
+            warn(f"{label} holds cache-*.arrow files, in which datasets repeats its rows. They are read as shards too.")
+    return {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
+
+
+def _listed_shards(state: File) -> list[str]:
+    """Nothing where there is no such file, or it is another program's."""
+    import json
+
+    try:
+        with state.open() as stream:
+            return [str(entry["filename"]) for entry in json.load(stream)["_data_files"]]
+    except (FileNotFoundError, KeyError, TypeError):
+        return []
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid JSON: {error}.", "Save the data set again.", file=state.label) from error
+
+
+def _warn_of_links(root: str, shards: tuple[Shard, ...]) -> None:
+    """Such as latest.parquet, beside the file that it stands for."""
+    links = {shard.relative: shard.file for shard in shards if os.path.islink(shard.file.path)}
+    plain = {shard.relative for shard in shards if shard.relative not in links} if links else set()
+    for file in links.values():
+        target = os.path.realpath(file.path).removeprefix(os.path.join(os.path.realpath(root), ""))
+        if target in plain:
+            warn(f"{file.label} is a link to the shard {target}, whose sequences therefore count twice.")
+            return
+
+
+def _partitions(folders: set[str]) -> dict[str, tuple[tuple[str, str | int | None], ...]]:
+    """The keys and values in each folder's path. As in Spark, a key's values are integers if all of them can be."""
+    found = {folder: list(_pairs(folder)) for folder in folders}
+    pairs = {(key, value) for own in found.values() for key, value in own if value is not None}
+    textual = {key for key, value in pairs if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value)}
+    return {
+        folder: tuple((key, value if value is None or key in textual else int(value)) for key, value in own)
+        for folder, own in found.items()
+    }
+
+
+def _pairs(folder: str) -> Iterator[tuple[str, str | None]]:
+    for key, value in (part.split("=", 1) for part in folder.split("/") if "=" in part[1:]):
+        yield unquote(key), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+
 
 _NEEDS_LISTING = (
     "Check the name and the credentials. A folder or a glob needs the right to list the bucket (s3:ListBucket), "

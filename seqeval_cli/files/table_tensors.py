@@ -16,8 +16,7 @@ from seqeval_cli.files.formats.columns import nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import ReadOptions, find_name
-from seqeval_cli.files.shards import Shard
-from seqeval_cli.files.sources import Source
+from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.sequences import Array, offsets_of
 from seqeval_cli.tensors.operands import Box, Shape
 from seqeval_cli.tensors.views import Ragged, joined

@@ -1,4 +1,6 @@
-"""Walking all inputs in step: the same sequences in each, less padding and ignored positions, or an error."""
+"""Walk all inputs in step, and give the same sequences of each, less padding and ignored positions."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
@@ -8,7 +10,7 @@ import numpy as np
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import ORDER, Kind, Piece
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.agreement import (
     require_fields,
@@ -17,16 +19,13 @@ from seqeval_cli.inputs.agreement import (
     warn_of_other_text,
     warn_of_other_tokens,
 )
-from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.cursors import Cursor, FlatCursor
-from seqeval_cli.inputs.gathering import gathered
-from seqeval_cli.inputs.marks import apply_marks, apply_marks_that_leave
-from seqeval_cli.inputs.padding import Padding, kept_by, unequal_lengths
+from seqeval_cli.inputs.batch import Batch, gathered
+from seqeval_cli.inputs.padding import Padding, kept_by, remove_by_label_ids, remove_word_pieces, unequal_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
-from seqeval_cli.inputs.streams import Form, fitting, whole_numbers
+from seqeval_cli.inputs.streams import Form, Stream, fitting, row_bytes, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Indices, Sequences, offsets_of
+from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of
 
 _SAME_SEQUENCES = "Every input must hold the same sequences, in the same order."
 
@@ -40,7 +39,7 @@ class Batches:
         self._begun: Iterator[Batch] | None = None
 
     @classmethod
-    def of(cls, inputs: Inputs, resources: Resources) -> "Batches":
+    def of(cls, inputs: Inputs, resources: Resources) -> Batches:
         return cls(make_plan(inputs, resources))
 
     def __iter__(self) -> Iterator[Batch]:
@@ -177,12 +176,12 @@ class Aligner:
         selections, inputs = batch.selections, self.plan.inputs
         if bounds := batch.holding("lengths"):
             offsets = offsets_of(whole_numbers(bounds[0], "lengths"))
-            apply_marks_that_leave(batch, self._padding, np.diff(offsets))
+            remove_word_pieces(batch, self._padding, np.diff(offsets))
             self._padding.trim(batch, offsets, bounds[0].label)
         else:
             offsets = (selections.get(self._cutter.role) or next(iter(selections.values()))).offsets
         self._cut(batch, [flat for flat in self._flats if flat not in self._unpadded], offsets)
-        apply_marks(batch, self._padding)
+        remove_by_label_ids(batch, self._padding)
         if mask := selections.get("mask"):
             self._padding.remove(batch, mask, kept_by(mask), selections)
         # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
@@ -221,3 +220,66 @@ def _may_be_padded(plan: Plan) -> bool:
     """Whether rows that all have one length deserve a warning. A caller's lists do, unless they are of strings."""
     spelled = any(type(one := stream.source.values) is Sequences and one.names is not None for stream in plan.streams)
     return not spelled and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
+
+
+class Cursor:
+    def __init__(self, stream: Stream, pieces: Iterator[Piece]) -> None:
+        self.stream = stream
+        self._pieces = pieces
+        self._piece = Piece("", 0, 0, {})
+        self._position = 0
+
+    def ready(self) -> int:
+        """How many sequences can be taken at once; 0 at the end."""
+        while self._position == self._piece.count:
+            if (piece := next(self._pieces, None)) is None:
+                return 0
+            self._piece, self._position = piece, 0
+        return self._piece.count - self._position
+
+    def peek(self, count: int) -> Piece:
+        return self._piece.between(self._position, self._position + count)
+
+    def take(self, count: int) -> Piece:
+        piece = self.peek(count)
+        self._position += count
+        return piece
+
+
+class FlatCursor:
+    """A flat array, of one file or many, from which sequences are cut."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        shapes = [stream.array(shard).shape for shard in stream.shards]
+        for shard, shape in zip(stream.shards, shapes, strict=True):
+            if shape[1:] != shapes[0][1:]:
+                raise InputError(f"has shape {list(shape)}, after a shard of {list(shapes[0])}.", file=shard.file.label)
+        self.tokens: int = sum(shape[0] for shape in shapes)
+        self.taken = 0
+        self._shards = iter(stream.shards)
+        self._array: Any = stream.array(next(self._shards))
+        self._position = 0
+        self.token_bytes = row_bytes(self._array)
+
+    def take(self, offsets: Indices, first: int, cutter: str) -> Piece:
+        label, wanted = self.stream.source.label, int(offsets[-1])
+        if self.taken + wanted > self.tokens:
+            beyond = int(np.searchsorted(offsets, self.tokens - self.taken, side="right"))
+            message = f"{cutter} has it end at token {self.taken + offsets[beyond]}, but there are only {self.tokens}."
+            raise InputError(message, "Do the two belong together?", file=label, sequence=first + beyond - 1)
+        self.taken += wanted
+        runs: list[Array] = []
+        while True:
+            stop = min(self._position + wanted, self._array.shape[0])
+            runs.append(self.stream.read(self._array, self._position, stop))
+            wanted -= stop - self._position
+            self._position = stop
+            if not wanted:
+                return self.stream.piece_of(label, first, runs[0] if len(runs) == 1 else np.concatenate(runs), offsets)
+            self._array, self._position = self.stream.array(next(self._shards)), 0
+
+    def finish(self, cutter: str) -> None:
+        if self.taken != self.tokens:
+            message = f"has {self.tokens} tokens, but the sequences of {cutter} cover only {self.taken}."
+            raise InputError(message, "Do the two belong together?", file=self.stream.source.label)

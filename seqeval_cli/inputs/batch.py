@@ -1,7 +1,8 @@
 """What a job computes on: the same sequences of every input. A batch knows where in the files they lie."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,67 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import TAGS, Piece
 from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of, runs
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    piece: Piece
+    role: str
+    offsets: Indices
+    kept: Indices | None = None  # among the piece's own positions; None for all
+    padded: bool = False
+
+    @property
+    def stored(self) -> Sequences:
+        return self.piece.tokens[self.role]
+
+    @property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
+    def sequences(self) -> Sequences:
+        if self.kept is None:
+            return self.stored
+        return Sequences(self.stored.values.take(self.kept, axis=0), self.offsets, self.stored.names)
+
+    def within(self, offsets: Indices) -> Indices:
+        """Those offsets, but with no tokens for the sequences that this input lacks."""
+        absent = self.piece.absent
+        return offsets if absent is None else offsets_of(np.where(absent, 0, np.diff(offsets)))
+
+    def keeping(self, positions: Indices, offsets: Indices) -> "Selection":
+        return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
+
+    def trimmed(self, offsets: Indices) -> "Selection":
+        """Only the start of each sequence."""
+        return self.keeping(runs(self.offsets[:-1], offsets), offsets)
+
+    def applied_to(self, column: Any) -> Any:
+        """An Arrow column of the same piece, less the removed positions if it has a value for each token."""
+        import pyarrow as pa
+
+        if self.kept is None or not pa.types.is_list(column.type):
+            return column
+        lengths, stored = np.diff(column.offsets.to_numpy()), self.stored.lengths
+        nulls = column.is_null().to_numpy(zero_copy_only=False)
+        if (fits := (lengths == stored) & ~nulls).all():
+            return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), column.flatten().take(self.kept))
+        if not (fits | (vacant := nulls | (lengths == 0))).all() or vacant.all():
+            return column
+        # A null or empty row has no positions to remove, and must not keep the other rows from losing theirs.
+        present = np.repeat(fits, stored)
+        kept = (np.cumsum(present) - 1)[self.kept[present[self.kept]]]
+        offsets = pa.array(offsets_of(np.where(fits, self.lengths, 0)), pa.int32())
+        return pa.ListArray.from_arrays(offsets, column.flatten().take(kept), mask=pa.array(nulls))
+
+    def line(self, sequence: int, token: int | None) -> int | None:
+        position = int(self.offsets[sequence]) + (token or 0)
+        if self.piece.lines is None or position >= self.offsets[sequence + 1]:
+            return None
+        return int(self.piece.lines.values[position if self.kept is None else self.kept[position]])
 
 
 class Batch:
@@ -274,3 +332,117 @@ def _usual(column: Any) -> Any:
     from seqeval_cli.files.outputs.tables import in_usual_type
 
     return in_usual_type(column)
+
+
+class _Joined(Batch):
+    """Small batches end to end. They keep the pieces."""
+
+    def __init__(self, members: Sequence[Batch]) -> None:
+        super().__init__(members[0].plan, members[0].first, sum(map(len, members)))
+        self._members, self.pieces = members, members[0].pieces
+        self._offsets = offsets_of(np.concatenate([np.diff(member.offsets) for member in members]))
+
+    @property
+    def offsets(self) -> Indices:
+        return self._offsets
+
+    @property
+    def has_tokens(self) -> bool:
+        return self._members[0].has_tokens
+
+    @property
+    def nbytes(self) -> int:
+        return sum(member.nbytes for member in self._members)
+
+    @lazy
+    def columns(self) -> dict[str, Sequences]:
+        named = sharing_names([member.named() for member in self._members], self.plan)
+        return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
+
+    @lazy
+    def spans(self) -> dict[str, SpanLists]:
+        return {
+            role: SpanLists.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans
+        }
+
+    @property
+    def missing(self) -> dict[str, int]:
+        each = [member.missing for member in self._members]
+        return {role: sum(own[role] for own in each) for role in each[0]}
+
+    @lazy
+    def text(self) -> Any:
+        return _end_to_end([member.text for member in self._members])
+
+    def tokens_of(self, role: str) -> Any:
+        return _end_to_end([member.tokens_of(role) for member in self._members])
+
+    @lazy
+    def fields(self) -> dict[str, Any]:
+        return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
+
+    @lazy
+    def tokens(self) -> Any:
+        return _end_to_end([member.tokens for member in self._members])
+
+    @lazy
+    def carried(self) -> Any:
+        return _end_to_end([member.carried for member in self._members])
+
+    @property
+    def positions(self) -> Positions:
+        each = [member.positions for member in self._members]
+        starts = offsets_of(np.array([one.size for one in each]))
+        if all(one.kept is None for one in each):
+            return replace(each[0], size=int(starts[-1]))
+        kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
+        return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
+
+    def place(self, error: InputError, role: str, index: int) -> None:
+        member = next(member for member in reversed(self._members) if member.first <= self.first + index)
+        member.place(error, role, self.first + index - member.first)
+
+
+def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
+    """Those of `enough` bytes stay alone, which saves copying them."""
+    group: list[Batch] = []
+    size = 0
+
+    def joined() -> Batch:
+        return group[0] if len(group) == 1 else _Joined(group)
+
+    for batch in batches:
+        if group and (batch.nbytes >= enough or _likeness(batch) != _likeness(group[0])):
+            yield joined()
+            group, size = [], 0
+        group.append(batch)
+        size += batch.nbytes
+        if size >= enough or batch.plan.inputs.apart:
+            yield joined()
+            group, size = [], 0
+    if group:
+        yield joined()
+
+
+def _likeness(batch: Batch) -> list[Any]:
+    """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
+    likeness: list[Any] = [
+        (role, stored.values.shape[1:], stored.values.dtype, one.padded and stored.offsets[1], naming)
+        for role, one in batch.selections.items()
+        for stored, naming in [(one.stored, role in one.piece.spelled or one.stored.names)]
+    ]
+    for piece in batch.pieces:
+        carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
+        likeness.append([(role, one.spans.located) for role, one in piece.spans.items()])
+        likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
+    return likeness
+
+
+def _end_to_end(parts: list[Any]) -> Any:
+    if any(part is None for part in parts):
+        return None
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    import pyarrow as pa
+
+    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)

@@ -1,15 +1,16 @@
-"""Removing padding and ignored positions from every input of a batch."""
+"""Remove padding and ignored positions from every input of a batch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.inputs import Inputs
-from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.selection import Selection
+from seqeval_cli.inputs.batch import Batch, Selection
+from seqeval_cli.inputs.streams import LABEL_IDS
+from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.sequences import Array, Indices, error_at, first_of, offsets_of
 
 
@@ -188,3 +189,36 @@ def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | 
     if selection.padded:
         hint += " If padded arrays are [steps, sequences], give --steps-first."
     return InputError(message, hint, role=selection.role, sequence=sequence)
+
+
+def remove_word_pieces(batch: Batch, padding: Padding, lengths: Indices) -> None:
+    """Lengths may count words, where an archive has word pieces. Its own label_ids then go first."""
+    gold = batch.selections.get("gold")
+    for name in [name for name in batch.selections if name.startswith(LABEL_IDS)]:
+        ids = batch.selections[name]
+        of_words = np.array_equal(kept_lengths(ids, keep := _real(batch, ids)), lengths)
+        if of_words and (gold is None or pads_only_ends(gold, _real(batch, gold))):
+            padding.remove(batch, batch.selections.pop(name), keep, [name.removeprefix(LABEL_IDS)])
+
+
+def remove_by_label_ids(batch: Batch, padding: Padding) -> None:
+    """An archive's label_ids take positions from its logits, and from every input that has none of its own."""
+    selections = batch.selections
+    label_ids = {
+        role.removeprefix(LABEL_IDS): selections.pop(role) for role in list(selections) if role.startswith(LABEL_IDS)
+    }
+    others = [role for role in selections if role not in label_ids]
+    for role, ids in label_ids.items():
+        keep = _real(batch, ids)
+        if (gold := selections.get("gold")) and not (words := _real(batch, gold)).all():
+            as_many = np.array_equal(kept_lengths(gold, words), kept_lengths(ids, keep))
+            if as_many and pads_only_ends(gold, words):  # it has a tag for each word, and padding of its own
+                padding.remove(batch, gold, words, ["gold"])
+        padding.remove(batch, ids, keep, [role, *others])
+
+
+def _real(batch: Batch, ids: Selection) -> Array:
+    """Where they are no padding."""
+    reading = replace(batch.plan.inputs.reading, ignore_tags=())
+    ignored = ignored_positions(ids.sequences(), ids.role in ids.piece.spelled, None, reading)
+    return ~ignored if len(ignored) == ids.offsets[-1] else np.ones(ids.offsets[-1], bool)

@@ -10,8 +10,7 @@ from seqeval_cli.files.formats import holding, is_conll, with_names
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import JSON, ORDER, TAGS, Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.inputs import Input, Inputs
-from seqeval_cli.inputs.arrays import with_form, with_padding
-from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, within_partition
+from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding, within_partition
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, SpanLists
 

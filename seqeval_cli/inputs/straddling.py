@@ -10,7 +10,7 @@ from seqeval_cli.files.formats import is_conll, open_table, with_names
 from seqeval_cli.files.formats.grouping import as_key, beginnings
 from seqeval_cli.files.formats.table import sequence_keys
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.inputs.streams import Stream, within_partition
 

@@ -26,7 +26,7 @@ from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged, partial_beside
 from seqeval_cli.files.outputs.targets import Collected
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File, make_folder, remove, remove_folder
 from seqeval_cli.files.uris import is_remote, joined
 from seqeval_cli.inputs.plan import Plan

@@ -13,7 +13,7 @@ from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.shards import UNFINISHED, Shard
+from seqeval_cli.files.sources import UNFINISHED, Shard
 from seqeval_cli.files.storage import File
 from seqeval_cli.files.uris import joined
 from seqeval_cli.inputs.align import Aligner

@@ -20,7 +20,7 @@ from seqeval_cli.files.outputs.staging import Staged, write_below
 from seqeval_cli.files.outputs.tables import ParquetWriter
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import Excerpt, File, remote
 from seqeval_cli.files.uris import is_remote, joined
 from seqeval_cli.inputs.plan import Plan

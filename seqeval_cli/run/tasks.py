@@ -15,7 +15,7 @@ import numpy as np
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.outputs.rows import Rows, Writer
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan

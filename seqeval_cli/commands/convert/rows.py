@@ -19,9 +19,8 @@ from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import USUAL_KINDS, Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
-from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.inputs.selection import Selection
 from seqeval_cli.inputs.streams import Stream, within_partition
 from seqeval_cli.sequences import MISSING, Array, Sequences, error_at, first_of, offsets_of
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.pieces import TAGS, Holding, Origin, Piece, ReadOptions, Wanted, place_among
-from seqeval_cli.files.shards import Shard
 from seqeval_cli.files.storage import Excerpt, File
 
 if TYPE_CHECKING:
     from seqeval_cli.files.formats.table import Table
+    from seqeval_cli.files.sources import Shard
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def read_pieces(
 
 
 def read_together(
-    shards: Sequence[Shard], wanted: Sequence[Wanted], options: ReadOptions, carry: bool = False, *, first: int = 0
+    shards: Sequence["Shard"], wanted: Sequence[Wanted], options: ReadOptions, carry: bool = False, *, first: int = 0
 ) -> tuple[Iterator[Piece], int]:
     """The pieces of some small Parquet shards, and how many shards that is: the first, and those like it that follow.
 

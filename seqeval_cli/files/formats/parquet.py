@@ -1,8 +1,11 @@
-"""Parquet files: a large one by its row groups, or many small ones as one table."""
+"""Parquet files: a large one by its row groups, which spare threads read ahead, or many small ones as one table."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+import threading
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,9 +13,10 @@ import pyarrow.parquet as pq
 
 from seqeval_cli.files.formats.table import Table, evened, skipping
 from seqeval_cli.files.pieces import Origin, ReadOptions
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File, read_small, reading
 from seqeval_cli.files.uris import is_remote
+from seqeval_cli.resources import available_memory, task_threads
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # bytes a value; 8 for the others
 
@@ -68,23 +72,21 @@ class ParquetTable(Table):
         parts = (self._read(groups, leaves, coded) for groups in self._parts(leaves, skip))
         if self._footer.num_row_groups < 2 or self._is_remote:
             return itertools.chain.from_iterable(parts)
-        from seqeval_cli.files.formats.ahead import chained_ahead
-
-        return chained_ahead(parts, self.options.max_memory)
+        return read_ahead(parts, self.options.max_memory)
 
     def _parts(self, leaves: list[int], skip: int) -> Iterator[list[_Group]]:
         """Runs of row groups, each large enough to be worth a thread."""
         widths = [_WIDTHS.get(self._footer.schema.column(leaf).physical_type, 8) for leaf in leaves]
-        part, held = list[_Group](), 0
+        part, total = list[_Group](), 0
         for index in range(self._footer.num_row_groups):
             group = self._footer.row_group(index)
             if skip < group.num_rows:
                 chunks = zip(_chunks(self._reader, index, leaves), widths, strict=True)
                 size = 1 + sum(max(chunk.total_uncompressed_size, chunk.num_values * width) for chunk, width in chunks)
                 part.append(_Group(index, group.num_rows, size, skip))
-                if (held := held + size) >= 2 * self.options.batch_bytes:
+                if (total := total + size) >= 2 * self.options.batch_bytes:
                     yield part
-                    part, held = [], 0
+                    part, total = [], 0
             skip = max(0, skip - group.num_rows)
         if part:
             yield part
@@ -194,3 +196,69 @@ def _opened(shard: Shard, coded: list[int]) -> Any:
 
 def _description(footer: Any) -> bytes | None:
     return (footer.metadata or {}).get(b"huggingface")
+
+
+_MOST_AHEAD = 256 << 20  # bytes; enough for a row group of a million tokens and some dozens of tags
+
+
+def read_ahead(parts: Iterable[Iterator[Any]], max_memory: int | None) -> Iterator[Any]:
+    """The record batches of these parts, and any error, in the same order whatever the threads."""
+    waiting, begun = iter(parts), deque[_Prefetch]()
+    try:
+        while (part := begun[0] if begun else next(waiting, None)) is not None:
+            for batch in part:
+                # Asked each time, since a job looks at its first batch before it has threads.
+                spare = task_threads.get() - 1
+                for later in islice(waiting, max(0, spare - len(begun) + isinstance(part, _Prefetch))):
+                    room = min(_MOST_AHEAD, (max_memory or available_memory()) // 4)
+                    begun.append(_Prefetch(later, room // spare))
+                yield batch
+            if isinstance(part, _Prefetch):
+                begun.popleft()
+    finally:
+        for unused in begun:
+            unused.stop()
+
+
+class _Prefetch:
+    """A part that a thread of its own reads, as long as what waits to be taken fits in `room` bytes."""
+
+    def __init__(self, batches: Iterator[Any], room: int) -> None:
+        self._ready, self._room = deque[tuple[Any, int]](), room
+        self._changed = threading.Condition()
+        self._over = False
+        self._error: BaseException | None = None
+        threading.Thread(target=self._read, args=(batches,), daemon=True).start()
+
+    def __iter__(self) -> Iterator[Any]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._ready or self._over)
+                if not self._ready:
+                    break
+                batch, size = self._ready.popleft()
+                self._room += size
+                self._changed.notify_all()
+            yield batch
+        if self._error:
+            raise self._error
+
+    def stop(self) -> None:
+        with self._changed:
+            self._over = True
+            self._changed.notify_all()
+
+    def _read(self, batches: Iterator[Any]) -> None:
+        try:
+            for batch in batches:
+                with self._changed:
+                    self._ready.append((batch, size := batch.get_total_buffer_size()))
+                    self._room -= size
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: self._room > 0 or not self._ready or self._over)
+                    if self._over:
+                        return
+        except BaseException as error:
+            self._error = error
+        finally:
+            self.stop()

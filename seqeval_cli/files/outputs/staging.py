@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.shards import is_hidden, matches
-from seqeval_cli.files.sources import Source
+from seqeval_cli.files.sources import Source, is_hidden, matches
 from seqeval_cli.files.storage import File, is_denied, make_folder, remote, remove
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown, split_query
 

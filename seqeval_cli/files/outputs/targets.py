@@ -17,7 +17,7 @@ from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
-from seqeval_cli.files.shards import UNFINISHED, Shard, list_folder
+from seqeval_cli.files.sources import UNFINISHED, Shard, list_folder
 from seqeval_cli.files.storage import File, StoreFailure, is_denied, make_folder, remote, remove
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown
 from seqeval_cli.records import json_text

@@ -9,7 +9,7 @@ import pytest
 from run.corpus import MODEL, figures, rows_in
 from run.servers import wait_for
 
-from seqeval_cli.files.formats.ahead import chained_ahead
+from seqeval_cli.files.formats.parquet import read_ahead
 from seqeval_cli.resources import task_threads
 
 BATCH_BYTES = 8
@@ -34,14 +34,14 @@ def part(numbers, read=None):
 def test_batches_and_errors_keep_their_order(threads):
     parts, found = map(part, [[], range(9), [], [9], range(10, 30), [30, -1], [-2]]), []
     with pytest.raises(ValueError, match="-1"):
-        for batch in chained_ahead(parts, 4 * 3 * BATCH_BYTES):
+        for batch in read_ahead(parts, 4 * 3 * BATCH_BYTES):
             found.append(batch["n"][0].as_py())
     assert found == list(range(31))
 
 
 def test_reading_ahead_stops_at_a_quarter_of_the_memory_and_when_left(threads):
     read, running = [], threading.active_count()
-    batches = chained_ahead((part(range(100), read) for _ in range(9)), 4 * 12 * BATCH_BYTES)
+    batches = read_ahead((part(range(100), read) for _ in range(9)), 4 * 12 * BATCH_BYTES)
     next(batches)
     expected = 1 + 12 * (threads > 1)
     wait_for(lambda: len(read) >= expected)

@@ -9,7 +9,7 @@ from files.corpus import GOLD, GOLD_IDS, PRED, write, write_parquet
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import read_pieces, read_together
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
-from seqeval_cli.files.shards import Shard
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File
 
 WANTED = [Wanted("pred", Kind.PRED), Wanted("gold", Kind.GOLD)]
