@@ -11,8 +11,7 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import is_conll, open_table
 from seqeval_cli.files.formats.choice import group_keys
-from seqeval_cli.files.formats.column_types import dtype_of, is_list, nesting
-from seqeval_cli.files.formats.columns import nulls, plain, to_masked, unnest
+from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import ReadOptions, find_name

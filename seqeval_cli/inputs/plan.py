@@ -257,7 +257,7 @@ def _require_keys(streams: list[Stream], options: ReadOptions) -> None:
 def _require_misc_keys(streams: list[Stream]) -> None:
     for stream in reversed(streams):  # gold first, whose lack of the key is an error
         if stream.source.is_table and stream.shards[0].file.extension == ".conllu":
-            from seqeval_cli.files.formats.conll.reader import require_misc_key
+            from seqeval_cli.files.formats.conll import require_misc_key
 
             for one in stream.wanted:
                 require_misc_key([shard.file for shard in stream.shards], one, stream.options)

@@ -88,8 +88,8 @@ def _extents(stream: Stream, shards: list[Shard], first: int) -> list[_Extent]:
 def _keys(file: File, stream: Stream, options: ReadOptions) -> Iterator[list[Any]]:
     """For each batch of rows, its key columns; none where the file knows its sequences without them."""
     if is_conll(file):
+        from seqeval_cli.files.formats.conll import token_batches
         from seqeval_cli.files.formats.conll.layout import read_layout
-        from seqeval_cli.files.formats.conll.tokens import token_batches
 
         if layout := read_layout(file, with_names(options, stream.wanted)):
             columns = list(layout.keys(options.group_by).values())

@@ -63,7 +63,7 @@ def named_columns(
         elif kind in TAGS:
             if role in spelled:
                 if column.names and all(name[-1:].isdigit() and {"/", ":"} & set(name) for name in column.names):
-                    from seqeval_cli.files.formats.probabilities import without_probabilities
+                    from seqeval_cli.files.formats.cells import without_probabilities
 
                     column = without_probabilities(column, role)
                 _warn_of_joined_tags(column, role)

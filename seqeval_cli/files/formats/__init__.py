@@ -49,9 +49,9 @@ class Format:
 
 PARQUET = Format("Parquet", (".parquet",), "parquet:ParquetTable", any_columns=True, typed=True, counts_rows=True)
 ARROW = Format("Arrow", (".arrow", ".feather"), "arrow:ArrowTable", any_columns=True, typed=True)
-JSON = Format("JSON", (".jsonl", ".json"), "json.table:JsonTable", any_columns=True, sparse=True)
+JSON = Format("JSON", (".jsonl", ".json"), "json:JsonTable", any_columns=True, sparse=True)
 CSV = Format("CSV", (".csv",), "csv:CsvTable", any_columns=True)
-CONLL = Format("CoNLL", (), "conll.reader:ConllTable", has_lines=True, positional=True)
+CONLL = Format("CoNLL", (), "conll:ConllTable", has_lines=True, positional=True)
 CONLLU = replace(CONLL, name="CoNLL-U", extensions=(".conllu",))
 LINES = Format("lines", (), "tag_lines:LinesTable", has_lines=True)
 BRAT = Format("brat", (".ann",), "standoff:BratTable", names_rows=True, one_document=True, unit="chars")
@@ -127,7 +127,7 @@ def _text_reader(file: File, options: ReadOptions) -> Format:
     name = options.names[0].lower() if options.names else ""
     if name not in _BY_NAME:
         return CONLL
-    from seqeval_cli.files.formats.conll.sample import has_heading
+    from seqeval_cli.files.formats.conll.layout import has_heading
 
     return CONLL if has_heading(file, options.encoding, name) else _BY_NAME[name]
 

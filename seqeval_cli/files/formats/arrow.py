@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqeval_cli.files.formats.column_types import retyped
+from seqeval_cli.files.formats.columns import retyped
 from seqeval_cli.files.formats.table import Table, evened, skipping
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File, reading

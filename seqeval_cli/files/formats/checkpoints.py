@@ -7,7 +7,8 @@ import numpy as np
 
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import holds_arrays
-from seqeval_cli.files.formats.arrays import StoredArray, open_array, open_arrays
+from seqeval_cli.files.formats.arrays import open_array, open_arrays
+from seqeval_cli.files.formats.stored_array import StoredArray
 from seqeval_cli.files.pieces import find_name, listed
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import MAX_TAGS, Array

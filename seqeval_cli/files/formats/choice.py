@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats.column_types import described, is_text, nesting
+from seqeval_cli.files.formats import cells
+from seqeval_cli.files.formats.columns import described, is_text, nesting
 from seqeval_cli.files.formats.header import Header
-from seqeval_cli.files.formats.span_keys import FORMS, hint_for, keys_by_part
+from seqeval_cli.files.formats.spans import SPAN_HINT, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
     JSON,
     ORDER,
@@ -30,15 +31,6 @@ from seqeval_cli.files.pieces import (
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
 _PER_SEQUENCE = (Kind.FIELD, Kind.TEXT)
 _ILLUSTRATING = (Kind.TOKENS, Kind.TEXT)
-_EXPECTED = {
-    Kind.GOLD: "a list of tags",
-    Kind.PRED: "a list of tags or of logits",
-    Kind.EMISSIONS: "a list of score vectors",
-    Kind.NUMBERS: "a list of numbers",
-    Kind.TOKENS: "a list of strings",
-    Kind.TEXT: "a string",
-    Kind.FIELD: "one value",
-}
 
 
 @dataclass(frozen=True)
@@ -63,6 +55,8 @@ def group_keys(table: Header, required: bool) -> list[str]:
 
 
 def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choice:
+    table.keys = [one.name for one in wanted if one.kind is Kind.FIELD and one.name and one.role != "weights"]
+    table.carrying = carry
     label, columns = table.file.label, table.schema.names if carry else table.columns
     if {"command", "version", "device", "inputs"} <= set(columns):
         hint = "Give the file that it was computed from: a baseline, too, is a file of predictions."
@@ -134,7 +128,7 @@ def _refuse_near_spans(table: Header, one: Wanted) -> None:
         raise InputError("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
     for column in _called(table, SPAN_NAMES):
         depth, element = _shape(table, one, column)
-        hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + FORMS
+        hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + SPAN_HINT
         if depth == 0 and is_text(element):
             hint = "Write each list itself, not its JSON as a string."
         message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
@@ -296,28 +290,14 @@ def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputErro
             hint += " If each is a model's reply, parse it, and write the list itself."
     elif pa.types.is_struct(element) or depth > 1:
         hint += records_hint(label)
-    expected = _EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
+    expected = cells.EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
     found = described(table.type_of(column, one.kind in TAGS))
     return InputError(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
 
 
 def _fits(kind: Kind, depth: int, element: Any) -> bool:
     """Whether values nested so deep can be one sequence's worth of `kind`."""
-    unknown = pa.types.is_null(element)
-    number = pa.types.is_floating(element) or pa.types.is_integer(element) or pa.types.is_decimal(element)
-    match kind:
-        case Kind.FIELD:
-            return depth == 0
-        case Kind.TEXT:
-            return depth == 0 and is_text(element)
-        case Kind.TOKENS:
-            return depth == 1 and (unknown or number or is_text(element))
-        case Kind.NUMBERS:
-            return depth >= 1 and (unknown or number or element == pa.bool_())
-        case Kind.EMISSIONS:
-            return (depth == 2 and number) or (depth in (1, 2) and unknown)
-    logits = kind is Kind.PRED and depth == 2 and (number or unknown)
-    return logits or (depth == 1 and (unknown or number or is_text(element)))
+    return depth >= 0 and cells.fits(kind, element, depth)
 
 
 def _shape(table: Header, wanted: Wanted, column: str) -> tuple[int, Any]:

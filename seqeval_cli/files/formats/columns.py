@@ -1,4 +1,4 @@
-"""Arrow columns as NumPy arrays, without a Python object per value."""
+"""Arrow columns: what their types say, and their values as NumPy arrays, without a Python object for each."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -9,8 +9,76 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.column_types import TENSOR, dtype_of, is_list, is_text, nesting
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_TEXTS = {
+    kind.id
+    for kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+}
+TENSOR = "arrow.fixed_shape_tensor"
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind.id in _TEXTS
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, _LISTS)
+
+
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    """Whatever is no number is held as objects."""
+    if pa.types.is_floating(kind):
+        return np.dtype(f"f{kind.byte_width}")
+    if pa.types.is_integer(kind):
+        return np.dtype(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.byte_width}")
+    return np.dtype(bool if pa.types.is_boolean(kind) else object)
+
+
+def nesting(kind: Any) -> tuple[int, Any]:
+    """How many axes one value of this type has, and the type of its elements."""
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == TENSOR:
+            return len(kind.shape), kind.value_type
+        return nesting(kind.storage_type)
+    if isinstance(kind, pa.DictionaryType):
+        return nesting(kind.value_type)
+    if isinstance(kind, _LISTS):
+        depth, element = nesting(kind.value_type)
+        return depth + 1, element
+    return 0, kind
+
+
+def described(kind: Any) -> str:
+    """A column's type in plain words."""
+    depth, element = nesting(kind)
+    if pa.types.is_struct(element):
+        values = f"objects with the keys {', '.join(field.name for field in element):.80}"
+    elif dtype_of(element).kind != "O":
+        values = {"b": "booleans", "f": "numbers"}.get(dtype_of(element).kind, "whole numbers")
+    else:
+        values = "strings" if is_text(element) else "nulls" if pa.types.is_null(element) else f"{element!s:.60} values"
+    return "lists of " * depth + values
+
+
+def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
+    """The same nesting, with `change` applied to each type at the bottom."""
+
+    def own(field: Any) -> Any:
+        return field.with_type(retyped(field.type, change))
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, retyped(kind.value_type, change), kind.ordered)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(own(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(own(kind.value_field), getattr(kind, "list_size", -1))
+    return pa.struct(map(own, kind)) if pa.types.is_struct(kind) else change(kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,7 +300,7 @@ def to_sequences(column: Any, place: Place = UNNAMED, clean: Callable[[Any, Plac
     return Sequences(to_numpy(elements, place.inside(offsets)), offsets)
 
 
-def to_text(column: Any, place: Place) -> Any:
+def to_tokens(column: Any, place: Place) -> Any:
     """A column of lists as `list<string>`, empty where it is null."""
     if column.type == pa.list_(pa.string()) and not column.null_count:
         return column
@@ -243,7 +311,7 @@ def to_text(column: Any, place: Place) -> Any:
         raise place.inside(offsets).error(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
 
 
-def to_documents(column: Any, place: Place) -> Any:
+def to_text(column: Any, place: Place) -> Any:
     column = plain(column)
     try:
         return column if column.type in (pa.string(), pa.large_string()) else column.cast(pa.large_string())

@@ -20,8 +20,7 @@ import pyarrow.csv
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
-from seqeval_cli.files.formats.json.blocks import MAX_DEPTH, deepest
-from seqeval_cli.files.formats.json.values import as_column, decoded, parse, undated, widened
+from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
 from seqeval_cli.files.formats.span_values import span_column
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
@@ -100,7 +99,7 @@ class CsvTable(Table):
             for name in spans:
                 place = Place(name, first)
                 rows = [_span_cell(cell, row, place) for row, cell in enumerate(batch[name].to_pylist())]
-                batch = batch.set_column(columns.index(name), name, span_column(rows, place))
+                batch = batch.set_column(columns.index(name), name, span_column(rows, place, self.carrying))
             yield batch
             first += len(batch)
 

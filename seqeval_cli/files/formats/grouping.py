@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.column_types import is_text, nesting
-from seqeval_cli.files.formats.columns import Place, as_lists, from_numpy, joined, plain, to_numpy
+from seqeval_cli.files.formats.columns import Place, as_lists, from_numpy, is_text, joined, nesting, plain, to_numpy
 from seqeval_cli.sequences import Array, Indices
 
 

@@ -1,9 +1,10 @@
 """What a table says of its columns before its rows are read."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any
 
-from seqeval_cli.files.formats.spans import is_span_type
+from seqeval_cli.files.formats.cells import holds_spans
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
 
@@ -11,6 +12,8 @@ from seqeval_cli.files.storage import File
 class Header(ABC):
     rows: int | None = None  # None where only reading would tell
     metadata: bytes | None = None  # Hugging Face's description of the columns
+    keys: Collection[str] = ()  # the names of the columns that an option reads as ids or groups
+    carrying: bool = False  # the output keeps what is not read, and so a span's other keys too
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         self.file, self.options = file, options
@@ -23,6 +26,10 @@ class Header(ABC):
     def columns(self) -> list[str]:
         """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
         return list(self.schema.names)
+
+    def is_key(self, column: str) -> bool:
+        """Tell whether a column holds ids or groups, which a format without types must leave as they are written."""
+        return column.strip().lower() in {key.strip().lower() for key in ("id", *self.keys, *self.options.group_by)}
 
     def look_further(self) -> bool:
         """Whether there was more of the file in which to find `columns`."""
@@ -39,4 +46,4 @@ class Header(ABC):
 
     def holds_spans(self, column: str) -> bool:
         """Whether it can hold nothing else."""
-        return is_span_type(self.type_of(column, True))
+        return holds_spans(self.type_of(column, True))

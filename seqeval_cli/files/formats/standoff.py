@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
+from seqeval_cli.files.formats.cells import decode_spans
 from seqeval_cli.files.formats.columns import Place
-from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS, to_spans
+from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
@@ -72,7 +73,7 @@ class _StandoffTable(Table):
     ) -> Iterator[Piece]:
         roles, first = self.holding(wanted), 0
         for batch in self._whole_batches():
-            spans = replace(to_spans(batch["spans"], Place(None, first)), unit="chars")
+            spans = replace(decode_spans(batch["spans"], Place(None, first), carry=carry), unit="chars")
             fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
             fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.TEXT}
             carried = batch.select(["id", "text"]) if carry else None

@@ -10,15 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
+from seqeval_cli.files.formats.cells import Decoder, class_labels, decode_span_rows, decode_spans
 from seqeval_cli.files.formats.choice import Choice, choose, group_keys
-from seqeval_cli.files.formats.class_labels import class_labels
-from seqeval_cli.files.formats.columns import Place, first_null, joined, plain, to_documents, to_sequences, to_text
+from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.header import Header
-from seqeval_cli.files.formats.probabilities import Unsticker
-from seqeval_cli.files.formats.spans import rows_to_spans, to_spans
 from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted, listed
-from seqeval_cli.sequences import MISSING, Sequences, SpanLists, first_of
+from seqeval_cli.sequences import Sequences, SpanLists, first_of
 
 
 class Table(Header):
@@ -42,7 +40,7 @@ class Table(Header):
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
     ) -> Iterator[Any]:
-        """As `batches`, where some columns are for `to_spans`. Their types may change from batch to batch."""
+        """As `batches`, where some columns are for `decode_spans`. Their types may change from batch to batch."""
         return self.batches(columns, tags=[*tags, *spans], text=text, skip=skip)
 
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
@@ -173,44 +171,37 @@ def _suggests_padding(table: Table, choice: Choice) -> bool:
 
 def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
     labels, suggests_padding = class_labels(table.metadata), _suggests_padding(table, choice)
-    unstickers = {name: Unsticker(f"column {name!r} of {table.file.label}") for name in choice.roles.values()}
+    label = table.file.label
+    decoders = {
+        one: Decoder(
+            name, one.kind, label, labels.get(name, ()), complete=one.kind is Kind.NUMBERS and one.role != "mask"
+        )
+        for one, name in choice.roles.items()
+    }
     for batch in batches:
-        tokens, fields, spelled = {}, {}, set()
+        tokens, fields = {}, {}
         for one, name in choice.roles.items():
-            place = Place(name, first)
-            if one.kind is Kind.NUMBERS and one.role != "mask" and (row := first_null(batch[name])) is not None:
-                raise place.error(row, "has a null.", "Fill it or drop its row.")
-            if one.kind is Kind.FIELD:
-                fields[one.role] = plain(batch[name])
-            elif one.kind is Kind.TOKENS:
-                fields[one.role] = to_text(batch[name], place)
-            elif one.kind is Kind.TEXT:
-                fields[one.role] = to_documents(batch[name], place)
-            elif (column := to_sequences(batch[name], place, unstickers[name].in_table)).names is not None:
-                tokens[one.role] = column
-                spelled.add(one.role)
+            if isinstance(decoded := decoders[one](batch[name], first), Sequences):
+                tokens[one.role] = decoded
             else:
-                tokens[one.role] = _numbers(column, one.kind, labels.get(name), place)
+                fields[one.role] = decoded
+        spelled = [one.role for one, decoder in decoders.items() if decoder.spelled]
         carried = None
         if choice.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
             carried = batch.select(choice.carried).replace_schema_metadata(described)
-        spans = {one.role: _spans(batch, name, choice.parts, labels, first) for one, name in choice.spans.items()}
+        spans = {one.role: _spans(batch, name, choice, labels, first) for one, name in choice.spans.items()}
         _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(choice.parts))
         piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         yield replace(piece, suggests_padding=True) if suggests_padding else piece
         first += len(batch)
 
 
-def _spans(batch: Any, name: str | None, parts: list[str], labels: dict[str, tuple[str, ...]], first: int) -> SpanLists:
-    if parts:
-        spans = rows_to_spans({part: batch[part] for part in parts}, first)
-        known = next((labels[part] for part in parts if part in labels), ())
-    else:
-        spans = to_spans(pa.nulls(len(batch)) if name is None else batch[name], Place(name, first))
-        known = labels.get(name or "", ())
-    by_id = {str(number): label for number, label in enumerate(known)}
-    return replace(spans, spans=spans.spans.renamed([by_id.get(own, own) for own in spans.spans.names]))
+def _spans(batch: Any, name: str | None, choice: Choice, labels: dict[str, tuple[str, ...]], first: int) -> SpanLists:
+    if choice.parts:
+        return decode_span_rows({part: batch[part] for part in choice.parts}, first, labels)
+    column = pa.nulls(len(batch)) if name is None else batch[name]
+    return decode_spans(column, Place(name, first), labels.get(name or "", ()), choice.carried is not None)
 
 
 def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:
@@ -231,20 +222,6 @@ def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:
                 sequence = piece.first + first_of(spans.lengths > 0)
                 raise InputError(message, "Give every span a start and an end, or none.", sequence=sequence)
         yield piece
-
-
-def _numbers(column: Sequences, kind: Kind, labels: tuple[str, ...] | None, place: Place) -> Sequences:
-    values = column.values
-    if kind in TAGS and values.ndim == 1 and values.dtype.kind == "f":  # pandas makes floats of ids beside a null
-        gaps = np.isnan(values)
-        if len(odd := np.flatnonzero(~gaps & ((values != np.rint(values)) | (np.abs(values) >= np.float32(2**31))))):
-            raise place.inside(column.offsets).error(int(odd[0]), f"has {values[odd[0]]}, which is no id.")
-        values = np.where(gaps, MISSING, np.nan_to_num(values).astype(np.int64))
-    elif kind is Kind.EMISSIONS and values.ndim == 1:  # of no type, since it has only nulls or nothing
-        values = np.empty((len(values), 0), np.float32)
-    elif kind is Kind.EMISSIONS and values.dtype.kind != "f":  # as JSON writes whole numbers
-        values = np.where(values == MISSING, np.nan, values)
-    return Sequences(values, column.offsets, labels if kind in TAGS and values.ndim == 1 else None)
 
 
 def _of_one_width(pieces: Iterator[Piece]) -> Iterator[Piece]:

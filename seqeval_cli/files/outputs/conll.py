@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.formats import open_table, with_names
+from seqeval_cli.files.formats.conll import ConllTable
 from seqeval_cli.files.formats.conll.layout import read_layout
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
-from seqeval_cli.files.formats.conll.reader import ConllTable
 from seqeval_cli.files.formats.text import open_text
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged

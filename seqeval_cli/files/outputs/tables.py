@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.column_types import retyped
+from seqeval_cli.files.formats.columns import retyped
 from seqeval_cli.files.outputs.rows import FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.sequences import Sequences

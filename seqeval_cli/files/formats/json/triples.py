@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.files.formats.columns import from_numpy, unnest
-from seqeval_cli.files.formats.json.blocks import brackets_and_quotes
+from seqeval_cli.files.formats.json.parsing import brackets_and_quotes
 
 _MARK = "\x7f"
 _STRINGS = pa.list_(pa.string())
