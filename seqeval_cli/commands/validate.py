@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -82,11 +83,14 @@ class ValidateRequest(CorpusRequest[list[ValidateResult]]):
             if spans and self.scheme:
                 warn(f"{source} holds spans, which no --scheme judges.")
             job = ValidateJob(self.detached(), spans, label, lines, lines and shards)
-            total = fold(job, batches, resources, outputs)
-            total.doubts.judge({ROLE: str(source)})
+            total = fold(job, batches, resources, outputs, partial(_judge, source=source))
             Rules.of(self.scheme).warn_of_prefixes(total.types)
             results.append(job.result(total))
         return results
+
+
+def _judge(total: "ValidateTotal", source: Source) -> None:
+    total.doubts.judge({ROLE: str(source)})
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.uris import concealed, is_remote, is_unclear, on_disk, split_query
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from _typeshed import WriteableBuffer
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 RETRY_SECONDS = 20  # for Google Cloud Storage, which pyarrow would otherwise ask again and again
@@ -45,7 +49,7 @@ def remove(path: str) -> None:
 
 
 def remove_folder(path: str) -> None:
-    """With all that it holds, as far as can be: this is for tidying up."""
+    """Remove a folder and all that it holds, as far as can be: this is for tidying up."""
     if not is_remote(path):
         shutil.rmtree(path, ignore_errors=True)
         return
@@ -55,7 +59,7 @@ def remove_folder(path: str) -> None:
 
 
 def read_small(path: str, size: int) -> bytes:
-    """All of a file of known size, in the fewest calls to the system: at each, threads must trade the GIL."""
+    """Read a file of known size, in the fewest calls to the system: at each, threads must trade the GIL."""
     if is_remote(path):
         return StoredObject(path).readall()
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
@@ -92,44 +96,18 @@ class File:
         return _endings(self.label)[0]
 
     def open(self) -> IO[bytes]:
-        """The raw bytes as a Python file. Local files need no pyarrow."""
+        """Open the raw bytes as a Python file. Local files need no pyarrow."""
         if is_remote(self.path):
             return cast(IO[bytes], io.BufferedReader(StoredObject(self.path)))
         return open(self.path, "rb")
 
-    def open_arrow(self) -> Any:
-        """The raw bytes as a pyarrow file. Its readers use a local one without the GIL."""
+    def open_arrow(self) -> "pa.NativeFile":
+        """Open the raw bytes as a pyarrow file. Its readers use a local one without the GIL."""
         import pyarrow
 
         if is_remote(self.path):
             return pyarrow.PythonFile(StoredObject(self.path), "r")
         return pyarrow.OSFile(os.fsencode(self.path) if os.name == "posix" else self.path)  # a name need not be UTF-8
-
-
-_SIGNATURES = {
-    b"version https://git-lfs": "It is a Git LFS pointer: fetch the file with `git lfs pull`.",
-    b"\x1f\x8b": "It starts like gzip: unpack it, or if it is text, end its name in .gz.",
-    b"\x28\xb5\x2f\xfd": "It starts like zstd: unpack it, or if it is text, end its name in .zst.",
-    b"\xfd7zXZ": "It starts like xz: unpack it.",
-    b"BZh91AY": "It starts like bzip2: unpack it.",
-    b"PAR1": "It starts like Parquet: end its name in .parquet.",
-    b"ARROW1": "It starts like Arrow: end its name in .arrow.",
-    b"\x93NUMPY": "It starts like a NumPy array: end its name in .npy.",
-    b"PK\x03\x04": "It starts like a zip archive: if NumPy wrote it, end its name in .npz; save a spreadsheet as CSV.",
-}
-
-
-def diagnosis(file: File) -> str | None:
-    """What a file that could not be read seems to be instead, from its first bytes."""
-    with file.open() as stream:
-        start = stream.read(32)
-    if not start:
-        return "The file is empty."
-    for signature, advice in _SIGNATURES.items():
-        named = [f"end its name in {extension}" for extension in (file.extension, file.label[file.label.rfind(".") :])]
-        if start.startswith(signature) and not any("." in each and each in advice for each in named):
-            return advice
-    return None
 
 
 @contextlib.contextmanager
@@ -147,7 +125,7 @@ def reading(file: File, what: str, *failures: type[Exception]) -> Iterator[None]
         if isinstance(error, StoreFailure):  # the file is not to blame
             hint = "Is the store up, and do you have the right to get this object (s3:GetObject)?"
             raise InputError(f"cannot be fetched: {reason}.", hint, file=file.label) from error
-        hint = diagnosis(file) or "Was it cut off or damaged? Write or copy it again."
+        hint = "Is it whole, and in the format that its extension means?"
         raise InputError(f"cannot be read as {what}: {reason}.", hint, file=file.label) from error
 
 
@@ -163,8 +141,8 @@ class StoreFailure(OSError):
     """A request failed, which says nothing about what the file holds."""
 
 
-def _interruptibly(call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
-    """Python hears Ctrl-C and SIGTERM only on its main thread, and not while that waits inside pyarrow."""
+def _interruptibly(call: Callable[..., Value], *arguments: object, **options: object) -> Value:
+    """Call on another thread, since Python hears no Ctrl-C or SIGTERM while its main one waits inside pyarrow."""
     if threading.current_thread() is not threading.main_thread():
         return call(*arguments, **options)
     from concurrent.futures import Future, wait
@@ -188,13 +166,13 @@ def _interruptibly(call: Callable[..., Value], *arguments: Any, **options: Any) 
 class _Store:
     """A pyarrow file system whose calls can be interrupted, and fail with a `StoreFailure`."""
 
-    def __init__(self, system: Any, *, discreet: bool) -> None:
+    def __init__(self, system: "pa.fs.FileSystem", *, discreet: bool) -> None:
         self._system, self.type_name, self._discreet = system, system.type_name, discreet
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
         return functools.partial(self.ask, getattr(self._system, name))
 
-    def ask(self, call: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
+    def ask(self, call: Callable[..., Value], *arguments: object, **options: object) -> Value:
         import pyarrow
 
         try:
@@ -212,8 +190,8 @@ class _Store:
 
 
 @functools.cache
-def _store(scheme: str, authority: str, query: str, discreet: bool) -> tuple[Any, str]:
-    """One connection for all the files of a bucket."""
+def _store(scheme: str, authority: str, query: str, discreet: bool) -> tuple[_Store, str]:
+    """Connect once for all the files of a bucket."""
     import pyarrow.fs
 
     options = [query[1:]] if query else []
@@ -232,8 +210,8 @@ def _store(scheme: str, authority: str, query: str, discreet: bool) -> tuple[Any
     return _Store(system, discreet=discreet), root
 
 
-def remote(uri: str) -> tuple[Any, str]:
-    """The pyarrow file system of a URI, and the path within it."""
+def remote(uri: str) -> tuple[_Store, str]:
+    """Return the pyarrow file system of a URI, and the path within it."""
     bare, query = split_query(uri)
     scheme, rest = bare.split("://", 1)
     authority, _, path = rest.partition("/")
@@ -242,7 +220,7 @@ def remote(uri: str) -> tuple[Any, str]:
 
 
 def is_denied(error: BaseException) -> bool:
-    """Whether a store refused for want of a right. pyarrow says so only in words, which differ by store."""
+    """Return True if a store refused for want of a right. pyarrow says so only in words, which differ by store."""
     return bool(re.search(r"ACCESS_DENIED|PERMISSION_DENIED|Authorization(Failure|Permission)", str(error)))
 
 
@@ -268,7 +246,7 @@ class StoredObject(io.RawIOBase):
         self._position = position
         return position
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         target = memoryview(buffer).cast("B")[: max(0, self._size - self._position)]
         done = 0
         while done < len(target):

@@ -19,14 +19,14 @@ def is_remote(path: str) -> bool:
 
 
 def _escaped(uri: str) -> str:
-    """With its secret percent-encoded, so that nothing in it passes for a folder, a wildcard or a NAME."""
+    """Percent-encode the secret, so that nothing in it passes for a folder, a wildcard or a NAME."""
     if not (login := _LOGIN.match(uri)):
         return uri
     return f"{login[1]}:{quote(unquote_to_bytes(os.fsencode(login[2])), safe='')}@{uri[login.end() :]}"
 
 
 def split_query(uri: str) -> tuple[str, str]:
-    """A URI, and apart from it its `?key=value` options."""
+    """Split a URI from its `?key=value` options."""
     if not is_remote(uri):
         return uri, ""
     uri = _escaped(uri)
@@ -40,12 +40,12 @@ def joined(folder: str, relative: str) -> str:
 
 
 def location(path: str) -> str:
-    """A URI without its login and options. It tells files apart, but only `shown` is safe to print."""
+    """Drop a URI's login and options. What is left tells files apart, but only `shown` is safe to print."""
     return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
 
 
 def shown(path: str) -> str:
-    """A path as messages and results give it: without a URI's credentials."""
+    """Spell a path as messages and results give it: without a URI's credentials."""
     if not is_remote(path):
         return path
     scheme = path.partition("://")[0]
@@ -59,12 +59,12 @@ def shown(path: str) -> str:
 
 
 def is_unclear(path: str) -> bool:
-    """Whether what is taken for the bucket and the key may be a part of the secret."""
+    """Return True if what is taken for the bucket and the key may be a part of the secret."""
     return shown(path) != location(path)
 
 
 def concealed(text: str, arguments: Iterable[str]) -> str:
-    """A message, perhaps a library's, without the secrets of any URI among these arguments."""
+    """Take out of a message, perhaps a library's, the secrets of any URI among these arguments."""
     for argument in arguments:
         if not (scheme := _SCHEME.search(argument)):
             continue
@@ -80,7 +80,7 @@ def concealed(text: str, arguments: Iterable[str]) -> str:
 
 
 def on_disk(path: str) -> str | None:
-    """The path on this machine, if that is where the file lies."""
+    """Return the path on this machine, if that is where the file lies."""
     if not is_remote(path):
         return path
     if not path.startswith("file:///"):
@@ -90,7 +90,7 @@ def on_disk(path: str) -> str | None:
 
 
 def decoded(path: str) -> str:
-    """What the user typed, with a file:// URI's %20 as a space, unless a file or folder is named with it."""
+    """Read a file:// URI's %20 as a space, unless a file or folder is named with it."""
     path = re.sub(r"^file:(//localhost)?/(?!/)", "file:///", path)  # as file managers and Java write them
     if "%" not in path or not is_remote(path) or (local := on_disk(path)) is None:
         return path

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import getpass
+import importlib
 import io
 import itertools
 import logging
@@ -13,16 +14,17 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from seqeval_cli import __version__
 from seqeval_cli.devices import Device, open_device
-from seqeval_cli.errors import InputError, listening, warn
+from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged, partial_beside
 from seqeval_cli.files.outputs.targets import Collected
@@ -35,12 +37,20 @@ from seqeval_cli.resources import Resources
 from seqeval_cli.run.job import Total
 from seqeval_cli.run.tasks import Advance, Outcome, Task, Work, count_shards, usual_task_count
 
+if TYPE_CHECKING:
+    from distributed import Future, LocalCluster
+    from filelock import BaseFileLock
+
+Value = TypeVar("Value")
+
 _choosing = threading.Lock()
 CONNECT_SECONDS = 4
 WORKERLESS_SECONDS = 30
 
 
 class Cluster:
+    """Runs tasks on the workers of a Dask scheduler."""
+
     def __init__(self, resources: Resources, shards: int, stack: ExitStack) -> None:
         self._tidying = stack.enter_context(ExitStack())  # once the workers have been told to stop
         if resources.scheduler == "local":
@@ -59,7 +69,9 @@ class Cluster:
         return min([count, *(max(2 * slots, len(stream.shards)) for stream in plan.companions)])
 
     def count(self, streams: list[Stream]) -> Iterator[list[int]]:
-        return self._workers.map(Call(count_shards, (stream,), _named(stream.shards)) for stream in streams)
+        return self._workers.map(
+            Call(functools.partial(count_shards, stream), _named(stream.shards)) for stream in streams
+        )
 
     def run(
         self, work: Work[Total], tasks: list[Task], writers: Mapping[str, Writer], advance: Advance
@@ -69,9 +81,9 @@ class Cluster:
         for folder in spools.values():
             self._tidying.callback(remove_folder, folder)
             make_folder(folder)
-        kept = [name for name in writers if name not in spools]
+        returned = [name for name in writers if name not in spools]
         calls = (
-            Call(_run_task, (work, task, number, spools, kept), _named(task.shards))
+            Call(functools.partial(_run_task, work, task, number, spools, returned), _named(task.shards))
             for number, task in enumerate(tasks)
         )
         for number, (outcome, rows) in enumerate(self._workers.map(calls)):
@@ -110,7 +122,7 @@ class _Cancelled(Exception):
 
 
 def _run_task(
-    work: Work[Total], task: Task, number: int, spools: dict[str, str], kept: list[str]
+    work: Work[Total], task: Task, number: int, spools: dict[str, str], returned: list[str]
 ) -> tuple[Outcome[Total], dict[str, list[Rows]]]:
     from distributed import get_worker
 
@@ -131,7 +143,7 @@ def _run_task(
             stack.enter_context(threadpool_limits(1, user_api="blas"))
         paths = {name: joined(folder, str(number)) for name, folder in spools.items()}
         files = {name: _Spool(stack.enter_context(Staged(path, prove=False))) for name, path in paths.items()}
-        collected = {name: Collected() for name in kept}
+        collected = {name: Collected() for name in returned}
         outcome = work.run(task, {**files, **collected}, advance)
         for spool in files.values():
             spool.staged.commit()
@@ -139,7 +151,7 @@ def _run_task(
 
 
 def _require_in_sight(path: str, worker: str) -> None:
-    """Or a worker would write the outputs to a disk of its own, and the run would seem to have gone well."""
+    """Refuse a worker that does not see a path: it would write to a disk of its own, and all would seem well."""
     if is_remote(path) or os.path.exists(path):
         return
     folder, name = os.path.split(path)
@@ -151,15 +163,17 @@ def _require_in_sight(path: str, worker: str) -> None:
 
 
 def own_gpu(asked: Device) -> Device:
-    """The first, from the one asked for, that the fewest other workers have taken."""
+    """Choose the first GPU, from the one asked for, that the fewest other workers have taken."""
     with _choosing:
         return _claimed(asked)[0]
 
 
 @functools.cache
-def _claimed(asked: Device) -> tuple[Device, Any]:
-    """A claim is a locked file, which a worker that dies gives up. GPUs go by their place on the bus, since
-    CUDA_VISIBLE_DEVICES may number them differently for each worker."""
+def _claimed(asked: Device) -> tuple[Device, "BaseFileLock"]:
+    """Claim a GPU by locking a file, which a worker that dies gives up.
+
+    GPUs go by their place on the bus, since CUDA_VISIBLE_DEVICES may number them differently for each worker.
+    """
     import filelock
 
     cuda = open_device(str(asked)).arrays.cuda
@@ -181,23 +195,21 @@ def _user() -> object:
 
 
 @dataclass(frozen=True)
-class Call:
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
+class Call(Generic[Value]):
+    function: Callable[[], Value]
     about: str  # the shards, for an error
 
 
 @dataclass(frozen=True)
-class _Reply:
-    value: Any
-    error: InputError | None
-    notices: list[str]
+class _Reply(Generic[Value]):
+    result: Value | InputError
+    warnings: list[str]
 
 
-def _guarded() -> Callable[[str, io.BytesIO | None], Any]:
-    """A task that travels as code, so that a worker can refuse it whatever version it has, or none."""
+def _guarded() -> Callable[[str, io.BytesIO | None], object]:
+    """Make a task that travels as code, so that a worker can refuse it whatever version it has, or none."""
 
-    def seqeval_cli_task(version: str, payload: Any) -> Any:
+    def seqeval_cli_task(version: str, payload: "io.BytesIO | None") -> object:
         import importlib.util
 
         there = importlib.util.find_spec("seqeval_cli")
@@ -209,26 +221,25 @@ def _guarded() -> Callable[[str, io.BytesIO | None], Any]:
     return seqeval_cli_task
 
 
-def answer(payload: bytes) -> _Reply:
-    """On a worker. Bad input comes back as a value, since trying again would not mend it."""
+def answer(payload: bytes) -> _Reply[object]:
+    """Make a call, on a worker. Bad input comes back as a value, since trying again would not mend it."""
     call = pickle.loads(payload)
-    notices: list[str] = []
-    with listening(notices.append):
+    warnings: list[str] = []
+    with listening(warnings.append):
         try:
-            return _Reply(call.function(*call.arguments), None, notices)
+            return _Reply(call.function(), warnings)
         except InputError as error:
-            return _Reply(None, error, notices)
+            return _Reply(error, warnings)
 
 
-def _dask() -> Any:
+def _dask() -> ModuleType:
     try:
-        import distributed
+        return importlib.import_module("distributed")
     except ImportError as error:
-        raise InputError("--scheduler needs Dask.", "Install seqeval-cli with its extra: [dask].") from error
-    return distributed
+        raise InputError(f"{option('scheduler')} needs Dask.", "Install seqeval-cli with its extra: [dask].") from error
 
 
-def local_cluster(workers: int, stack: ExitStack) -> Any:
+def local_cluster(workers: int, stack: ExitStack) -> "LocalCluster":
     distributed = _dask()
     import dask.config
 
@@ -251,7 +262,7 @@ def local_cluster(workers: int, stack: ExitStack) -> Any:
 def checked_address(address: str) -> str:
     match = re.fullmatch(r"(?:(?!inproc)[a-z]+://)?(?:[^\s:/]+|\[[^\]]+\]):([0-9]{1,5})", address)
     if not match or not 0 < int(match[1]) < 1 << 16:
-        raise InputError(f"--scheduler {address} is no address.", "Write local, or tcp://HOST:PORT.")
+        raise InputError(f"{option('scheduler', address)} is no address.", "Write local, or tcp://HOST:PORT.")
     return address
 
 
@@ -263,9 +274,9 @@ async def _greet(address: str) -> None:
 
 
 class Workers:
-    """Those of one scheduler, once there are some and they have this version."""
+    """Calls functions on the workers of one scheduler, and passes on our errors and warnings."""
 
-    def __init__(self, scheduler: Any, stack: ExitStack) -> None:
+    def __init__(self, scheduler: "str | LocalCluster", stack: ExitStack) -> None:
         distributed = _dask()
         for name in ("distributed", "distributed.client", "tornado.application"):
             logging.getLogger(name).setLevel(logging.CRITICAL)  # their failures reach the user as ours
@@ -300,53 +311,50 @@ class Workers:
         return InputError(f"The connection to the Dask scheduler at {self._name} was lost.")
 
     def require_version(self) -> None:
-        """Before any work is done. Each task asks again, for the workers that join later."""
+        """Refuse workers of another version before any work is done. Each task asks again, for those that join."""
         for worker, version in self._client.run(self._task, __version__, None, on_error="ignore").items():
-            _require_version(version, f"The worker {worker}")
+            if version != __version__:
+                raise _other_version(version, f"The worker {worker}")
 
-    def map(self, calls: Iterable[Call]) -> Generator[Any, None, None]:
-        def start(call: Call) -> Callable[[], Any]:
+    def map(self, calls: Iterable[Call[Value]]) -> Iterator[Value]:
+        """Yield the result of each call, in order."""
+        pending: deque[tuple[Future, Call[Value]]] = deque()
+        for call in calls:
             if self._client.status != "running":
                 raise self._lost()
-            payload = io.BytesIO(
-                pickle.dumps(call)
-            )  # Dask logs the arguments of a task that fails, and URIs hold secrets
-            future = self._client.submit(self._task, __version__, payload, pure=False, retries=2)
-            return lambda: self._wait(future, call.about)
-
-        pending: deque[Callable[[], Any]] = deque()
-        for call in calls:
-            pending.append(start(call))
+            # Dask logs the arguments of a task that fails, and URIs hold secrets.
+            payload = io.BytesIO(pickle.dumps(call))
+            pending.append((self._client.submit(self._task, __version__, payload, pure=False, retries=2), call))
             if len(pending) >= 8 * self.slots + 16:
-                yield pending.popleft()()
+                yield self._wait(*pending.popleft())
         while pending:
-            yield pending.popleft()()
+            yield self._wait(*pending.popleft())
 
-    def _wait(self, future: Any, about: str) -> Any:
+    def _wait(self, future: "Future", call: Call[Value]) -> Value:
         distributed = _dask()
         self._last_seen = time.monotonic()
         while True:
             try:
-                reply = future.result(timeout=2)
+                reply: _Reply[Value] | str = future.result(timeout=2)
                 break
             except TimeoutError:
                 if future.status == "error":
                     raise
                 self._threads()
             except distributed.KilledWorker as error:
-                raise InputError("every worker that took this died.", "Have they enough memory?", file=about) from error
+                hint = "Have they enough memory?"
+                raise InputError("every worker that took this died.", hint, file=call.about) from error
             except distributed.client.FutureCancelledError as error:
                 raise self._lost() from error
         if not isinstance(reply, _Reply):
-            _require_version(reply, "A worker that joined later")
-        for notice in reply.notices:
-            warn(notice)
-        if reply.error:
-            raise reply.error
-        return reply.value
+            raise _other_version(reply, "A worker that joined later")
+        for message in reply.warnings:
+            warn(message)
+        if isinstance(reply.result, InputError):
+            raise reply.result
+        return reply.result
 
 
-def _require_version(version: str, who: str) -> None:
-    if version != __version__:
-        has = "no seqeval-cli" if version == "none" else f"seqeval-cli version {version}"
-        raise InputError(f"{who} has {has}, but this is version {__version__}.", "Install the same version everywhere.")
+def _other_version(version: str, who: str) -> InputError:
+    has = "no seqeval-cli" if version == "none" else f"seqeval-cli version {version}"
+    return InputError(f"{who} has {has}, but this is version {__version__}.", "Install the same version everywhere.")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from seqeval_cli.devices import Device
 from seqeval_cli.files.outputs.rows import Rows
@@ -20,37 +20,33 @@ Total = TypeVar("Total", bound=Addable)
 class Job(ABC, Generic[Total]):
     """What one batch comes to. It travels to Dask's workers, so it must pickle.
 
-    A total is a dataclass of counts and sums, in types that msgspec can store (NumPy arrays too). Its field names are
-    stored in resume records, so they never change, and a new field has a default.
+    A total is a dataclass of counts and sums, in types that msgspec can store (NumPy arrays too).
     """
 
     command: ClassVar[str]
 
     @abstractmethod
-    def settings(self) -> dict[str, Any]:
-        """All that affects the result, which --resume compares. Released keys never change.
-
-        An entry that is None or False is left out, so that a new option that is off outdates no record.
-        """
+    def settings(self) -> Mapping[str, object]:
+        """Return all that affects the result, which --resume compares."""
 
     @abstractmethod
     def nothing(self) -> Total:
-        """The total of no sequences."""
+        """Return the total of no sequences."""
 
     @abstractmethod
     def run(self, batch: Batch, device: Device) -> tuple[Total, dict[str, Rows]]:
-        """A batch's total, and its rows for each output by name, even where there are none. On any thread."""
+        """Return a batch's total, and its rows for each output by name, even if there are none. On any thread."""
 
     @abstractmethod
-    def result(self, total: Total) -> Mapping[str, Any]:
-        """The figures. Ratios are computed here, once."""
+    def result(self, total: Total) -> Mapping[str, object]:
+        """Compute the figures from the total, and so each ratio only once."""
 
     def rows_of_empty(self, plan: Plan) -> Rows | None:
-        """For a folder of outputs, from the plan of one shard that has no sequences. Most jobs write nothing."""
+        """Return what a folder of outputs holds for a shard without sequences, if not a table with no rows."""
         return None
 
     def renumbered(self, total: Total, shift: int) -> Total:
-        """The total, had its sequences been numbered from `shift` further on."""
+        """Return the total as it would be, had its sequences been numbered from `shift` further on."""
         return total
 
     @property
@@ -59,9 +55,9 @@ class Job(ABC, Generic[Total]):
         return False
 
     def uses_blas(self, device: Device) -> bool:
-        """If so, BLAS is held to one thread, since batches have the threads."""
+        """Return True to have BLAS held to one thread, since the batches have the threads."""
         return False
 
     def working_bytes(self, batch: Batch) -> int:
-        """An upper estimate of the memory that `run` takes."""
+        """Estimate the most memory that `run` takes."""
         return 48 * batch.token_count

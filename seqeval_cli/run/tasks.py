@@ -43,7 +43,7 @@ class Task:
         return self.plan.leader.shards
 
     def between(self, start: int, stop: int) -> "Task":
-        """Of these of its shards. It can be run on its own only if any flat arrays are `paired`."""
+        """Return the task of these of its shards. It can be run on its own only if any flat arrays are `paired`."""
         plan, shards = self.plan, self.shards
         if stop - start == len(shards):
             return self
@@ -61,15 +61,19 @@ class Task:
 
 @dataclass
 class Outcome(Generic[Total]):
+    """What some batches or shards came to."""
+
     total: Total
     sequences: int = 0
     tokens: int = 0
+    skipped: int = 0  # shards whose totals came from their records
     unwritten: list[tuple[Task, int]] = field(default_factory=list)  # empty shards, and their first numbers
 
     def add(self, later: "Outcome[Total]") -> None:
         self.total += later.total
         self.sequences += later.sequences
         self.tokens += later.tokens
+        self.skipped += later.skipped
         self.unwritten += later.unwritten
 
 
@@ -94,7 +98,7 @@ class Work(Generic[Total]):
 
     @property
     def written_paths(self) -> list[str]:
-        """What a worker must see, to be writing where the command reads."""
+        """The paths that a worker must see, or it would not be writing where the command reads."""
         return []
 
     def _run_shards(self, task: Task, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
@@ -130,7 +134,7 @@ class Work(Generic[Total]):
 
 
 def _covering(stream: Stream, first: int | None, stop: int | None) -> Stream:
-    """With only the shards that may hold these sequences."""
+    """Narrow a stream to the shards that may hold these sequences."""
     if len(stream.shards) == 1 or first is None:
         return stream
 
@@ -144,7 +148,7 @@ def _covering(stream: Stream, first: int | None, stop: int | None) -> Stream:
 
 
 def cut_into_tasks(batches: Batches, count: int, *, numbered: bool) -> list[Task]:
-    """About `count` tasks, of similar cost. If `numbered`, each begins at a shard whose `first` is known."""
+    """Make about `count` tasks of similar cost. If `numbered`, each begins at a shard whose `first` is known."""
     shards = batches.plan.leader.shards
     if count == 1:
         return [Task(batches)]
@@ -164,12 +168,12 @@ def _cost(shard: Shard) -> int:
 
 
 def usual_task_count(shards: Sequence[Shard]) -> int:
-    """It never depends on the threads, so that sums repeat exactly."""
+    """Choose the number of tasks by the shards and never by the threads, so that sums repeat exactly."""
     return math.ceil(sum(map(_cost, shards)) / _TASK_BYTES)
 
 
 def with_numbers(plan: Plan, counter: Counter) -> Plan:
-    """With `first` set in the shards of the leader and its companions, as far as they can be counted."""
+    """Set `first` in the shards of the leader and its companions, as far as they can be counted."""
     return replace(
         plan,
         leader=_numbered(plan.leader, counter),
@@ -192,7 +196,7 @@ def _numbered(stream: Stream, counter: Counter) -> Stream:
 
 
 def count_shards(stream: Stream) -> list[int]:
-    """The sequences in each, up to a bad one. That is reported when it is read, after those before it are done."""
+    """Count the sequences in each shard, up to a bad one. That is reported when it is read, in its turn."""
     counts = []
     try:
         with listening(lambda _: None):
@@ -204,7 +208,7 @@ def count_shards(stream: Stream) -> list[int]:
 
 
 def paired(plan: Plan) -> bool:
-    """Whether each shard of the flat arrays holds just the tokens of the leader's shard in the same place."""
+    """Return True if each shard of the flat arrays holds just the tokens of the leader's shard in the same place."""
     leader = plan.leader
     if plan.companions or leader.form is Form.PADDED or any(len(f.shards) != len(leader.shards) for f in plan.flats):
         return False

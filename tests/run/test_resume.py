@@ -30,8 +30,9 @@ def resumed(cli, line, folder="out"):
         )
 
     before = identities()
-    found = figures(cli(f"{line} -o {folder}/ --resume --json"))
+    found = figures(run := cli(f"{line} -o {folder}/ --resume --json"))
     redone = sorted(int(path.stem[5:]) for path, now in identities().items() if before.get(path) != now)
+    assert f"skipped {len(identities()) - len(redone)} of {len(identities())} shards" in run.stderr
     shutil.rmtree("fresh", ignore_errors=True)
     assert found == nearly(figures(cli(f"{line} -o fresh/ --json")))
     assert contents(folder) == contents("fresh")
@@ -220,7 +221,16 @@ def test_warnings_of_skipped_shards_are_given_again(cli):
     Path("text").mkdir()
     Path("text/0.conll").write_text("Ada B-X B-PER B-PER\n")
     first = cli("chunk-eval text -o out/").stderr
-    assert first.startswith("warning") and cli("chunk-eval text -o out/ --resume").stderr == first
+    again = cli("chunk-eval text -o out/ --resume").stderr
+    assert first.startswith("warning") and again == first + "warning: --resume skipped 1 of 1 shard.\n"
+
+
+def test_a_total_that_is_refused_leaves_its_folder_unfinished_even_when_resumed(cli):
+    for index in range(3):
+        write(pa.table({"gold": [["I-X"]] * 9, "pred": [["S-X"]] * 9}), f"in/{index}.parquet")
+    for resume in ("", "--resume"):
+        assert "--strict" in cli(f"chunk-eval in --strict --scheme IOBES -o out/ {resume}").error
+        assert Path("out/_unfinished").exists()
 
 
 def test_resume_needs_a_folder_and_says_when_it_cannot_skip(cli, table):

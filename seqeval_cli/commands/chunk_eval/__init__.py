@@ -36,8 +36,7 @@ class ChunkEvalRequest(ChunkEvalOptions):
         batches = Batches.of(self.inputs(pred), resources)
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
             warn("--offsets, --pred-offsets and --snap are for spans, and every input holds tags.")
-        total = fold(job, batches, resources, outputs)
-        self.judge(total, pred)
+        total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
         if groups := total.by_group:
             what, needed = f"The result for {len(groups.names):,} groups", groups.result_bytes(len(self.rules.listed))
             require_memory(needed, resources.max_memory, what, "Give --by a column with fewer values.")

@@ -92,8 +92,9 @@ class ConvertRequest(CorpusRequest[ConvertResult]):
         if self.strict and batches.plan.holds_spans:
             warn(f"--strict judges only tags, and {self.source} holds spans.")
         job = ConvertJob(self.detached(), destination.for_column(batches.plan))
-        total = fold(job, batches, resources, {"output": output})
-        total.doubts.judge({ROLE: str(self.source)})
+        total = fold(
+            job, batches, resources, {"output": output}, lambda total: total.doubts.judge({ROLE: str(self.source)})
+        )
         self.rules.warn_of(total.seen)
         if self.strict and not self.flatten and total.dropped > total.chunks:
             warn(

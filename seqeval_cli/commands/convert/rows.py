@@ -12,8 +12,7 @@ from seqeval_cli.errors import InputError, listening, warn
 from seqeval_cli.files.formats import TABLES, open_table
 from seqeval_cli.files.formats.choice import choose
 from seqeval_cli.files.outputs import CONLL, format_of
-from seqeval_cli.files.outputs.conll import Edits
-from seqeval_cli.files.outputs.rows import REMOVED_ID, Rows, Writer
+from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import USUAL_KINDS, Kind

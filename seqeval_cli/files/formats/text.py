@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.storage import File, diagnosis, reading
+from seqeval_cli.files.storage import File, reading
 
 MAX_LINE = 1 << 20  # characters in a line of CoNLL or of tag names
 MAX_RECORD = 1 << 26  # in a JSON object or a CSV row
@@ -37,7 +37,7 @@ def open_text(file: File, encoding: str, newline: str | None = None) -> Iterator
             found = f"byte 0x{error.object[error.start]:02x}" if isinstance(error, UnicodeDecodeError) else "its start"
             raise InputError(
                 f"{found} is not {encoding}.",
-                diagnosis(file) or "Give the file's encoding, such as --encoding cp1252, latin-1 or utf-16.",
+                "Give the file's encoding, such as --encoding cp1252, latin-1 or utf-16, or correct its extension.",
                 file=file.label,
                 line=_undecodable_line(file, encoding),
             ) from error
@@ -63,8 +63,10 @@ def _undecodable_line(file: File, encoding: str) -> int:
 def refuse_binary(file: File, start: str | bytes) -> None:
     """Some files that are no text decode all the same."""
     start = start[:4096].encode() if isinstance(start, str) else start[:4096]
-    if b"\0" in start or start.startswith(b"version https://git-lfs"):
-        hint = diagnosis(file) or "If it is UTF-16, give --encoding utf-16-le or utf-16-be."
+    if start.startswith(b"version https://git-lfs"):  # which would pass for two columns of CoNLL
+        raise InputError("is a Git LFS pointer.", "Fetch the file with `git lfs pull`.", file=file.label)
+    if b"\0" in start:
+        hint = "If it is UTF-16, give --encoding utf-16-le or utf-16-be. If it is no text, correct its extension."
         raise InputError("does not hold the text of a table.", hint, file=file.label)
 
 

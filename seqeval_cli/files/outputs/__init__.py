@@ -1,57 +1,60 @@
 """Writing results: `targets` says where rows go, a writer gives them a format, and `staging` makes the file appear.
 
-The writers are in `arrays`, `tables` and `conll`, and are chosen here, by extension.
+The writers are in `arrays`, `tables` and `conll`. One is chosen here, and imported only then.
 """
 
-import importlib
+import pkgutil
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import TABLES, is_conll
-from seqeval_cli.files.outputs.rows import FileWriter, Writer
+from seqeval_cli.files.formats import TABLES, Format, file_format
+from seqeval_cli.files.outputs.rows import FileWriter
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.storage import File
 
 ARRAY_OR_TABLE = (".npy", *TABLES)
-CONLL = "CoNLL"  # any extension that means nothing else
-_TEXT = (".jsonl", ".json", ".csv", CONLL)
-# Other programs take these for something that CoNLL text is not.
-_FOREIGN = {
-    *(".xz", ".lzma", ".bz2", ".lz4", ".br", ".z", ".zstd", ".gzip", ".gz", ".zst", ".zip", ".7z", ".tar", ".tgz"),
-    *(".pq", ".parq", ".ipc", ".arrows", ".ndjson", ".orc", ".avro", ".h5", ".hdf5", ".mat", ".joblib", ".spacy"),
-    *(".xls", ".xlsx", ".ods", ".db", ".sqlite", ".md", ".html", ".htm", ".xml", ".yaml", ".yml", ".pdf"),
-}
+CONLL = "CoNLL"
 
-# By format: the module, which is imported when it is needed, and the class.
-_WRITERS = {
-    ".npy": ("arrays", "NpyWriter"),
-    ".npz": ("arrays", "NpzWriter"),
-    ".safetensors": ("arrays", "SafetensorsWriter"),
-    ".parquet": ("tables", "ParquetWriter"),
-    ".arrow": ("tables", "ArrowWriter"),
-    ".feather": ("tables", "ArrowWriter"),
-    ".jsonl": ("tables", "JsonLinesWriter"),
-    ".json": ("tables", "JsonWriter"),
-    ".csv": ("tables", "CsvWriter"),
-    CONLL: ("conll", "ConllWriter"),
+# CoNLL has no one extension. It is written only under these, since other programs trust a name such as .xlsx or .xz.
+_CONLL_NAMES = (
+    *(".conll", ".conll03", ".conll2003", ".conllu", ".txt", ".tsv", ".tab", ".dat", ".data", ".out", ""),
+    *(".bio", ".iob", ".iob1", ".iob2", ".bioes", ".iobes", ".bilou", ".bmes", ".ner", ".tags", ".gold", ".pred"),
+    *(".train", ".dev", ".valid", ".test", ".testa", ".testb"),
+)
+_WRITERS = {  # by extension, as "module:Class"
+    ".npy": "arrays:NpyWriter",
+    ".npz": "arrays:NpzWriter",
+    ".safetensors": "arrays:SafetensorsWriter",
+    ".parquet": "tables:ParquetWriter",
+    ".arrow": "tables:ArrowWriter",
+    ".feather": "tables:ArrowWriter",
+    ".jsonl": "tables:JsonLinesWriter",
+    ".json": "tables:JsonWriter",
+    ".csv": "tables:CsvWriter",
+    **dict.fromkeys(_CONLL_NAMES, "conll:ConllWriter"),
 }
 
 
 def format_of(extension: str) -> str:
-    """CoNLL only where our own readers would take the file for that."""
-    try:
-        return CONLL if extension not in _FOREIGN and is_conll(File("", f"file{extension}")) else extension
-    except InputError:  # a pickle's
-        return extension
+    return CONLL if file_format(File("", f"file{extension}")).positional else extension
 
 
-def open_writer(staged: Staged, formats: tuple[str, ...]) -> Writer:
-    """A writer for the staged file, whose extension must name one of `formats`."""
+def open_writer(staged: Staged, formats: tuple[str, ...]) -> FileWriter:
+    """Return a writer for a file that the user has named. Its extension must mean one of `formats`."""
     target = staged.target
-    chosen = format_of(target.extension)
-    if chosen not in formats or (target.compression and chosen not in _TEXT):
-        known = ", ".join(".conll" if name == CONLL else name for name in formats)
-        packing = " Text can be compressed as .gz or .zst." * bool({*_TEXT} & {*formats})
-        raise InputError("this output cannot have that extension.", f"Use one of {known}.{packing}", file=target.label)
-    module, name = _WRITERS[chosen]
-    writer: type[FileWriter] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    allowed = target.extension in _WRITERS and format_of(target.extension) in formats
+    if allowed and (_is_text(file_format(target)) or not target.compression):
+        return writer_for(staged)
+    names = ", ".join(".conll" if name == CONLL else name for name in formats)
+    packing = " Text can be compressed as .gz or .zst." * (".csv" in formats)
+    raise InputError("this output cannot have that extension.", f"Use one of {names}.{packing}", file=target.label)
+
+
+def writer_for(staged: Staged) -> FileWriter:
+    """Return the writer of the format in which the file would be read."""
+    reference = _WRITERS.get(staged.target.extension, _WRITERS[".conll"])
+    writer: type[FileWriter] = pkgutil.resolve_name(f"{__name__}.{reference}")
     return writer(staged)
+
+
+def _is_text(format: Format) -> bool:
+    return not (format.typed or format.holds_arrays)

@@ -47,7 +47,7 @@ class NpyWriter(FileWriter):
         self._write_header()
 
     def _swap_axes(self) -> None:
-        """At the end, since a step's row is as long as there are sequences."""
+        """Turn the written array steps first. That must wait, since a step's row has a value for every sequence."""
         import shutil
         import tempfile
 
@@ -88,7 +88,7 @@ class NpzWriter(FileWriter):
         with self.staged.blamed(), zipfile.ZipFile(self.staged.file, "w") as archive:
             for name, array in rows.columns.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array)
+                    np.lib.format.write_array(member, np.asarray(array))
 
 
 class SafetensorsWriter(FileWriter):

@@ -2,23 +2,20 @@
 
 import codecs
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import InputError, listening, warn
+from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.formats import open_table, with_names
 from seqeval_cli.files.formats.conll import ConllTable
 from seqeval_cli.files.formats.conll.layout import read_layout
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
 from seqeval_cli.files.formats.text import open_text
-from seqeval_cli.files.outputs.rows import FileWriter, Rows
+from seqeval_cli.files.outputs.rows import Edits, FileWriter, Rows
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.outputs.tables import to_arrow
-from seqeval_cli.files.pieces import ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs
 
@@ -33,13 +30,14 @@ _MARKED = {
 
 
 class ConllWriter(FileWriter):
+    """Writes the token, gold if it is there, and the tag. Tabs part them, since tokens may hold spaces."""
+
     _retagger: "Retagger | None" = None
 
     def write(self, rows: Rows) -> None:
         if rows.edits is None:
             self._write_lines(rows, rows.primary or "pred")
             return
-
         self._retagger = self._retagger or Retagger(self.staged)
         self._retagger.write(rows.edits)
 
@@ -72,17 +70,6 @@ class ConllWriter(FileWriter):
         lines = pc.binary_join_element_wise(fields, pa.array(["\n", "\n\n"]).take(last), "")
         whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
         self.staged.write_text(memoryview(whole[0].as_buffer()))
-
-
-@dataclass(frozen=True, eq=False)
-class Edits:
-    """The tags that change in a stretch of a file, and how its column was read."""
-
-    file: File
-    wanted: Wanted
-    options: ReadOptions
-    through: int  # the stretch's last line
-    changes: Any  # a pyarrow.Table in the file's order: `line`, `token` within its sequence, the `old` and `new` tag
 
 
 class Retagger:
@@ -133,7 +120,7 @@ class Retagger:
 
 
 def _mark_and_codec(file: File, encoding: str) -> tuple[bytes, str]:
-    """The byte order mark that reading takes off, as UTF-8, and the codec that writes the same bytes again."""
+    """Return the byte order mark that reading takes off, as UTF-8, and the codec that writes the same bytes again."""
     with open_text(file, "latin-1", newline="") as stream:
         start = stream.read(4).encode("latin-1")
     for codec in _MARKED.get(encoding, ()):
@@ -143,7 +130,7 @@ def _mark_and_codec(file: File, encoding: str) -> tuple[bytes, str]:
 
 
 def _blocks(file: File, encoding: str) -> Generator[bytes, None, None]:
-    """Whole lines as UTF-8, with their own line ends."""
+    """Yield whole lines as UTF-8, with their own line ends."""
     with open_text(file, encoding, newline="") as stream:
         while block := stream.read(_BLOCK):
             yield (block + stream.readline()).encode()
@@ -166,11 +153,11 @@ class _Copy:
         self._before = 0  # lines
         self._changes = edits.changes[:0]
 
-    def add(self, changes: Any) -> None:
+    def add(self, changes: pa.Table) -> None:
         self._changes = pa.concat_tables([self._changes, changes]).combine_chunks()
 
     def next_block(self, through: int | None) -> bytes | None:
-        """With its changes made. None at the end, or if some may be yet to come."""
+        """Return the next block with its changes made, or None at the end or if some may be yet to come."""
         if self._waiting is None:
             if not (block := next(self.blocks, b"")):
                 if len(self._changes):
@@ -190,8 +177,8 @@ class _Copy:
         self._waiting, self._before = None, last
         return block
 
-    def _replacements(self, block: bytes, heads: Indices, changes: Any) -> tuple[Indices, Indices, Any]:
-        """Ranges of bytes, and what goes there."""
+    def _replacements(self, block: bytes, heads: Indices, changes: pa.Table) -> tuple[Indices, Indices, pa.Array]:
+        """Return the ranges of bytes to replace, and what goes there."""
         numbers, old, new = changes["line"].to_numpy(), changes["old"].chunk(0), changes["new"].chunk(0)
         rows, lines = numbers - self._before - 1, self._split(block)
         columns = changes["token"].to_numpy() if self.column is None else self.column
@@ -212,18 +199,20 @@ class _Copy:
         return starts, starts + pc.binary_length(old).to_numpy(), new
 
     def _split(self, block: bytes) -> Lines:
-        """As the reader does, with every byte in its place."""
+        """Split a block into fields as the reader does, but with every byte in its place."""
         block = block.replace(b"\r\n", b" \n").replace(b"\r", b"\n") if b"\r" in block else block
         block = block.translate(bytes.maketrans(b"\t\v\f", b"   ")) if self.column is None else block
         return split_lines(block if block.endswith(b"\n") else block + b"\n")
 
-    def _require_one_field(self, lines: Lines, rows: Indices, new: Any, numbers: Indices) -> None:
+    def _require_one_field(self, lines: Lines, rows: Indices, new: pa.Array, numbers: Indices) -> None:
         for tag in new.unique().to_pylist():
             if " " in tag or (self._key and "|" in tag):
                 for at in np.flatnonzero(pc.equal(new, tag).to_numpy(zero_copy_only=False)).tolist():
                     if "|" in tag or "\t" not in lines.text(rows[at]).rstrip():
                         message = f"the tag {tag!r} would be read as two."
-                        raise InputError(message, "Use --rename.", file=self.file.label, line=int(numbers[at]))
+                        raise InputError(
+                            message, f"Use {option('rename')}.", file=self.file.label, line=int(numbers[at])
+                        )
 
     def _changed(self, line: int) -> InputError:
         return InputError(
@@ -232,7 +221,7 @@ class _Copy:
 
 
 def _line_starts(block: bytes) -> Indices:
-    """And the block's end. A line ends in LF, CRLF or CR."""
+    """Return where each line starts, and where the block ends. A line ends in LF, CRLF or CR."""
     data = np.frombuffer(block, np.uint8)
     ends = data == ord("\n")
     if b"\r" in block:
@@ -241,12 +230,12 @@ def _line_starts(block: bytes) -> Indices:
     return np.append(0, np.flatnonzero(ends) + 1)
 
 
-def _bytes_of(strings: Any) -> bytes:
-    """End to end."""
+def _bytes_of(strings: pa.Array) -> bytes:
+    """Join the strings end to end."""
     return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(strings)], strings), "")[0].as_buffer())
 
 
-def _spliced(block: bytes, starts: Indices, ends: Indices, new: Any) -> bytes:
+def _spliced(block: bytes, starts: Indices, ends: Indices, new: pa.Array) -> bytes:
     offsets = np.zeros(2 * len(starts) + 1, np.int32)
     offsets[1::2], offsets[2::2] = starts, ends
     stretches = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(block))

@@ -1,12 +1,20 @@
 """What a job hands to a writer, batch by batch, and what a writer is."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
+from seqeval_cli.files.formats import Format, file_format
 from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.files.pieces import ReadOptions, Wanted
+from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Array, Indices, Sequences
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+OutputColumn: TypeAlias = "Sequences | Array | pa.Array"
 
 REMOVED_ID = -100
 
@@ -30,15 +38,26 @@ class Positions:
 
 
 @dataclass(frozen=True, eq=False)
+class Edits:
+    """The tags that change in a stretch of a file, and how its column was read."""
+
+    file: File
+    wanted: Wanted
+    options: ReadOptions
+    through: int  # the stretch's last line
+    changes: "pa.Table"  # in the file's order: `line`, `token` within its sequence, the `old` and `new` tag
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
-    """Columns of one length. Each is `Sequences` (tags are written by name), a NumPy array or an Arrow array."""
+    """Columns of one length. Each is an `OutputColumn`, and tags are written by name."""
 
     columns: dict[str, Any]
     primary: str | None = None  # the column that a .npy holds
-    carried: Any = None  # a pyarrow.Table of the input's other columns
+    carried: "pa.Table | None" = None  # the input's other columns
     positions: Positions | None = None
-    text: Any = None  # the tokens, for CoNLL
-    edits: Any = None  # in place of columns, for CoNLL that is copied: `retagging.Edits`
+    text: "pa.ListArray | None" = None  # the tokens, for CoNLL
+    edits: Edits | None = None  # in place of columns, for CoNLL that is copied
     in_place: bool = False  # a column that replaces a carried one stands where that did, and not last
 
     @property
@@ -48,7 +67,7 @@ class Rows:
         return per_token and self.positions is not None and self.positions.steps_first
 
     def array(self) -> Array:
-        """The primary column, shaped as the input was."""
+        """Return the primary column, shaped as the input was."""
         column = self.columns[self.primary or ""]
         if not isinstance(column, Sequences):
             return np.asarray(column)
@@ -60,6 +79,7 @@ class Writer:
     """Takes an output's rows in order."""
 
     staged: Staged | None = None  # the file, where there is one
+    format: Format | None = None  # of that file
 
     def write(self, rows: Rows) -> None:
         raise NotImplementedError
@@ -80,4 +100,4 @@ class FileWriter(Writer):
     staged: Staged
 
     def __init__(self, staged: Staged) -> None:
-        self.staged = staged
+        self.staged, self.format = staged, file_format(staged.target)

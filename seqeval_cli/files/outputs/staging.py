@@ -21,7 +21,7 @@ _NEEDS_RIGHTS = (
 
 
 def partial_beside(path: str) -> str:
-    """A new name in the folder of `path`, hidden from readers of that folder."""
+    """Make a new name in the folder of `path`, hidden from readers of that folder."""
     bare, query = split_query(path)
     return joined(os.path.dirname(bare) + query, f".seqeval-cli-{os.urandom(8).hex()}{PARTIAL}")
 
@@ -50,7 +50,7 @@ class Staged:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Whatever was not committed is gone."""
+        """Remove whatever was not committed."""
         with contextlib.suppress(OSError):
             self.file.close()
         remove(self._temporary)
@@ -70,7 +70,7 @@ class Staged:
             self.file.write(content)
 
     def write_text(self, content: bytes | memoryview) -> None:
-        """Compressed, if the target's name says so. Both gzip and zstd read such separate blocks as one stream."""
+        """Write text, compressed if the name says so. Both gzip and zstd read such separate blocks as one stream."""
         if self.target.compression:
             import pyarrow
 
@@ -93,7 +93,7 @@ class Staged:
 
 
 def _upload(local: str, uri: str) -> None:
-    """Under another name first: pyarrow completes even an upload that was cut short."""
+    """Upload under another name and then move, since pyarrow completes even an upload that was cut short."""
     partial = partial_beside(uri)
     (system, inner), target = remote(partial), remote(uri)[1]
 
@@ -146,13 +146,13 @@ def _real_shards(source: Source) -> set[str]:
 
 
 def _linked_from(folder: str) -> set[str]:
-    """Where the links below a folder of outputs lead, since an output is written through its link."""
+    """Find where the links below a folder of outputs lead, since an output is written through its link."""
     found = (os.path.join(parent, name) for parent, *names in os.walk(folder) for name in itertools.chain(*names))
     return {_real(path) for path in found if os.path.islink(path)}
 
 
 def _is_among(path: str, others: set[str]) -> bool:
-    """By a name in another case, which the disks of macOS take for the same."""
+    """Return True if it is one of the others by a name in another case, as on the disks of macOS."""
     alike = (other for other in others if other.casefold() == path.casefold() and os.path.exists(other))
     return os.path.exists(path) and any(os.path.samefile(path, other) for other in alike)
 
@@ -162,11 +162,12 @@ def _below(path: str, folder: str) -> str | None:
 
 
 def _above(folder: str) -> list[str]:
-    """The folder, and each that holds it."""
+    """List the folder, and each that holds it."""
     return list(itertools.accumulate(folder.split("/"), lambda parent, name: f"{parent}/{name}"))
 
 
 def require_apart(targets: Sequence[str], sources: Sequence[Source], also_read: Sequence[str]) -> None:
+    """Refuse an output that is an input, another output, or a file that the next run would take for a shard."""
     if not targets:
         return
     read = set(map(_real, also_read)).union(*map(_real_shards, sources))

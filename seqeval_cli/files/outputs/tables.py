@@ -3,19 +3,24 @@
 import contextlib
 import functools
 import json
-from typing import Any
+import zlib
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import retyped
-from seqeval_cli.files.outputs.rows import FileWriter, Rows
+from seqeval_cli.files.outputs.rows import FileWriter, OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged
+from seqeval_cli.files.storage import File
+from seqeval_cli.files.uris import is_remote
 from seqeval_cli.sequences import Sequences
 
+_BLANK_CHECKSUM = b"\ncrc32 00000000"
 
-def to_arrow(column: Any) -> Any:
+
+def to_arrow(column: OutputColumn) -> pa.Array:
     if isinstance(column, Sequences):
         if column.names is not None:
             values = pa.array(column.names, pa.string()).take(pa.array(column.values))
@@ -31,19 +36,19 @@ def to_arrow(column: Any) -> Any:
     return array
 
 
-def to_python(column: Any) -> list[Any]:
+def to_python(column: pa.Array) -> list[object]:
     try:
         return list(column.to_pylist())
     except (ValueError, OverflowError):  # Python's dates stop at microseconds, and at the year 9999
         return list(column.cast(dates_as_text(column.type)).to_pylist())
 
 
-def dates_as_text(kind: Any) -> Any:
+def dates_as_text(kind: pa.DataType) -> pa.DataType:
     return retyped(kind, lambda own: pa.string() if pa.types.is_temporal(own) else own)
 
 
-def _usual(kind: Any) -> Any:
-    """One type for the many ways in which writers store the same values, so that shards agree."""
+def _usual(kind: pa.DataType) -> pa.DataType:
+    """Choose one type for the many ways in which writers store the same values, so that shards agree."""
     if pa.types.is_dictionary(kind):
         return _usual(kind.value_type)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
@@ -51,7 +56,7 @@ def _usual(kind: Any) -> Any:
     return pa.string() if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) else kind
 
 
-def in_usual_type(array: Any) -> Any:
+def in_usual_type(array: pa.Array) -> pa.Array:
     if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
         lengths = array.value_lengths().fill_null(0).to_numpy()
         offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
@@ -60,12 +65,12 @@ def in_usual_type(array: Any) -> Any:
     return array if array.type == kind else array.cast(kind)
 
 
-def usual_table(batch: Any, names: list[str]) -> Any:
+def usual_table(batch: pa.RecordBatch | pa.Table, names: list[str]) -> pa.Table:
     columns = {name: in_usual_type(batch[name]) for name in names}
     return pa.table(columns, metadata=merged_metadata(dict.fromkeys(names, batch.schema)))
 
 
-def to_table(rows: Rows) -> Any:
+def to_table(rows: Rows) -> pa.Table:
     results = {name: to_arrow(column) for name, column in rows.columns.items()}
     if rows.carried is None:
         return pa.table(results)
@@ -75,8 +80,8 @@ def to_table(rows: Rows) -> Any:
     return pa.table(places | carried | results, metadata=merged_metadata(dict.fromkeys(carried, rows.carried.schema)))
 
 
-def merged_metadata(schemas: dict[str, Any]) -> dict[str, str] | None:
-    """Hugging Face's ClassLabel names for these columns, each from its own schema: ids mean nothing without them."""
+def merged_metadata(schemas: dict[str, pa.Schema]) -> dict[str, str] | None:
+    """Gather Hugging Face's ClassLabel names, each column's from its own schema: ids mean nothing without them."""
     features = {}
     for name, schema in schemas.items():
         feature = _features((schema.metadata or {}).get(b"huggingface", b"")).get(name)
@@ -85,7 +90,7 @@ def merged_metadata(schemas: dict[str, Any]) -> dict[str, str] | None:
     return {"huggingface": json.dumps({"info": {"features": features}}, sort_keys=True)} if features else None
 
 
-def _as_written(feature: Any) -> Any:
+def _as_written(feature: object) -> object:
     """Lists are written in their usual type, and `datasets` ignores a description that names another."""
     if isinstance(feature, list):
         return list(map(_as_written, feature))
@@ -95,12 +100,12 @@ def _as_written(feature: Any) -> Any:
     if "feature" in own and (own.get("_type") == "LargeList" or own.get("length", -1) != -1):
         # A Sequence of objects would mean an object of lists. Every version of `datasets` reads both of these.
         inner = own["feature"]
-        return {"feature": inner, "_type": "Sequence"} if "_type" in inner else [inner]
+        return {"feature": inner, "_type": "Sequence"} if isinstance(inner, dict) and "_type" in inner else [inner]
     return own
 
 
 @functools.lru_cache(maxsize=8)
-def _features(metadata: bytes) -> dict[str, Any]:
+def _features(metadata: bytes) -> dict[str, object]:
     try:
         return dict(json.loads(metadata)["info"]["features"])
     except (TypeError, KeyError, ValueError):
@@ -112,7 +117,7 @@ class TableWriter(FileWriter):
 
     def __init__(self, staged: Staged) -> None:
         super().__init__(staged)
-        self.schema: Any = None
+        self.schema: pa.Schema = None
 
     def write(self, rows: Rows) -> None:
         table = to_table(rows)
@@ -122,7 +127,7 @@ class TableWriter(FileWriter):
                 self.begin()
             self.append(self._conformed(table))
 
-    def _conformed(self, table: Any) -> Any:
+    def _conformed(self, table: pa.Table) -> pa.Table:
         def refused(reason: str) -> InputError:
             hint = "Write an output per shard instead, with FOLDER/."
             return InputError(f"the shards cannot share one table: {reason}.", hint, file=self.staged.target.label)
@@ -137,19 +142,19 @@ class TableWriter(FileWriter):
             raise refused(f"their column types differ ({error})") from error
 
     def begin(self) -> None:
-        """Called once the schema is known."""
+        """Start the file, once the schema is known."""
 
-    def append(self, table: Any) -> None:
+    def append(self, table: pa.Table) -> None:
         raise NotImplementedError
 
 
 class ArrowWriter(TableWriter):
-    _writer: Any = None
+    _writer: pa.RecordBatchFileWriter = None
 
     def begin(self) -> None:
         self._writer = pa.ipc.new_file(self.staged.file, self.schema)
 
-    def append(self, table: Any) -> None:
+    def append(self, table: pa.Table) -> None:
         self._writer.write_table(table)
 
     def close(self) -> None:
@@ -174,11 +179,11 @@ class ParquetWriter(ArrowWriter):
         self._writer = pq.ParquetWriter(self.staged.file, self.schema, use_dictionary=others, compression=compression)
 
     def annotate(self, key: bytes, value: bytes) -> None:
-        """In the footer, but not in the schema, so that a copy of the table does not take it along."""
+        """Add to the footer, but not to the schema, so that a copy of the table does not take it along."""
         self._writer.add_key_value_metadata({key: value})
 
 
-def _leaves(path: str, kind: Any) -> list[tuple[str, Any]]:
+def _leaves(path: str, kind: pa.DataType) -> list[tuple[str, pa.DataType]]:
     if pa.types.is_list(kind):
         return _leaves(f"{path}.list.element", kind.value_type)
     if pa.types.is_struct(kind):
@@ -186,35 +191,69 @@ def _leaves(path: str, kind: Any) -> list[tuple[str, Any]]:
     return [(path, kind)]
 
 
-def _json_encoder() -> Any:
-    import msgspec
+def close_with_note(writer: Writer, key: bytes, note: str) -> None:
+    """Finish a Parquet file, with one line of text and a checksum of the file in its footer."""
+    assert isinstance(writer, ParquetWriter)
+    staged, value = writer.staged, note.encode() + _BLANK_CHECKSUM
+    writer.annotate(key, value)
+    writer.close()
+    staged.close()
+    with staged.blamed(), open(staged.file.name, "r+b") as file:
+        file.write(_checksum_line(file, value))
 
-    return msgspec.json.Encoder(enc_hook=str)
+
+def read_note(file: File, key: bytes) -> bytes:
+    """Return a Parquet file's note, or nothing if the file has changed. In a store, the footer alone is read."""
+    import pyarrow.parquet as pq
+
+    try:
+        with file.open_arrow() as source:
+            value: bytes = (pq.read_metadata(source).metadata or {}).get(key, b"")
+        if value and not is_remote(file.path):
+            with file.open() as stream:
+                if not value.endswith(_checksum_line(stream, value)):
+                    return b""
+        return value[: -len(_BLANK_CHECKSUM)]
+    except (OSError, ValueError, pa.ArrowException):
+        return b""
 
 
-def _with_text_dates(table: Any) -> Any:
-    """Python's own types stop at microseconds."""
+def _checksum_line(file: IO[bytes], value: bytes) -> bytes:
+    """Compute the note's last line from all the bytes before it. The file is left at the place of that line."""
+    file.seek(-8, 2)  # it ends with the footer, the footer's length, and PAR1
+    start = file.seek(-8 - int.from_bytes(file.read(4), "little"), 2)
+    left, checksum = start + file.read().rindex(value) + len(value) - len(_BLANK_CHECKSUM), 0
+    file.seek(0)
+    while left and (block := file.read(min(left, 1 << 20))):
+        left, checksum = left - len(block), zlib.crc32(block, checksum)
+    return b"\ncrc32 %08x" % checksum
+
+
+def _with_text_dates(table: pa.Table) -> pa.Table:
+    """Spell dates and times as text, since Python's own types stop at microseconds."""
     return table.cast(pa.schema(dates_as_text(pa.struct(table.schema))))
 
 
-def _is_text(kind: Any) -> bool:
+def _is_text(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _json_lines(table: Any) -> bytes:
-    return bytes(_json_encoder().encode_lines(_with_text_dates(table).to_pylist()))
+def _json_lines(table: pa.Table) -> bytes:
+    import msgspec
+
+    return bytes(msgspec.json.Encoder(enc_hook=str).encode_lines(_with_text_dates(table).to_pylist()))
 
 
 class JsonLinesWriter(TableWriter):
-    def append(self, table: Any) -> None:
+    def append(self, table: pa.Table) -> None:
         self.staged.write_text(_json_lines(table))
 
 
 class JsonWriter(TableWriter):
     _opened = False
 
-    def append(self, table: Any) -> None:
+    def append(self, table: pa.Table) -> None:
         if len(table):
             lines = _json_lines(table)[:-1].replace(b"\n", b",\n")
             self.staged.write_text((b",\n" if self._opened else b"[\n") + lines)
@@ -232,18 +271,19 @@ class CsvWriter(TableWriter):
 
     _opened = False
 
-    def append(self, table: Any) -> None:
+    def append(self, table: pa.Table) -> None:
+        import msgspec
         import pyarrow.compute as pc
         import pyarrow.csv
 
-        def marked(cells: Any) -> Any:
+        def marked(cells: pa.Array) -> pa.Array:
             return pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
 
         for index, field in enumerate(table.schema):  # before dates become text, since a duration may be negative
             if _is_text(field.type):
                 table = table.set_column(index, field.name, marked(table.column(index).cast(pa.large_string())))
         table = table.rename_columns(marked(pa.array(table.column_names, pa.string())).to_pylist())
-        encode, table = _json_encoder().encode, _with_text_dates(table)
+        encode, table = msgspec.json.Encoder(enc_hook=str).encode, _with_text_dates(table)
         for index, field in enumerate(table.schema):
             binary = "binary" in str(field.type)
             if binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import TABLES
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.formats import TABLES, Format, file_format, open_table
 from seqeval_cli.files.outputs import CONLL, format_of
-from seqeval_cli.files.outputs.rows import Rows, Writer
+from seqeval_cli.files.outputs.rows import OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
+from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import UNFINISHED, Shard, list_folder
 from seqeval_cli.files.storage import File, StoreFailure, is_denied, make_folder, remote, remove
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown
@@ -29,6 +29,8 @@ _PAGE_ROWS, _PAGE_BYTES = 1000, 1 << 20
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder of outputs, with a file for each shard."""
+
     path: str
     label: str
     formats: tuple[str, ...]  # that its rows can take; none, for each shard's result as JSON
@@ -37,15 +39,39 @@ class Folder:
     def at(cls, path: str, formats: tuple[str, ...]) -> "Folder":
         return cls(path if is_remote(path) else os.path.abspath(path), shown(path), formats)
 
+    def format_for(self, shard: Shard) -> Format:
+        """Return the format of a shard's output: the shard's own where that can hold it."""
+        return file_format(File("", self.name_for(shard)))
+
     def name_for(self, shard: Shard) -> str:
-        file = File(shard.relative, shard.relative)
+        file = File("", shard.relative)
         if format_of(file.extension) in self.formats:
             return shard.relative
         stem = os.path.splitext(shard.relative)[0] if file.compression else shard.relative
         return os.path.splitext(stem)[0] + (".parquet" if self.formats else ".json")
 
-    def path_for(self, shard: Shard) -> str:
-        return joined(self.path, self.name_for(shard))
+    def file_for(self, shard: Shard) -> File:
+        return File(joined(self.path, name := self.name_for(shard)), joined(self.label, name))
+
+    def no_rows(self, format: Format, written: Sequence[Shard], steps_first: bool) -> Rows | None:
+        """Return the output of an empty shard, with the columns of a written one, if the format needs columns."""
+        if format.sparse or format.positional:
+            return None
+        neighbour = next((self.file_for(shard) for shard in written if self.format_for(shard) == format), None)
+        if neighbour is None:
+            return Rows({}) if format.typed else None
+        if format.holds_arrays:
+            from seqeval_cli.files.formats.arrays import open_array
+
+            array = open_array(neighbour, None)
+            shape = list(array.shape)
+            shape[int(steps_first and len(shape) > 1)] = 0  # the axis of the sequences
+            return Rows({"values": np.empty(shape, array.dtype)}, "values")
+        import pyarrow as pa
+
+        table = open_table(neighbour, ReadOptions())
+        schema = table.schema if format.typed else pa.schema(dict.fromkeys(table.columns, pa.string()))
+        return Rows({}, carried=schema.empty_table())
 
     def stage(self, shard: Shard) -> Staged:
         return stage_below(self.path, self.name_for(shard), self.label)
@@ -75,7 +101,7 @@ class Folder:
 
     @contextmanager
     def unfinished(self) -> Iterator[None]:
-        """Marks the folder until the block succeeds, so that the outputs of some shards are not taken for all.
+        """Mark the folder until the block succeeds, so that the outputs of some shards are not taken for all.
 
         A store has no locks. There the mark names its run, and a run that finds another's mark, or none, fails.
         """
@@ -90,7 +116,7 @@ class Folder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """The system lifts the lock of a process that is killed."""
+        """Keep other runs out. The system lifts the lock of a process that is killed."""
         if (folder := on_disk(self.path)) is None:
             yield
             return
@@ -155,7 +181,7 @@ class Collected(Writer):
         self.batches.append(rows)
 
     def columns(self) -> dict[str, list[Any]]:
-        columns: dict[str, list[Any]] = {}
+        columns: dict[str, list[object]] = {}
         count = 0
         for rows in self.batches:
             own = as_lists(rows)
@@ -166,18 +192,18 @@ class Collected(Writer):
                 values.extend([None] * (count - len(values)))
         return columns
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, object]]:
         columns = self.columns()
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def as_lists(rows: Rows) -> dict[str, list[Any]]:
-    """Each column as a Python list, with tags by name."""
+def as_lists(rows: Rows) -> dict[str, list[object]]:
+    """Return each column as a Python list, with tags by name."""
     carried = {} if rows.carried is None else dict(zip(rows.carried.column_names, rows.carried.columns, strict=True))
     return {name: python_values(column) for name, column in (carried | rows.columns).items()}
 
 
-def python_values(column: Any) -> list[Any]:
+def python_values(column: OutputColumn) -> list[Any]:
     if isinstance(column, np.ndarray):
         return list(column.tolist())
     if not isinstance(column, Sequences):
@@ -189,8 +215,8 @@ def python_values(column: Any) -> list[Any]:
     return [values[start:stop] for start, stop in pairwise(offsets)]
 
 
-def listed_rows(outputs: Outputs) -> Iterable[dict[str, Any]] | None:
-    """What --per-sequence adds to a result."""
+def listed_rows(outputs: Outputs) -> Iterable[dict[str, object]] | None:
+    """Return what --per-sequence adds to a result."""
     rows = outputs.get("rows")
     return rows if isinstance(rows, Iterable) else None
 
@@ -202,7 +228,7 @@ def _formats(output: Writer | Folder) -> tuple[str, ...]:
 
 
 def wants_tables(outputs: Outputs, besides: str = "") -> bool:
-    """Whether the input's other columns have anywhere to go."""
+    """Return True if the input's other columns have anywhere to go."""
     return any(one in TABLES for name, output in outputs.items() if name != besides for one in _formats(output))
 
 
@@ -211,9 +237,11 @@ def wants_text(outputs: Outputs) -> bool:
 
 
 class SpooledRows(Writer):
-    """Gives its rows back as dictionaries, each with every column that any shard had."""
+    """The rows of --per-sequence, which wait on disk. Each comes back with every column that any shard had."""
 
     def __init__(self) -> None:
+        import tempfile
+
         self.names: dict[str, None] = {}  # of the columns, in order
         self._file = tempfile.SpooledTemporaryFile(_PAGE_BYTES)  # noqa: SIM115 - a result outlives its run
         self._count = 0
@@ -229,9 +257,9 @@ class SpooledRows(Writer):
         except OSError as error:
             raise _no_room(error) from error
 
-    def pages(self) -> Iterator[list[dict[str, Any]]]:
-        """As many rows at a time as are cheap to hold and to draw, however the batches were cut."""
-        page, start = list[dict[str, Any]](), self._file.seek(0)
+    def pages(self) -> Iterator[list[dict[str, object]]]:
+        """Yield as many rows at a time as are cheap to hold and to draw, however the batches were cut."""
+        page, start = list[dict[str, object]](), self._file.seek(0)
         for _ in range(self._count):
             page.append(self.names | pickle.load(self._file))
             if len(page) == _PAGE_ROWS or self._file.tell() - start > _PAGE_BYTES:
@@ -248,13 +276,15 @@ class SpooledRows(Writer):
             yield ", " * bool(number) + json_text(page)[1:-1]
         yield "]"
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[dict[str, object]]:
         return (row for page in self.pages() for row in page)
 
 
 @contextmanager
 def spooled_text(parts: Iterable[str]) -> Iterator[Iterable[str]]:
-    """The same text, once all of it has been made."""
+    """Give the same text, once all of it has been made."""
+    import tempfile
+
     with tempfile.SpooledTemporaryFile(_PAGE_BYTES, "w+", encoding="utf-8", errors="surrogatepass", newline="") as file:
         try:
             for part in parts:
@@ -266,5 +296,7 @@ def spooled_text(parts: Iterable[str]) -> Iterator[Iterable[str]]:
 
 
 def _no_room(error: OSError) -> InputError:
-    message = f"The rows of --per-sequence cannot be kept in {tempfile.gettempdir()}: {error.strerror}."
+    from tempfile import gettempdir
+
+    message = f"The rows of {option('per_sequence')} cannot be kept in {gettempdir()}: {error.strerror}."
     return InputError(message, "Set TMPDIR to a folder with room, or write the rows with -o.")

@@ -133,7 +133,6 @@ class Listing:
         place_of = np.array([places[key] for key in keys.dictionary.to_pylist()], np.int64)
         return {
             "unit": examples.unit or "tokens",
-            "kinds": self._results[number].errors,
             "labels": [
                 [
                     one.kind,

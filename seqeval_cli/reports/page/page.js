@@ -82,33 +82,19 @@ function item(row) {
   return made;
 }
 
-// A record of 0.1 kept only some mistakes, and counted the others by kind alone.
-function trueTotal(system, filters) {
-  const total = system.labels.reduce((sum, label) => sum + (fits(label, filters) ? label.total : 0), 0);
-  if (!system.fromOldRecords) return { total, exact: true };
-  const sum = (kinds) => kinds.reduce((sum, kind) => sum + system.kinds[kind], 0);
-  const known = system.labels.reduce((sum, label) => sum + (fits(label, {}) ? label.total : 0), 0);
-  if (filters.change || filters.group || filters.kind in KINDS) return { total, exact: false };
-  if (filters.gold || filters.pred) return { total, exact: known === sum(MISTAKES) };
-  return { total: sum(filters.kind ? [filters.kind] : MISTAKES), exact: true };
-}
-
 function describe() {
   const { system, name, filters, listed, rows, inChunk } = view;
-  const { total, exact } = trueTotal(system, filters);
+  const total = system.labels.reduce((sum, label) => sum + (fits(label, filters) ? label.total : 0), 0);
   const chosen = controls.filter((control) => control.value && control.options);
   const terms = chosen.map((control) => `${control.labels[0].firstChild.data.trim().toLowerCase()}: ${control.selectedOptions[0].text}`);
   const noun = filters.change || filters.kind === "unfounded" ? "chunk" : "mistake";
-  const whole = `${exact ? "" : "at least "}${counted(total, noun)}`;
   const scope = [name, ...terms].filter(Boolean).join(", ");
   const found = filters.q ? ` “${filters.q}” is in the chunk of ${count(inChunk)}, and near ${count(rows.length - inChunk)} more.` : "";
   const shown = list.children.length < rows.length ? ` The first ${count(list.children.length)} are shown.` : "";
-  output.replaceChildren(element("b", "", whole), inert(`${scope && ` (${scope})`}.${found}${shown}`));
+  output.replaceChildren(element("b", "", counted(total, noun)), inert(`${scope && ` (${scope})`}.${found}${shown}`));
 
-  const why = system.fromOldRecords
-    ? "Some shards were resumed from version 0.1, which kept only some mistakes, and no groups or changes; run without --resume to list all."
-    : `A page keeps up to ${count(Number(section.dataset.limit))} mistakes of a prediction, and as many other chunks; --errors FILE and --changes FILE list all.`;
-  unlisted.textContent = listed < total || !exact ? `Only ${count(listed)} of them are in this page, to be shown and searched. ${why}` : "";
+  const why = `A page keeps up to ${count(Number(section.dataset.limit))} mistakes of a prediction, and as many other chunks; --errors FILE and --changes FILE list all.`;
+  unlisted.textContent = listed < total ? `Only ${count(listed)} of them are in this page, to be shown and searched. ${why}` : "";
 }
 
 function show(number) {

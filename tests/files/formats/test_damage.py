@@ -59,17 +59,18 @@ def test_a_file_that_is_cut_off_or_empty_is_refused(cli, name):
 
 
 @pytest.mark.parametrize("name", ["b.conll", "b.csv", "b.jsonl", "b.arrow", "b.npz", "b.safetensors"])
-@pytest.mark.parametrize(("real", "words"), [("a.parquet", ".parquet"), ("a.npy", ".npy"), ("a.conll.gz", "gzip")])
-def test_a_mislabelled_file_is_told_what_it_is(cli, name, real, words):
+@pytest.mark.parametrize("real", ["a.parquet", "a.npy", "a.conll.gz"])
+@pytest.mark.parametrize("options", ["", "--encoding latin-1 --scheme plain"])
+def test_a_mislabelled_file_is_refused_by_name(cli, name, real, options):
     write(name, content_of(real))
-    error = cli(f"chunk-eval {name} {name}").error
-    assert name in error and words in error
+    error = cli(f"chunk-eval {name} {name} {options}").error
+    assert name in error and "extension" in error
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.npy", "a.safetensors", "a.conll", "a.csv", "a.json"])
-def test_a_git_lfs_pointer_is_recognised(cli, name):
+def test_a_git_lfs_pointer_is_never_scored(cli, name):
     write(name, "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n")
-    assert "git lfs pull" in cli(f"chunk-eval {name} {name}").error
+    assert name in cli(f"chunk-eval {name} {name} --scheme plain").error
 
 
 @given(name=st.sampled_from(list(WRITERS)), edits=st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), min_size=1))
