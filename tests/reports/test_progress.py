@@ -6,6 +6,7 @@ import re
 import select
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -35,5 +36,15 @@ def test_a_terminal_sees_shards_speed_and_time_left_and_stdout_the_result_alone(
     assert run.stdout.read().decode() == cli("chunk-eval shards --json").stdout
 
 
-def test_a_pipe_sees_no_bar(cli, table):
-    assert cli("chunk-eval shards").stderr == ""
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_pipe_sees_no_bar_where_a_terminal_does(cli, table, monkeypatch, is_terminal):
+    class AtOnce(threading.Timer):
+        def start(self):
+            self.function()
+
+    monkeypatch.setattr(threading, "Timer", AtOnce)  # so that even this short run is long enough
+    monkeypatch.setenv("FORCE_COLOR", "1")  # as CI does, which makes Rich draw on anything
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    shown = cli("chunk-eval shards --json").stderr
+    assert "13 shards" in shown if is_terminal else shown == ""

@@ -1,5 +1,6 @@
 """Each worker takes a GPU of its own. CuPy is played by a module that has two, and computes with NumPy."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from run.servers import logged
 pytestmark = pytest.mark.usefixtures("dask")
 
 CUPY = """
-import contextlib, os, types
+import contextlib, os, pathlib, time, types
 from numpy import asarray
 class ndarray: ...
 visible = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
@@ -19,6 +20,11 @@ class Device(contextlib.nullcontext):
         self.pci_bus_id = f"0000:0{visible[index]}:00.0"
     def __enter__(self):
         print("computing on", self.pci_bus_id, flush=True)
+        if meeting := os.environ.get("MEETING"):  # wait for a second worker, or one might do all the work
+            pathlib.Path(meeting, str(os.getpid())).touch()
+            deadline = time.monotonic() + 30
+            while len(os.listdir(meeting)) < 2 and time.monotonic() < deadline:
+                time.sleep(0.02)
 cuda = types.SimpleNamespace(
     Device=Device,
     runtime=types.SimpleNamespace(getDeviceCount=lambda: len(visible)),
@@ -57,8 +63,9 @@ def test_gpus_are_shared_out_evenly_however_they_are_numbered_and_a_dead_worker_
 def test_two_workers_never_compute_on_one_gpu(cli, table, processes, seeing, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)  # the client needs none
     scheduler = processes.scheduler()
-    workers = processes.workers(scheduler, 2, env=seeing("0,1"))
+    workers = processes.workers(scheduler, 2, env=seeing("0,1") | {"MEETING": str(Path("meeting").absolute())})
+    Path("meeting").mkdir()
     found = figures(cli(f"chunk-eval shards --device cuda --scheduler {scheduler.address} --json"))
     assert found == figures(cli("chunk-eval whole.parquet --json")) | {"device": "cuda:0"}
-    ours, theirs = ({line for line in one.log.read_text().splitlines() if "computing on" in line} for one in workers)
-    assert ours | theirs and not ours & theirs and max(len(ours), len(theirs)) == 1
+    used = [sorted(set(re.findall(r"computing on 0000:0(\d)", one.log.read_text()))) for one in workers]
+    assert sorted(used) == [["0"], ["1"]]
