@@ -3,23 +3,20 @@
 import importlib
 
 __version__ = "0.3.0"
-__all__ = ["chunk_eval", "compare", "convert", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot", "validate"]
-_SHARED_MODULES = {
-    "convert": "corpus",
-    "crf_decode": "crf",
-    "crf_fit": "crf",
-    "crf_score": "crf",
-    "einsum": "products",
-    "multi_dot": "products",
-    "validate": "corpus",
+_MODULES = {
+    "chunk_eval": "chunk_eval",
+    **dict.fromkeys(["convert", "validate"], "corpus"),
+    **dict.fromkeys(["crf_decode", "crf_fit", "crf_score"], "crf"),
+    **dict.fromkeys(["compare", "einsum", "multi_dot"], "tensors"),
 }
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> object:
     """Each function is imported when it is first used, so that a command starts without the others."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.api.{_SHARED_MODULES.get(name, name)}")
+    module = importlib.import_module(f"{__name__}.api.{_MODULES[name]}")
     return globals().setdefault(name, getattr(module, name))
 
 

@@ -13,6 +13,11 @@ NULLABLE = {"nullable": True}  # field metadata: None is written as null, where 
 HIDDEN = {"hidden": True}  # field metadata: an attribute for tables or Python callers, but no JSON key
 
 
+def hidden() -> Any:
+    """Declare a field that is None unless it is set, and is no JSON key."""
+    return dataclasses.field(default=None, metadata=HIDDEN, repr=False, compare=False)
+
+
 class Record(Mapping[str, Any]):
     """A dataclass whose fields are JSON keys, in order, and can be read as attributes or as items."""
 

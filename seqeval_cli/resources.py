@@ -13,9 +13,8 @@ from itertools import islice
 from typing import Protocol, TypeVar
 
 from seqeval_cli.devices import Device, open_device, parse_device
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 
-MAX_THREADS = 1024
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5}
 _ALWAYS_THERE = 64 << 20  # below this, asking the system would cost more time than the work
 
@@ -68,7 +67,7 @@ def available_memory() -> int:
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?", text.strip().lower())
     if not match or not float(match[1]):
-        raise InputError(f"--max-memory {text!r} is not a size.", "Write it as in 2GB or 512MiB.")
+        raise InputError(f"{option('max_memory', text)} is not a size.", "Write it as in 2GB or 512MiB.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
 
 
@@ -83,7 +82,8 @@ def require_memory(needed: int, max_memory: int | None, what: str, hint: str = "
         return
     limit = available_memory() if max_memory is None else max_memory
     if needed > limit:
-        bound = f"{show_size(limit)} is available" if max_memory is None else f"--max-memory is {show_size(limit)}"
+        size = show_size(limit)
+        bound = f"{size} is available" if max_memory is None else f"{option('max_memory')} is {size}"
         raise InputError(f"{what} needs {show_size(needed)} of memory, but {bound}.", hint)
 
 
@@ -102,13 +102,14 @@ class Resources:
         return max(1, min(self.device.batch_bytes, (self.max_memory or 1 << 60) // 256))
 
 
-def resources_for(device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None) -> Resources:
-    """From what the user wrote, checked."""
-    if threads is not None and not 1 <= threads <= MAX_THREADS:
-        raise InputError(f"--threads takes a number from 1 to {MAX_THREADS}, not {threads}.")
+def resources_for(
+    device: str, threads: int | None, max_memory: str | None, scheduler: str | None = None, resume: bool = False
+) -> Resources:
+    """Open the device and read the size of memory that the user named."""
     here = scheduler in (None, "local")  # otherwise the workers have the device, and this machine need not
     memory = None if max_memory is None else parse_size(max_memory)
-    return Resources((open_device if here else parse_device)(device), threads or usable_cores(), memory, scheduler)
+    chosen = open_device(device) if here else parse_device(device)
+    return Resources(chosen, threads or usable_cores(), memory, scheduler, resume)
 
 
 def on_threads(

@@ -1,1 +1,218 @@
-"""The Python functions: they turn lists and arrays into sources, and build the same requests as the commands."""
+"""What the Python functions share: their keywords, which follow from the options, and how their results print.
+
+A function names only its positional parameters. `public` gives it the rest, and `fields_from` converts them.
+"""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import json
+import os
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from seqeval_cli.api.messages import in_keywords, reworded_error
+from seqeval_cli.api.values import Values, optional_array, token_source
+from seqeval_cli.commands.request import Request
+from seqeval_cli.errors import InputError, listening, speaking_to, warn
+from seqeval_cli.files.outputs.targets import Collected
+from seqeval_cli.options import COMMANDS
+from seqeval_cli.options.common import MAX_THREADS, Target
+from seqeval_cli.options.fields import Option, Options
+from seqeval_cli.records import Record
+
+TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | str | os.PathLike[str] | None
+Function = TypeVar("Function", bound=Callable[..., Record])
+Result = TypeVar("Result", bound=Record)
+
+_THREADS = range(1, MAX_THREADS + 1)
+
+
+def public(
+    options: type[Options], short_cut: Callable[..., Record | None] | None = None
+) -> Callable[[Function], Function]:
+    """Give a function a keyword for each of a command's options, and word its messages for Python.
+
+    A short cut serves the calls of a training loop, where planning and aligning would cost ten times the maths. It is
+    tried only if it has a parameter for every keyword given, so a new option cannot be overlooked. It takes only input
+    that has one reading, and words no error: for anything else it returns None or fails, and the function is called.
+    """
+    understood = frozenset(inspect.signature(short_cut).parameters if short_cut else ())
+
+    def decorate(function: Function) -> Function:
+        signature = _signature(function, options)
+        parameters = signature.parameters.values()
+        known = frozenset(one.name for one in parameters if one.kind is not one.VAR_POSITIONAL)
+        required = frozenset(
+            one.name for one in parameters if one.kind is one.KEYWORD_ONLY and one.default is one.empty
+        )
+        switches = [one.name for one in parameters if one.default is False]
+
+        def either_way(arguments: tuple[object, ...], keywords: dict[str, object]) -> Record:
+            own = dict(keywords)
+            if short_cut and may_run(own.pop("device", None), own.pop("threads", None)) and understood.issuperset(own):
+                with contextlib.suppress(InputError, TypeError):
+                    if (found := short_cut(*arguments, **own)) is not None:
+                        return found
+            if not required <= keywords.keys() <= known:
+                raise TypeError(f"{function.__name__}() {_misuse(keywords, known, required)}")
+            return function(*arguments, **keywords)
+
+        @functools.wraps(function)
+        def call(*arguments: object, **keywords: object) -> Record:
+            outside = contextvars.copy_context()
+            try:
+                with (
+                    speaking_to("python"),
+                    listening(lambda text: outside.copy().run(warn, in_keywords(text, switches))),
+                ):
+                    return either_way(arguments, keywords)
+            except InputError as error:
+                reworded_error(error, switches)
+                raise
+
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(Function, call)
+
+    return decorate
+
+
+def may_run(device: object, threads: object) -> bool:
+    """Return True if a short cut may run: on one thread of the CPU, as a single batch would anyway."""
+    return (device or os.environ.get("SEQEVAL_DEVICE") or "cpu") == "cpu" and (threads is None or threads in _THREADS)
+
+
+def _misuse(given: Iterable[str], known: frozenset[str], required: frozenset[str]) -> str:
+    import difflib
+
+    for name in given:
+        if name not in known:
+            hint = "".join(f" Did you mean {one!r}?" for one in difflib.get_close_matches(name, known, 1))
+            return f"got an unexpected keyword argument {name!r}.{hint}"
+    return f"is missing the keyword argument {min(required.difference(given))!r}."
+
+
+def _signature(function: Callable[..., object], options: type[Options]) -> inspect.Signature:
+    """Return the function's signature, with the options in place of its `**keywords`."""
+    written = inspect.signature(function)
+    *positional, _ = written.parameters.values()
+    stated = {name: one for name, one in options.declared.items() if one.keyword and name not in written.parameters}
+    return written.replace(parameters=[*positional, *(_parameter(name, one) for name, one in stated.items())])
+
+
+def _parameter(name: str, stated: Option) -> inspect.Parameter:
+    default = inspect.Parameter.empty if stated.required else False if stated.takes == "target" else stated.default
+    if isinstance(default, tuple) and len(default) == 1:
+        (default,) = default
+    annotation = _KINDS[stated.takes][0]
+    if stated.repeats:
+        annotation = f"Iterable[{annotation}] | {annotation}"
+    if stated.takes == "pairs":
+        annotation = f"Mapping[str, str] | {annotation}"
+    if default is None and annotation not in ("Values", "TagNames", "object"):
+        annotation += " | None"
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=stated.annotation or annotation)
+
+
+def fields_from(options: type[Options], keywords: Mapping[str, Values], **own: object) -> dict[str, Any]:
+    """Convert keywords into a request's fields. None means the default. `own` are those that the caller converted."""
+    fields: dict[str, object] = {}
+    for name, value in keywords.items():
+        if value is None or name in own:
+            continue
+        if name == "mask":  # it has a value for each token, as tags do
+            fields[name] = token_source(name, value, flat=keywords.get("lod") is not None)
+        else:
+            convert = _KINDS[options.declared[name].takes][1]
+            fields[name] = convert(name, value) if convert else value
+    return fields | own
+
+
+@dataclass(frozen=True)
+class InMemory(Target):
+    """An output that is kept in memory."""
+
+    rows: Collected = field(default_factory=Collected)
+
+    def open(self, formats: tuple[str, ...]) -> Collected:
+        return self.rows
+
+
+def rows_of(target: Target | None) -> Collected | None:
+    return target.rows if isinstance(target, InMemory) else None
+
+
+def records_of(target: Target | None) -> list[dict[str, Any]] | None:
+    return None if (rows := rows_of(target)) is None else rows.records()
+
+
+def tag_names(name: str, tags: Values) -> str:
+    """Names by id, or an `id2label`, as the text that --tags takes."""
+    tags = getattr(tags, "names", tags) if hasattr(tags, "int2str") else tags  # a ClassLabel
+    if isinstance(tags, str | os.PathLike):
+        return str(os.fspath(tags))
+    if isinstance(tags, Mapping):
+        by_id = {str(key): tag for key, tag in tags.items()}
+        if set(by_id) != set(map(str, range(len(by_id)))):
+            raise InputError(f"{name} does not map the ids 0, 1, 2, ... to names.", "Give id2label, not label2id.")
+        tags = [by_id[str(number)] for number in range(len(by_id))]
+    if isinstance(tags, set | frozenset) or not (names := list(tags)) or not all(isinstance(n, str) for n in names):
+        raise InputError(f"{name} must list the tags' names, as strings, in the order of their ids.")
+    return json.dumps(names)
+
+
+def _dtype_name(_: str, dtype: object) -> str:
+    """By name, or NumPy's or PyTorch's own."""
+    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+
+
+def _pairs(_: str, given: object) -> object:
+    return [f"{key}={value}" for key, value in given.items()] if isinstance(given, Mapping) else given
+
+
+# For each kind of option, its type in Python, and what converts a value that the field cannot take as it is.
+_KINDS: dict[str, tuple[str, Callable[[str, Values], object] | None]] = {
+    "switch": ("bool", None),
+    "int": ("int", None),
+    "float": ("float", None),
+    "text": ("str", lambda _, given: given if isinstance(given, Iterable) else str(given)),
+    "commas": ("str", None),
+    "pairs": ("str", _pairs),
+    "scheme": ("str | type", lambda _, given: getattr(given, "__name__", given)),
+    "dtype": ("object", _dtype_name),
+    "tags": ("TagNames", tag_names),
+    "source": ("Values", optional_array),
+    "source or none": ("Values", optional_array),
+    "target": ("bool", lambda name, asked: InMemory(name) if asked else None),
+}
+
+
+@dataclass(frozen=True)
+class Printer:
+    """Draws a result as its command's table when it is printed, so that other calls import no drawing code."""
+
+    request: Request[Any]  # detached, lest a result keep its inputs alive
+
+    def __call__(self, result: Record) -> str:
+        from seqeval_cli.reports.terminal import render
+
+        request = self.request
+        report = pkgutil.resolve_name(f"seqeval_cli.reports.{COMMANDS[request.command].report}")
+        with speaking_to("python"):
+            sections = report(request, [result] if request.result_for_each else result).sections()
+            sections = [replace(section, note=in_keywords(section.note, ())) for section in sections]
+        return render(sections, plain=True).rstrip("\n")
+
+    def given_to(self, result: Result) -> Result:
+        vars(result)["_table"] = self
+        return result
+
+
+def printable(result: Result, request: Request[Any]) -> Result:
+    return Printer(request.detached()).given_to(result)

@@ -1,76 +1,57 @@
-"""seqeval_cli.chunk_eval"""
+"""seqeval_cli.chunk_eval, and its short cut for lists of usual tags."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
 from dataclasses import replace
 
+from seqeval_cli.api import Printer, fields_from, printable, public, records_of
 from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source, with_tokens
-from seqeval_cli.api.keywords import TagNames, options_of, records_of
-from seqeval_cli.api.messages import naming_keywords
-from seqeval_cli.api.printing import printable
-from seqeval_cli.api.short_cuts import with_short_cut
-from seqeval_cli.api.short_cuts.chunk_eval import plain_evaluation
 from seqeval_cli.api.values import Values
-from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS
+from seqeval_cli.chunks.counts import Matched, count_compiled
+from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
+from seqeval_cli.options.chunks import DEFAULT_DRAWS
 
 # The keywords that give tokens or texts, and whose they are.
 _STRINGS = {"tokens": "gold", "text": "gold", "train_tokens": "train", "train_text": "train"}
 _STRINGS |= {"pred_tokens": "pred", "baseline_tokens": "baseline"}
 
 
-@naming_keywords
-@with_short_cut(plain_evaluation)
-def chunk_eval(
-    gold: Values,
-    pred: Values = None,
-    *,
-    tokens: Values = None,
-    text: Values = None,
-    tags: TagNames = None,
-    pred_tags: TagNames = None,
-    baseline_tags: TagNames = None,
-    num_chunk_types: int | None = None,
-    scheme: str | None = None,
-    strict: bool = False,
-    suffix: bool = False,
-    match: str = "exact",
-    types: Iterable[str] | str | None = None,
-    exclude: Iterable[str] | str = (),
-    rename: Mapping[str, str] | Sequence[str] | str = (),
-    threshold: float | None = None,
-    offsets: str | None = None,
-    pred_offsets: str | None = None,
-    snap: bool = False,
-    align: str | None = None,
-    pred_tokens: Values = None,
-    baseline_tokens: Values = None,
-    by: Iterable[object] | None = None,
-    by_length: bool = False,
-    train: Values = None,
-    train_tokens: Values = None,
-    train_text: Values = None,
-    baseline: Values = None,
-    bootstrap: int | None = None,
-    seed: int = 0,
-    errors: bool = False,
-    changes: bool = False,
-    top_errors: int | None = None,
-    calibration: bool = False,
-    lod: Values = None,
-    lengths: Values = None,
-    mask: Values = None,
-    no_padding: bool = False,
-    ignore_id: Sequence[int] | int = -100,
-    ignore_tag: Sequence[str] | str = (),
-    outside: Sequence[str] | str = (),
-    steps_first: bool = False,
-    device: str | None = None,
-    threads: int | None = None,
-    max_memory: int | str | None = None,
-) -> ChunkEvalResult:
+def _plain_evaluation(
+    gold: Values, pred: Values = None, *, scheme: str | None = None, strict: bool = False
+) -> ChunkEvalResult | None:
+    """Take two lists of lists of usual tags straight to the counter."""
+    if type(gold) is not list or type(pred) is not list or not (sides := numbered_as_before([gold, pred])):
+        return None
+    gold, pred = sides
+    if not gold.tokens or gold.offsets.tobytes() != pred.offsets.tobytes() or not are_usual(gold.names):
+        return None
+    request, signature, printer = _prepared(scheme, strict)
+    rules = request.rules
+    counted = count_compiled(gold, pred, rules, False)
+    if counted is None:
+        counted = Matched.of(rules.read(gold, "gold"), rules.read(pred, "pred"), rules.match, "pred").counted(False)
+    total = ChunkTotal(counted.counts, sorted(counted.seen))
+    request.judge(total, request.pred[0])
+    return printer.given_to(total.result(request, signature))
+
+
+@functools.lru_cache(maxsize=8)
+def _prepared(scheme: str | None, strict: bool) -> tuple[ChunkEvalRequest, str, Printer]:
+    if not isinstance(scheme, str | None):
+        raise TypeError
+    request = ChunkEvalRequest(gold=Source("gold"), pred=[Source("pred")], scheme=scheme, strict=strict)
+    return request, request.signature, Printer(request)
+
+
+@public(ChunkEvalRequest, _plain_evaluation)
+def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEvalResult:
     """Precision, recall and F1 of predicted chunks, as `seqeval-cli chunk-eval` gives them.
 
     `gold`, `pred`, `baseline` and `train` have a list of tags or of spans for each sequence, or are flat or padded
@@ -85,43 +66,37 @@ def chunk_eval(
     >>> chunk_eval([[(0, 7, "PER")]], [[{"start": 0, "end": 3, "label": "PER"}]], match="overlap").f1
     1.0
     """
-    keywords = dict(locals())
-    sources = _sources(keywords)
-    del keywords["pred_tokens"], keywords["baseline_tokens"]
-    request = ChunkEvalRequest(
-        **options_of(
-            keywords,
-            pred=[sources.pop("pred")],
-            **sources,
-            by=None if by is None else tuple(None if value is None else str(value) for value in one_each("by", by)),
-            bootstrap=DEFAULT_DRAWS if bootstrap is True else None if bootstrap is False else bootstrap,
-        )
-    )
+    sources = _sources(gold, pred, keywords)
+    own: dict[str, object] = {**sources, "pred": [sources["pred"]]}
+    if (by := keywords.get("by")) is not None:
+        own["by"] = tuple(None if value is None else str(value) for value in one_each("by", by))
+    if isinstance(bootstrap := keywords.get("bootstrap"), bool):
+        own["bootstrap"] = DEFAULT_DRAWS if bootstrap else None
+    request = ChunkEvalRequest(**fields_from(ChunkEvalRequest, keywords, **own))
     (result,) = request.run()
     result = replace(result, mistakes=records_of(request.errors), changes=records_of(request.changes), examples=None)
-    return printable(result, request, "chunk_eval:report", listed=True)
+    return printable(result, request)
 
 
-def _sources(given: Mapping[str, Values]) -> dict[str, Source | None]:
-    """By the request's fields."""
-    gold, pred = _from_trainer(given["gold"]) if given["pred"] is None else (given["gold"], given["pred"])
-    sides = {"gold": gold, "pred": pred} | ({} if given["baseline"] is None else {"baseline": given["baseline"]})
-    spans = any(given[name] is not None for name in ("text", "offsets", "pred_offsets"))
-    found = chunk_sources(sides, flat=given["lod"] is not None, scores=("pred", "baseline"), expect_spans=spans)
-    if given["train"] is not None:
+def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:
+    """Return the sides, and the tokens and texts that go with them, by the request's fields."""
+    gold, pred = _from_trainer(gold) if pred is None else (gold, pred)
+    sides = {"gold": gold, "pred": pred} | ({} if given.get("baseline") is None else {"baseline": given["baseline"]})
+    spans = any(given.get(name) is not None for name in ("text", "offsets", "pred_offsets"))
+    found = chunk_sources(sides, flat=given.get("lod") is not None, scores=("pred", "baseline"), expect_spans=spans)
+    if given.get("train") is not None:
         found |= chunk_sources({"train": given["train"]}, expect_spans=spans)
     sources: dict[str, Source | None] = dict(found)
     for name, role in _STRINGS.items():
-        if given[name] is None:
+        if given.get(name) is None:
             continue
         if role not in found:
             raise InputError(f"{name}= needs {role}=.")
         strings: Source | None = (text_source if name.endswith("text") else tokens_source)(name, given[name])
         if strings and name.endswith("tokens") and (joined := with_tokens(found[role], strings)):
             sources[role], strings = joined, None
-        if role in ("gold", "train"):
-            sources[name] = strings
-        elif strings:
+        sources[name] = strings
+        if strings and role not in ("gold", "train"):
             raise InputError(f"{name}= needs {role} as lists of tags, with a list of tokens for each.")
     return sources
 

@@ -1,63 +1,26 @@
 """seqeval_cli.crf_score, seqeval_cli.crf_decode and seqeval_cli.crf_fit"""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.api.crf_results import Decoding, Scored
-from seqeval_cli.api.keywords import InMemory, TagNames, options_of, records_of, rows_of
-from seqeval_cli.api.messages import naming_keywords
-from seqeval_cli.api.printing import printable
-from seqeval_cli.api.short_cuts import with_short_cut
-from seqeval_cli.api.short_cuts.crf import plain_decoding, plain_score
+from seqeval_cli.api import InMemory, fields_from, printable, public, records_of, rows_of
+from seqeval_cli.api.crf_short_cuts import plain_decoding, plain_score
 from seqeval_cli.api.values import Values, array_source, token_source
-from seqeval_cli.commands.crf_decode import DecodeRequest
+from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult, Decoding
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
-from seqeval_cli.commands.crf_score import ScoreRequest
-from seqeval_cli.commands.request import Target
-from seqeval_cli.crf.model import DEFAULT_LAYOUT
+from seqeval_cli.commands.crf_score import Scored, ScoreRequest, ScoreResult
 from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.files.sources import Source
+from seqeval_cli.options.common import Target
 from seqeval_cli.sequences import Array
 
 
-@naming_keywords
-@with_short_cut(plain_score)
-def crf_score(
-    emissions: Values,
-    gold: Values,
-    *,
-    transitions: Values,
-    start: Values = None,
-    end: Values = None,
-    layout: str = DEFAULT_LAYOUT,
-    scale: float | None = None,
-    tags: TagNames = None,
-    constrain: bool = False,
-    scheme: str | None = None,
-    suffix: bool = False,
-    dtype: Any = None,
-    weights: Values = None,
-    marginals: bool = False,
-    grad_emissions: bool = False,
-    grad_transitions: bool = False,
-    chunks: bool = False,
-    per_sequence: bool = False,
-    worst: int | None = None,
-    rank_by: str = "nll",
-    lod: Values = None,
-    lengths: Values = None,
-    mask: Values = None,
-    no_padding: bool = False,
-    ignore_id: Sequence[int] | int = -100,
-    ignore_tag: Sequence[str] | str = (),
-    outside: Sequence[str] | str = (),
-    steps_first: bool = False,
-    device: str | None = None,
-    threads: int | None = None,
-    max_memory: int | str | None = None,
-) -> Scored:
+@public(ScoreRequest, plain_score)
+def crf_score(emissions: Values, gold: Values, **keywords: Values) -> Scored:
     """How likely a linear-chain CRF finds the gold tags, as `seqeval-cli crf-score` gives it.
 
     `transitions` of None is a plain softmax. `log_likelihood` and `nll` are totals; each sequence's are in `columns`.
@@ -66,8 +29,8 @@ def crf_score(
     >>> round(result.nll, 4), result.marginals[0].tolist()
     (1.3863, [[0.5, 0.5], [0.5, 0.5]])
     """
-    keywords, output = dict(locals()), InMemory("output")
-    request = ScoreRequest(**_options(keywords), output=output)
+    own, output = _sources(emissions, gold, keywords) | _model(keywords), InMemory("output")
+    request = ScoreRequest(**fields_from(ScoreRequest, keywords, **own, output=output))
     result = request.run()
     columns = _columns(output.rows)
     scored = Scored(
@@ -79,43 +42,11 @@ def crf_score(
         grad_emissions=_per_token(request.grad_emissions, request.emissions),
         chunks=records_of(request.chunks),
     )
-    return printable(scored, request, "crf:score_report")
+    return printable(scored, request)
 
 
-@naming_keywords
-@with_short_cut(plain_decoding)
-def crf_decode(
-    emissions: Values,
-    gold: Values = None,
-    *,
-    transitions: Values,
-    start: Values = None,
-    end: Values = None,
-    layout: str = DEFAULT_LAYOUT,
-    scale: float | None = None,
-    tags: TagNames = None,
-    constrain: bool = False,
-    scheme: str | None = None,
-    suffix: bool = False,
-    dtype: Any = None,
-    top_k: int | None = None,
-    confidence: bool = False,
-    chunks: bool = False,
-    marginals: bool = False,
-    per_sequence: bool = False,
-    worst: int | None = None,
-    lod: Values = None,
-    lengths: Values = None,
-    mask: Values = None,
-    no_padding: bool = False,
-    ignore_id: Sequence[int] | int = -100,
-    ignore_tag: Sequence[str] | str = (),
-    outside: Sequence[str] | str = (),
-    steps_first: bool = False,
-    device: str | None = None,
-    threads: int | None = None,
-    max_memory: int | str | None = None,
-) -> Decoding:
+@public(DecodeRequest, plain_decoding)
+def crf_decode(emissions: Values, gold: Values = None, **keywords: Values) -> Decoding:
     """The best tag sequences under a linear-chain CRF, as `seqeval-cli crf-decode` gives them.
 
     `transitions` of None is a plain softmax. `score` is the total; each path's is in `columns`.
@@ -124,8 +55,8 @@ def crf_decode(
     >>> crf_decode(logits, transitions=None, tags="O,B-PER,I-PER", constrain=True, scheme="IOB2").pred
     [['B-PER', 'I-PER']]
     """
-    keywords, output = dict(locals()), InMemory("output")
-    request = DecodeRequest(**_options(keywords), output=output)
+    own, output = _sources(emissions, gold, keywords) | _model(keywords), InMemory("output")
+    request = DecodeRequest(**fields_from(DecodeRequest, keywords, **own, output=output))
     result = request.run()
     columns = _columns(output.rows)
     decoding = Decoding(
@@ -134,33 +65,11 @@ def crf_decode(
         marginals=_per_token(request.marginals, request.emissions),
         chunks=records_of(request.chunks),
     )
-    return printable(decoding, request, "crf:decode_report")
+    return printable(decoding, request)
 
 
-@naming_keywords
-def crf_fit(
-    emissions: Values,
-    gold: Values,
-    *,
-    l2: float = 1.0,
-    fit_scale: bool = False,
-    tags: TagNames = None,
-    constrain: bool = False,
-    scheme: str | None = None,
-    suffix: bool = False,
-    dtype: Any = None,
-    lod: Values = None,
-    lengths: Values = None,
-    mask: Values = None,
-    no_padding: bool = False,
-    ignore_id: Sequence[int] | int = -100,
-    ignore_tag: Sequence[str] | str = (),
-    outside: Sequence[str] | str = (),
-    steps_first: bool = False,
-    device: str | None = None,
-    threads: int | None = None,
-    max_memory: int | str | None = None,
-) -> FitResult:
+@public(FitRequest)
+def crf_fit(emissions: Values, gold: Values, **keywords: Values) -> FitResult:
     """The CRF under which the gold tags are most likely, as `seqeval-cli crf-fit` finds it.
 
     The result's `transitions` is [K+2, K]. Give the result itself as another function's `transitions`, and it brings
@@ -170,30 +79,29 @@ def crf_fit(
     >>> crf_decode(scores[:1], transitions=crf_fit(scores, gold)).pred
     [[0, 1, 0]]
     """
-    keywords = dict(locals())
-    request = FitRequest(**options_of(keywords, **_sources(keywords)), output=InMemory("output"))
-    return printable(request.run(), request, "crf:fit_report")
+    own = _sources(emissions, gold, keywords)
+    request = FitRequest(**fields_from(FitRequest, keywords, **own, output=InMemory("output")))
+    return printable(request.run(), request)
 
 
-def _options(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    transitions, scale = keywords["transitions"], keywords["scale"]
+def _model(keywords: Mapping[str, Values]) -> dict[str, object]:
+    transitions, scale = keywords["transitions"], keywords.get("scale")
     if isinstance(transitions, FitResult):
         scale = transitions.scale if scale is None else scale
         transitions = transitions.transitions
     softmax = transitions is None or (isinstance(transitions, str) and transitions.lower() == "none")
-    matrix = None if softmax else array_source("transitions", transitions)
-    return options_of(keywords, **_sources(keywords), transitions=matrix, scale=scale)
+    return {"transitions": None if softmax else array_source("transitions", transitions), "scale": scale}
 
 
-def _sources(keywords: Mapping[str, Any]) -> dict[str, Source | None]:
-    emissions, gold, flat = keywords["emissions"], keywords["gold"], keywords["lod"] is not None
+def _sources(emissions: Values, gold: Values, keywords: Mapping[str, Values]) -> dict[str, object]:
+    flat = keywords.get("lod") is not None
     scores = token_source("emissions", emissions, flat=flat, scores=True)
     if not isinstance(scores.values, np.ndarray) and scores.values.values.ndim == 1 and scores.values.tokens:
         scores = array_source("emissions", emissions)  # whole numbers, a row for each token
     return {"emissions": scores, "gold": None if gold is None else token_source("gold", gold, flat=flat)}
 
 
-def _fields(result: Any) -> dict[str, Any]:
+def _fields(result: ScoreResult | DecodeResult) -> dict[str, Any]:
     return {**vars(result), "rows": None if result.rows is None else list(result.rows)}
 
 

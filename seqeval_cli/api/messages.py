@@ -1,16 +1,9 @@
 """Errors and warnings are worded once, for the command line. Here their flags become a function's keywords."""
 
-import contextvars
-import functools
-import inspect
 import re
-from collections.abc import Callable, Container
-from typing import ParamSpec, TypeVar
+from collections.abc import Container
 
-from seqeval_cli.errors import InputError, listening, speaking_to, warn
-
-Keywords = ParamSpec("Keywords")
-Result = TypeVar("Result")
+from seqeval_cli.errors import InputError
 
 # Messages quote the user's own text, as repr does. An apostrophe follows a letter, and opens no quotation.
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -73,20 +66,7 @@ def _value(keyword: str, rest: str) -> tuple[str, int]:
     return "", 0
 
 
-def naming_keywords(function: Callable[Keywords, Result]) -> Callable[Keywords, Result]:
-    """For every public function."""
-    switches = [name for name, default in inspect.unwrap(function).__kwdefaults__.items() if default is False]
-    reworded = functools.partial(in_keywords, switches=switches)
-
-    @functools.wraps(function)
-    def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
-        outside = contextvars.copy_context()
-        try:
-            with speaking_to("python"), listening(lambda text: outside.copy().run(warn, reworded(text))):
-                return function(*arguments, **keywords)
-        except InputError as error:
-            error.message, error.hint = reworded(error.message), reworded(re.sub(_ABOUT_FILES, "", error.hint))
-            error.args = (error.message,)
-            raise
-
-    return call
+def reworded_error(error: InputError, switches: Container[str]) -> None:
+    error.message = in_keywords(error.message, switches)
+    error.hint = in_keywords(re.sub(_ABOUT_FILES, "", error.hint), switches)
+    error.args = (error.message,)

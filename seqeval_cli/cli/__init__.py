@@ -1,7 +1,6 @@
 """The command line: parse it, run it, and turn whatever goes wrong into a message and an exit status."""
 
 import gc
-import importlib
 import os
 import re
 import signal
@@ -14,19 +13,8 @@ from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
 
-_PANELS = {
-    "Score predictions": ("chunk-eval",),
-    "Check and convert a corpus": ("validate", "convert"),
-    "Work with a CRF": ("crf-decode", "crf-score", "crf-fit"),
-    "Multiply and compare tensors": ("einsum", "multi-dot", "compare"),
-}
-COMMANDS = {name: panel for panel, names in _PANELS.items() for name in names}
 _MATRIX_COMMANDS = ("einsum", "multi-dot")
-_EPILOG = (
-    "To start, score a file of gold and predicted tags: seqeval-cli chunk-eval test.conll\n\n"
-    "Exit status: 0 if all is well, 1 if a gate or a check failed, 2 for an error."
-)
-TROUBLE, INTERRUPTED = 2, 130
+EXIT_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 1, 2, 130
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -39,9 +27,9 @@ def run(arguments: Sequence[str]) -> int:
         with listening(lambda text: say("warning", text)):
             return _dispatch(list(arguments) or ["--help"])
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return EXIT_INTERRUPTED
     except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
-        return stop.code if isinstance(stop.code, int) and stop.code != 1 else TROUBLE
+        return stop.code if isinstance(stop.code, int) and stop.code != EXIT_FAILED else EXIT_ERROR
     except InputError as error:
         say("error", error.finding, (error.hint + _glob_hint(arguments) * (error.sequence is not None)).lstrip())
     except MemoryError:
@@ -62,7 +50,7 @@ def run(arguments: Sequence[str]) -> int:
                 f"{type(error).__name__}: {error}",
                 "This is a bug in seqeval-cli. SEQEVAL_DEBUG=1 shows where.",
             )
-    return TROUBLE
+    return EXIT_ERROR
 
 
 def _glob_hint(arguments: Sequence[str]) -> str:
@@ -77,32 +65,13 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"seqeval-cli {__version__}")
         return 0
-    import typer
+    from seqeval_cli.cli.parsing import parse
 
-    from seqeval_cli.cli.options import add_command
+    if isinstance(parsed := parse(arguments), int):
+        return parsed
+    from seqeval_cli.cli.printing import evaluate_and_print
 
-    settings = {"help_option_names": ["-h", "--help"]}
-    app = typer.Typer(add_completion=False, rich_markup_mode="rich", context_settings=settings)
-
-    @app.callback(epilog=_EPILOG)
-    def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-        """Score, decode and evaluate the output of sequence taggers."""
-
-    # Start-up is most of a small run, so only the command that was named is loaded.
-    commands = {
-        name: importlib.import_module(f"seqeval_cli.cli.{name.replace('-', '_')}").COMMAND
-        for name in ([arguments[0]] if arguments[0] in COMMANDS else COMMANDS)
-    }
-    for name, command in commands.items():
-        add_command(app, name, command, COMMANDS[name])
-    given = typer.main.get_command(app).main(arguments, "seqeval-cli", standalone_mode=False)
-    if not isinstance(given, dict):
-        return int(given or 0)
-    from seqeval_cli.cli.invocation import Invocation
-
-    name = next(word for word in arguments if word in commands)
-    with Invocation(name, commands[name], given) as invocation:  # outside Typer, which turns some crashes into exit 1
-        return invocation.run()
+    return 0 if evaluate_and_print(*parsed) else EXIT_FAILED  # outside Typer, which turns some crashes into exit 1
 
 
 class _WithoutPandas:

@@ -1,58 +1,33 @@
 """What validate and convert share: reading one column of tags or of spans."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from seqeval_cli.chunks.schemes import paddle_names, scheme_name
-from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of, unit_name
+from seqeval_cli.chunks.schemes import paddle_names
+from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of
 from seqeval_cli.commands.request import Result, TagRequest
-from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.options.chunks import ChunkOptions
 from seqeval_cli.sequences import Indices, SpanLists
 
 ROLE = "gold"  # the column is found as gold is
 
 
-@dataclass(frozen=True, kw_only=True)
-class CorpusRequest(TagRequest[Result]):
-    num_chunk_types: int | None = None
-    offsets: str | None = None
-    snap: bool = False
-    tokens: Source | None = None  # a Python caller's, where a file would have columns
-    text: Source | None = None
-
-    def check(self) -> None:
-        if self.num_chunk_types is not None and self.tags is not None:
-            raise InputError("--tags and --num-chunk-types both say what the ids mean.", "Give one of them.")
-        if self.num_chunk_types is not None and self.suffix:
-            raise InputError("--suffix is for named tags, and --num-chunk-types for ids.", "Give one of them.")
-        self.settings()
-
+class CorpusRequest(ChunkOptions, TagRequest[Result]):
     @property
     def source_scheme(self) -> str | None:
-        return None if self.scheme is None else scheme_name(self.scheme)
+        return self.scheme
 
     @property
     def prefixed(self) -> bool:
-        return self.source_scheme not in ("plain", "token")
+        return self.scheme not in ("plain", "token")
 
     @property
     def unit(self) -> str | None:
-        return None if self.offsets is None else unit_name(self.offsets, "--offsets")
-
-    def settings(self) -> dict[str, Any]:
-        """For --resume."""
-        return {
-            "scheme": self.source_scheme,
-            "suffix": self.suffix,
-            "offsets": self.unit,
-            "snap": self.snap,
-            "id": self.id,
-        }
+        return self.offsets
 
     def inputs(self, source: Source) -> Inputs:
         count, reading = self.num_chunk_types, self.reading

@@ -1,6 +1,5 @@
 """What the CRF commands share: their options, and the model that those describe."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable, tag_table
-from seqeval_cli.commands.request import Names, Result, TagRequest, Target
-from seqeval_cli.commands.suspects import MAX_SUSPECTS
+from seqeval_cli.commands.request import Result, TagRequest
 from seqeval_cli.crf.chunks import LikelyChunks
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
-from seqeval_cli.crf.model import DEFAULT_LAYOUT, Model, are_probabilities, build_model, constrain, scaled
+from seqeval_cli.crf.model import Model, are_probabilities, build_model, constrain, scaled
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.outputs.rows import Rows
@@ -21,6 +19,8 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.options.common import Names
+from seqeval_cli.options.crf import CrfOptions, EmissionsOptions
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, error_at
 
@@ -33,10 +33,13 @@ class Crf:
     scale: float = 1.0  # of the emissions
     table: TagTable | None = None  # where chunks are wanted
 
-    def settings(self) -> dict[str, Any]:
-        model = {"start": self.model.start, "end": self.model.end, "transitions": self.model.transitions}
-        scale = None if self.scale == 1 else self.scale
-        return {"model": model, "names": self.names, "dtype": self.dtype, "scale": scale}
+    def settings(self) -> dict[str, object]:
+        """Return the options whose values only the loaded model tells."""
+        model = self.model
+        return {"start": model.start, "end": model.end, "transitions": model.transitions} | {
+            "tags": self.names,
+            "scale": self.scale,
+        }
 
     def emissions(self, batch: Batch) -> Sequences:
         """As the kernels take them: scaled, and in the type to compute in."""
@@ -93,22 +96,8 @@ def joined_kernels(earlier: str, later: str) -> str:
     return "+".join(sorted({*earlier.split("+"), *later.split("+")} - {""}))
 
 
-@dataclass(frozen=True, kw_only=True)
-class EmissionsRequest(TagRequest[Result]):
-    """Of a command that reads emissions, and perhaps gold."""
-
-    emissions: Source
-    gold: Source | None = None
-    constrain: bool = False
-    dtype: str | None = None
-    output: Target | None = None
-
-    def check(self) -> None:
-        super().check()
-        if self.dtype not in (None, "float32", "float64"):
-            raise InputError(f"--dtype takes float32 or float64, not {self.dtype!r}.")
-        if self.constrain and not self.scheme:
-            raise InputError("--constrain needs --scheme, to know what is well formed.", "For example: --scheme IOB2.")
+class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
+    """The request of a command that reads emissions, and perhaps gold."""
 
     def inputs(self, *, needs_gold: bool) -> Inputs:
         emissions, gold = self.emissions, self.gold
@@ -159,26 +148,8 @@ class EmissionsRequest(TagRequest[Result]):
         return constrain(model, self._as_read(names, "--constrain"), self.scheme, suffix=self.suffix)
 
 
-@dataclass(frozen=True, kw_only=True)
-class CrfRequest(EmissionsRequest[Result]):
-    """Of a command that is given a model."""
-
-    transitions: Source | None  # None: a plain softmax
-    start: Source | None = None
-    end: Source | None = None
-    layout: str = DEFAULT_LAYOUT
-    scale: float | None = None  # None: the checkpoint's, or else 1
-    per_sequence: bool = False
-    marginals: Target | None = None
-    chunks: Target | None = None
-    worst: int | None = None
-
-    def check(self) -> None:
-        super().check()
-        if self.worst is not None and not 1 <= self.worst <= MAX_SUSPECTS:
-            raise InputError(f"--worst takes a number from 1 to {MAX_SUSPECTS:,}, not {self.worst}.")
-        if self.scale is not None and not math.isfinite(self.scale):
-            raise InputError(f"--scale takes a finite number, not {self.scale}.")
+class CrfRequest(CrfOptions, EmissionsRequest[Result]):
+    """The request of a command that is given a model."""
 
     def load_crf(self, batches: Batches, resources: Resources) -> Crf:
         matrix, start, end, scale = self._weights(resources)

@@ -11,7 +11,7 @@ from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.decode import Decoded, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -19,11 +19,12 @@ from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import with_outside
-from seqeval_cli.records import HIDDEN, Record
+from seqeval_cli.options.crf import DecodeOptions
+from seqeval_cli.records import HIDDEN, Record, hidden
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Sequences
+from seqeval_cli.sequences import Array, Sequences
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,23 @@ class DecodeResult(Record):
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class DecodeRequest(CrfRequest[DecodeResult]):
-    top_k: int | None = None
-    confidence: bool = False
+@dataclass(frozen=True)
+class Decoding(DecodeResult):
+    """What `crf_decode` returns in Python: the command's result, and its outputs."""
 
-    def check(self) -> None:
-        super().check()
-        if self.top_k is not None and self.top_k < 1:
-            raise InputError(f"--top-k takes a number from 1, not {self.top_k}.")
-        if self.scheme and not (self.constrain or self.chunks):
-            warn("--scheme alone changes no path. Give --constrain to forbid what it forbids.")
+    columns: dict[str, Any] = hidden()  # all of them, each path's `score` too
+    pred: list[list[Any]] = hidden()  # names where they are known, and otherwise ids
+    gold: list[list[Any]] | None = hidden()
+    sequence: Array | None = hidden()
+    rank: Array | None = hidden()
+    probability: Array | None = hidden()
+    entropy: Array | None = hidden()
+    confidence: list[list[float]] | None = hidden()
+    marginals: Array | list[Array] | None = hidden()
+    chunks: list[dict[str, Any]] | None = hidden()
 
+
+class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
     def compute(self, resources: Resources) -> DecodeResult:
         outputs = self._outputs()
         text = bool(self.worst or self.chunks) or wants_text(outputs)
@@ -103,19 +109,8 @@ class DecodeJob(Job[DecodeTotal]):
     request: DecodeRequest  # detached
     crf: Crf
 
-    def settings(self) -> dict[str, Any]:
-        request = self.request
-        return {
-            "crf": self.crf.settings(),
-            "top_k": request.top_k,
-            "confidence": request.confidence,
-            "marginals": request.marginals is not None,
-            "chunks": request.chunks is not None,
-            "scheme": request.scheme,
-            "suffix": request.suffix,
-            "worst": request.worst or 0,
-            "id_column": request.id,
-        }
+    def settings(self) -> dict[str, object]:
+        return self.request.settings() | self.crf.settings()
 
     def nothing(self) -> DecodeTotal:
         return DecodeTotal(Suspects(self.request.worst or 0, []))

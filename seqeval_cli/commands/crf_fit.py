@@ -1,6 +1,5 @@
 """crf-fit: the transitions, and the scale of the emissions, under which gold is most likely."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import as_columns_of
+from seqeval_cli.options.crf import FitOptions
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources, Watcher, require_memory
 from seqeval_cli.run.fold import passes
@@ -40,23 +40,7 @@ class FitResult(Record):
     transitions: Array = field(metadata=HIDDEN, repr=False, compare=False)  # [K + 2, K]
 
 
-@dataclass(frozen=True, kw_only=True)
-class FitRequest(EmissionsRequest[FitResult]):
-    l2: float = 1.0
-    fit_scale: bool = False
-
-    def check(self) -> None:
-        super().check()
-        if not 0 <= self.l2 < math.inf:
-            hint = "A negative one would reward ever larger scores." * (self.l2 < 0)
-            raise InputError(f"--l2 takes a finite number from 0 up, not {self.l2:g}.", hint)
-        if self.output and self.output.is_folder:
-            raise InputError("One model is fitted to all shards.", "Name one file, as in -o model.npz.")
-        if self.scheme and not self.constrain:
-            warn("--scheme alone changes no fit. Give --constrain to forbid what it forbids.")
-        if not self.output:
-            warn("The model will not be saved. Give -o model.npz.")
-
+class FitRequest(FitOptions, EmissionsRequest[FitResult]):
     def compute(self, resources: Resources) -> FitResult:
         writer = self._writer()
         batches = Batches.of(self.inputs(needs_gold=True), resources)
@@ -149,8 +133,8 @@ class _Pass(Job[Sums]):
 
     crf: Crf
 
-    def settings(self) -> dict[str, Any]:
-        return {"crf": self.crf.settings()}
+    def settings(self) -> dict[str, object]:
+        return self.crf.settings()
 
     def result(self, total: Sums) -> dict[str, Any]:
         return vars(total)

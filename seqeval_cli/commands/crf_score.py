@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.commands.crf import Crf, CrfRequest, chunk_rows, joined_kernels, uses_blas
-from seqeval_cli.commands.request import Target
 from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.score import Likelihoods, score
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import listed_rows, wants_tables
-from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import as_columns_of
-from seqeval_cli.records import HIDDEN, Record
+from seqeval_cli.options.crf import ScoreOptions
+from seqeval_cli.records import HIDDEN, Record, hidden
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
@@ -43,24 +42,19 @@ class ScoreResult(Record):
     suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScoreRequest(CrfRequest[ScoreResult]):
-    grad_emissions: Target | None = None
-    grad_transitions: Target | None = None
-    weights: Source | None = None
-    rank_by: str = "nll"
+@dataclass(frozen=True)
+class Scored(ScoreResult):
+    """What `crf_score` returns in Python: the command's result, and its outputs."""
 
-    def check(self) -> None:
-        super().check()
-        if self.rank_by not in ("nll", "nll_per_token"):
-            raise InputError(f"--rank-by takes nll or nll_per_token, not {self.rank_by!r}.")
-        if self.grad_transitions and self.grad_transitions.is_folder:
-            raise InputError("--grad-transitions is summed over all shards.", "Name one file.")
-        if self.weights and not (self.grad_transitions or self.grad_emissions):
-            warn("--weights changes only the gradients, and none were asked for: the totals are unweighted.")
-        if self.scheme and not (self.constrain or self.chunks):
-            warn("--scheme alone changes no score. Give --constrain to forbid what it forbids.")
+    columns: dict[str, Array] = hidden()  # all of them, those named as a total is too
+    length: Array = hidden()
+    log_partition: Array = hidden()
+    marginals: Array | list[Array] | None = hidden()
+    grad_emissions: Array | list[Array] | None = hidden()
+    chunks: list[dict[str, Any]] | None = hidden()
 
+
+class ScoreRequest(ScoreOptions, CrfRequest[ScoreResult]):
     def compute(self, resources: Resources) -> ScoreResult:
         targets = {"output": self.output, "marginals": self.marginals, "grad_emissions": self.grad_emissions}
         outputs = {name: target.open(ARRAY_OR_TABLE) for name, target in targets.items() if target}
@@ -111,19 +105,8 @@ class ScoreJob(Job[ScoreTotal]):
     request: ScoreRequest  # detached
     crf: Crf
 
-    def settings(self) -> dict[str, Any]:
-        request = self.request
-        return {
-            "crf": self.crf.settings(),
-            "marginals": request.marginals is not None,
-            "grad_emissions": request.grad_emissions is not None,
-            "grad_transitions": request.grad_transitions is not None,
-            "chunks": request.chunks and {"scheme": request.scheme, "suffix": request.suffix},
-            "worst": request.worst or 0,
-            "rank_by": request.rank_by,
-            "id_column": request.id,
-            "separate_gold": request.gold is not None,
-        }
+    def settings(self) -> dict[str, object]:
+        return self.request.settings() | self.crf.settings()
 
     def nothing(self) -> ScoreTotal:
         return ScoreTotal(Suspects(self.request.worst or 0, []))

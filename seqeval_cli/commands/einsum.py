@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqeval_cli.commands.products import ProductRequest, ProductResult
+from seqeval_cli.options.tensors import EinsumOptions
 from seqeval_cli.records import Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
@@ -36,11 +37,7 @@ class EinsumResult(ProductResult):
         return cls(plan.shape, dtype.name, value, plan.flops, plan.naive_flops, steps)
 
 
-@dataclass(frozen=True, kw_only=True)
-class EinsumRequest(ProductRequest[EinsumResult]):
-    equation: str
-    case: str | None = None
-
+class EinsumRequest(EinsumOptions, ProductRequest[EinsumResult]):
     def plan(self, operands: Sequence[Operand]) -> Einsum:
         return Einsum(plan_einsum(read_equation(self.equation, operands, self.case), [one.shape for one in operands]))
 

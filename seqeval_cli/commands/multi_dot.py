@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from seqeval_cli.commands.products import ProductRequest, ProductResult
 from seqeval_cli.commands.products.factors import Factor, computed
-from seqeval_cli.commands.request import Target
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import ARCHIVES
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -13,6 +12,7 @@ from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import ReadOptions, listed
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensors
+from seqeval_cli.options.tensors import MultiDotOptions
 from seqeval_cli.records import HIDDEN
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
@@ -36,23 +36,7 @@ class MultiDotResult(ProductResult):
         return cls(plan.shape, dtype.name, value, plan.orders()[-1], *counts, plan)
 
 
-@dataclass(frozen=True, kw_only=True)
-class MultiDotRequest(ProductRequest[MultiDotResult]):
-    grad: Target | None = None
-    grad_grad: Target | None = None
-    upstream: Source | None = None
-    tangents: Source | None = None
-
-    def check(self) -> None:
-        if (self.tangents is None) != (self.grad_grad is None):
-            raise InputError(
-                "--tangents and --grad-grad need each other.", "The first is read, and the second written."
-            )
-        if self.upstream and not (self.grad or self.grad_grad):
-            raise InputError("--upstream changes only the gradients.", "Ask for them with --grad FILE.npz.")
-        if any(target and target.is_folder for target in (self.grad, self.grad_grad)):
-            raise InputError("Gradients are summed over all shards.", "Name one .npz file.")
-
+class MultiDotRequest(MultiDotOptions, ProductRequest[MultiDotResult]):
     def plan(self, operands: Sequence[Operand]) -> Chain:
         return Chain(plan_chain(operands), len(operands[0].shape) == 2)
 

@@ -10,7 +10,6 @@ from seqeval_cli.inputs.batch import Batch, id_key
 from seqeval_cli.records import plain
 from seqeval_cli.sequences import Array, Indices, Sequences
 
-MAX_SUSPECTS = 100_000
 _SHOWN_TOKENS = 120  # of each: a list of suspects must stay small enough to travel
 
 

@@ -17,14 +17,13 @@ from seqeval_cli.chunks.schemes import layers_of, tag_table
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, lines_of, reads_lines
-from seqeval_cli.commands.request import Target
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.options.chunks import ValidateOptions
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
@@ -52,24 +51,16 @@ class ValidateResult(Record):
         return self.schemes != [] if self.ill_formed is None else not self.ill_formed
 
 
-@dataclass(frozen=True, kw_only=True)
-class ValidateRequest(CorpusRequest[list[ValidateResult]]):
+class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
     """It gives a result for each source."""
 
-    source: Sequence[Source]
-    output: Target | None = None
-
-    def check(self) -> None:
-        super().check()
-        if self.output and not self.scheme:
-            raise InputError("-o lists the chunks that are ill formed in a scheme.", "Name it, as in --scheme IOB2.")
-        if self.output and self.output.is_folder and len(self.source) > 1:
-            raise InputError("A folder of outputs is for one SOURCE.", "Run each on its own, or name a file.")
+    def accepts(self, found: list[ValidateResult]) -> bool:
+        return all(result.valid for result in found)
 
     @property
     def takes_census(self) -> bool:
         """What a folder stores may be drawn by a run that resumes it."""
-        return not self.json_only or bool(self.output and self.output.is_folder)
+        return self.printed_format != "json" or bool(self.output and self.output.is_folder)
 
     def compute(self, resources: Resources) -> list[ValidateResult]:
         outputs = {"output": self.output.open(TABLES)} if self.output else {}

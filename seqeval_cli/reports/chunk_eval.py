@@ -30,7 +30,7 @@ from seqeval_cli.reports.wording import (
 
 if TYPE_CHECKING:
     from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
-    from seqeval_cli.reports.gates import Verdict
+    from seqeval_cli.commands.gates import Verdict
 
 _BEYOND_CONLLEVAL = ("missing", "absent", "slices", "top_errors", "calibration")
 Keyed: TypeAlias = Mapping[str, Any]  # a result, or a part of one
@@ -65,8 +65,6 @@ def report(request: "ChunkEvalRequest", results: "Sequence[ChunkEvalResult]") ->
     return Report(
         results,
         lambda: _sections(results, labels, summary),
-        role="pred",
-        labels=labels,
         summary=summary,
         text=text,
         comment=markdown,

@@ -14,7 +14,7 @@ _BAR = 30  # characters
 
 
 def report(request: CompareRequest, result: Comparison) -> Report:
-    return Report([result], lambda: _sections(result), failed=not result)
+    return Report([result], lambda: _sections(result))
 
 
 def _sections(found: Comparison) -> list[Section]:

@@ -18,7 +18,7 @@ def validate_report(request: "ValidateRequest", results: "list[ValidateResult]")
     def sections() -> list[Section]:
         return [one for pair in zip(labels, results, strict=True) for one in _validated(request.source_scheme, *pair)]
 
-    return Report(results, sections, "source", labels, failed=not all(result.valid for result in results))
+    return Report(results, sections)
 
 
 def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iterator[Section]:

@@ -39,13 +39,10 @@ class Report:
 
     results: Sequence[Mapping[str, Any]]
     sections: Callable[[], Sequence[Section]]
-    role: str | None = None  # where each result is of one source: their key in `inputs`
-    labels: Sequence[str] = ("",)  # of those sources
     summary: Mapping[str, Any] | None = None
     text: Callable[[], str] | None = None  # in the command's own format
     comment: Callable[[Sequence[Any]], Sequence[Section]] | None = None  # from verdicts: its own order for Markdown
     page: Callable[[Sequence[Mapping[str, Any]], Sequence[Any]], str] | None = None  # from inputs and verdicts
-    failed: bool = False  # exit 1, whatever the gates say
 
 
 def message(kind: str, text: str, hint: str = "") -> str:

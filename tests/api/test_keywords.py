@@ -1,53 +1,11 @@
 """The functions and the commands build one request, and so take, refuse and warn of the same things."""
 
-import dataclasses
-import importlib
-import inspect
-import pkgutil
-
 import numpy as np
 import pytest
 
-import seqeval_cli
 from seqeval_cli import compare, crf_decode, crf_score, einsum, multi_dot
-from seqeval_cli.cli.options import FAIL_IF_WORSE, REPORTING
 
 EMISSIONS, GOLD, TAGS = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]], [[1, 2]], "O,B-X,I-X"
-ABOUT_FILES = {"output", "report", "summary", "column", "encoding", "group_by", "id", "join", "allow_missing"}
-ABOUT_RUNS = {"resume", "scheduler", "fail_if_worse"}
-
-
-def command_and_fields(name):
-    command = importlib.import_module(f"seqeval_cli.cli.{name}").COMMAND
-    return command, {field.name: field for field in dataclasses.fields(pkgutil.resolve_name(command.request))}
-
-
-@pytest.mark.parametrize("name", seqeval_cli.__all__)
-def test_every_flag_is_a_field_of_the_request(name):
-    command, fields = command_and_fields(name)
-    for flag in set(command.flags) - {*REPORTING, FAIL_IF_WORSE}:
-        assert flag.required == (fields[flag.name].default is dataclasses.MISSING), flag.name
-
-
-@pytest.mark.parametrize("name", seqeval_cli.__all__)
-def test_every_flag_has_a_keyword(name):
-    command, _ = command_and_fields(name)
-    flags = {flag.name for flag in set(command.flags) - set(REPORTING) if flag.panel}
-    assert flags - ABOUT_FILES - ABOUT_RUNS - inspect.signature(getattr(seqeval_cli, name)).parameters.keys() == set()
-
-
-@pytest.mark.parametrize("name", seqeval_cli.__all__)
-def test_every_keyword_has_the_default_of_the_request(name):
-    command, fields = command_and_fields(name)
-    outputs = {flag.name for flag in command.flags if flag.takes == "target"}
-    for keyword in inspect.signature(getattr(seqeval_cli, name)).parameters.values():
-        if keyword.name in ("pred_tokens", "baseline_tokens"):  # they become part of their sources
-            continue
-        default = fields[keyword.name].default
-        if keyword.name in outputs:
-            assert (keyword.default, default) == (False, None), keyword.name
-        elif keyword.kind is keyword.KEYWORD_ONLY and keyword.default is not keyword.empty:
-            assert keyword.default == default, keyword.name
 
 
 @pytest.mark.parametrize(

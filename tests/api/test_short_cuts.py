@@ -6,8 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from seqeval_cli import chunk_eval, crf_decode, crf_score
-from seqeval_cli.api import short_cuts
+from seqeval_cli import api, chunk_eval, crf_decode, crf_score
 from seqeval_cli.commands.request import Request
 from seqeval_cli.records import plain
 
@@ -35,7 +34,7 @@ def took_the_short_cut(monkeypatch):
         found = outcome(function, *arguments, **keywords)
         short = not runs and not isinstance(found, str)
         with monkeypatch.context() as patch:
-            patch.setattr(short_cuts, "may_run", lambda device, threads: False)
+            patch.setattr(api, "may_run", lambda device, threads: False)
             assert found == outcome(function, *arguments, **keywords), (arguments, keywords)
         return short
 

@@ -1,5 +1,5 @@
-import importlib
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqeval_cli import __version__
-from seqeval_cli.cli import COMMANDS
+from seqeval_cli.options import COMMANDS
 
 
 def examples(command):
-    return importlib.import_module(f"seqeval_cli.cli.{command.replace('-', '_')}").COMMAND.examples
+    return pkgutil.resolve_name(f"seqeval_cli.options.{COMMANDS[command].options}").examples
 
 
 def in_a_process(line, *flags):

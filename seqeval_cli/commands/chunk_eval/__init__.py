@@ -1,7 +1,5 @@
 """chunk-eval. `options` says what is asked, `reading` finds the chunks, `job` counts them and `totals` adds up."""
 
-from dataclasses import dataclass
-
 from seqeval_cli.chunks.bootstrap import warn_if_few
 from seqeval_cli.chunks.rules import warn_of_lone_types
 from seqeval_cli.commands.chunk_eval.job import ChunkEvalJob
@@ -18,7 +16,6 @@ from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 
 
-@dataclass(frozen=True, kw_only=True)
 class ChunkEvalRequest(ChunkEvalOptions):
     """It gives a result for each prediction."""
 
@@ -32,7 +29,7 @@ class ChunkEvalRequest(ChunkEvalOptions):
 
     def _score(self, pred: Source, seen: Seen | None, resources: Resources, outputs: Outputs) -> ChunkEvalResult:
         source = str(pred) if len(self.pred) > 1 else None
-        job = ChunkEvalJob(self.detached(), self.signature, self.stored_signature, source, seen)
+        job = ChunkEvalJob(self.detached(), self.signature, source, seen)
         batches = Batches.of(self.inputs(pred), resources)
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
             warn("--offsets, --pred-offsets and --snap are for spans, and every input holds tags.")

@@ -33,38 +33,11 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
     options: ChunkEvalOptions  # detached
     signature: str
-    stored_signature: str
     source: str | None  # named in the rows of listings, where several predictions share them
     seen: Seen | None = None  # the strings of --train
 
-    def settings(self) -> dict[str, Any]:
-        """A later option gets a key of its own, which is None or False at its default."""
-        options, rules = self.options, self.options.rules
-        return {
-            "rules": {
-                "scheme": rules.scheme,
-                "strict": rules.strict,
-                "suffix": rules.suffix,
-                "match": rules.match,
-                "types": rules.types,
-                "exclude": rules.exclude,
-            },
-            "signature": self.stored_signature,
-            "draws": options.draws,
-            "seed": options.seed,
-            "baseline": options.baseline is not None,
-            "by": options.by,
-            "id": options.id,
-            "errors": options.errors is not None,
-            "examples": options.report is not None,
-            "source": self.source,
-            **options.span_settings,
-            "changes": options.changes is not None,
-            "by-length": options.by_length,
-            "train": self.seen and self.seen.digest,
-            "top-errors": options.top_errors,
-            "calibration": options.calibration,
-        }
+    def settings(self) -> dict[str, object]:
+        return self.options.settings() | {"source": self.source, "train": self.seen and self.seen.digest}
 
     @property
     def numbers_rows(self) -> bool:

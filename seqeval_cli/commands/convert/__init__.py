@@ -1,6 +1,5 @@
 """convert: its request, and the job that reads each batch's chunks and writes them again."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,21 +8,23 @@ import numpy as np
 
 from seqeval_cli.chunks.from_tags import Chunks
 from seqeval_cli.chunks.rules import Rules
-from seqeval_cli.chunks.schemes import SCHEMES, scheme_name
+from seqeval_cli.chunks.schemes import SCHEMES as SCHEMES
+from seqeval_cli.chunks.schemes import scheme_name as scheme_name
 from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
-from seqeval_cli.commands.request import Target
+from seqeval_cli.commands.request import Target as Target
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
-from seqeval_cli.files.sources import Source
+from seqeval_cli.files.sources import Source as Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.options.chunks import ConvertOptions
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
@@ -45,43 +46,17 @@ class ConvertResult(Record):
     spans: list[list[dict[str, Any]]] | None = field(default=None, metadata=HIDDEN, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ConvertRequest(CorpusRequest[ConvertResult]):
-    source: Source
-    to: str
-    output: Target
-    strict: bool = False
-    rename: Sequence[str] = ()
-    types: Sequence[str] | None = None
-    exclude: Sequence[str] = ()
-    flatten: bool = False
-
+class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
     @cached_property
     def rules(self) -> Rules:
         return Rules.of(
             self.scheme, self.strict, self.suffix, types=self.types, exclude=self.exclude, rename=self.rename
         )
 
-    @cached_property
+    @property
     def target_scheme(self) -> str | None:
         """None for spans."""
-        if self.to.lower() == "spans":
-            return None
-        try:
-            return scheme_name(self.to)
-        except InputError:
-            raise InputError(f"There is no --to {self.to!r}.", f"It takes {', '.join(SCHEMES)}, or spans.") from None
-
-    def settings(self) -> dict[str, Any]:
-        rules = self.rules
-        return super().settings() | {
-            "to": self.target_scheme or "spans",
-            "strict": self.strict,
-            "rename": rules.rename,
-            "types": rules.types,
-            "exclude": rules.exclude,
-            "flatten": self.flatten,
-        }
+        return None if self.to == "spans" else self.to
 
     def compute(self, resources: Resources) -> ConvertResult:
         output = self.output.open((*ARRAY_OR_TABLE, CONLL) if self.target_scheme else TABLES)

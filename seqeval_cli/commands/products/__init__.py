@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from seqeval_cli.commands.products.factors import SHOWN, Factor, computed
-from seqeval_cli.commands.request import Request, Result, Target
+from seqeval_cli.commands.request import Request, Result
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import ARCHIVES, TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.targets import Folder
-from seqeval_cli.files.sources import Source
+from seqeval_cli.files.sources import Source as Source
+from seqeval_cli.options.common import Target
+from seqeval_cli.options.tensors import ProductOptions
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array
@@ -32,14 +34,7 @@ class ProductResult(Record):
         return (key for key in super().__iter__() if key != "value" or not large)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProductRequest(Request[Result]):
-    operands: Sequence[Source]
-    dtype: str | None = None
-    output: Target | None = None
-    column: str = "result"
-    explain: bool = False
-
+class ProductRequest(ProductOptions, Request[Result]):
     @abstractmethod
     def plan(self, operands: Sequence[Operand]) -> Product: ...
 

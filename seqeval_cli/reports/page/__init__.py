@@ -19,8 +19,9 @@ from seqeval_cli.chunks.diagnosis.examples import LIMIT, Examples, Label
 from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, confusion_label
 from seqeval_cli.chunks.scores import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
+from seqeval_cli.commands.gates import Verdict
 from seqeval_cli.reports import wording
-from seqeval_cli.reports.gates import Verdict, tally_of
+from seqeval_cli.reports.gates import demand_of, outcome_of, tally_of, value_of
 from seqeval_cli.reports.page import plots
 from seqeval_cli.reports.sections import counted, inert, percent
 
@@ -85,6 +86,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"number": "{:,}".format, "percent": percent, "points": wording.points}
     environment.globals |= {"wording": wording, "plots": plots, "counted": counted}
+    environment.globals |= {"value_of": value_of, "demand_of": demand_of, "outcome_of": outcome_of}
     return environment.get_template("page.html")
 
 

@@ -1,4 +1,4 @@
-"""A small batch of float emissions, with any padding at the ends of its rows, straight to the kernels."""
+"""Take a small batch of float emissions, with any padding at the ends of its rows, straight to the kernels."""
 
 import functools
 import operator
@@ -6,28 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqeval_cli.api.crf_results import Decoding, Scored
-from seqeval_cli.api.keywords import TagNames, tag_names
-from seqeval_cli.api.printing import Printer
-from seqeval_cli.api.short_cuts import CPU
+from seqeval_cli.api import Printer, TagNames, tag_names
 from seqeval_cli.api.values import Values, as_array, from_tensor
-from seqeval_cli.commands.crf_decode import DecodeRequest
-from seqeval_cli.commands.crf_score import ScoreRequest
-from seqeval_cli.commands.request import Names
+from seqeval_cli.commands.crf_decode import DecodeRequest, Decoding
+from seqeval_cli.commands.crf_score import Scored, ScoreRequest
 from seqeval_cli.crf.kernels import kernel_name, solve
 from seqeval_cli.crf.kernels.problem import Problem
 from seqeval_cli.crf.model import Model, are_probabilities, build_model
 from seqeval_cli.crf.score import gold_ids
+from seqeval_cli.devices import Device
 from seqeval_cli.files.formats.tag_names import read_tag_names
 from seqeval_cli.files.outputs.targets import python_values
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import IGNORED_ID
 from seqeval_cli.inputs.agreement import TOO_MANY_ALIKE
+from seqeval_cli.options.common import Names
 from seqeval_cli.sequences import Array, Sequences, offsets_of
 
+CPU = Device()
 _MOST_BYTES = 1 << 20  # the general way makes one batch of these too, and so the same sums
-_SCORING = Printer("crf:score_report", ScoreRequest(emissions=Source("emissions"), transitions=None))
-_DECODING = Printer("crf:decode_report", DecodeRequest(emissions=Source("emissions"), transitions=None))
+_SCORING = Printer(ScoreRequest(emissions=Source("emissions"), transitions=None))
+_DECODING = Printer(DecodeRequest(emissions=Source("emissions"), transitions=None))
 
 
 def plain_score(

@@ -1,0 +1,76 @@
+"""Parse a command line with Typer, whose flags and help are made from the commands' options."""
+
+import inspect
+import pkgutil
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from seqeval_cli.errors import option, warn
+from seqeval_cli.options import COMMANDS
+from seqeval_cli.options.fields import Option, Panel
+
+_EPILOG = (
+    "To start, score a file of gold and predicted tags: seqeval-cli chunk-eval test.conll\n\n"
+    "Exit status: 0 if all is well, 1 if a gate or a check failed, 2 for an error."
+)
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, object]] | int:
+    """Return the command and the options given to it, by name; or an exit status, if only help was asked for."""
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(add_completion=False, rich_markup_mode="rich", context_settings=settings)
+
+    @app.callback(epilog=_EPILOG)
+    def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        """Score, decode and evaluate the output of sequence taggers."""
+
+    # Start-up is most of a small run, so only the command that was named is loaded.
+    for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
+        _add_command(app, name, with_flags=name in arguments)
+    parsed = typer.main.get_command(app).main(list(arguments), "seqeval-cli", standalone_mode=False)
+    return parsed if isinstance(parsed, tuple) else int(parsed or 0)
+
+
+def _add_command(app: typer.Typer, command: str, with_flags: bool) -> None:
+    kind = pkgutil.resolve_name(f"seqeval_cli.options.{COMMANDS[command].options}")
+    flags = {name: stated for name, stated in kind.declared.items() if stated.flag and with_flags}
+
+    def parsed(**values: Any) -> tuple[str, dict[str, object]]:
+        given = {name: one for name, one in values.items() if one is not None and one is not False and one != []}
+        for name in given:
+            if _takes_one(flags[name]):
+                *earlier, given[name] = given[name]
+                if earlier:
+                    warn(f"{option(name)} takes one value and is given {len(earlier) + 1} times. The last one counts.")
+        return command, given
+
+    parameters = [_parameter(name, stated) for name, stated in flags.items()]
+    parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    parsed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    examples = ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {command} {one}") for one in kind.examples)]
+    panel = COMMANDS[command].panel
+    app.command(command, help=_as_text(kind.__doc__), epilog="\n\n".join(examples), rich_help_panel=panel)(parsed)
+
+
+def _takes_one(stated: Option) -> bool:
+    """Such an option is parsed as a list all the same, since Typer would drop all but its last value unseen."""
+    return stated.panel is not Panel.ARGUMENTS and stated.takes != "switch" and not stated.repeats
+
+
+def _parameter(name: str, stated: Option) -> inspect.Parameter:
+    shown: dict[str, Any] = {"metavar": stated.metavar or None, "help": _as_text(stated.description)}
+    if stated.panel is Panel.ARGUMENTS:
+        declared = typer.Argument(**shown, show_default=False)
+    else:
+        spellings = [*stated.short.split(), f"--{name.replace('_', '-')}"]
+        declared = typer.Option(*spellings, **shown, show_default=False, rich_help_panel=stated.panel.value)
+    kind: Any = {"switch": bool, "int": int, "float": float}.get(stated.takes, str)
+    default = inspect.Parameter.empty if stated.required else False if stated.takes == "switch" else None
+    annotation = Annotated[list[kind] if stated.repeats or _takes_one(stated) else kind, declared]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _as_text(help: str) -> str:
+    return help.replace("[", r"\[")  # or rich would drop [batch, time] as markup

@@ -1,0 +1,154 @@
+"""Gates: bounds on any number in a result, and the verdicts on them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeGuard
+
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.records import HIDDEN, NULLABLE, Columnar, Record, plain
+
+# The keys of a result that are there only with one of some options.
+_COMES_WITH = {
+    "errors": ("errors", "report"),
+    "confusion": ("errors", "report"),
+    "interval": ("bootstrap",),
+    "baseline": ("baseline",),
+    "groups": ("by",),
+    "slices": ("by_length", "train"),
+    "top_errors": ("top_errors",),
+    "calibration": ("calibration",),
+    "missing": ("allow_missing",),
+    "dropped": ("strict",),
+}
+_RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
+_CHANGES = ("baseline.delta", "baseline.low", "baseline.high")
+_LIKELY_POINTS = 0.25  # nobody lets F1 fall by so large a fraction
+_EVERY = "*"
+
+Keys: TypeAlias = tuple[str, ...]  # from the top of a result to one of its numbers
+
+
+@dataclass(frozen=True)
+class Gate:
+    key: str
+    bound: float
+    is_floor: bool
+
+    def __str__(self) -> str:
+        return f"{option('min' if self.is_floor else 'max')} {self.key}={self.bound:.15g}"
+
+
+@dataclass(frozen=True)
+class Verdict(Record):
+    key: str
+    value: float | None = field(metadata=NULLABLE)
+    bound: float
+    passed: bool
+    is_floor: bool = field(metadata=HIDDEN)
+    in_percent: bool = field(metadata=HIDDEN)  # how it is shown, as the figure itself is
+
+
+def parse_gates(floors: Iterable[str], ceilings: Iterable[str]) -> list[Gate]:
+    return [_parse(text, True) for text in floors] + [_parse(text, False) for text in ceilings]
+
+
+def _parse(text: str, is_floor: bool) -> Gate:
+    key, _, value = text.rpartition("=")
+    try:
+        bound = float(value)
+    except ValueError:
+        bound = math.nan
+    if not key.strip() or not math.isfinite(bound):
+        name = "min" if is_floor else "max"
+        hint = f"Scores are fractions, as in {option(name, {'f1': 0.9})}."
+        raise InputError(f"{option(name)} {text} is not KEY=NUMBER.", hint)
+    gate = Gate(key.strip(), bound, is_floor)
+    if is_floor and gate.key in _CHANGES and -1 <= bound <= -_LIKELY_POINTS:
+        meant = replace(gate, bound=bound / 100)
+        warn(
+            f"{gate} allows a fall of {-100 * bound:.15g} points. Gates take fractions: for {-bound:g}, write {meant}."
+        )
+    return gate
+
+
+def judge(gates: Sequence[Gate], result: Mapping[str, Any]) -> list[Verdict]:
+    """Return a verdict on each number that a gate's key matches."""
+    if result.get("rows") is not None:  # they wait on disk, and may not fit in memory
+        needed = any(gate.key.startswith(("rows", _EVERY)) for gate in gates)
+        result = {**result, "rows": list(result["rows"]) if needed else []}
+    figures = {key: value if isinstance(value, Columnar) else plain(value) for key, value in result.items()}
+    verdicts = []
+    for gate in gates:
+        for keys, value in _numbers_at(figures, gate.key):
+            is_ratio = _is_ratio(keys, value)
+            if is_ratio and abs(gate.bound) > 1:
+                meant = replace(gate, bound=gate.bound / 100)
+                hint = f"For {gate.bound:.15g}%, write {meant}." if abs(meant.bound) <= 1 else ""
+                raise InputError(f"{gate} is beyond what that figure can be: gates take fractions, not percent.", hint)
+            passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
+            in_percent = is_ratio and keys[-1] not in ("p_value", "threshold")
+            verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent))
+    return verdicts
+
+
+def _is_ratio(keys: Keys, value: float | None) -> bool:
+    """The user's own names end a path too: a type's before its count, and a column's in `rows`."""
+    if isinstance(value, int) or keys[0] == "rows":
+        return False
+    return keys[-1] in _RATIOS or (keys[0], keys[-1]) == ("calibration", "score")
+
+
+def _children(node: object) -> Mapping[str, object]:
+    if isinstance(node, list):
+        return {str(index): item for index, item in enumerate(node)}
+    return node if isinstance(node, Mapping) else {}
+
+
+def _matches(node: object, path: str, above: Keys = ()) -> list[tuple[Keys, float | None]]:
+    """Keys may hold dots themselves, as the type PER.NAM does, so the longest is tried first."""
+
+    def below(key: str, child: object, spelled: str) -> list[tuple[Keys, float | None]]:
+        if spelled == path:
+            return [((*above, key), child)] if _is_number(child) else []
+        return _matches(child, path[len(spelled) + 1 :], (*above, key))
+
+    children = _children(node)
+    if path.partition(".")[0] == _EVERY:
+        blocks = node.blocks() if isinstance(node, Columnar) else [children]
+        return [match for block in blocks for key, child in block.items() for match in below(key, child, _EVERY)]
+    fitting = sorted((key for key in children if path == key or path.startswith(key + ".")), key=len, reverse=True)
+    return next(filter(None, (below(key, children[key], key) for key in fitting)), [])
+
+
+def _is_number(value: object) -> TypeGuard[float | None]:
+    return value is None or (isinstance(value, int | float) and not isinstance(value, bool))
+
+
+def _paths(node: object, prefix: str = "") -> Iterator[str]:
+    for key, child in _children(node).items():
+        yield from [prefix + key] if _is_number(child) else _paths(child, f"{prefix}{key}.")
+
+
+def _why_absent(key: str) -> str | None:
+    if key in _COMES_WITH:
+        return f"It comes with {' or '.join(map(option, _COMES_WITH[key]))}."
+    return {
+        "absent": f"It comes with {option('match', 'text')} or distinct, where the text is known.",
+        "micro": "The micro figures are at the top: precision, recall and f1.",
+        "summary": "Gates hold for each prediction, and not for their summary.",
+    }.get(key)
+
+
+def _numbers_at(figures: Mapping[str, object], path: str) -> list[tuple[Keys, float | None]]:
+    if found := _matches(figures, path):
+        return found
+    import difflib
+    import itertools
+
+    known = list(itertools.islice(_paths(figures), 5000))
+    near = difflib.get_close_matches(path, known, 4, 0.5) or known[:8]
+    hint = _why_absent(first) if (first := path.partition(".")[0]) not in figures else None
+    raise InputError(
+        f"The gate's key {path!r} is no number of this result.", hint or f"There are, for example: {', '.join(near)}."
+    )

@@ -1,0 +1,163 @@
+"""Run a command on files and judge its results, without drawing or printing anything."""
+
+import os
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from seqeval_cli.commands.request import Request
+from seqeval_cli.errors import InputError
+from seqeval_cli.files.outputs import open_writer
+from seqeval_cli.files.outputs.rows import Writer
+from seqeval_cli.files.outputs.staging import Staged, require_apart
+from seqeval_cli.files.outputs.targets import Folder
+from seqeval_cli.files.sources import Finder, Source
+from seqeval_cli.files.uris import decoded, shown, split_query
+from seqeval_cli.options import COMMANDS
+from seqeval_cli.options.common import Target
+from seqeval_cli.options.fields import SOURCES, TARGETS, Option, split_commas
+from seqeval_cli.records import Record, headed
+from seqeval_cli.resources import Watcher
+
+if TYPE_CHECKING:
+    from seqeval_cli.commands.gates import Gate, Verdict
+
+_REPORT_EXTENSIONS = {"result": (".json", ".md"), "page": (".html", ".htm")}
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a request came to. The sequences have an entry for each result."""
+
+    request: Request[Any]
+    found: object  # as the request returned it: a result, or a list of them
+    results: Sequence[Record]
+    inputs: Sequence[Mapping[str, object]]  # the labels of the sources, by option
+    verdicts: "Sequence[Sequence[Verdict]]"
+
+    @property
+    def failures(self) -> "list[Verdict]":
+        return [verdict for own in self.verdicts for verdict in own if not verdict.passed]
+
+    @property
+    def passed(self) -> bool:
+        return self.request.accepts(self.found) and not self.failures
+
+    def records(self) -> list[dict[str, object]]:
+        """Return each result as its line of JSON has it, with the header and the gates."""
+        command, device = self.request.command, self.request.resources.device
+        return [
+            headed(command, device, inputs, result) | ({"gates": gates} if gates else {})
+            for result, inputs, gates in zip(self.results, self.inputs, self.verdicts, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class _Path(Target):
+    path: str = field(kw_only=True, repr=False)  # unlike the label, with a URI's credentials
+    opener: Callable[["_Path", tuple[str, ...]], Writer | Folder] = field(kw_only=True)
+
+    def open(self, formats: tuple[str, ...]) -> Writer | Folder:
+        return self.opener(self, formats)
+
+
+class Evaluation(ExitStack):
+    """One run of a command on files, in three steps: `prepare`, `run` and `commit`.
+
+    Outputs are staged before the work. They appear only at `commit`, and are removed if the block is left without it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs: dict[str, object] = {}  # the labels of the sources, by option
+        self.report_files: dict[str, Staged] = {}  # for the caller to write: the "result" and the "page"
+        self._finder = self.enter_context(Finder())
+        self._gates: list[Gate] = []
+        self._also_read: list[str] = []
+        self._claimed: list[str] = []
+        self._staged: list[Staged] = []
+        self._writers: list[Writer] = []
+
+    def prepare(self, command: str, given: Mapping[str, object]) -> None:
+        """Find the sources and check the options, which are given by name, with paths as text."""
+        kind = pkgutil.resolve_name(f"seqeval_cli.commands.{COMMANDS[command].request}")
+        options = kind.declared
+        values = {name: self._value(name, stated, given[name]) for name, stated in options.items() if name in given}
+        self.request: Request[Any] = kind(**values)
+        self.request.check()
+        if self.request.floors or self.request.max:
+            from seqeval_cli.commands.gates import parse_gates
+
+            self._gates = parse_gates(self.request.floors, self.request.max)
+        if each := self.request.result_for_each:
+            self.inputs[each] = self.request.labels
+        for name, value in values.items():
+            takes = options[name].takes
+            if takes == "page" or (takes == "result" and not value.is_folder):
+                self.report_files[takes] = self._report_file(value.path, _REPORT_EXTENSIONS[takes])
+
+    def run(self, watcher: Watcher | None = None) -> Outcome:
+        """Compute the results, and judge each by the gates."""
+        request, each = self.request, self.request.result_for_each
+        found = request.compute(replace(request.resources, watcher=watcher))
+        results = found if each else [found]
+        inputs = [self.inputs | ({each: label} if each else {}) for label in request.labels]
+        if not self._gates:
+            return Outcome(request, found, results, inputs, [[] for _ in results])
+        from seqeval_cli.commands.gates import judge
+
+        return Outcome(request, found, results, inputs, [judge(self._gates, result) for result in results])
+
+    def commit(self) -> None:
+        """Put all outputs in place."""
+        for writer in self._writers:
+            writer.close()
+        for staged in self._staged:  # a full disk shows here, before any output is replaced
+            staged.close()
+        for staged in self._staged:
+            staged.commit()
+
+    def _value(self, name: str, stated: Option, given: Any) -> Any:
+        """Turn what was given for an option into what the request's field holds."""
+        if stated.takes == "source or none" and given.lower() == "none":
+            return None
+        if stated.takes in SOURCES and stated.repeats:
+            return [self._source(name if name != "operands" else f"x{at}", one) for at, one in enumerate(given)]
+        if stated.takes in SOURCES:
+            return self._source(name, given)
+        if stated.takes in TARGETS:
+            is_folder = split_query(given)[0].endswith(("/", os.sep))
+            return _Path(shown(given), is_folder, path=decoded(given), opener=self._open)
+        if stated.takes == "tags":
+            self._also_read.append(given := decoded(given))
+        return split_commas(given) if stated.takes == "commas" else given
+
+    def _source(self, key: str, text: str) -> Source:
+        source = self._finder.find(text)
+        self.inputs[key] = str(source)
+        return source
+
+    def _report_file(self, path: str, extensions: tuple[str, ...]) -> Staged:
+        staged = self._stage(path)
+        if staged.target.extension not in extensions or staged.target.compression:
+            hint = f"Use {' or '.join(extensions)}."
+            raise InputError("this output cannot have that extension.", hint, file=staged.target.label)
+        return staged
+
+    def _open(self, target: _Path, formats: tuple[str, ...]) -> Writer | Folder:
+        if target.is_folder:
+            self._claim(target.path)
+            return Folder.at(target.path, formats)
+        self._writers.append(self.enter_context(open_writer(self._stage(target.path), formats)))
+        return self._writers[-1]
+
+    def _stage(self, path: str) -> Staged:
+        self._claim(path)
+        self._staged.append(self.enter_context(Staged(path)))
+        return self._staged[-1]
+
+    def _claim(self, path: str) -> None:
+        self._claimed.append(path)
+        require_apart(self._claimed, self._finder.sources, self._also_read)

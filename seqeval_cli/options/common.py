@@ -1,0 +1,132 @@
+"""The options that every command has, and those of every command that reads tags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from seqeval_cli.errors import InputError, option
+from seqeval_cli.options.fields import Options, Panel, choice, integer, source, switch, text, words
+
+if TYPE_CHECKING:
+    from seqeval_cli.files.outputs.rows import Writer
+    from seqeval_cli.files.outputs.targets import Folder
+    from seqeval_cli.files.sources import Source
+
+Names: TypeAlias = tuple[str, ...] | None  # of tags, by id
+
+INPUT, OUTPUT, GATES, RUNNING = Panel.INPUT, Panel.OUTPUT, Panel.GATES, Panel.RUNNING
+FORMATS = ("table", "json", "markdown")
+PREFIXED_SCHEMES = "IOB2, IOB1, IOE2, IOE1, IOBES, BILOU, BMES, IO"
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where an output goes: a path on the command line, and memory in Python."""
+
+    label: str
+    is_folder: bool = False
+
+    def open(self, formats: tuple[str, ...]) -> Writer | Folder:
+        """Open it before the work, so that an output that cannot be written costs none."""
+        raise NotImplementedError
+
+
+def scheme_spelling(given: str) -> str:
+    from seqeval_cli.chunks.schemes import scheme_name
+
+    return scheme_name(given)
+
+
+def _encoding_spelling(given: str) -> str:
+    import codecs
+
+    try:
+        b"".decode(given), "x".encode(given)
+    except (LookupError, ValueError) as error:
+        hint = "Try utf-8, latin-1 or utf-16."
+        raise InputError(f"{option('encoding', given)} is not a text encoding.", hint) from error
+    return codecs.lookup(given).name
+
+
+class CommonOptions(Options):
+    """The options of every command."""
+
+    lod: Source | None = source(INPUT, "SOURCE", "Offsets that cut flat arrays.")
+    lengths: Source | None = source(INPUT, "SOURCE", "Each sequence's length.")
+    mask: Source | None = source(INPUT, "SOURCE", "0 at positions to remove.", affects="score")
+    group_by: Sequence[str] = words(
+        INPUT, "COLUMN", "The key of a table with a row per token.", ordered=True, keyword=False
+    )
+    encoding: str = text(
+        INPUT, "NAME", "Of text files.", spelling=_encoding_spelling, default="utf-8", affects="result", keyword=False
+    )
+
+    format: str | None = choice(OUTPUT, "FORMAT", "A table unless given", FORMATS, affects="nothing", keyword=False)
+    json: bool = switch(OUTPUT, "Short for --format json.", affects="nothing", keyword=False)
+    min: Sequence[str] = words(
+        GATES,
+        "KEY=VALUE",
+        "Exit 1 unless this number of the JSON is at least VALUE; * is every key.",
+        "pairs",
+        ordered=True,
+        affects="nothing",
+        keyword=False,
+    )
+    max: Sequence[str] = words(
+        GATES, "KEY=VALUE", "The same, for at most VALUE.", "pairs", ordered=True, affects="nothing", keyword=False
+    )
+
+    device: str | None = text(
+        RUNNING, "DEVICE", "cpu, numpy, cuda[:N]. Default: SEQEVAL_DEVICE, or else cpu.", affects="nothing"
+    )
+    threads: int | None = integer(RUNNING, "N", "Default: the cores available.", 1, MAX_THREADS, affects="nothing")
+    max_memory: str | None = text(
+        RUNNING, "SIZE", "Such as 2GB. Default: what is available.", affects="nothing", annotation="int | str | None"
+    )
+    scheduler: str | None = text(
+        RUNNING, "ADDRESS", "Run shards on Dask: local, or tcp://HOST:PORT.", affects="nothing", keyword=False
+    )
+    resume: bool = switch(RUNNING, "With -o FOLDER/, skip the shards that are done.", affects="nothing", keyword=False)
+
+    def check(self) -> None:
+        if self.json and self.format not in (None, "json"):
+            both = f"{option('json')} and {option('format', self.format)}"
+            raise InputError(f"{both} contradict each other.", "Give one of them.")
+
+    @property
+    def printed_format(self) -> str:
+        return self.format or ("json" if self.json else "table")
+
+    @property
+    def floors(self) -> Sequence[str]:
+        """The gates that set a lower bound, each as KEY=VALUE."""
+        return self.min
+
+
+class TagOptions(CommonOptions):
+    """The options of every command that reads tags."""
+
+    scheme: str | None = None  # each command says what it is for
+    tags: str | Names = text(
+        INPUT, "NAMES", "Tag names, by id: a file of lines, JSON, config.json, or O,B-X,I-X.", "tags"
+    )
+    suffix: bool = switch(INPUT, "Tags are written PER-B.")
+    ignore_id: Sequence[int] = integer(
+        INPUT, "ID", "The gold id of positions to remove.", repeats=True, default=(-100,)
+    )
+    ignore_tag: Sequence[str] = words(INPUT, "TAG", "The gold tag of positions to remove, such as X.")
+    outside: Sequence[str] = words(INPUT, "TAG", "Read this tag, such as <PAD>, as O.")
+    steps_first: bool = switch(INPUT, "Padded arrays are [steps, sequences, ...], as in pytorch-crf.")
+    no_padding: bool = switch(INPUT, "Every row of a padded array is full.")
+    id: str | None = text(
+        INPUT, "COLUMN", "Checked between inputs, and copied into listings.", affects="result", keyword=False
+    )
+
+    def check(self) -> None:
+        super().check()
+        if both := sorted(set(self.outside) & set(self.ignore_tag)):
+            message = f"{option('outside')} and {option('ignore_tag')} both name {both[0]!r}."
+            raise InputError(message, "Give it to one of them.")

@@ -1,0 +1,135 @@
+"""The options of crf-decode, crf-score and crf-fit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.options.common import OUTPUT, PREFIXED_SCHEMES, TagOptions, Target, scheme_spelling
+from seqeval_cli.options.fields import Panel, choice, integer, main_output, number, source, switch, target, text
+
+if TYPE_CHECKING:
+    from seqeval_cli.files.sources import Source
+
+ARGUMENTS, MODEL = Panel.ARGUMENTS, Panel.MODEL
+LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
+DTYPES = ("float32", "float64")
+MAX_WORST = 100_000
+
+
+class EmissionsOptions(TagOptions):
+    """The options of every command that reads emissions, and perhaps gold."""
+
+    emissions: Source = source(
+        ARGUMENTS, "EMISSIONS", "PATH[:NAME] of the scores: [tokens, K], padded, or a table column.", required=True
+    )
+    gold: Source | None = source(ARGUMENTS, "[GOLD]", "The gold tags. Default: the gold column of EMISSIONS.")
+    constrain: bool = switch(MODEL, "Forbid whatever --scheme forbids.")
+    scheme: str | None = text(MODEL, "SCHEME", f"{PREFIXED_SCHEMES}.", "scheme", scheme_spelling)
+
+    def check(self) -> None:
+        super().check()
+        if self.constrain and not self.scheme:
+            message = f"{option('constrain', True)} needs {option('scheme')}, to know what is well formed."
+            raise InputError(message, f"For example: {option('scheme', 'IOB2')}.")
+
+    def _warn_of_lone_scheme(self, what: str) -> None:
+        if self.scheme and not self.constrain:
+            cure = f"Give {option('constrain', True)} to forbid what it forbids."
+            warn(f"{option('scheme')} alone changes no {what}. {cure}")
+
+
+class CrfOptions(EmissionsOptions):
+    """The options of every command that is given a model."""
+
+    transitions: Source | None = source(
+        MODEL, "SOURCE", "[K+2, K], [K, K], a checkpoint, or none for a softmax.", "source or none", required=True
+    )
+    start: Source | None = source(MODEL, "SOURCE", "Start scores, beside [K, K].")
+    end: Source | None = source(MODEL, "SOURCE", "End scores, beside [K, K].")
+    layout: str = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, default=LAYOUTS[0])
+    scale: float | None = number(
+        MODEL, "S", "Multiply the emissions by S. Default: a checkpoint's emission_scale, or 1.", finite=True
+    )
+    dtype: str | None = choice(MODEL, "TYPE", "In place of the emissions' own type", DTYPES, "dtype")
+    per_sequence: bool = switch(OUTPUT, "Also print the rows that -o would hold.", affects="nothing")
+    marginals: Target | None = target("FILE", "Each tag's probability at each token.")
+    chunks: Target | None = None  # each command says whose
+    worst: int | None = None
+
+
+class DecodeOptions(CrfOptions):
+    """The best tag sequences under a linear-chain CRF, and how sure it is of them."""
+
+    command = "crf-decode"
+    examples = (
+        "test.parquet --transitions transitions.npy --tags tags.txt -o pred.parquet",
+        "test.parquet --transitions none --tags tags.txt --constrain --scheme IOB2 --chunks chunks.parquet",
+    )
+
+    gold: Source | None = source(
+        ARGUMENTS, "[GOLD]", "Removes ignored positions, and is written beside pred. Default: in EMISSIONS."
+    )
+    output: Target | None = main_output("A table, .npy or CoNLL; FOLDER/ for a file per shard.")
+    top_k: int | None = integer(OUTPUT, "N", "A row for each of the N best paths.", 1)
+    confidence: bool = switch(OUTPUT, "Add the path's probability, the entropy, and each tag's marginal.")
+    chunks: Target | None = target("FILE", "A table of predicted chunks and their probabilities.")
+    worst: int | None = integer(OUTPUT, "N", "List the sequences whose best path is least probable.", 1, MAX_WORST)
+
+    def check(self) -> None:
+        super().check()
+        if not self.chunks:
+            self._warn_of_lone_scheme("path")
+
+
+class ScoreOptions(CrfOptions):
+    """How likely a linear-chain CRF finds the gold tags, with gradients and marginals."""
+
+    command = "crf-score"
+    examples = (
+        "test.parquet --transitions transitions.npy --tags tags.txt",
+        "emissions.npy gold.npy --lod lod.npy --transitions transitions.npy --worst 5",
+    )
+
+    output: Target | None = main_output("A row per sequence; FOLDER/ for a file per shard.")
+    grad_emissions: Target | None = target("FILE", "The gradient of the sum of weight × nll.")
+    grad_transitions: Target | None = target("FILE", "The same, always as [K+2, K].")
+    weights: Source | None = source(OUTPUT, "SOURCE", "Each sequence's weight in the gradients.")
+    chunks: Target | None = target("FILE", "A table of gold chunks and their probabilities.")
+    worst: int | None = integer(OUTPUT, "N", "List the least likely gold sequences.", 1, MAX_WORST)
+    rank_by: str = choice(OUTPUT, "KEY", "What --worst ranks by", ("nll", "nll_per_token"), default="nll")
+
+    def check(self) -> None:
+        super().check()
+        if self.grad_transitions and self.grad_transitions.is_folder:
+            raise InputError(f"{option('grad_transitions')} is summed over all shards.", "Name one file.")
+        if self.weights and not (self.grad_transitions or self.grad_emissions):
+            warn(f"{option('weights')} changes only the gradients, and none were asked for: the totals are unweighted.")
+        if not self.chunks:
+            self._warn_of_lone_scheme("score")
+
+
+class FitOptions(EmissionsOptions):
+    """Fit a CRF's transitions, and a scale for the emissions, to a model's scores and the gold tags."""
+
+    command = "crf-fit"
+    examples = (
+        "test.parquet --tags tags.txt --fit-scale -o model.npz",
+        "emissions.npy gold.npy --lod lod.npy --tags tags.txt --constrain --scheme IOB2 -o model.npy",
+    )
+
+    fit_scale: bool = switch(MODEL, "Also fit one factor on the emissions, which cures overconfidence.")
+    l2: float = number(MODEL, "WEIGHT", "How strongly the scores are pulled towards 0.", 0, finite=True, default=1.0)
+    dtype: str | None = choice(
+        MODEL, "TYPE", "float64 unless given, since rounding may end a narrower fit early", DTYPES, "dtype"
+    )
+    output: Target | None = main_output("A checkpoint (.npz, .safetensors), or [K+2, K] as .npy.")
+    resume: bool = False  # no shard is ever done before the others
+
+    def check(self) -> None:
+        super().check()
+        if self.output and self.output.is_folder:
+            raise InputError("One model is fitted to all shards.", "Name one file, as in -o model.npz.")
+        self._warn_of_lone_scheme("fit")
+        if not self.output:
+            warn("The model will not be saved. Give -o model.npz.")

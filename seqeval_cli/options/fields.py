@@ -1,0 +1,262 @@
+"""What an option states about itself, the functions that make one a field, and the base of every class of options."""
+
+import dataclasses
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass
+from enum import Enum
+from typing import Any, ClassVar, Literal, TypeAlias, TypedDict, Unpack, dataclass_transform
+
+from seqeval_cli.errors import InputError, option
+
+
+class Panel(Enum):
+    """A group of options. The help shows them in this order."""
+
+    ARGUMENTS = "Arguments"
+    SCORING = "Scoring"
+    SPANS = "Spans"
+    DIAGNOSIS = "Diagnosis"
+    CHUNKS = "Chunks"
+    MODEL = "Model"
+    TOLERANCE = "Tolerance"
+    SHAPES = "Shapes"
+    INPUT = "Input"
+    OUTPUT = "Output"
+    GATES = "Gates"
+    RUNNING = "Running"
+
+
+Takes: TypeAlias = Literal[
+    "switch",
+    "int",
+    "float",
+    "text",
+    "commas",  # words, of which one value may hold several: A,B
+    "pairs",  # OLD=NEW, or in Python a dictionary
+    "scheme",  # a name, or in Python a class of seqeval_cli.scheme
+    "dtype",  # a name, or in Python a type of NumPy or PyTorch
+    "tags",  # names by id, or a file of them
+    "source",  # PATH[:NAME], or in Python the values themselves
+    "source or none",
+    "target",  # a file or folder that the request writes; in Python, a switch that returns its rows
+    "result",  # a file for the report, as .json or .md; or a folder, which the request writes
+    "page",  # a file for the report as HTML
+]
+# A score: it is in the signature, and a resumed run compares it. A result: a resumed run compares it.
+Affects: TypeAlias = Literal["score", "result", "nothing"]
+SOURCES, TARGETS = ("source", "source or none"), ("target", "result", "page")
+
+
+class Traits(TypedDict, total=False):
+    """The attributes of an `Option` that any kind of field may set."""
+
+    default: object
+    required: bool
+    repeats: bool
+    ordered: bool
+    affects: Affects
+    short: str
+    flag: bool
+    keyword: bool
+    annotation: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Option:
+    """All that is stated about an option or an argument, but for its name, which is its field's."""
+
+    panel: Panel
+    takes: Takes
+    metavar: str
+    help: str
+    default: object = None
+    required: bool = False
+    repeats: bool = False
+    ordered: bool = False  # the order of repeated values matters; otherwise they are sorted, and each is kept once
+    affects: Affects = "score"
+    short: str = ""  # such as -o
+    flag: bool = True  # the command line has it
+    keyword: bool = True  # the Python function has it
+    annotation: str = ""  # the keyword's type, where it does not follow from `takes`
+    choices: Sequence[str] = ()
+    low: float = -math.inf
+    high: float = math.inf
+    finite: bool = False
+    spelling: Callable[[str], str] | None = None  # checks a text, and returns its standard spelling
+
+    @property
+    def description(self) -> str:
+        """The help, with the choices, whether it repeats, and the default."""
+        if self.choices:
+            return f"{self.help}: {_either([one + ' (default)' * (one == self.default) for one in self.choices])}."
+        default = ", ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
+        repeats = self.repeats and self.panel is not Panel.ARGUMENTS
+        shown = self.takes != "switch" and default not in (None, "")
+        return self.help + " Repeatable." * repeats + f" Default: {default}." * shown
+
+    def checked(self, name: str, given: Any) -> object:
+        """Check a value, and return it in one spelling, so that equal settings compare equal."""
+        if self.takes in (*SOURCES, *TARGETS):
+            return given
+        if not self.repeats:
+            return self._one(name, given)
+        values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if self.takes == "commas" and isinstance(given, str):
+            values = split_commas(values)
+        values = [self._one(name, value) if self.takes == "int" else str(value) for value in values]
+        if not values and self.default is not None:
+            return self.default
+        return tuple(values if self.ordered else sorted(set(values)))
+
+    def _one(self, name: str, given: Any) -> object:
+        if self.takes == "switch":
+            return bool(given)
+        if self.takes in ("int", "float"):
+            return self._number(name, given)
+        if self.choices:
+            if str(given).lower() not in self.choices:
+                raise InputError(f"{option(name)} takes {_either(self.choices)}, not {given!r}.")
+            return str(given).lower()
+        return self.spelling(given) if self.spelling else given
+
+    def _number(self, name: str, given: Any) -> float:
+        if isinstance(given, float) and given.is_integer() and self.takes == "int":
+            given = int(given)  # as in allow=1e6
+        try:
+            value = operator.index(given) if self.takes == "int" else float(given)
+        except (TypeError, ValueError):
+            value = math.nan
+        if not self.low <= value <= self.high or (self.finite and math.isinf(value)):
+            kind = "whole number" if self.takes == "int" else "finite number" if self.finite else "number"
+            bounds = f" from {self.low:,}" * (self.low > -math.inf) + f" to {self.high:,}" * (self.high < math.inf)
+            raise InputError(f"{option(name)} takes a {kind}{bounds}, not {given!r}.")
+        return value
+
+
+def split_commas(values: Iterable[str]) -> list[str]:
+    """Split each A,B into its words."""
+    return [word.strip() for value in values for word in value.split(",") if word.strip()]
+
+
+def _either(words: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _field(stated: Option) -> Any:
+    return dataclasses.field(default=MISSING if stated.required else stated.default, metadata={"option": stated})
+
+
+def switch(panel: Panel, help: str, **traits: Unpack[Traits]) -> Any:
+    """Declare an option that is off unless it is given."""
+    traits.setdefault("default", False)
+    return _field(Option(panel, "switch", "", help, **traits))
+
+
+def integer(
+    panel: Panel, metavar: str, help: str, low: float = -math.inf, high: float = math.inf, **traits: Unpack[Traits]
+) -> Any:
+    """Declare a whole number from `low` to `high`."""
+    return _field(Option(panel, "int", metavar, help, low=low, high=high, **traits))
+
+
+def number(
+    panel: Panel, metavar: str, help: str, low: float = -math.inf, finite: bool = False, **traits: Unpack[Traits]
+) -> Any:
+    """Declare a number from `low` up. NaN is always refused."""
+    return _field(Option(panel, "float", metavar, help, low=low, finite=finite, **traits))
+
+
+def choice(
+    panel: Panel, metavar: str, help: str, choices: Sequence[str], takes: Takes = "text", **traits: Unpack[Traits]
+) -> Any:
+    """Declare one of some words, in any letter case. They are listed after `help`, which has no full stop."""
+    return _field(Option(panel, takes, metavar, help, choices=choices, **traits))
+
+
+def text(
+    panel: Panel,
+    metavar: str,
+    help: str,
+    takes: Takes = "text",
+    spelling: Callable[[str], str] | None = None,
+    **traits: Unpack[Traits],
+) -> Any:
+    """Declare a piece of text."""
+    return _field(Option(panel, takes, metavar, help, spelling=spelling, **traits))
+
+
+def words(panel: Panel, metavar: str, help: str, takes: Takes = "text", **traits: Unpack[Traits]) -> Any:
+    """Declare a piece of text that may be given several times. The field holds a tuple."""
+    traits.setdefault("default", ())
+    traits["repeats"] = True
+    return _field(Option(panel, takes, metavar, help, **traits))
+
+
+def source(panel: Panel, metavar: str, help: str, takes: Takes = "source", **traits: Unpack[Traits]) -> Any:
+    """Declare an input. The front end turns what it is given into a `Source`."""
+    traits.setdefault("affects", "result")
+    return _field(Option(panel, takes, metavar, help, **traits))
+
+
+def target(metavar: str, help: str, takes: Takes = "target", **traits: Unpack[Traits]) -> Any:
+    """Declare an output. The front end turns what it is given into a `Target`."""
+    traits.setdefault("affects", "result")
+    return _field(Option(Panel.OUTPUT, takes, metavar, help, **traits))
+
+
+def main_output(help: str, takes: Takes = "target", required: bool = False) -> Any:
+    """Declare -o, whose rows a Python function returns without being asked."""
+    return target("FILE", help, takes, required=required, short="-o", keyword=False, affects="nothing")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Options:
+    """The base of a command's options. Each subclass is a frozen dataclass, whose docstring is the command's help.
+
+    A field with a plain default is no option. That is also how a command withdraws an option that it inherits.
+    """
+
+    declared: ClassVar[Mapping[str, Option]]  # by name, in the order of the help
+    command: ClassVar[str]
+    examples: ClassVar[Sequence[str]]
+    result_for_each: ClassVar[str | None] = None  # the argument for each of whose sources there is a result
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith(__name__.rpartition(".")[0]):  # a request adds behaviour, and no fields
+            dataclass(cls, frozen=True, kw_only=True, eq=False, repr=False)
+            cls.declared = _declared(cls)
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, stated in self.declared.items():
+            if values[name] is not stated.default:
+                values[name] = stated.checked(name, values[name])
+
+    def check(self) -> None:
+        """Refuse options that contradict each other, and warn of those that do nothing."""
+
+    def affecting(self, *what: Affects) -> dict[str, object]:
+        """Return the options that affect `what`, by name. Of an input or an output, only say whether it is given."""
+        return {
+            name: bool(getattr(self, name)) if stated.takes in (*SOURCES, *TARGETS) else getattr(self, name)
+            for name, stated in self.declared.items()
+            if stated.affects in what
+        }
+
+
+def _declared(kind: type[Options]) -> Mapping[str, Option]:
+    """Return a class's options in order: by panel, and within it a command's own before shared ones."""
+    found = {one.name: one.metadata["option"] for one in dataclasses.fields(kind) if one.metadata}  # type: ignore[arg-type]
+    nearest = [name for base in kind.__mro__ for name in inspect.get_annotations(base)]
+    panels = list(Panel)
+
+    def place(name: str) -> tuple[int, int]:
+        stated = found[name]
+        is_argument = stated.panel is Panel.ARGUMENTS  # these keep the order of the fields, with a repeated one last
+        return panels.index(stated.panel), stated.repeats if is_argument else nearest.index(name)
+
+    return {name: found[name] for name in sorted(found, key=place)}
