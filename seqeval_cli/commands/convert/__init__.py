@@ -14,7 +14,6 @@ from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
 from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
-from seqeval_cli.commands.request import Target as Target
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import TABLES
