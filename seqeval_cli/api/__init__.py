@@ -106,7 +106,7 @@ def _signature(function: Callable[..., object], options: type[Options]) -> inspe
 
 
 def _parameter(name: str, stated: Option) -> inspect.Parameter:
-    default = inspect.Parameter.empty if stated.required else False if stated.takes == "target" else stated.default
+    default = False if stated.takes == "target" else stated.implied or stated.default
     if isinstance(default, tuple) and len(default) == 1:
         (default,) = default
     annotation = _KINDS[stated.takes][0]
@@ -116,7 +116,7 @@ def _parameter(name: str, stated: Option) -> inspect.Parameter:
         annotation = f"Mapping[str, str] | {annotation}"
     if default is None and annotation not in ("Values", "TagNames", "object"):
         annotation += " | None"
-    kind = inspect.Parameter.KEYWORD_ONLY
+    kind, default = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty if stated.required else default
     return inspect.Parameter(name, kind, default=default, annotation=stated.annotation or annotation)
 
 

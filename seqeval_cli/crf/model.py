@@ -12,13 +12,6 @@ LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
 FLAIR_START, FLAIR_STOP = "<START>", "<STOP>"
 
 
-class _Unstated(str):
-    """A default that can be told from the same word chosen by the user."""
-
-
-DEFAULT_LAYOUT: str = _Unstated("from-to")
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """Scores in float64, where -inf forbids. The arrays must not change: kernels keep tables made from them."""
@@ -44,11 +37,11 @@ def build_model(
     *,
     start: Array | None = None,
     end: Array | None = None,
-    layout: str = DEFAULT_LAYOUT,
+    layout: str | None = None,
     names: tuple[str, ...] | None = None,
 ) -> Model:
     """The model for emissions of `tag_count` columns. `matrix` is [K+2, K], square in `layout`, or None."""
-    stated, layout = not isinstance(layout, _Unstated), layout.lower()
+    stated, layout = layout is not None, (layout or "from-to").lower()
     if layout not in LAYOUTS:
         raise InputError(f"There is no layout {layout!r}.", f"{option('layout')} takes {', '.join(LAYOUTS)}.")
     if not 1 <= tag_count <= MAX_TAGS:

@@ -117,7 +117,7 @@ class ChunkEvalOptions(ChunkOptions):
     changes: Target | None = target("FILE", "A table of what was fixed and broken since --baseline.")
     report: Target | None = target("FILE.html", "One page: scores, confusion, mistakes.", "page", keyword=False)
     format: str | None = choice(
-        OUTPUT, "FORMAT", "A table unless given", (*FORMATS, "conlleval"), affects="nothing", keyword=False
+        OUTPUT, "FORMAT", "What is printed", (*FORMATS, "conlleval"), implied="table", affects="nothing", keyword=False
     )
 
     def check(self) -> None:

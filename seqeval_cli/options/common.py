@@ -64,7 +64,9 @@ class CommonOptions(Options):
         INPUT, "NAME", "Of text files.", spelling=_encoding_spelling, default="utf-8", affects="result", keyword=False
     )
 
-    format: str | None = choice(OUTPUT, "FORMAT", "A table unless given", FORMATS, affects="nothing", keyword=False)
+    format: str | None = choice(
+        OUTPUT, "FORMAT", "What is printed", FORMATS, implied="table", affects="nothing", keyword=False
+    )
     json: bool = switch(OUTPUT, "Short for --format json.", affects="nothing", keyword=False)
     min: Sequence[str] = words(
         GATES,

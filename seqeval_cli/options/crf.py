@@ -47,7 +47,7 @@ class CrfOptions(EmissionsOptions):
     )
     start: Source | None = source(MODEL, "SOURCE", "Start scores, beside [K, K].")
     end: Source | None = source(MODEL, "SOURCE", "End scores, beside [K, K].")
-    layout: str = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, default=LAYOUTS[0])
+    layout: str | None = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, implied="from-to")
     scale: float | None = number(
         MODEL, "S", "Multiply the emissions by S. Default: a checkpoint's emission_scale, or 1.", finite=True
     )
@@ -121,7 +121,7 @@ class FitOptions(EmissionsOptions):
     fit_scale: bool = switch(MODEL, "Also fit one factor on the emissions, which cures overconfidence.")
     l2: float = number(MODEL, "WEIGHT", "How strongly the scores are pulled towards 0.", 0, finite=True, default=1.0)
     dtype: str | None = choice(
-        MODEL, "TYPE", "float64 unless given, since rounding may end a narrower fit early", DTYPES, "dtype"
+        MODEL, "TYPE", "float64 by default, since rounding may end a narrower fit early", DTYPES, "dtype"
     )
     output: Target | None = main_output("A checkpoint (.npz, .safetensors), or [K+2, K] as .npy.")
     resume: bool = False  # no shard is ever done before the others

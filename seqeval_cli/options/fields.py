@@ -54,6 +54,7 @@ class Traits(TypedDict, total=False):
     """The attributes of an `Option` that any kind of field may set."""
 
     default: object
+    implied: str
     required: bool
     repeats: bool
     ordered: bool
@@ -73,6 +74,7 @@ class Option:
     metavar: str
     help: str
     default: object = None
+    implied: str | None = None  # the choice that None means, where it matters whether the user made it
     required: bool = False
     repeats: bool = False
     ordered: bool = False  # the order of repeated values matters; otherwise they are sorted, and each is kept once
@@ -91,7 +93,8 @@ class Option:
     def description(self) -> str:
         """The help, with the choices, whether it repeats, and the default."""
         if self.choices:
-            return f"{self.help}: {_either([one + ' (default)' * (one == self.default) for one in self.choices])}."
+            listed = [one + " (default)" * (one in (self.default, self.implied)) for one in self.choices]
+            return f"{self.help}: {_either(listed)}."
         default = ", ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
         repeats = self.repeats and self.panel is not Panel.ARGUMENTS
         shown = self.takes != "switch" and default not in (None, "")
@@ -132,7 +135,8 @@ class Option:
         if not self.low <= value <= self.high or (self.finite and math.isinf(value)):
             kind = "whole number" if self.takes == "int" else "finite number" if self.finite else "number"
             bounds = f" from {self.low:,}" * (self.low > -math.inf) + f" to {self.high:,}" * (self.high < math.inf)
-            raise InputError(f"{option(name)} takes a {kind}{bounds}, not {given!r}.")
+            why = "That is not a number." if given != given else "It cannot be negative." * (value < 0 <= self.low)
+            raise InputError(f"{option(name)} takes a {kind}{bounds}, not {given!r}.", why)
         return value
 
 
