@@ -21,6 +21,7 @@ from seqeval_cli.devices import Device
 from seqeval_cli.errors import warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.options.chunks import ValidateOptions
