@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from seqeval_cli.commands.suspects import Suspect
+from seqeval_cli.errors import option
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
 
@@ -51,7 +52,7 @@ def _score_sections(result: "ScoreResult") -> list[Section]:
     }
     if result.impossible:
         figures["impossible sequences"] = result.impossible
-    note = "The model forbids the gold tags of the impossible sequences; --worst lists them first."
+    note = f"The model forbids the gold tags of the impossible sequences; {option('worst')} lists them first."
     return [
         *_row_sections(result.rows),
         _figures(figures, result.kernel, note if result.impossible else ""),
@@ -72,7 +73,7 @@ def _figures(figures: Mapping[str, float], kernel: str, note: str) -> Section:
     return Section(rows=[*((name, number(value)) for name, value in figures.items()), ("kernel", kernel)], note=note)
 
 
-def _value(value: Any) -> str:
+def _value(value: object) -> str:
     if isinstance(value, list):
         return " ".join(map(_value, value))
     if isinstance(value, float):
@@ -80,16 +81,18 @@ def _value(value: Any) -> str:
     return json.dumps(plain(value)) if isinstance(value, dict) or value is None else str(value)
 
 
-def _row_sections(rows: Iterable[Mapping[str, Any]] | None) -> list[Section]:
+def _row_sections(rows: Iterable[Mapping[str, object]] | None) -> list[Section]:
     if rows is None:
         return []
     from seqeval_cli.files.outputs.targets import SpooledRows
     from seqeval_cli.reports.sections import PagedSection
 
-    def cells(page: Iterable[Mapping[str, Any]]) -> list[list[str]]:
+    def cells(page: Iterable[Mapping[str, object]]) -> list[list[str]]:
         return [list(map(_value, row.values())) for row in page]
 
-    pages: Iterator[Sequence[Mapping[str, Any]]] = rows.pages() if isinstance(rows, SpooledRows) else iter([list(rows)])
+    pages: Iterator[Sequence[Mapping[str, object]]] = (
+        rows.pages() if isinstance(rows, SpooledRows) else iter([list(rows)])
+    )
     if not (first := next(pages, None)):
         return []
     align = "".join("r" if isinstance(value, int | float) else "l" for value in first[0].values())
@@ -97,7 +100,7 @@ def _row_sections(rows: Iterable[Mapping[str, Any]] | None) -> list[Section]:
 
 
 def _suspect_sections(
-    title: str, suspects: Sequence[Suspect], worst: Sequence[Mapping[str, Any]] | None
+    title: str, suspects: Sequence[Suspect], worst: Sequence[Mapping[str, object]] | None
 ) -> list[Section]:
     if not worst:
         return []

@@ -6,6 +6,7 @@ import numpy as np
 
 from seqeval_cli.commands.products import ProductResult
 from seqeval_cli.commands.products.factors import SHOWN
+from seqeval_cli.errors import worded
 from seqeval_cli.reports.sections import Report, Section, number
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ def _result_sections(result: ProductResult, costs: dict[str, str]) -> list[Secti
     ]
     headers = ["index", *(map(str, range(len(rows[0]) - 1)) if value.ndim > 1 else ["value"])]
     cut = len(matrix) > _ROWS or matrix.shape[1] > _COLUMNS
-    note = "This is a corner of the result; --json and -o give all of it." * cut
+    where = worded(files="--json and -o give", python="its `value` has")
+    note = f"This is a corner of the result; {where} all of it." * cut
     return [Section("", headers, rows, note=note), Section(rows=list(figures.items()), align="ll")]
 
 

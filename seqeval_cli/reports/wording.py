@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
 from seqeval_cli.chunks.groups import Groups
+from seqeval_cli.errors import worded
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent
+
+Keyed: TypeAlias = Mapping[str, Any]  # a result or a part of one, by its JSON keys
 
 MEANINGS = {
     "type": "right boundaries, wrong type",
@@ -41,7 +44,7 @@ def settings_in(signature: str) -> dict[str, str]:
 
 
 def scoring(signature: str) -> str:
-    """How it was scored, in the words of the options."""
+    """Say how it was scored, in the words of the options."""
     settings = settings_in(signature)
     options = [
         "--strict" if key == "mode" else f"--{key}" if value == "yes" else f"--{key} {value}"
@@ -52,13 +55,13 @@ def scoring(signature: str) -> str:
     return f"Scored by {match} match ({_MATCHES[match]}){', with ' * bool(options)}{' '.join(options)}."
 
 
-def size(result: Mapping[str, Any]) -> str:
+def size(result: Keyed) -> str:
     tokens = "" if result["tokens"] is None else f", {counted(result['tokens'], 'token')}"
     return counted(result["sequences"], "sequence") + tokens
 
 
-def caveats(result: Mapping[str, Any]) -> list[str]:
-    """What a reader must know of the chunks that were counted."""
+def caveats(result: Keyed) -> list[str]:
+    """Say what a reader must know of the chunks that were counted."""
     said = []
     if dropped := result.get("dropped"):
         said.append(f"Ill-formed chunks dropped: {dropped['gold']:,} gold, {dropped['pred']:,} predicted.")
@@ -69,12 +72,12 @@ def caveats(result: Mapping[str, Any]) -> list[str]:
     return said
 
 
-def has_chunks(scores: Mapping[str, Any]) -> bool:
-    """Without any, the JSON's 0 is no score. An average has no counts of its own."""
+def has_chunks(scores: Keyed) -> bool:
+    """Return True if there are chunks, without which the JSON's 0 is no score. An average counts as having some."""
     return bool(scores.get("gold", 1) or scores["pred"])
 
 
-def ratio(scores: Mapping[str, Any], key: str) -> str:
+def ratio(scores: Keyed, key: str) -> str:
     return percent(scores[key] if has_chunks(scores) else None)
 
 
@@ -82,62 +85,63 @@ def points(delta: float) -> str:
     return f"{100 * delta + 0.0:+.2f}"
 
 
-def of_slices(result: Mapping[str, Any], key: str) -> tuple[str, str, str]:
-    """The title, the head of the first column, and a note."""
+def of_slices(result: Keyed, key: str) -> tuple[str, str, str]:
+    """Return the title of a table of slices, the head of its first column, and a note."""
     if key == "length":
         return "By length", "words" if result["tokens"] is None else "tokens", ""
     return "Seen in training", "string", "Seen is a string that is a chunk of any type in the training data."
 
 
-def groups_shown(groups: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
-    """As many as anyone would read, and a note if those are not all."""
+def groups_shown(groups: Keyed) -> tuple[Keyed, str]:
+    """Choose as many groups as anyone would read, and a note if those are not all."""
     if not isinstance(groups, Groups) or len(groups) <= _MOST_GROUPS:
         return plain(groups), ""
     note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(groups):,} groups. The JSON has them all."
     return {name: plain(groups[name]) for name in groups.lowest(_MOST_GROUPS)}, note
 
 
-def group_change(group: Mapping[str, Any]) -> list[str]:
-    """The baseline's F1 and the change, where there is a baseline."""
+def group_change(group: Keyed) -> list[str]:
+    """Spell the baseline's F1 and the change, where there is a baseline."""
     if not (baseline := group.get("baseline")):
         return []
     return [percent(baseline["f1"]), points(baseline["delta"])] if has_chunks(group) else ["-", "-"]
 
 
-def type_change(result: Mapping[str, Any], name: str) -> list[str]:
-    """The baseline's F1, the prediction's and the change."""
+def type_change(result: Keyed, name: str) -> list[str]:
+    """Spell the baseline's F1, the prediction's and the change."""
     before, now = result["baseline"]["types"][name], result["types"].get(name)
     if now is None or not has_chunks(now):
         return ["-", "-", "-"]
     return [percent(before["f1"]), percent(now["f1"]), points(before["delta"])]
 
 
-def bin_cells(calibration: Mapping[str, Any]) -> list[list[str]]:
-    """A row for each bin, in percent like every other score."""
+def bin_cells(calibration: Keyed) -> list[list[str]]:
+    """Make a row for each bin, in percent like every other score."""
     return [
         [f"{10 * at}–{10 * at + 10}", f"{one['count']:,}", percent(one["score"]), percent(one["precision"])]
         for at, one in enumerate(calibration["bins"])
     ]
 
 
-def direction(baseline: Mapping[str, Any]) -> int:
-    """1 or -1 where the change is significant: by the interval, as --fail-if-worse is."""
+def direction(baseline: Keyed) -> int:
+    """Return 1 or -1 if the change is significant, and otherwise 0. The interval decides, as for --fail-if-worse."""
     return int(baseline["low"] > 0) - int(baseline["high"] < 0)
 
 
-def significance(baseline: Mapping[str, Any]) -> str:
+def significance(baseline: Keyed) -> str:
     return ("not significant", "significantly better", "significantly worse")[direction(baseline)]
 
 
-def calibration_note(calibration: Mapping[str, Any]) -> str:
+def calibration_note(calibration: Keyed) -> str:
     best = calibration["best"]
     gap = f"Score and precision differ by {percent(calibration['ece'])} points (ECE). "
     ratios = f"precision {percent(best['precision'])}, recall {percent(best['recall'])}"
-    return f"{gap}F1 is highest with --threshold {best['threshold']:.2f}: {percent(best['f1'])} ({ratios})."
+    threshold = worded(files="--threshold {:.2f}", python="threshold={:.2f}").format(best["threshold"])
+    return f"{gap}F1 is highest with {threshold}: {percent(best['f1'])} ({ratios})."
 
 
 def most_confused(confusion: Mapping[str, Mapping[str, int]], most: int) -> list[str]:
-    """The labels of the commonest types, in their own order, and then O."""
+    """List the labels of the commonest types, in their own order, and then O."""
     types = [label for label in confusion if label != NO_CHUNK]
     common = sorted(types, key=lambda name: -sum(confusion[name].values()) - confusion[NO_CHUNK].get(name, 0))[:most]
     return [*(name for name in types if name in common), NO_CHUNK]

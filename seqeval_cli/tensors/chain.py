@@ -15,8 +15,8 @@ from seqeval_cli.tensors.einsum import Contraction
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
 
 
-class Product(NamedTuple):
-    """Operands `start` up to `split`, times operands `split` up to `stop`."""
+class Split(NamedTuple):
+    """One product: operands `start` up to `split`, times operands `split` up to `stop`."""
 
     start: int
     split: int
@@ -39,9 +39,9 @@ class Product(NamedTuple):
 class ChainPlan:
     sizes: tuple[int, ...]  # operand i is sizes[i] by sizes[i + 1], with 1 for the axis that a 1-D end lacks
     shape: Shape  # of the result
-    products: tuple[Product, ...]  # each after the two that it uses
+    products: tuple[Split, ...]  # each after the two that it uses
 
-    def cost(self, product: Product) -> int:
+    def cost(self, product: Split) -> int:
         return math.prod(self.sizes[edge] for edge in product)
 
     @property
@@ -50,17 +50,17 @@ class ChainPlan:
 
     @property
     def naive_multiplications(self) -> int:
-        return sum(self.cost(Product(0, split, split + 1)) for split in range(1, len(self.sizes) - 1))
+        return sum(self.cost(Split(0, split, split + 1)) for split in range(1, len(self.sizes) - 1))
 
     def orders(self) -> list[str]:
-        """Each product in parentheses; the last is the whole chain, such as "((0 1) 2)"."""
+        """Spell each product in parentheses; the last is the whole chain, such as "((0 1) 2)"."""
         texts = {(index, index + 1): str(index) for index in range(len(self.sizes) - 1)}
         for product in self.products:
             texts[product.span] = f"({texts[product.left]} {texts[product.right]})"
         return [texts[product.span] for product in self.products]
 
     def contractions(self) -> list[Contraction]:
-        """The products as einsum's steps. The first operand keeps its rows even if there is but one."""
+        """Return the products as einsum's steps. The first operand keeps its rows even if there is but one."""
 
         def labels(start: int, stop: int) -> str:
             return "".join(chr(0x4E00 + edge) for edge in (start, stop) if self.sizes[edge] != 1 or not edge)
@@ -76,7 +76,7 @@ class ChainPlan:
         return steps
 
     def peak(self, derivatives: int = 0) -> int:
-        """The most elements held at once besides the operands, with that many orders of gradient."""
+        """Count the most elements held at once besides the operands, with that many orders of gradient."""
         elements = {product.span: self.sizes[product.start] * self.sizes[product.stop] for product in self.products}
         if derivatives:  # every partial product is kept, with its gradient; the second order doubles both
             operands = sum(rows * columns for rows, columns in zip(self.sizes, self.sizes[1:], strict=False))
@@ -96,7 +96,7 @@ def plan_chain(operands: Sequence[Operand]) -> ChainPlan:
     while spans:
         start, stop = spans.pop()
         if stop - start > 1:
-            products.append(Product(start, start + int(splits[stop - start, start]), stop))
+            products.append(Split(start, start + int(splits[stop - start, start]), stop))
             spans += [products[-1].left, products[-1].right]
     return ChainPlan(sizes, operands[0].shape[:-1] + operands[-1].shape[1:], tuple(reversed(products)))
 
@@ -123,7 +123,7 @@ def _sizes(operands: Sequence[Operand]) -> tuple[int, ...]:
 
 
 def _cheapest_splits(sizes: tuple[int, ...]) -> Array:
-    """[length, start]: how many of those operands go to the left. Ties go to the fewest, as in NumPy."""
+    """Find, by [length, start], how many of those operands go to the left. Ties go to the fewest, as in NumPy."""
     count = len(sizes) - 1
     dtype = np.int64 if count * math.prod(sorted(sizes)[-3:]) < 2**63 else object
     edges = np.array(sizes, dtype)
@@ -171,7 +171,7 @@ class Dual:
 def differentiate(
     plan: ChainPlan, operands: Sequence[Array], upstream: Array | None, tangents: Mapping[int, Array] | None
 ) -> list[Array]:
-    """The product, then each operand's gradient; with `tangents`, then the second order by each and by `upstream`.
+    """Return the product, each operand's gradient, and with `tangents` the second order by each and by `upstream`.
 
     One pass up the plan's tree keeps the partial products, and one pass down turns each into two gradients.
     Σᵢ ⟨gradᵢ, tangentᵢ⟩ is the derivative of Σ upstream × product along the tangents. So its gradients are the

@@ -5,21 +5,20 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.sequences import Array, Indices
-from seqeval_cli.tensors.differences import Tally, Tolerance, tally_block
+from seqeval_cli.tensors.differences import Block, Tally, Tolerance, tally_block
 from seqeval_cli.tensors.operands import Box, Shape, Tensor, is_number
 from seqeval_cli.tensors.views import Lengths, Mask, Ragged
 
 BLOCK = 1 << 20  # elements read at once
 
-Mapper = Callable[[Callable[[Any], Tally], Iterable[Any]], Iterable[Tally]]
+Mapper = Callable[[Callable[[Block], Tally], Iterable[Block]], Iterable[Tally]]
 
 
 @dataclass(frozen=True)
@@ -60,14 +59,14 @@ class Comparison(Record):
     offsets: Indices | None = field(default=None, metadata=HIDDEN, repr=False, compare=False)  # that cut axis 0
 
     def __bool__(self) -> bool:
-        """Whether it passes, so that `assert compare(x, y)` cannot pass merely because a result has keys."""
+        """Return True if it passes, so that `assert compare(x, y)` cannot pass merely because a result has keys."""
         return self.reason is None and (self.mismatches or 0) <= self.allow
 
 
 def compare_tensors(
     x: Tensor, y: Tensor, criteria: Criteria, device: Device, mapper: Mapper = map, block: int | None = None
 ) -> Comparison:
-    """`mapper` may spread the blocks over threads. It must take them one at a time, and in order."""
+    """Compare two plain tensors. `mapper` may spread the blocks over threads, if it takes them singly and in order."""
     pairing = pair_axes(x.shape, y.shape, criteria.axis, criteria.broadcast, criteria.squeeze)
     if isinstance(pairing, str):
         return Comparison(False, reason=pairing)
@@ -139,7 +138,7 @@ class Comparer:
         return self._pair(x, y)
 
     def _by_name(self, x: Mapping[str, Ragged], y: Mapping[str, Ragged]) -> Comparison:
-        """Totals over the names, in the reference's order. `worst` is the index within the tensor that has it."""
+        """Add up over the names, in the reference's order. `worst` is the index within the tensor that has it."""
         tensors = {
             name: self._named_pair(x[name], y[name])
             if name in x and name in y
@@ -163,12 +162,12 @@ class Comparer:
 
 
 def _rank(side: Ragged) -> int:
-    """As a padded tensor, if it knows its sequences."""
+    """Count its axes, as those of a padded tensor if it knows its sequences."""
     return len(side.tensor.shape) + (side.offsets is not None)
 
 
 def _facing(side: Ragged, other: Ragged) -> Tensor:
-    """Lists of one length are the rows of a matrix, unless the other side holds their tokens flat."""
+    """Take lists of one length as the rows of a matrix, unless the other side holds their tokens flat."""
     shape, opposite = side.tensor.shape, other.tensor.shape
     if other.offsets is not None:
         return side.stacked() if len(shape) == len(opposite) == 1 else side.tensor
@@ -194,6 +193,8 @@ def _structural_difference(x: Ragged, y: Ragged) -> str | None:
 
 @dataclass(frozen=True)
 class Pairing:
+    """Which element of Y meets which element of X."""
+
     shape: Shape  # of the comparison
     x_axes: dict[int, int]  # from a tensor's own axis to the comparison's; those of size 1 are left out
     y_axes: dict[int, int]
@@ -201,17 +202,17 @@ class Pairing:
 
 
 def pair_axes(x: Shape, y: Shape, axis: int, broadcast: str, squeeze: bool) -> Pairing | str:
-    """How the shapes fit, or the reason why they do not."""
+    """Return how the shapes fit, or the reason why they do not."""
     x_kept, y_kept = ([axis for axis, size in enumerate(side) if size != 1 or not squeeze] for side in (x, y))
     x_sizes, y_sizes = [x[axis] for axis in x_kept], [y[axis] for axis in y_kept]
     shapes = f"X is {list(x)} and Y is {list(y)}"
     if x_sizes != y_sizes:
         squeezes = [size for size in x if size != 1] == [size for size in y if size != 1]
-        shapes += " (--squeeze drops size-1 axes)" if squeezes else ""
+        shapes += f" ({option('squeeze', True)} drops size-1 axes)" if squeezes else ""
         if 0 in x + y:
             return f"{shapes}: an empty tensor equals only its own shape"
         if broadcast == "none":
-            return f"{shapes}: --broadcast none demands one shape"
+            return f"{shapes}: {option('broadcast', 'none')} demands one shape"
     if len(y_sizes) > len(x_sizes):
         return f"{shapes}: Y has more axes than X"
     first = len(x_sizes) - len(y_sizes) if axis == -1 else axis
@@ -224,7 +225,7 @@ def pair_axes(x: Shape, y: Shape, axis: int, broadcast: str, squeeze: bool) -> P
             if shape[place] != 1:
                 return f"{shapes}: axis {place} is {shape[place]} against {size}"
             if broadcast != "both":
-                return f"{shapes}: axis {place} is 1 against {size}, and only --broadcast both stretches X"
+                return f"{shapes}: axis {place} is 1 against {size}, and only {option('broadcast', 'both')} stretches X"
             shape[place] = size
     return Pairing(
         tuple(shape),
@@ -234,8 +235,8 @@ def pair_axes(x: Shape, y: Shape, axis: int, broadcast: str, squeeze: bool) -> P
     )
 
 
-def blocks(x: Tensor, y: Tensor, pairing: Pairing, elements: int) -> Iterator[tuple[Box, Array, Array]]:
-    """Boxes that cover the comparison, each with what X and Y hold there. Their size-1 axes are not yet stretched."""
+def blocks(x: Tensor, y: Tensor, pairing: Pairing, elements: int) -> Iterator[Block]:
+    """Yield the blocks that cover the comparison."""
     if 0 in pairing.shape:
         return
     orders = {_is_fortran(side) for side, axes in ((x, pairing.x_axes), (y, pairing.y_axes)) if len(axes) > 1}
@@ -255,7 +256,7 @@ def _is_fortran(tensor: Tensor) -> bool:
 
 
 def _extents(shape: Shape, elements: int, fortran: set[bool]) -> list[int]:
-    """A box of at most `elements` that lies in long runs in both tensors: a tile, where their orders differ."""
+    """Size a box of at most `elements` that lies in long runs in both tensors: a tile, where their orders differ."""
     extents = [1] * len(shape)
 
     def grow(axes: range, budget: int) -> None:

@@ -5,14 +5,17 @@ import math
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from seqeval_cli.devices import Device, namespace, to_host
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import Array
 from seqeval_cli.tensors.operands import Box, DType, Shape, is_float, is_number
+
+Block: TypeAlias = tuple[Box, Array, Array]  # with what X and Y hold there; size-1 axes are not yet stretched
 
 LISTED = 8  # mismatches that are kept, to be shown
 EDGES = (*(float(f"1e{power}") for power in range(-20, 21)), math.inf)  # bin n is EDGES[n - 1] up to EDGES[n]
@@ -42,7 +45,7 @@ class Differences:
 
 
 def measure(x: Array, y: Array, tolerance: Tolerance, device: Device) -> Differences:
-    """For two flat host arrays of numbers, of one length and any dtypes."""
+    """Find the differences between two flat host arrays of numbers, of one length and any dtypes."""
     xp = device.arrays
     (wide_x, low_x), (wide_y, low_y) = _widen(x, device), _widen(y, device)
     if low_x is None and low_y is None:
@@ -86,9 +89,9 @@ def measure(x: Array, y: Array, tolerance: Tolerance, device: Device) -> Differe
 
 
 def _widen(values: Array, device: Device) -> tuple[Array, Array | None]:
-    """The values on the device in double precision, and what that rounds off the 64-bit integers which need it."""
+    """Return the values on the device in double precision, and what that rounds off large 64-bit integers."""
     if values.dtype.char in "gG" and device.kind == "cuda":
-        raise InputError(f"A GPU cannot compare {values.dtype}.", "Use --device cpu.")
+        raise InputError(f"A GPU cannot compare {values.dtype}.", f"Use {option('device', 'cpu')}.")
     # Widened on the host, because CuPy flushes float32 subnormals to zero, even in a cast.
     dtype = np.promote_types(values.dtype, np.float64) if values.dtype.kind in "fc" else np.dtype(np.float64)
     wide = device.arrays.asarray(values.astype(dtype, copy=False))
@@ -104,35 +107,35 @@ def _magnitude(values: Array) -> Array:
     return magnitudes
 
 
-def _two_sum(a: Array, b: Any) -> tuple[Array, Array]:
-    """a + b rounded, and exactly what the rounding lost (Knuth)."""
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """Return a + b rounded, and exactly what the rounding lost (Knuth)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-def _exact_gaps(x: Array, y: Array, low: Any) -> tuple[Array, Array]:
-    """|x - y + low| rounded, and by how much the true value exceeds that."""
+def _exact_gaps(x: Array, y: Array, low: Array | int) -> tuple[Array, Array]:
+    """Return |x - y + low| rounded, and by how much the true value exceeds that."""
     xp = namespace(x)
     rough, lost = _two_sum(x, -y)
     signed, lost = _two_sum(rough, lost + low)
     return abs(signed), xp.where(signed.real < 0, -lost.real, lost.real)
 
 
-def _narrower(x: DType, y: DType) -> Any:
-    """The `finfo` of the float type with the coarser steps; None unless both are floats."""
+def _narrower(x: DType, y: DType) -> "np.finfo[np.floating] | None":
+    """Return the `finfo` of the float type with the coarser steps, or None unless both are floats."""
     if not all(is_float(dtype) or dtype.kind == "c" for dtype in (x, y)):
         return None
     # ml_dtypes is slow to import, and whoever made an array of one of its types has done so.
     finfo = sys.modules.get("ml_dtypes", np).finfo
-    grid = min((finfo(dtype.newbyteorder("=")) for dtype in (x, y)), key=lambda info: info.nmant)
+    grid: np.finfo[np.floating] = min((finfo(dtype.newbyteorder("=")) for dtype in (x, y)), key=lambda info: info.nmant)
     if grid.nmant > 52:
-        raise InputError(f"--ulps cannot count steps of {x}.", "Use --rtol.")
+        raise InputError(f"{option('ulps')} cannot count steps of {x}.", f"Use {option('rtol')}.")
     return grid
 
 
-def _within_steps(x: Array, y: Array, grid: Any, limit: int, xp: Any) -> Array:
-    """Where both are finite once rounded to the grid, and at most `limit` steps apart there."""
+def _within_steps(x: Array, y: Array, grid: "np.finfo[np.floating]", limit: int, xp: ModuleType) -> Array:
+    """Mark where both are finite once rounded to the grid, and at most `limit` steps apart there."""
     if x.dtype.kind == "c" or y.dtype.kind == "c":
         return _within_steps(x.real, y.real, grid, limit, xp) & _within_steps(x.imag, y.imag, grid, limit, xp)
     # Without its sign, a float's bits count its steps from zero.
@@ -148,13 +151,15 @@ def _within_steps(x: Array, y: Array, grid: Any, limit: int, xp: Any) -> Array:
 
 class Pair(NamedTuple):
     place: Shape
-    x: Any
-    y: Any
+    x: object
+    y: object
     gap: float | int | None  # None between things that are not both numbers
 
 
 @dataclass
 class Tally:
+    """What a comparison has found so far. Tallies of blocks add, in any order, to the same whole."""
+
     mismatches: int = 0
     largest: float | int = 0
     relative: float = 0.0
@@ -171,7 +176,7 @@ class Tally:
         self.histogram.update(other.histogram)
 
 
-def tally_block(block: tuple[Box, Array, Array], tolerance: Tolerance, device: Device) -> Tally:
+def tally_block(block: Block, tolerance: Tolerance, device: Device) -> Tally:
     box, x, y = block
     shape = tuple(part.stop - part.start for part in box)
     nulls = [
@@ -181,7 +186,7 @@ def tally_block(block: tuple[Box, Array, Array], tolerance: Tolerance, device: D
     x, y = (np.broadcast_to(side, shape).ravel() for side in (x, y))
     numbers = is_number(x.dtype) and is_number(y.dtype)
 
-    def pair(position: int, gap: Any) -> Pair:
+    def pair(position: int, gap: float | int) -> Pair:
         place = (int(index) + part.start for index, part in zip(np.unravel_index(position, shape), box, strict=True))
         one, other = (None if nulls and nulls[at][position] else side[position] for at, side in enumerate((x, y)))
         return Pair(tuple(place), one, other, gap if numbers and one is not None and other is not None else None)

@@ -57,7 +57,7 @@ def plan_einsum(equation: Equation, shapes: Sequence[Shape]) -> EinsumPlan:
 
 
 def resized(plan: EinsumPlan, label: str, size: int) -> EinsumPlan:
-    """The same steps, had `label` another size."""
+    """Cost the same steps again, with another size for `label`."""
     equation = replace(plan.equation, sizes=plan.equation.sizes | {label: size})
     return _costed(equation, plan.terms, plan.steps[-1].output, plan.pairs)
 
@@ -73,7 +73,7 @@ def _size(labels: Iterable[str], sizes: dict[str, int]) -> int:
 
 
 def _loop_flops(terms: Sequence[str], output: str, sizes: dict[str, int]) -> int:
-    """Multiplications and additions in one loop over all the labels of `terms`."""
+    """Count the multiplications and additions in one loop over all the labels of `terms`."""
     labels = set("".join(terms))
     return _size(labels, sizes) * (len(terms) - 1 + bool(labels - set(output)))
 
@@ -138,12 +138,12 @@ class Labelled(NamedTuple):
         return self.array.transpose([self.labels.index(label) for label in labels])
 
     def memory_order(self) -> str:
-        """The labels from the slowest axis to the fastest: in this order, axes merge without a copy."""
+        """Order the labels from the slowest axis to the fastest: in this order, axes merge without a copy."""
         return "".join(sorted(self.labels, key=lambda label: -self.array.strides[self.labels.index(label)]))
 
 
 def contract(plan: EinsumPlan, operands: Sequence[Array]) -> Array:
-    """The result, in C order. The operands have one dtype, and the shapes that the plan was made for."""
+    """Compute the result, in C order. The operands have one dtype, and the shapes that the plan was made for."""
     if any(operand.size == 0 for operand in operands):
         zeros: Array = namespace(operands[0]).zeros(plan.shape, operands[0].dtype)
         return zeros
@@ -152,7 +152,7 @@ def contract(plan: EinsumPlan, operands: Sequence[Array]) -> Array:
 
 
 def run_steps(steps: Sequence[Contraction], operands: Mapping[int, Array]) -> dict[int, Array]:
-    """The results that no step uses, by number, each in C order with the axes of its step's output."""
+    """Return the results that no step uses, by number, each in C order with the axes of its step's output."""
     live: dict[int, Labelled] = {}
     for step in steps:
         sides = [
@@ -187,7 +187,7 @@ def _sum_to(tensor: Labelled, wanted: str) -> Labelled:
 
 
 def _product(left: Labelled, right: Labelled, output: str) -> Labelled:
-    """The contraction of two tensors, whose labels are those of `output` in whatever order comes cheapest."""
+    """Contract two tensors. The result has the labels of `output` in whatever order comes cheapest."""
     left, right = _sum_to(left, right.labels + output), _sum_to(right, left.labels + output)
     larger = max(left, right, key=lambda tensor: tensor.array.size)
     inner = "".join(label for label in larger.memory_order() if label not in output)
@@ -207,13 +207,13 @@ def _product(left: Labelled, right: Labelled, output: str) -> Labelled:
 
 
 def _spread(tensor: Labelled, output: str) -> Array:
-    """A view that broadcasts over the axes of `output`."""
+    """Make a view that broadcasts over the axes of `output`."""
     array = tensor.transposed("".join(label for label in output if label in tensor.labels))
     return array.reshape([tensor.size(label) if label in tensor.labels else 1 for label in output])
 
 
 def _matrices(tensor: Labelled, batch: str, rows: str, columns: str) -> Array:
-    """[*batch, rows, columns], in a layout that BLAS takes: a view where there is one."""
+    """Reshape to [*batch, rows, columns], in a layout that BLAS takes: a view where there is one."""
     shape = [*map(tensor.size, batch), tensor.size(rows), tensor.size(columns)]
     order = tensor.memory_order()
     if rows and order[-1] in rows and rows + columns not in order:

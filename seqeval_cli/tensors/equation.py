@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
 
 MAX_LENGTH = 10_000  # characters
@@ -31,7 +31,7 @@ class Equation:
 
 
 def read_equation(text: str, operands: Sequence[Operand], case: str | None = None) -> Equation:
-    """The equation as Paddle reads it, with letters uncased, unless `case` is "keep"."""
+    """Read the equation as Paddle does, with letters uncased, unless `case` is "keep"."""
     if case not in (None, "fold", "keep"):
         raise InputError(f"There is no case {case!r}.", "--case takes fold or keep.")
     require_few_operands(len(operands))
@@ -39,6 +39,7 @@ def read_equation(text: str, operands: Sequence[Operand], case: str | None = Non
     if case or text == text.lower():
         return _bind(text if case == "keep" else text.lower(), operands)
 
+    keep = option("case", "keep")
     try:
         cased = _bind(text, operands)
     except InputError:
@@ -47,18 +48,18 @@ def read_equation(text: str, operands: Sequence[Operand], case: str | None = Non
         folded = _bind(text.lower(), operands)
     except InputError as error:
         if cased:
-            error.hint = "Letters are uncased, as in Paddle. Pass --case keep to tell them apart, as NumPy does."
+            error.hint = f"Letters are uncased, as in Paddle. Pass {keep} to tell them apart, as NumPy does."
         raise
     if cased and _pattern(cased) != _pattern(folded):
         warn(
             f"Letters are uncased, as in Paddle, so {text} is read as {folded}. NumPy would read it as {cased}. "
-            "Pass --case fold or --case keep to say which is meant."
+            f"Pass {option('case', 'fold')} or {keep} to say which is meant."
         )
     return folded
 
 
 def _checked(text: str) -> str:
-    """The text without its spaces, once its syntax is known to be right."""
+    """Check the syntax, and return the text without its spaces."""
     if len(text) > MAX_LENGTH:
         raise InputError(
             f"The equation has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.", "Contract it in parts."
@@ -119,7 +120,7 @@ def _ellipsis_span(term: str, operand: Operand) -> int:
 
 
 def _spare_labels(text: str, count: int) -> str:
-    """Labels for the axes under the ellipsis: letters that the equation leaves free, and then ideographs."""
+    """Choose labels for the axes under the ellipsis: letters that the equation leaves free, then ideographs."""
     candidates = itertools.chain(string.ascii_uppercase, map(chr, itertools.count(0x4E00)))
     return "".join(itertools.islice((label for label in candidates if label not in text), count))
 
@@ -149,6 +150,6 @@ def _sizes(inputs: Sequence[str], operands: Sequence[Operand], unnamed: str) -> 
 
 
 def _pattern(equation: Equation) -> list[int]:
-    """What the equation does, whichever letters it uses."""
+    """Describe what the equation does, whichever letters it uses."""
     text = str(equation)
     return [text.index(label) for label in text]

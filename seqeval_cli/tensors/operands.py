@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from seqeval_cli.devices import Device, to_host
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import Array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -30,7 +30,7 @@ class Tensor(Protocol):
     def shape(self) -> Shape: ...
 
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> DType: ...
 
     def __getitem__(self, box: Box, /) -> Array: ...
 
@@ -39,7 +39,7 @@ class Tensor(Protocol):
 class Operand:
     name: str  # for messages: "operand 1 (head.npy)"
     shape: Shape
-    dtype: np.dtype[Any]
+    dtype: DType
 
 
 def whole(shape: Shape) -> Box:
@@ -52,7 +52,7 @@ def require_few_operands(count: int) -> None:
 
 
 def is_float(dtype: DType) -> bool:
-    """True of bfloat16 and the 8-bit floats too, which NumPy itself does not know."""
+    """Return True for any float, even bfloat16 and the 8-bit ones, which NumPy itself does not know."""
     return dtype.kind == "f" or dtype.name.startswith(("bfloat", "float"))
 
 
@@ -61,14 +61,15 @@ def is_number(dtype: DType) -> bool:
 
 
 def result_type(operands: Sequence[Operand], wanted: str | None = None) -> DType:
-    """NumPy's promotion, with integers and booleans widened to int64 and half floats to float32; or `wanted`."""
+    """Return `wanted`, or else NumPy's promotion with integers and booleans as int64 and half floats as float32."""
     if wanted is not None and wanted not in DTYPES:
-        raise InputError(f"There is no dtype {wanted!r} here.", f"--dtype takes {', '.join(DTYPES)}.")
+        raise InputError(f"There is no dtype {wanted!r} here.", f"{option('dtype')} takes {', '.join(DTYPES)}.")
     for operand in operands:
         if not is_number(operand.dtype):
             raise InputError(f"The values of {operand.name} are not numbers.", "Name an array or a column of numbers.")
         if operand.dtype.kind == "c" and wanted and not wanted.startswith("complex"):
-            raise InputError(f"--dtype {wanted} would drop the imaginary part of {operand.name}.", "Use complex128.")
+            message = f"{option('dtype', wanted)} would drop the imaginary part of {operand.name}."
+            raise InputError(message, "Use complex128.")
     if wanted:
         return np.dtype(wanted)
     promoted = np.result_type(*{_at_least_single(operand.dtype) for operand in operands})
@@ -84,7 +85,7 @@ def working_type(dtype: DType) -> DType:
 
 
 def bytes_needed(operands: Sequence[Operand], elements: int, dtype: DType) -> int:
-    """The memory that `evaluate` takes, where the work holds `elements` at once besides the operands."""
+    """Estimate the memory that `evaluate` takes, where the work holds `elements` at once besides the operands."""
     working = working_type(dtype)
     sizes = [int(np.prod(operand.shape, dtype=object)) for operand in operands]
     unconverted = sum(
@@ -95,7 +96,7 @@ def bytes_needed(operands: Sequence[Operand], elements: int, dtype: DType) -> in
 
 
 def converted(array: Array, dtype: DType, name: str) -> Array:
-    """A host array in the type in which a result of `dtype` is computed. Floats may round, but no value is lost."""
+    """Cast a host array to the type in which a `dtype` result is computed. Floats may round, but no value is lost."""
     return _cast(array, working_type(dtype), name)
 
 
@@ -110,14 +111,16 @@ def _cast(array: Array, dtype: DType, name: str) -> Array:
             lost = np.isinf(cast) & ~np.isinf(array)
     if lost.any():
         value = array.flat[int(lost.argmax())]
-        raise InputError(f"There is a value of {value} in {name}, which {dtype} cannot hold.", "Use --dtype float64.")
+        hint = f"Use {option('dtype', 'float64')}."
+        raise InputError(f"There is a value of {value} in {name}, which {dtype} cannot hold.", hint)
     return cast
 
 
 def evaluate(work: Polynomial, arrays: Sequence[Array], dtype: DType, device: Device, flops: int) -> list[Array]:
     """Do `work` on the device, for host arrays that have been `converted`, and bring its results back as `dtype`."""
     if device.kind == "cuda" and dtype.char in "gG":
-        raise InputError(f"A GPU cannot compute in {dtype}.", "Use --dtype float64, or --device cpu.")
+        hint = f"Use {option('dtype', 'float64')}, or {option('device', 'cpu')}."
+        raise InputError(f"A GPU cannot compute in {dtype}.", hint)
     with device.active(), np.errstate(all="ignore"):
         arrays = [device.arrays.asarray(array) for array in arrays]
         results = _exactly(work, arrays, flops) if dtype.kind in "iu" else work(arrays)
@@ -125,7 +128,7 @@ def evaluate(work: Polynomial, arrays: Sequence[Array], dtype: DType, device: De
 
 
 def _exactly(work: Polynomial, integers: Sequence[Array], flops: int) -> list[Array]:
-    """The int64 results, or an error where they do not fit."""
+    """Compute the int64 results, and refuse those that do not fit."""
 
     def in_floats() -> list[Array]:
         return work([array.astype(np.float64) for array in integers])
@@ -146,6 +149,6 @@ def _exactly(work: Polynomial, integers: Sequence[Array], flops: int) -> list[Ar
         if result.size and not float(abs(estimate - result).max()) + rounding < 2**63:
             raise InputError(
                 f"The integers in this product reach {largest:.3g}, which overflows int64.",
-                "Use --dtype float64 for a rounded result.",
+                f"Use {option('dtype', 'float64')} for a rounded result.",
             )
     return results

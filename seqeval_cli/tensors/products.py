@@ -45,7 +45,7 @@ class Einsum:
         return 0 < len(self.leading) == uses
 
     def with_rows(self, count: int) -> "Einsum":
-        """The same order of steps, for so many rows."""
+        """Keep the same order of steps, for so many rows."""
         return Einsum(resized(self.plan, self.plan.equation.output[0], count))
 
 
@@ -83,13 +83,15 @@ Product: TypeAlias = Einsum | Chain
 
 @dataclass(frozen=True, eq=False)
 class PerToken:
+    """A product whose first axis is the tokens', to be computed for a batch of them at a time."""
+
     steps: tuple[Contraction, ...]  # those that depend on the tokens
     constants: dict[int, Array]  # what they use besides, by number
     shape: Shape  # of the result for one token
     dtype: str
 
     def __call__(self, operands: Mapping[int, Array], device: Device) -> Array:
-        """`operands` are [tokens, ...], `converted`, by number."""
+        """Compute the product for a batch. `operands` are [tokens, ...], `converted`, by number."""
         tokens = len(next(iter(operands.values())))
         arrays = self.constants | {
             number: array.reshape(tokens, *(size for size in array.shape[1:] if size != 1))

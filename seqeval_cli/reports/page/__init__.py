@@ -6,7 +6,6 @@ Tables and plots are drawn here. The examples are data in the page, and page.js 
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jinja2
 import msgspec
@@ -17,7 +16,7 @@ from markupsafe import Markup
 from seqeval_cli import __version__
 from seqeval_cli.chunks.diagnosis.examples import LIMIT, Examples, Label
 from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, confusion_label
-from seqeval_cli.chunks.scores import in_order
+from seqeval_cli.chunks.scores import Scores, in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
 from seqeval_cli.reports import wording
@@ -28,7 +27,7 @@ from seqeval_cli.reports.sections import counted, inert, percent
 
 @dataclass(frozen=True)
 class System:
-    """A prediction."""
+    """One prediction, as the page shows it."""
 
     number: int  # among those given
     name: str
@@ -42,17 +41,17 @@ class System:
         return [verdict for verdict in self.verdicts if not verdict.passed]
 
     @property
-    def types_met(self) -> dict[str, Any]:
+    def types_met(self) -> dict[str, Scores]:
         return {name: scores for name, scores in self.result.types.items() if wording.has_chunks(scores)}
 
 
 def render_page(
     results: Sequence[ChunkEvalResult],
-    inputs: Sequence[Mapping[str, Any]],
+    inputs: Sequence[Mapping[str, object]],
     verdicts: Sequence[Sequence[Verdict]],
-    summary: Mapping[str, Any] | None,
+    summary: Mapping[str, object] | None,
 ) -> str:
-    names = [own["pred"] for own in inputs]
+    names = [str(own["pred"]) for own in inputs]
     folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
     shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
     systems = [
@@ -91,13 +90,14 @@ def _template() -> jinja2.Template:
 
 
 class Listing:
-    """Filters name a type or a group by its number here, so that no text of the user's is in an address."""
+    """The examples as the page's script reads them: columns of numbers, and each name once.
+
+    Filters name a type or a group by its number here, so that no text of the user's is in an address.
+    """
 
     def __init__(self, results: Sequence[ChunkEvalResult]) -> None:
-        self._results = results
         self._examples = [result.examples or Examples() for result in results]
-        self._totals = [one.totals for one in self._examples]
-        self._labels = [{key: Label.of(key) for key in sorted(totals)} for totals in self._totals]
+        self._labels = [{key: Label.of(key) for key in sorted(one.totals)} for one in self._examples]
         every = [label for labels in self._labels for label in labels.values()]
         self.types = _numbered([name for label in every for name in (label.gold, label.pred, label.taken_for)])
         self.groups = _numbered([label.group for label in every])
@@ -105,7 +105,7 @@ class Listing:
         self._confused = {confusion_label(name): name for name in self.types if name is not None}
 
     def link(self, system: int, **filters: str | None) -> str | None:
-        """The address of a filtered list, or None if a type or group has no example."""
+        """Return the address of a filtered list, or None if a type or group has no example."""
         numbers = {"gold": self.types, "pred": self.types, "group": self.groups}
         chosen = {key: numbers[key].get(name) if key in numbers else name for key, name in filters.items()}
         if None in chosen.values():
@@ -113,7 +113,7 @@ class Listing:
         return "#" + "&".join(f"{key}={value}" for key, value in {"system": system, **chosen}.items())
 
     def cell_link(self, system: int, gold: str, pred: str) -> str | None:
-        """To the chunks that a cell of the confusion matrix counts. Those on its diagonal are right."""
+        """Link to the chunks that a cell of the confusion matrix counts. Those on its diagonal are right."""
         names = {
             side: self._confused.get(label) for side, label in (("gold", gold), ("pred", pred)) if label != NO_CHUNK
         }
@@ -121,11 +121,10 @@ class Listing:
         return None if gold == pred else self.link(system, kind=kind, **names)
 
     def as_json(self) -> Markup:
-        systems = [self._system(number) for number in range(len(self._results))]
+        systems = list(map(self._system, self._examples, self._labels))
         return Markup(msgspec.json.encode(systems).decode().replace("<", "\\u003c"))  # no text can end the script
 
-    def _system(self, number: int) -> dict[str, Any]:
-        examples, totals, labels = self._examples[number], self._totals[number], self._labels[number]
+    def _system(self, examples: Examples, labels: dict[str, Label]) -> dict[str, object]:
         table, passages = examples.tables()
         marks = passages["marks"].combine_chunks()
         fields = marks.flatten()
@@ -141,7 +140,7 @@ class Listing:
                     *map(self.types.get, (one.gold, one.pred, one.taken_for)),
                     one.change,
                     self.groups.get(one.group),
-                    totals[key],
+                    examples.totals[key],
                 ]
                 for key, one in labels.items()
             ],
@@ -167,5 +166,5 @@ def _numbered(names: Sequence[str | None]) -> dict[str | None, int]:
     return {name: number for number, name in enumerate(in_order({name for name in names if name is not None}))}
 
 
-def _columns(table: Any, *names: str) -> dict[str, list[int]]:
+def _columns(table: pa.Table, *names: str) -> dict[str, list[int]]:
     return {name: table[name].to_numpy().tolist() for name in names}

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from seqeval_cli.reports.wording import Keyed
 
 SIDE = 280  # of a square plot, in its own pixels
 _LABELLED = 14  # points of a plot; the others are named under the pointer
@@ -31,19 +33,19 @@ class Scale:
 
     @classmethod
     def around(cls, values: Iterable[float]) -> "Scale":
-        """With some room at each end, and ticks that are whole percents."""
+        """Fit a scale to the values, with some room at each end and ticks that are whole percents."""
         low, high = min(every := list(values), default=0), max(every, default=1)
         step = next((step for step in (0.01, 0.02, 0.05, 0.1) if high - low <= 4 * step), 0.2)
         ends = math.floor(low / step - 0.25) * step, math.ceil(high / step + 0.25) * step
         return cls(max(0, ends[0]), min(1, ends[1]))
 
     @classmethod
-    def of_scores(cls, scores: Iterable[Mapping[str, Any]]) -> "Scale":
+    def of_scores(cls, scores: Iterable[Keyed]) -> "Scale":
         return cls.around(one[key] for one in scores for key in ("precision", "recall"))
 
     @classmethod
-    def of_changes(cls, baseline: Mapping[str, Any]) -> "Scale":
-        """With 0 in the middle."""
+    def of_changes(cls, baseline: Keyed) -> "Scale":
+        """Fit a scale to the changes from the baseline, with 0 in the middle."""
         deltas = [baseline["low"], baseline["high"], *(one["delta"] for one in baseline["types"].values())]
         reach = math.ceil(100 * max(map(abs, deltas)) + 0.01) / 100
         return cls(-reach, reach)
@@ -64,18 +66,18 @@ class Scale:
         return round(SIDE * (1 - self.share(value)), 1)
 
     def stretch(self, one: float, other: float) -> str:
-        """The style of a bar between two values."""
+        """Return the CSS of a bar between two values."""
         left, right = sorted(100 * self.share(value) for value in (one, other))
         return f"left: {left:.2f}%; width: {right - left:.2f}%"
 
 
 def line_through(scale: Scale, points: Iterable[Mapping[str, float]]) -> str:
-    """Recall runs across, and precision up."""
+    """Spell the points of a line. Recall runs across, and precision up."""
     return " ".join(f"{scale.x(point['recall'])},{scale.y(point['precision'])}" for point in points)
 
 
 def equal_f1(scale: Scale, f1: float) -> str:
-    """The line on which F1 is the same, as far as it lies in the plot."""
+    """Spell the line on which F1 is the same, as far as it lies in the plot."""
 
     def partner(ratio: float) -> float:
         return f1 * ratio / (2 * ratio - f1)
@@ -89,7 +91,7 @@ def equal_f1(scale: Scale, f1: float) -> str:
 @dataclass
 class Point:
     name: str
-    scores: Mapping[str, Any]
+    scores: Keyed
     x: float
     y: float
     label: Box | None = None
@@ -107,7 +109,7 @@ class Point:
         return end if abs(end - self.y) > _LINE else None
 
     def places(self) -> Iterator[Box]:
-        """For its label, the best first: beside it, then above or below, and then a line further off."""
+        """Yield places for its label, the best first: beside it, then above or below, and then a line further off."""
         width = _LETTER * len(self.text)
         for down, gap in ((-_LINE / 2, 8), (-_LINE - 5, -4), (5, -4), (-2 * _LINE - 8, -4), (_LINE + 8, -4)):
             for left in (self.x + gap, self.x - gap - width):
@@ -115,8 +117,8 @@ class Point:
                     yield Box(round(left, 1), round(self.y + down, 1), round(width, 1), _LINE)
 
 
-def scatter(scores: Mapping[str, Mapping[str, Any]]) -> tuple[Scale, list[Point]]:
-    """A point for each name. The commonest are labelled, where there is room beside them."""
+def scatter(scores: Mapping[str, Keyed]) -> tuple[Scale, list[Point]]:
+    """Place a point for each name. The commonest are labelled, where there is room beside them."""
     scale = Scale.of_scores(scores.values())
     commonest_first = sorted(scores.items(), key=lambda item: -item[1]["gold"])
     points = [Point(name, one, scale.x(one["recall"]), scale.y(one["precision"])) for name, one in commonest_first]
