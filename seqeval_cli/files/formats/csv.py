@@ -12,7 +12,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +20,8 @@ import pyarrow.csv
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
-from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse, undated, widened
-from seqeval_cli.files.formats.span_values import span_column
+from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse_cells, widened
+from seqeval_cli.files.formats.span_values import look_like_spans, span_column
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import USUAL_KINDS, ReadOptions
@@ -40,8 +40,7 @@ _CELL_TYPES = (
     (pa.bool_(), r"(?i)true|false"),
 )
 _LIST = r"""^\[\s*([-0-9'"\[\]]|None|null|nan|NaN|inf|[Tt]rue|[Ff]alse|array\(|np\.)"""
-# Objects, a mapping, or triples with a string in them.
-_SPANS = r"""^(\{\s*(\}|['"][^:]*:\s*(\[|null|None))|\[\s*(\{|[\[(][^\])]*['"]))"""
+_DAMAGED_SPANS = re.compile(r"""\{\s*['"][^:]*:\s*\[|\[\s*(\{|[\[(][^\])]*['"])""")  # how they start
 _NUMPY_SCALAR = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|np\.\w+(?=\()""")  # np.float32(0.9)
 # A string, a word, or the gap that NumPy leaves where a comma would be.
 _LITERAL = re.compile(
@@ -54,7 +53,7 @@ _WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf":
 class CsvTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
-        self._types: dict[str, Any] = {}
+        self._types: dict[str, pa.DataType] = {}
         with open_text(file, options.encoding, newline="") as stream:
             start = stream.read(MAX_LINE)
         refuse_binary(file, start)
@@ -70,11 +69,11 @@ class CsvTable(Table):
         return self._names
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema:
         self._survey(self._names)
         return pa.schema([(name, self._types[name]) for name in self._names])
 
-    def type_of(self, column: str, as_tags: bool = False) -> Any:
+    def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         lists = self._sample is not None and _look_like_lists(self._cells(self._sample, column))
         if as_tags and not lists:
             return pa.string()
@@ -88,12 +87,13 @@ class CsvTable(Table):
         for block in () if self._sample is None else itertools.chain([self._sample], later):
             cells = self._cells(block, column).drop_null()
             if len(cells := cells.filter(pc.not_equal(cells, "[]"))):
-                return bool(2 * pc.match_substring_regex(cells[:1000], _SPANS).true_count > len(cells[:1000]))
+                first = cells[:9].to_pylist()
+                return 2 * sum(map(_looks_like_spans, first)) > len(first)
         return False
 
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         first = skip
         for batch in self._typed(columns, {*tags, *text}, spans, skip):
             for name in spans:
@@ -105,15 +105,17 @@ class CsvTable(Table):
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         return self._typed(columns, {*tags, *text}, (), skip)
 
-    def _typed(self, columns: Sequence[str], text: Collection[str], raw: Collection[str], skip: int) -> Iterator[Any]:
+    def _typed(
+        self, columns: Sequence[str], text: Collection[str], raw: Collection[str], skip: int
+    ) -> Iterator[pa.RecordBatch]:
         spelled = {column: self.type_of(column, True) for column in text} | dict.fromkeys(raw, pa.string())
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
 
-        def column(block: Any, name: str) -> Any:
+        def column(block: pa.RecordBatch, name: str) -> pa.Array:
             # Offsets count the spaces that a sequence's text starts with.
             whole = name.lower() == "text" and types[name] == pa.string() and not self.options.group_by
             return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])
@@ -123,8 +125,8 @@ class CsvTable(Table):
         )
         return skipping(batches, skip)
 
-    def _cells(self, block: Any, column: str) -> Any:
-        """Without the spaces around them, unless those are all that there is: a token may be a space."""
+    def _cells(self, block: pa.RecordBatch, column: str) -> pa.Array:
+        """Get a column's cells without the spaces around them. A cell of only spaces keeps them: it may be a token."""
         cells = block[self._names.index(column)]
         trimmed = pc.ascii_trim_whitespace(cells)
         filled = pc.binary_length(trimmed).cast(pa.bool_())
@@ -145,7 +147,7 @@ class CsvTable(Table):
         return InputError(message, _LISTS_HINT, file=self.file.label)
 
     def _survey(self, columns: Sequence[str]) -> None:
-        """One odd cell anywhere makes a column text, so the others are read to the end."""
+        """Find these columns' types. One odd cell anywhere makes a column text, so the rest are read to the end."""
         unsettled = {column: pa.null() for column in columns if column not in self._types}
         for block in self._blocks() if unsettled else ():
             for column, kind in unsettled.items():
@@ -153,9 +155,10 @@ class CsvTable(Table):
                 unsettled[column] = pa.string() if found is None else found
             if all(kind == pa.string() for kind in unsettled.values()):
                 break
-        self._types |= unsettled
+        for column, kind in unsettled.items():  # as an id or a group, 1.10 is not 1.1
+            self._types[column] = pa.string() if kind in (pa.float64(), pa.bool_()) and self.is_key(column) else kind
 
-    def _blocks(self) -> Iterator[Any]:
+    def _blocks(self) -> Iterator[pa.RecordBatch]:
         with open_text(self.file, self.options.encoding, self._newline) as stream:
             for _ in range(self._header_line):
                 stream.readline(MAX_LINE)
@@ -167,7 +170,7 @@ class CsvTable(Table):
                 line += text.count("\n")
 
     def _to_end_of_row(self, text: str, stream: IO[str], line: int) -> str:
-        """`text`, and as many more lines as its last cell runs over."""
+        """Add to `text` as many more lines as its last cell runs over."""
         opening = rf'(?<![^{self._separator}\n])"'  # a quote elsewhere is text, as in 5"
         is_open = text.count('"') % 2 and re.search(opening, re.sub(opening + r'(?:[^"]++|"")*+"', "_", text))
         parts, size, quotes = [text], len(text), int(bool(is_open))
@@ -180,7 +183,7 @@ class CsvTable(Table):
             raise InputError(message, _QUOTING_HINT, file=self.file.label, line=line)
         return "".join(parts)
 
-    def _parse(self, text: str, line: int) -> Any:
+    def _parse(self, text: str, line: int) -> pa.RecordBatch:
         def refused(row: str, message: str) -> InputError:
             lines, row = text.replace("\r\n", "\n"), row.removesuffix("\r")
             before = ("\n" + lines + "\n").find(f"\n{row}\n")
@@ -189,7 +192,7 @@ class CsvTable(Table):
 
         ragged = []
 
-        def on_ragged(row: Any) -> str:
+        def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row)
             return "error" if row.text.strip(_SEPARATORS + " ") else "skip"
 
@@ -225,14 +228,14 @@ class CsvTable(Table):
         return pa.record_batch(columns, names).filter(filled)
 
     def _swallowed_rows(self, column: int) -> str:
-        """Between two tokens with unescaped quotes lie the end of one row and the start of another."""
+        """Make a pattern for a cell that runs from one token's lone quote, over the end of its row, to another's."""
         cell = f"[^{self._separator}\n]*"
         next_cell = re.escape(self._separator) + cell
         return f"^{cell}{next_cell * (len(self._names) - 1 - column)}\n(?s:.*\n)?{cell}{next_cell * column}$"
 
 
 def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Its line from 1, its separator and its names. A title may stand above one that has a name that we know."""
+    """Find the header's line from 1, its separator and its names. A title may stand above one with a usual name."""
     known = {*USUAL_KINDS, *(key.lower() for key in keys)}
     rows = []
     for number, line in enumerate(lines, 1):
@@ -256,25 +259,25 @@ def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[
 # From cells of text to numbers and lists.
 
 
-def _all_match(cells: Any, pattern: str) -> bool:
+def _all_match(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
 
 
-def _look_like_lists(cells: Any) -> bool:
-    """Whether most do, so that a damaged one is reported as such."""
+def _look_like_lists(cells: pa.Array) -> bool:
+    """Tell whether most cells look like lists, so that a damaged one is reported as such."""
     return bool(2 * pc.match_substring_regex(cells, _LIST).true_count > len(cells) - cells.null_count)
 
 
-def _type_of_cells(cells: Any) -> Any:
+def _type_of_cells(cells: pa.Array) -> pa.DataType:
     if not len(cells := cells.drop_null()):
         return pa.null()
     if _all_match(cells, r"(?s)\[.*\]"):
-        return pa.string() if (lists := _lists(cells)) is None else undated(lists.type)
+        return pa.string() if (lists := _lists(cells)) is None else lists.type
     return next((kind for kind, pattern in _CELL_TYPES if _all_match(cells, pattern)), pa.string())
 
 
-def _converted(cells: Any, kind: Any) -> Any:
-    """None if they are not lists of this kind."""
+def _converted(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Convert cells to this type. Give None if it is a type of lists, and they are not."""
     if pa.types.is_list(kind):
         return _lists(cells, kind)
     if kind == pa.string() and pc.starts_with(cells, "'").true_count:
@@ -291,27 +294,31 @@ def _as_json(literal: re.Match[str]) -> str:
     return _WORDS.get(text) or (text if text[0] == '"' else json.dumps(text[1:-1]))
 
 
-def _lists(cells: Any, kind: Any = None) -> Any:
-    """Cells that hold lists as JSON, Python or NumPy prints them; else None."""
+def _lists(cells: pa.Array, kind: pa.DataType | None = None) -> pa.Array | None:
+    """Parse cells that hold lists as JSON, Python or NumPy prints them. Give None for other cells."""
     written = cells.fill_null("null").to_pylist()
     text = "\0".join(written)
     if deepest(text.encode()) > MAX_DEPTH:
         return None
     if '"' not in text and "\\" not in text:
         text = text.replace("'", '"')
-    with contextlib.suppress(pa.ArrowException):
-        objects = '{"":' + text.replace("\0", '}\n{"":') + "}"
-        table = parse(objects.encode(), None if kind is None else pa.schema({"": kind}))
-        if table.shape == (len(cells), 1):  # or a cell has closed its object
-            return table[0].combine_chunks()
+    if (lists := parse_cells(text.encode().split(b"\0"), kind)) is not None and len(lists) == len(cells):
+        return lists
     try:
         return as_column([decoded(_LITERAL.sub(_as_json, cell).encode()) for cell in written], kind)
     except (ValueError, SyntaxError, RecursionError):
         return None
 
 
-def _span_cell(cell: str | None, row: int, place: Place) -> Any:
-    """As JSON or as Python prints it."""
+def _looks_like_spans(cell: str) -> bool:
+    try:
+        return cell.startswith(("[", "{")) and bool(look_like_spans([_span_cell(cell, 0, Place())]))
+    except InputError:  # reading it as spans will say what is wrong
+        return bool(_DAMAGED_SPANS.match(cell))
+
+
+def _span_cell(cell: str | None, row: int, place: Place) -> object:
+    """Decode a cell that is written as JSON, or as Python prints it."""
     if cell is None:
         return None
     with contextlib.suppress(ValueError, RecursionError):

@@ -67,7 +67,7 @@ def test_compressed_or_encoded_text(cli, name, content, options):
 def test_an_encoding_is_never_guessed(cli):
     write("a.conll", ("a O O\n" + conll()).encode("latin-1"))
     error = cli("chunk-eval a.conll").error
-    assert "a.conll, line 2" in error and "--encoding" in error
+    assert "a.conll" in error and r"Jos\xe9" in error and "--encoding" in error
 
 
 def test_columns_are_named_by_number_from_either_end(cli):

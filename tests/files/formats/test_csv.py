@@ -83,3 +83,12 @@ def test_a_refusal_gives_the_place(cli, content, words):
     write("a.csv", content)
     error = cli("chunk-eval a.csv --group-by sentence").error
     assert "a.csv" in error and words in error
+
+
+@pytest.mark.parametrize("keys", [["1.10", "1.1", "1e2"], [str(2**64), str(2**64 + 1), "7"], ["TRUE", "true", "False"]])
+def test_ids_and_groups_stay_as_they_are_written(cli, keys):
+    rows = [f"{key},['B-T{at}']\n" for at, key in enumerate(keys)]
+    write("gold.csv", "n,tags\n" + "".join(rows))
+    write("pred.csv", "n,pred\n" + "".join(reversed(rows)))
+    result = cli("chunk-eval gold.csv pred.csv --id n --join --by n --json").json
+    assert result["f1"] == 1 and set(result["groups"]) == set(keys)

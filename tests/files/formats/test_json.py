@@ -81,3 +81,33 @@ def test_a_refusal_gives_the_line_or_the_remedy(cli, content, words):
     write("a.json", content)
     error = cli("chunk-eval a.json").error
     assert "a.json" in error and words in error
+
+
+@pytest.mark.parametrize("beside", ["", ', "loss": NaN'], ids=["alone", "beside NaN"])
+@pytest.mark.parametrize("keys", [["1.10", "1.1", "1e2"], [str(2**64), str(2**64 + 1), "7"], ["1", '"a"', "1.50"]])
+def test_ids_and_groups_keep_their_digits(cli, keys, beside):
+    rows = [f'{{"n": {key}, "tags": ["B-T{at}"]{beside}}}\n' for at, key in enumerate(keys)]
+    write("gold.jsonl", "".join(rows))
+    write("pred.jsonl", "".join(reversed(rows)))
+    result = cli("chunk-eval gold.jsonl pred.jsonl:tags --id n --join --by n --json").json
+    assert result["f1"] == 1 and set(result["groups"]) == {key.strip('"') for key in keys}
+
+
+def test_a_long_integer_is_carried_with_its_digits(cli):
+    write("a.jsonl", '{"logits": [[1, 0]], "hash": 1}\n' * 10_000 + json_lines(logits=[[[0, 1]]], hash=[2**70 + 1]))
+    assert cli("crf-decode a.jsonl --transitions none -o b.parquet").status == 0
+    assert pq.read_table("b.parquet")["hash"].to_pylist()[-2:] == ["1", str(2**70 + 1)]
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ('{"gold": [[0, 1, "A"]], "pred": [], "gold": []}', "line 2: this is not valid JSON"),
+        ('{"gold": [[0, 1, "A"]], "pred": [{"start": 0, "start": 1}]}', "line 2: this is not valid JSON"),
+        ('{"gold": [[0, 1, "A", 0.5]], "pred": []}', "sequence 1: span 0"),
+    ],
+    ids=["a repeated column", "a repeated key", "a fourth value"],
+)
+def test_nothing_is_dropped_from_a_row_of_triples(cli, row, words):
+    write("a.jsonl", '{"gold": [[0, 1, "A"]], "pred": [[0, 1, "A"]]}\n' + row + "\n")
+    assert words in cli("chunk-eval a.jsonl --offsets chars").error

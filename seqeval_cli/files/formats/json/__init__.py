@@ -6,17 +6,30 @@ more pays for a survey of the whole file.
 
 import contextlib
 import functools
+import itertools
+import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.cells import holds_spans
-from seqeval_cli.files.formats.columns import Place, nesting
-from seqeval_cli.files.formats.json import triples
-from seqeval_cli.files.formats.json.parsing import Block, as_column, decoded, parse, read_blocks, undated, widened
+from seqeval_cli.files.formats.columns import Place, nesting, to_numpy
+from seqeval_cli.files.formats.json.parsing import (
+    UNPARSED,
+    Block,
+    Cell,
+    as_column,
+    as_written,
+    parse,
+    parse_cells,
+    parse_triples,
+    read_blocks,
+    widened,
+)
 from seqeval_cli.files.formats.span_values import look_like_spans, span_column
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
@@ -24,12 +37,17 @@ from seqeval_cli.files.storage import File
 from seqeval_cli.resources import on_threads, task_threads
 
 _SAMPLE = 1 << 18  # characters
-_UNPARSED = (pa.ArrowException, UnicodeError)
+_LONG_INTEGER = re.compile(rb"-?[0-9]{19,}")  # which pyarrow may round to a float
+
+Types: TypeAlias = dict[str, pa.DataType | None]  # by column; None where no one type holds its values
 
 
 class JsonTable(Table):
+    """pyarrow parses each block whole. Where it cannot, the block is split into cells, a column at a time."""
+
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
+        self._long_integers: set[str] = set()  # the columns that have some
         first = next(read_blocks(file, options.encoding, _SAMPLE), None)
         self._sampled = {} if first is None else self._types(first)
         self._spans: dict[str, bool] = {}
@@ -45,18 +63,19 @@ class JsonTable(Table):
         return len(self._sampled) > before
 
     @property
-    def schema(self) -> Any:
-        return pa.schema([(name, pa.null() if kind is None else kind) for name, kind in self._surveyed.items()])
+    def schema(self) -> pa.Schema:
+        types = {name: self._read_as(name, kind) for name, kind in self._surveyed.items()}
+        return pa.schema({name: pa.null() if kind is None else kind for name, kind in types.items()})
 
     @property
     def unreadable(self) -> frozenset[str]:
-        return frozenset(name for name, kind in self._surveyed.items() if kind is None)
+        return frozenset(name for name, kind in self._surveyed.items() if self._read_as(name, kind) is None)
 
-    def type_of(self, column: str, as_tags: bool = False) -> Any:
+    def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         kind = self._sampled.get(column, pa.null())
         if kind is not None and not _is_final(kind, as_tags):
             kind = self._surveyed[column]
-        if kind is None:
+        if (kind := self._read_as(column, kind)) is None:
             raise self._mixed(column)
         return kind
 
@@ -66,28 +85,29 @@ class JsonTable(Table):
             return holds_spans(kind)
         if column not in self._spans:  # no type holds it, or none is known yet: its first value tells
             blocks = (block for block in self._blocks(_SAMPLE) if self._may_fill(block, column))
-            self._spans[column] = bool(look_like_spans(row.get(column) for each in blocks for row in self._rows(each)))
+            values = (_values(block, _cells(block.rows(), column)) for block in blocks)
+            self._spans[column] = bool(look_like_spans(itertools.chain.from_iterable(values)))
         return self._spans[column]
 
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         others = pa.schema([(name, self.type_of(name, name in tags)) for name in columns if name not in spans])
         return skipping(self._span_batches(list(columns), others, spans), skip)
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         schema = pa.schema([(column, self.type_of(column, column in tags)) for column in columns])
         return skipping((batch for block in self._blocks() for batch in self._read(block, schema)), skip)
 
     def count_sequences(self, more: Sequence[Table] = ()) -> int:
-        """By no column, since the first may be one that no type holds."""
+        """Count by no column, since the first may be one that no type holds."""
         return super().count_sequences(more) if more or self.options.group_by else sum(map(_count, self._blocks()))
 
     @functools.cached_property
-    def _surveyed(self) -> dict[str, Any]:
-        types: dict[str, Any] = {}
+    def _surveyed(self) -> Types:
+        types: Types = {}
         for block in self._blocks():
             for name, kind in self._types(block).items():
                 types[name] = widened(types.get(name, kind), kind)
@@ -97,75 +117,76 @@ class JsonTable(Table):
         return read_blocks(self.file, self.options.encoding, size or self.options.batch_bytes)
 
     def _may_fill(self, block: Block, column: str) -> bool:
-        """False if it surely has only empty lists there, which pyarrow can tell quickly."""
+        """Give False if the column surely has only empty lists in this block, which pyarrow can tell quickly."""
         try:
             parse(block.text, pa.schema({column: pa.list_(pa.null())}))
-        except _UNPARSED:
+        except UNPARSED:
             return True
         return False
 
-    def _types(self, block: Block) -> dict[str, Any]:
-        """None for a column that no one type holds: spans such as [0, 4, "PER"] must not bar the others."""
+    def _types(self, block: Block) -> Types:
+        """Find each column's type on its own, since spans such as [0, 4, "PER"] must not bar the others."""
         block = block.scanned()
-        with contextlib.suppress(*_UNPARSED):
-            return {field.name: undated(field.type) for field in parse(block.text).schema}
-        with contextlib.suppress(*_UNPARSED):
-            text, count = triples.as_strings(block.text)
-            table = parse(text)
-            listing = triples.columns_with(table, count)
-            return {field.name: None if field.name in listing else undated(field.type) for field in table.schema}
-        rows = list(self._rows(block))
-        names = dict.fromkeys(name for row in rows for name in row)
-        return {name: getattr(as_column([row.get(name) for row in rows]), "type", None) for name in names}
+        with contextlib.suppress(*UNPARSED):
+            table = parse(block.text)
+            if not any(map(_may_be_rounded, table.columns)):
+                return dict(zip(table.schema.names, table.schema.types, strict=True))
+        rows, types = block.rows(), Types()
+        for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+            column = parse_cells(cells := _cells(rows, name))
+            if column is None and parse_triples(cells) is None:
+                column = as_column(list(_values(block, cells)))
+            if any(map(_LONG_INTEGER.fullmatch, cells)):
+                self._long_integers.add(name)
+            types[name] = None if column is None else column.type
+        return types
 
-    def _read(self, block: Block, schema: Any) -> list[Any]:
+    def _is_verbatim(self, column: str) -> bool:
+        return self.is_key(column) or column in self._long_integers
+
+    def _read_as(self, column: str, kind: pa.DataType | None) -> pa.DataType | None:
+        """Read ids and groups as strings where a float would change them: 1.10 is not 1.1."""
+        return pa.string() if (kind is None or kind == pa.float64()) and self._is_verbatim(column) else kind
+
+    def _read(self, block: Block, schema: pa.Schema) -> list[pa.RecordBatch]:
         with contextlib.suppress(pa.ArrowException):
             return list(parse(block.text, schema, by_lines=block.by_lines).combine_chunks().to_batches())
-        block = block.scanned()
-        rows = list(self._rows(block))
-        columns = [self._column(block, [row.get(field.name) for row in rows], field) for field in schema]
-        return [pa.RecordBatch.from_arrays(columns, schema=schema)]
+        rows = block.rows()
+        return [pa.RecordBatch.from_arrays([self._column(block, rows, field) for field in schema], schema=schema)]
 
-    def _span_batches(self, columns: list[str], others: Any, spans: Collection[str]) -> Iterator[Any]:
-        """Any span may bring a new key or a new type. Each block is first held to the types of the one before."""
-        first, mixed = 0, any(self._sampled.get(name, pa.null()) is None for name in spans)
+    def _span_batches(self, columns: list[str], others: pa.Schema, spans: Collection[str]) -> Iterator[pa.RecordBatch]:
+        """Any span may bring a new key or a new type, so each block is first held to the types of the one before."""
         types = self._sampled | {field.name: field.type for field in others}
         known = sampled = None if any(kind is None for kind in types.values()) else pa.schema(types)
 
-        def ahead(block: Block) -> tuple[Block, Any]:
+        def ahead(block: Block) -> tuple[Block, pa.Table | None]:
             """While the sample's types hold, as they mostly do, no block need wait for the one before."""
-            with contextlib.suppress(*_UNPARSED):
+            with contextlib.suppress(*UNPARSED):
                 if known is sampled is not None:
                     return block, parse(block.text, sampled, "error", block.by_lines)
             return block, None
 
+        first = 0
         for block, table in on_threads(ahead, self._blocks(), min(2, task_threads.get())):
-            try:
-                count = 0
-                if table is None or known is not sampled:
-                    text, count = triples.as_strings(block.text) if mixed else (block.text, 0)
-                    table = _parse_like(text, known, others, block)
-                    known = table.schema
-                rows = len(table)
-                listing = triples.columns_with(table, count)
-                if not listing.isdisjoint(others.names):
-                    raise pa.ArrowInvalid("triples among tokens or tags")
+            if table is None or known is not sampled:
+                table = None if known is None else _parse_like(block, known, others)
+                known = None if table is None else table.schema
+            if table is None:
+                rows = block.rows()
+                count, found = len(rows), {field.name: self._column(block, rows, field) for field in others}
+                found |= {name: self._span_column(block, _cells(rows, name), name, first) for name in spans}
+                late = set(itertools.chain.from_iterable(rows)) - self._sampled.keys()
+                late = {name for name in late if any(bytes(cell)[0] in b"[{" for cell in _cells(rows, name))}
+            else:
+                count = len(table)
                 found = {name: table[name].combine_chunks() for name in columns if name in table.schema.names}
-                found |= {name: triples.as_objects(found[name]) for name in listing.intersection(spans)}
-                lists = {field.name for field in table.schema if pa.types.is_nested(field.type)}
-            except _UNPARSED:
-                block, mixed = block.scanned(), True
-                objects = list(self._rows(block))
-                rows, cells = len(objects), {name: [row.get(name) for row in objects] for name in columns}
-                found = {field.name: self._column(block, cells[field.name], field) for field in others}
-                found |= {name: span_column(cells[name], Place(name, first), self.carrying) for name in spans}
-                lists = {name for row in objects for name, value in row.items() if isinstance(value, list | dict)}
-            self._refuse_latecomers(lists - self._sampled.keys(), spans)
-            yield pa.RecordBatch.from_arrays([found.get(name, pa.nulls(rows)) for name in columns], columns)
-            first += rows
+                late = {field.name for field in table.schema if pa.types.is_nested(field.type)} - self._sampled.keys()
+            self._refuse_latecomers(late, spans)
+            yield pa.RecordBatch.from_arrays([found.get(name, pa.nulls(count)) for name in columns], columns)
+            first += count
 
     def _refuse_latecomers(self, late: set[str], spans: Collection[str]) -> None:
-        """A column such as `pred` would have been chosen before `spans`, had the first rows shown it."""
+        """Refuse a column such as `pred`, which would have been chosen over `spans` had the first rows shown it."""
         chosen = [name for name in spans if name.lower() in SPAN_NAMES and name not in self.options.names]
         rivals = sorted(name for name in late if name.lower() in SPAN_NAMES or USUAL_KINDS.get(name.lower()) in TAGS)
         if chosen and rivals:
@@ -174,51 +195,66 @@ class JsonTable(Table):
                 message, f"Name the one to read, as in {self.file.label}:{rivals[0]}.", file=self.file.label
             )
 
-    def _column(self, block: Block, values: list[Any], field: Any) -> Any:
-        if (column := as_column(values, field.type)) is None:
-            if field.name in self.spare:
-                return pa.nulls(len(values), field.type)
-            odd = bisect_left(
-                range(len(values)), True, key=lambda row: as_column(values[: row + 1], field.type) is None
-            )
-            raise self._mixed(field.name, block.line(odd))
-        return column
+    def _column(self, block: Block, rows: Sequence[Mapping[str, Cell]], field: pa.Field) -> pa.Array:
+        cells = _cells(rows, field.name)
+        if field.type == pa.string() and self._is_verbatim(field.name):
+            cells = list(map(as_written, cells))
+        if (column := parse_cells(cells, field.type)) is not None:
+            return column
+        values = list(_values(block, cells))
+        if (column := as_column(values, field.type)) is not None:
+            return column
+        if field.name in self.spare:
+            return pa.nulls(len(values), field.type)
+        odd = bisect_left(range(len(values)), True, key=lambda row: as_column(values[: row + 1], field.type) is None)
+        raise self._mixed(field.name, block.scanned().line(odd))
 
-    def _rows(self, block: Block) -> Iterator[dict[str, Any]]:
-        block = block.scanned()
-        for row, (start, end) in enumerate(zip(block.starts, [*block.starts[1:], None], strict=True)):
-            try:
-                yield decoded(block.text[start:end].rstrip())
-            except ValueError as error:
-                line = block.line(row) + getattr(error, "lineno", 1) - 1
-                message = f"this is not valid JSON: {getattr(error, 'msg', error)}."
-                raise InputError(message, file=self.file.label, line=line) from error
+    def _span_column(self, block: Block, cells: list[Cell], name: str, first: int) -> pa.Array:
+        """Take the quickest way that can read these cells."""
+        sampled = self._sampled.get(name)
+        if (column := parse_triples(cells) if sampled is None else parse_cells(cells, sampled)) is not None:
+            return column
+        block = block.scanned()  # refuses what is too deep
+        if (column := parse_cells(cells)) is not None or (column := parse_triples(cells)) is not None:
+            return column
+        return span_column(list(_values(block, cells)), Place(name, first), self.carrying)
 
     def _mixed(self, column: str, line: int | None = None) -> InputError:
         message = f"column {column!r} mixes kinds of values, such as strings and numbers."
         return InputError(message, file=self.file.label, line=line)
 
 
+def _cells(rows: Sequence[Mapping[str, Cell]], column: str) -> list[Cell]:
+    return [row.get(column, b"null") for row in rows]
+
+
+def _values(block: Block, cells: list[Cell]) -> Iterator[object]:
+    block = block.scanned()
+    return (block.value(bytes(cell), row) for row, cell in enumerate(cells))
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    return bool(column.type == pa.float64() and (np.abs(to_numpy(column)) >= 2.0**63).any())
+
+
 def _count(block: Block) -> int:
-    with contextlib.suppress(*_UNPARSED):
+    with contextlib.suppress(*UNPARSED):
         return len(parse(block.text, pa.schema([]), by_lines=block.by_lines))
     return len(block.scanned().starts)
 
 
-def _is_final(kind: Any, as_tags: bool) -> bool:
-    """Whether later objects can only agree with this type or be wrong. Whole numbers may be followed by fractions."""
+def _is_final(kind: pa.DataType, as_tags: bool) -> bool:
+    """Tell whether later objects can only agree with this type or be wrong. Fractions may follow whole numbers."""
     depth, element = nesting(kind)
     if as_tags and (pa.types.is_struct(element) or (depth < 2 and element == pa.int64())):
         return True
     return element in (pa.string(), pa.float64(), pa.bool_())
 
 
-def _parse_like(text: bytes, known: Any, fixed: Any, block: Block) -> Any:
-    """With the `known` types if they fit; otherwise with those that it shows, but for the `fixed` ones."""
-    if known is not None:
-        with contextlib.suppress(pa.ArrowException):
-            return parse(text, known, "error", block.by_lines)
-    block.scanned()  # refuses what is too deep
-    table = parse(text, fixed, "infer")
-    schema = pa.schema(undated(pa.struct(table.schema)))
-    return table if schema == table.schema else parse(text, schema)
+def _parse_like(block: Block, known: pa.Schema, fixed: pa.Schema) -> pa.Table | None:
+    """Parse with the `known` types if they fit, or else with the `fixed` ones and those that the block shows."""
+    with contextlib.suppress(*UNPARSED):
+        return parse(block.text, known, "error", block.by_lines)
+    with contextlib.suppress(*UNPARSED):
+        return parse(block.scanned().text, fixed, "infer")  # scanning refuses what is too deep
+    return None
