@@ -74,7 +74,10 @@ class CsvTable(Table):
         return pa.schema([(name, self._types[name]) for name in self._names])
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
-        lists = self._sample is not None and _look_like_lists(self._cells(self._sample, column))
+        columns = (self._cells(block, column) for block in self._sampled_blocks())
+        if (cells := next((cells for cells in columns if cells.null_count < len(cells)), None)) is None:
+            return pa.null()
+        lists = _look_like_lists(cells)
         if as_tags and not lists:
             return pa.string()
         self._survey([column])
@@ -83,8 +86,7 @@ class CsvTable(Table):
         return self._types[column]
 
     def holds_spans(self, column: str) -> bool:
-        later = itertools.islice(self._blocks(), 1, None)
-        for block in () if self._sample is None else itertools.chain([self._sample], later):
+        for block in self._sampled_blocks():
             cells = self._cells(block, column).drop_null()
             if len(cells := cells.filter(pc.not_equal(cells, "[]"))):
                 first = cells[:9].to_pylist()
@@ -157,6 +159,12 @@ class CsvTable(Table):
                 break
         for column, kind in unsettled.items():  # as an id or a group, 1.10 is not 1.1
             self._types[column] = pa.string() if kind in (pa.float64(), pa.bool_()) and self.is_key(column) else kind
+
+    def _sampled_blocks(self) -> Iterator[pa.RecordBatch]:
+        """Give every block, but read the file again only for those after the first."""
+        if self._sample is not None:
+            yield self._sample
+            yield from itertools.islice(self._blocks(), 1, None)
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         with open_text(self.file, self.options.encoding, self._newline) as stream:
