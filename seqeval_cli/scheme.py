@@ -131,7 +131,7 @@ class Entities:
     ) -> None:
         tags = _numbered(sequences, suffix, delimiter)
         chunks, types = reading.named_chunks(tags, reading.name_of(scheme), "sequences", bool(suffix))
-        owners = chunks.sequences(tags.offsets)
+        owners = chunks.with_sequences(tags.offsets).sequences
         starts, ends = chunks.starts - tags.offsets[owners], chunks.ends - tags.offsets[owners]
         found = list(map(Entity, owners.tolist(), starts.tolist(), ends.tolist(), types))
         self.entities = [found[first:stop] for first, stop in pairwise(owners.searchsorted(np.arange(len(tags) + 1)))]

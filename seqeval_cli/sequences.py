@@ -1,12 +1,13 @@
 """How a batch is held: its tokens' values end to end, its spans as a table, and the offsets that cut both up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ def offsets_of(lengths: Array) -> Indices:
 def runs(starts: Indices, offsets: Indices) -> Indices:
     """Consecutive positions from each of `starts`, as many as the matching sequence of `offsets` has, end to end."""
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
+
+
+def owners(offsets: Array, positions: Array) -> Array:
+    """The run that each position is in: under offsets [0, 2, 2, 3], positions 1 and 2 are in runs 0 and 2."""
+    found: Array = namespace(positions).asarray(offsets).searchsorted(positions, side="right") - 1
+    return found
 
 
 def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
@@ -187,13 +194,20 @@ class Spans:
     def without(self, *names: str) -> "Spans":
         return self.select(*(name for name in self.columns if name not in names))
 
+    def on_host(self) -> "Spans":
+        if namespace(self.types) is np:
+            return self
+        return Spans({name: to_host(column) for name, column in self.columns.items()}, self.names, self.disjoint)
+
+    def with_sequences(self, offsets: Indices) -> "Spans":
+        """Add the column `sequence`, given where each sequence lies on the axis."""
+        return self.with_columns(sequence=owners(offsets, self.starts))
+
     def renamed(self, names: Sequence[str], among: tuple[str, ...] | None = None) -> "Spans":
         """Give each type a new name, and number the types as `among` does. By default equal names become one."""
         among = tuple(dict.fromkeys(names)) if among is None else among
         if among == tuple(names):
             return Spans(self.columns, among, self.disjoint)
-        from seqeval_cli.devices import namespace
-
         numbers = {name: number for number, name in enumerate(among)}
         types = namespace(self.types).asarray(np.array([numbers[name] for name in names], np.int32)).take(self.types)
         return Spans({**self.columns, "type": types}, among, self.disjoint)
@@ -204,6 +218,11 @@ class Spans:
             return Spans({name: column[which] for name, column in self.columns.items()}, self.names, self.disjoint)
         which = which.nonzero()[0] if which.dtype == bool else which
         return Spans({name: column.take(which) for name, column in self.columns.items()}, self.names, self.disjoint)
+
+    def of_types(self, keeps: Callable[[str], bool]) -> "Spans":
+        """Keep the rows, on the host, whose type passes a test."""
+        kept = np.array([keeps(name) for name in self.names], bool)
+        return self if kept.all() else self.take(kept[self.types])
 
     @classmethod
     def concat(cls, parts: "Sequence[Spans]") -> "Spans":

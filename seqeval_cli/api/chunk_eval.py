@@ -12,8 +12,8 @@ from seqeval_cli.api.values import Values
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
+from seqeval_cli.commands.chunk_eval.job import ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
@@ -37,7 +37,7 @@ def _plain_evaluation(
     counted = count_compiled(gold, pred, rules, False)
     if counted is None:
         counted = Matched.of(rules.read(gold, "gold"), rules.read(pred, "pred"), rules.match, "pred").counted(False)
-    total = ChunkTotal(counted.counts, sorted(counted.seen))
+    total = ChunkTotal(counted.counts, counted.seen)
     request.judge(total, request.pred[0])
     return printer.given_to(total.result(request, signature))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import option, warn
 from seqeval_cli.sequences import Array
 
 DEFAULT_DRAWS = 1_000
@@ -41,18 +41,11 @@ class Frequencies:
         return Frequencies.of(np.hstack([self.columns, other.columns]), np.hstack([self.counts, other.counts]))
 
 
-def check_draws(draws: int, seed: int) -> None:
-    if not 1 <= draws <= MAX_DRAWS:
-        raise InputError(f"--bootstrap is {draws}.", f"It takes from 1 to {MAX_DRAWS:,} draws; 1,000 is usual.")
-    if seed < 0:
-        raise InputError(f"--seed is {seed}.", "It takes a whole number from 0.")
-
-
 def warn_if_few(sequences: int, draws: int) -> None:
     if sequences < _FEW_SEQUENCES:
         warn(f"Resampling needs many sequences, and there are {sequences}: do not trust its interval or p-value.")
     if draws < _FEW_DRAWS:
-        warn(f"--bootstrap {draws} is too few for a 95% interval; 1,000 is usual.")
+        warn(f"{option('bootstrap', draws)} is too few for a 95% interval; 1,000 is usual.")
 
 
 def _resampled_f1(table: Frequencies, draws: int, seed: int) -> Array:

@@ -1,34 +1,62 @@
-"""A batch's counts. They are keyed by name and they add, so batches, threads and shards are one sum.
+"""Count a batch's chunks, and make figures of the final counts.
 
-Array code counts under all settings, and the compiled counter gives the same counts for the usual ones.
+Counts are keyed by name and they add, so batches, threads and shards are one sum. Array code counts under all
+settings, and the compiled counter gives the same counts for the usual ones. Each figure is one division of exact
+numbers, so a gate that is just met passes.
 """
 
 import functools
 import importlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks, tally
-from seqeval_cli.chunks.matching import credits
-from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.chunks.matching import credits, tally
+from seqeval_cli.chunks.rules import Rules, Side
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.chunks.sides import Side
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Sequences
+from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.sequences import Array, Sequences, Spans
 
 Addable = TypeVar("Addable", bound=Any)
+LENGTHS = ("1", "2", "3", "4+")  # of chunks, in tokens or words, as they are counted
+_NUMBER = re.compile("([0-9]+)")
 
 
-def added(one: Mapping[str, Addable], other: Mapping[str, Addable]) -> dict[str, Addable]:
-    return {**one, **{key: one[key] + value if key in one else value for key, value in other.items()}}
+def plus(one: Addable, other: Addable) -> Addable:
+    """Add two parts of totals: dictionaries key by key, sets by their union, and None as nothing."""
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, dict):
+        return cast(Addable, one | {key: plus(one[key], part) if key in one else part for key, part in other.items()})
+    return cast(Addable, one | other if isinstance(one, frozenset) else one + other)
+
+
+class Sum:
+    """A total whose fields add one by one."""
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(*map(plus, vars(self).values(), vars(later).values()))
+
+    def renumbered(self, shift: int) -> Self:
+        """Give the total as it would be, had the sequences been numbered from `shift` further on."""
+        return type(self)(*(_renumbered(part, shift) for part in vars(self).values()))
+
+
+def _renumbered(part: object, shift: int) -> object:
+    if isinstance(part, dict):
+        return {key: _renumbered(one, shift) for key, one in part.items()}
+    return part.renumbered(shift) if hasattr(part, "renumbered") else part
 
 
 @dataclass(frozen=True)
-class Counts:
+class Counts(Sum):
     sequences: int = 0
     tokens: int = 0
     right_tags: int = 0
@@ -39,20 +67,6 @@ class Counts:
     dropped_pred: int = 0
     untagged: int = 0  # sequences whose two sides are not tags on the same tokens
     untokenised: int = 0  # sequences whose tokens are unknown
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            self.sequences + other.sequences,
-            self.tokens + other.tokens,
-            self.right_tags + other.right_tags,
-            added(self.gold, other.gold),
-            added(self.pred, other.pred),
-            added(self.halves, other.halves),
-            self.dropped_gold + other.dropped_gold,
-            self.dropped_pred + other.dropped_pred,
-            self.untagged + other.untagged,
-            self.untokenised + other.untokenised,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +84,7 @@ class Matched:
 
     gold: Side
     pred: Side
-    credited: Chunks
+    credited: Spans
     worth: int  # of each credited chunk, in halves
 
     @classmethod
@@ -97,10 +111,10 @@ class Matched:
         return wrong
 
     def counts(self) -> Counts:
-        gold, types, wrong = self.gold, self.gold.types, self.wrong_tags()
+        gold, types, wrong = self.gold, self.gold.chunks.names, self.wrong_tags()
         sequences, tokens = len(gold.offsets) - 1, 0 if gold.token_offsets is None else int(gold.token_offsets[-1])
 
-        def by_type(chunks: Chunks, worth: int = 1) -> dict[str, int]:
+        def by_type(chunks: Spans, worth: int = 1) -> dict[str, int]:
             return {types[number]: worth * count for number, count in tally(chunks.types, len(types)).items()}
 
         return Counts(
@@ -120,14 +134,14 @@ class Matched:
         """Each sequence's share of F1's numerator, 2 × correct, and of its denominator, gold + pred. On the host."""
         offsets = namespace(self.credited.starts).asarray(self.gold.offsets)
 
-        def in_each(chunks: Chunks) -> Array:
+        def in_each(chunks: Spans) -> Array:
             return np.diff(to_host(chunks.starts.searchsorted(offsets)))
 
         return [self.worth * in_each(self.credited), in_each(self.gold.chunks) + in_each(self.pred.chunks)]
 
 
 @functools.cache
-def counter() -> Any:
+def counter() -> ModuleType | None:
     """The extension module, or None where the package was installed without a compiler."""
     try:
         return importlib.import_module("seqeval_cli.chunks._counter")
@@ -146,13 +160,13 @@ def _codes(table: TagTable) -> Array:
 def count_compiled(gold: Sequences, pred: Sequences, rules: Rules, by_sequence: bool) -> Counted | None:
     """The counts of 16-bit ids on the host, or None if the array code must do it, be it only to word an error."""
     table, *more = rules.tables(gold)
-    if counter() is None or more or rules.strict or rules.rename or rules.match != "exact":
+    if (compiled := counter()) is None or more or rules.strict or rules.rename or rules.match != "exact":
         return None
     if by_sequence and not all(map(rules.keeps, table.types)):
         return None
     by_slot = np.zeros((len(table.types) + 2, 3), np.int64)
     fractions = np.zeros((len(gold) if by_sequence else 0, 2), np.int64)
-    counter().count(gold.values, pred.values, gold.offsets, _codes(table), by_slot, fractions)
+    compiled.count(gold.values, pred.values, gold.offsets, _codes(table), by_slot, fractions)
     _, *rows, unreadable = by_slot.tolist()
     if any(unreadable):
         return None
@@ -165,3 +179,116 @@ def count_compiled(gold: Sequences, pred: Sequences, rules: Rules, by_sequence: 
     right_tags = int(np.count_nonzero(rules.as_read(gold) == rules.as_read(pred)))
     counts = Counts(len(gold), gold.tokens, right_tags, by_type(0), by_type(1), by_type(2, worth=2))
     return Counted(counts, frozenset(seen), list(fractions.T) if by_sequence else [])
+
+
+@dataclass(frozen=True)
+class Scores(Record):
+    gold: int
+    pred: int
+    correct: float  # whole, unless matching is partial
+    precision: float
+    recall: float
+    f1: float
+
+    @classmethod
+    def of(cls, gold: int, pred: int, halves: int) -> "Scores":
+        correct = halves / 2 if halves % 2 else halves // 2
+        return cls(gold, pred, correct, ratio(halves, 2 * pred), ratio(halves, 2 * gold), ratio(halves, gold + pred))
+
+
+@dataclass(frozen=True)
+class Average(Record):
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Change(Record):
+    f1: float  # the baseline's
+    delta: float  # pred − baseline
+
+
+@dataclass(frozen=True)
+class Dropped(Record):
+    gold: int
+    pred: int
+
+
+@dataclass(frozen=True)
+class Figures(Record):
+    """The scores of a whole input, or of one group."""
+
+    sequences: int
+    tokens: int | None = field(metadata=NULLABLE)  # spans may come without any
+    accuracy: float | None = field(metadata=NULLABLE)  # of tags on the same tokens
+    gold: int
+    pred: int
+    correct: float
+    precision: float
+    recall: float
+    f1: float
+    macro: Average
+    weighted: Average
+    types: dict[str, Scores]
+    dropped: Dropped | None
+
+
+@dataclass(frozen=True)
+class MeasuredFigures(Figures):
+    """Figures that also have the keys of those measures for which no field is declared."""
+
+    measures: Mapping[str, object] = field(default_factory=dict, kw_only=True, metadata=HIDDEN, repr=False)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from super().__iter__()
+        yield from self.measures
+
+    def with_keys(self, keys: Mapping[str, Any]) -> Self:
+        declared = {key: value for key, value in keys.items() if key in vars(self)}
+        others = {key: value for key, value in keys.items() if key not in declared}
+        return replace(self, measures={**self.measures, **others}, **declared)
+
+    if not TYPE_CHECKING:  # or any misspelt field would pass
+
+        def __getattr__(self, name: str) -> object:
+            if name in vars(self).get("measures", ()):
+                return self.measures[name]
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+def ratio(part: int, whole: int) -> float:
+    return part / whole if whole else 0.0
+
+
+def mean_ratio(parts: Sequence[int], wholes: Sequence[int], count: int) -> float:
+    """The sum of the ratios over `count`. Over a common denominator, it too is one division."""
+    common = math.lcm(*filter(None, wholes))
+    return ratio(
+        sum([part * (common // whole) for part, whole in zip(parts, wholes, strict=True) if part]), common * count
+    )
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Each once, alphabetically, but with 2 before 10."""
+    distinct = list(set(names))
+    parts = _NUMBER.split("\ud800".join(distinct).casefold())  # all at once, apart by what no text has
+    parts[1::2] = [number.zfill(20) for number in parts[1::2]]
+    return [name for _, name in sorted(zip("".join(parts).split("\ud800"), distinct, strict=False))]
+
+
+def figures(counts: Counts, listed: Iterable[str] = (), strict: bool = False) -> Figures:
+    names = in_order([*counts.gold, *counts.pred, *listed])
+    gold, pred, halves = ([side.get(name, 0) for name in names] for side in (counts.gold, counts.pred, counts.halves))
+    wholes = [2 * one for one in pred], [2 * one for one in gold], list(map(int.__add__, gold, pred))
+    weighted = list(map(int.__mul__, halves, gold))
+    return Figures(
+        sequences=counts.sequences,
+        tokens=None if counts.untokenised else counts.tokens,
+        accuracy=None if counts.untagged else ratio(counts.right_tags, counts.tokens),
+        **vars(Scores.of(sum(gold), sum(pred), sum(halves))),
+        macro=Average(*[mean_ratio(halves, own, len(names)) for own in wholes]),
+        weighted=Average(*[mean_ratio(weighted, own, sum(gold)) for own in wholes]),
+        types=dict(zip(names, map(Scores.of, gold, pred, halves), strict=True)),
+        dropped=Dropped(counts.dropped_gold, counts.dropped_pred) if strict else None,
+    )

@@ -1,20 +1,18 @@
 """The counts and figures of --by. There may be tens of thousands of groups, so both are kept as columns."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, filterfalse, pairwise
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Counts, Matched
-from seqeval_cli.chunks.from_tags import Chunks
-from seqeval_cli.chunks.scores import Change, Figures, figures, in_order, mean_ratio
+from seqeval_cli.chunks.counts import Change, Counts, Matched, MeasuredFigures, figures, in_order, mean_ratio
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.lazy import lazy
-from seqeval_cli.records import Columnar
-from seqeval_cli.sequences import Array, Indices
+from seqeval_cli.records import Columnar, plain
+from seqeval_cli.sequences import Array, Indices, Spans
 
 MAX_GROUPS = 100_000
 _BLOCK = 500  # groups that are dictionaries at one time
@@ -40,8 +38,8 @@ class GroupCounts:
         def in_each(positions: Array, offsets: Indices) -> Array:
             return np.diff(to_host(positions.searchsorted(namespace(positions).asarray(offsets))))
 
-        def keys(chunks: Chunks) -> Array:
-            keys: Array = np.repeat(group_of * len(gold.types), in_each(chunks.starts, gold.offsets))
+        def keys(chunks: Spans) -> Array:
+            keys: Array = np.repeat(group_of * len(gold.chunks.names), in_each(chunks.starts, gold.offsets))
             keys += to_host(chunks.types)
             return keys
 
@@ -54,20 +52,19 @@ class GroupCounts:
         dropped = (np.bincount(group_of[side.dropped], minlength=len(names)) for side in (gold, pred))
         unknown = sequences * (wrong is None), sequences * (gold.token_offsets is None)
         parts = [keys(chunks) for chunks in (gold.chunks, pred.chunks, matched.credited)]
-        found, numbers = _distinct(np.hstack(parts), len(names) * len(gold.types))
+        found, numbers = _distinct(np.hstack(parts), len(names) * len(gold.chunks.names))
         own = np.split(numbers, np.cumsum([len(part) for part in parts[:-1]]))
         counts = np.array([np.bincount(one, minlength=len(found)) for one in own]) * [[1], [1], [matched.worth]]
-        cells = np.vstack([*np.divmod(found, max(1, len(gold.types))), counts])
-        return cls(names, list(gold.types), np.array([sequences, tokens, right, *dropped, *unknown]), cells)
+        cells = np.vstack([*np.divmod(found, max(1, len(gold.chunks.names))), counts])
+        return cls(names, list(gold.chunks.names), np.array([sequences, tokens, right, *dropped, *unknown]), cells)
 
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
         new = list(filterfalse(self.numbers.__contains__, other.names))
         names, types = self.names + new, list(dict.fromkeys(self.types + other.types))
         numbers = self.numbers | dict(zip(new, count(len(self.names)))) if new else self.numbers
         if len(names) > MAX_GROUPS:
-            raise InputError(
-                f"--by finds more than {MAX_GROUPS:,} values.", "Name a column such as a domain, not an id."
-            )
+            message = f"{option('by')} finds more than {MAX_GROUPS:,} values."
+            raise InputError(message, "Name a column such as a domain, not an id.")
         groups = _places(numbers, other.names)
         sizes = np.pad(self.sizes, ((0, 0), (0, len(new))))
         sizes[:, groups] += other.sizes
@@ -162,15 +159,23 @@ def _ratios(parts: Array, wholes: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Group(Figures):
+class Group(MeasuredFigures):
     baseline: Change | None = None
 
 
 class Groups(Columnar, Mapping[str, Group]):
     """Each group's figures, made when they are asked for."""
 
-    def __init__(self, counts: GroupCounts, baseline: GroupCounts | None, listed: Sequence[str], strict: bool) -> None:
-        names = in_order(counts.names)
+    def __init__(
+        self,
+        counts: GroupCounts,
+        baseline: GroupCounts | None,
+        listed: Sequence[str],
+        strict: bool,
+        measures: Sequence[Callable[[str], Mapping[str, object]]] = (),
+    ) -> None:
+        """Each of `measures` gives more keys, for a group's name."""
+        names, self._measures = in_order(counts.names), measures
         self._counts, self._listed, self._strict = counts.arranged(names, listed), listed, strict
         self._before = None if baseline is None else baseline.arranged(names, ()).f1()
 
@@ -187,7 +192,11 @@ class Groups(Columnar, Mapping[str, Group]):
         number = self._counts.numbers[name]
         own = figures(self._counts.counts(number), self._listed, self._strict)
         before = None if self._before is None else float(self._before[number])
-        return Group(**vars(own), baseline=None if before is None else Change(before, own.f1 - before))
+        change = None if before is None else Change(before, own.f1 - before)
+        return Group(**vars(own), baseline=change, measures=self._measured(name))
+
+    def _measured(self, name: str) -> dict[str, object]:
+        return {key: value for measure in self._measures for key, value in measure(name).items()}
 
     def lowest(self, most: int) -> list[str]:
         """The groups with the lowest F1, the larger first. Those without chunks have no score, and come last."""
@@ -205,6 +214,9 @@ class Groups(Columnar, Mapping[str, Group]):
             if self._before is not None:
                 for row, before in zip(rows, self._before[first : first + _BLOCK].tolist(), strict=True):
                     row["baseline"] = {"f1": before, "delta": row["f1"] - before}
+            if self._measures:
+                for row, name in zip(rows, counts.names, strict=True):
+                    row |= plain(self._measured(name))
             yield dict(zip(counts.names, rows, strict=True))
 
 
@@ -238,7 +250,7 @@ def _figures(counts: GroupCounts) -> list[dict[str, Any]]:
     ]
 
 
-def _scores(gold: Array, pred: Array, halves: Array) -> list[dict[str, Any]]:
+def _scores(gold: Array, pred: Array, halves: Array) -> list[dict[str, float]]:
     correct, odd = (halves // 2).astype(object), halves % 2 == 1
     correct[odd] = halves[odd] / 2
     columns = gold, pred, correct, *(_ratios(halves, wholes) for wholes in (2 * pred, 2 * gold, gold + pred))

@@ -5,6 +5,7 @@ import importlib
 import re
 from collections.abc import Sequence
 from itertools import chain, count
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def numbered(sides: Sequence[list[Any]], known: tuple[str, ...] = ()) -> list[Se
     """With one list of names, which starts with `known`. None unless all are lists of at most MAX_TAGS strings."""
     ids, found = dict(zip(known, count())), []
     for rows in sides:
-        if (side := (_number_compiled if compiled() else _number)(rows, ids)) is None:
+        if (side := _number(rows, ids)) is None:
             return None
         found.append(side)
     names = known if len(ids) == len(known) else tuple(ids)
@@ -46,7 +47,7 @@ def are_usual(names: tuple[str, ...]) -> bool:
 
 
 @functools.cache
-def compiled() -> Any:
+def compiled() -> ModuleType | None:
     """The extension module, or None where the package was installed without a compiler."""
     try:
         return importlib.import_module("seqeval_cli.chunks._numbering")
@@ -54,12 +55,14 @@ def compiled() -> Any:
         return None
 
 
-def _number_compiled(rows: list[Any], ids: dict[str, int]) -> tuple[Array, Array] | None:
-    found = compiled().number(rows, ids, MAX_TAGS)
-    return found and (np.frombuffer(found[0], np.int16), np.frombuffer(found[1], np.int64))
-
-
 def _number(rows: list[Any], ids: dict[str, int]) -> tuple[Array, Array] | None:
+    if (extension := compiled()) is None:
+        return _number_in_python(rows, ids)
+    found = extension.number(rows, ids, MAX_TAGS)
+    return (np.frombuffer(found[0], np.int16), np.frombuffer(found[1], np.int64)) if found else None
+
+
+def _number_in_python(rows: list[Any], ids: dict[str, int]) -> tuple[Array, Array] | None:
     if not set(map(type, rows)) <= {list} or not isinstance(next(chain.from_iterable(rows), ""), str):
         return None
     tags = list(chain.from_iterable(rows))

@@ -1,4 +1,4 @@
-"""The settings that decide which chunks count, and when one is right."""
+"""The settings that decide which chunks count and when one is right, and a side as they leave it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -6,14 +6,64 @@ from functools import lru_cache
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, merged, tally, well_formed
-from seqeval_cli.chunks.schemes import UNTYPED, TagTable, layers_of, looks_prefixed, scheme_name, tag_table
-from seqeval_cli.chunks.sides import Side
+from seqeval_cli.chunks.matching import merged, tally
+from seqeval_cli.chunks.schemes import (
+    UNTYPED,
+    TagTable,
+    layers_of,
+    looks_prefixed,
+    needs_scheme,
+    scheme_name,
+    tag_table,
+)
+from seqeval_cli.chunks.tags import lenient_chunks, well_formed
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import InputError, warn
-from seqeval_cli.sequences import Array, Sequences
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, owners, runs
 
 MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The chunks of gold or of a prediction in one batch, whether they were written as tags or as spans.
+
+    The sides of one batch have the same `offsets`, and number their types alike.
+    """
+
+    offsets: Indices  # where each sequence lies on the axis
+    chunks: Spans  # those that count, with only the columns that are compared
+    seen: frozenset[str]  # the types of all chunks as they are written, counted or not
+    dropped: Indices  # the sequence of each chunk that would count, were it well formed
+    token_offsets: Indices | None = None  # None: the tokens are unknown
+    tags: Array | None = None  # an id for each of those tokens
+    placed: Spans | None = None  # the same rows in their text, with all their columns; None for plain tags
+
+    def take(self, which: Array) -> "Side":
+        placed = None if self.placed is None else self.placed.take(which)
+        return replace(self, chunks=self.chunks.take(which), placed=placed)
+
+    def in_text(self, which: Indices | slice = slice(None)) -> Spans:
+        """Give the chunks, or some of them, as a frame takes them."""
+        if self.placed is not None:
+            return self.placed.take(which)
+        return self.chunks.on_host().take(which).with_sequences(self.offsets)
+
+    def on_host(self) -> "Side":
+        return replace(self, chunks=self.chunks.on_host())
+
+    def untyped(self) -> "Side":
+        """Give all chunks one type. Two in one place stay two."""
+        types = namespace(self.chunks.types).zeros_like(self.chunks.types)
+        return replace(self, chunks=replace(self.chunks.with_columns(type=types), names=(UNTYPED,)))
+
+    def by_token(self) -> "Side":
+        """Make each token of a chunk a chunk of its own, on the host."""
+        chunks = self.chunks.on_host()
+        lengths = chunks.ends - chunks.starts
+        starts = runs(chunks.starts, offsets_of(lengths))
+        tokens = chunks.with_columns(start=starts, end=starts + 1, type=np.repeat(chunks.types, lengths))
+        return replace(self, chunks=tokens if chunks.disjoint else merged([tokens], once=True)[0], placed=None)
 
 
 @dataclass(frozen=True)
@@ -39,9 +89,9 @@ class Rules:
     ) -> "Rules":
         """Checked, and in one spelling, so that equal settings have equal signatures."""
         if strict and scheme is None:
-            raise InputError("--strict needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
+            raise needs_scheme("strict")
         if match.lower() not in MATCHES:
-            raise InputError(f"There is no --match {match!r}.", f"It takes {', '.join(MATCHES)}.")
+            raise InputError(f"There is no {option('match', match)}.", f"It takes {', '.join(MATCHES)}.")
         listed = None if types is None else tuple(sorted(set(types) - {""}))
         rules = cls(
             None if scheme is None else scheme_name(scheme),
@@ -53,9 +103,8 @@ class Rules:
             _renamings(rename) if rename else (),
         )
         if listed is not None and not any(map(rules.keeps, listed)):
-            raise InputError(
-                "--types leaves no type to count.", "List some that are not excluded, as in --types PER,LOC."
-            )
+            hint = f"List some that are not excluded, as in {option('types', ['PER', 'LOC'])}."
+            raise InputError(f"{option('types')} leaves no type to count.", hint)
         return rules
 
     @property
@@ -99,8 +148,8 @@ class Rules:
         """The chunks of all layers. Columns with the same names get the same types."""
         xp, tables = namespace(tags.values), self.tables(tags)
         types = tuple(sorted({name for table in tables for name in self.renamed(table.types)}))
-        numbers, seen = {name: number for number, name in enumerate(types)}, set[str]()
-        counted: list[Chunks] = []
+        seen: set[str] = set()
+        counted: list[Spans] = []
         dropped = [np.zeros(0, np.int64)]
         for table in tables:
             chunks, names = lenient_chunks(tags, table, role), self.renamed(table.types)
@@ -109,17 +158,20 @@ class Rules:
             if found and (self.strict or not all(self.keeps(names[number]) for number in found)):
                 kept = xp.asarray([self.keeps(name) for name in names]).take(chunks.types)
                 sound = well_formed(chunks, tags, table) if self.strict else kept
-                dropped.append(to_host(chunks[kept & ~sound].sequences(tags.offsets)))
-                chunks = chunks[kept & sound]
-            if found and names != types:
-                chunks = replace(chunks, types=xp.asarray([numbers[name] for name in names]).take(chunks.types))
-            counted.append(chunks)
+                dropped.append(to_host(owners(tags.offsets, chunks.starts[kept & ~sound])))
+                chunks = chunks.take(kept & sound)
+            counted.append(chunks.renamed(names, types))
         chunks = counted[0] if len(counted) == 1 else merged(counted, once=True)[0]
-        return Side(tags.offsets, types, chunks, frozenset(seen), np.hstack(dropped), tags.offsets, self.as_read(tags))
+        return Side(tags.offsets, chunks, frozenset(seen), np.hstack(dropped), tags.offsets, self.as_read(tags))
+
+    @property
+    def strictly(self) -> str:
+        """The options that drop ill-formed chunks, for a message."""
+        return f"{option('strict', True)} {option('scheme', self.scheme)}"
 
     def judge_drops(self, kept: int, dropped: int) -> None:
-        """Of gold's chunks under --strict. Against no gold, every prediction would score alike."""
-        found, hint = f"--strict --scheme {self.scheme} drops", "`seqeval-cli validate` lists the schemes that fit."
+        """Refuse to drop all of gold's chunks, since every prediction would then score alike, and warn of many."""
+        found, hint = f"{self.strictly} drops", "`seqeval-cli validate` lists the schemes that fit."
         if dropped and not kept:
             raise InputError(
                 f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}"
@@ -131,7 +183,7 @@ class Rules:
         """Say what looks like a slip, given every type in the input, as it is written."""
         for old, _ in self.rename:
             if old not in written:
-                warn(f"--rename {old!r} matches nothing. {_known(written)}")
+                warn(f"{option('rename', old)} matches nothing. {_known(written)}")
         seen = set(self.renamed(written))
         spellings: dict[str, str] = {}
         for name in sorted({*seen, *(self.types or ())}):
@@ -139,21 +191,22 @@ class Rules:
                 warn(f"The types {first!r} and {name!r} differ only in letter case, and count as two types.")
         for name in self.exclude:
             if name not in seen:
-                warn(f"--exclude {name!r} matches nothing. {_known(seen)}")
+                warn(f"{option('exclude', name)} matches nothing. {_known(seen)}")
         if self.types is not None and seen and not any(name in seen for name in self.types):
-            warn(f"--types matches nothing. {_known(seen)}")
+            warn(f"{option('types')} matches nothing. {_known(seen)}")
         for name in set(self.types or ()) - set(seen):
             from difflib import get_close_matches
 
             for near in get_close_matches(name, [other for other in seen if not self.keeps(other)], 1, 0.8):
-                warn(f"--types {name!r} never occurs, and counts as 0 in the macro average. Is {near!r} meant?")
+                found = f"{option('types', name)} never occurs, and counts as 0 in the macro average."
+                warn(f"{found} Is {near!r} meant?")
         self.warn_of_prefixes(written)
 
     def warn_of_prefixes(self, written: Collection[str]) -> None:
         if self.scheme in ("plain", "token") and (prefixed := list(filter(looks_prefixed, written))):
             warn(
-                f"--scheme {self.scheme} takes a whole tag such as {min(prefixed)!r} as a type. "
-                "If it has a prefix, the score is wrong: leave out --scheme."
+                f"{option('scheme', self.scheme)} takes a whole tag such as {min(prefixed)!r} as a type. "
+                f"If it has a prefix, the score is wrong: leave out {option('scheme')}."
             )
 
 
@@ -162,7 +215,7 @@ def warn_of_lone_types(gold: Collection[str], pred: Collection[str]) -> None:
     if (only_gold := set(gold) - set(pred)) and (only_pred := set(pred) - set(gold)):
         warn(
             f"Some types are only in gold ({_some(list(map(repr, only_gold)))}), and others only in the predictions "
-            f"({_some(list(map(repr, only_pred)))}). If two mean the same, --rename gives them one name."
+            f"({_some(list(map(repr, only_pred)))}). If two mean the same, {option('rename')} gives them one name."
         )
 
 
@@ -171,11 +224,10 @@ def _renamings(given: Iterable[str] | Mapping[str, str]) -> tuple[tuple[str, str
     found: dict[str, str] = {}
     for old, new in pairs:
         if not old or not new:
-            raise InputError(
-                f"--rename has {old or new!r} alone.", "It takes the old type and the new, as in PERSON=PER."
-            )
+            hint = "It takes the old type and the new, as in PERSON=PER."
+            raise InputError(f"{option('rename')} has {old or new!r} alone.", hint)
         if found.setdefault(old, new) != new:
-            raise InputError(f"--rename turns {old!r} into both {found[old]!r} and {new!r}.")
+            raise InputError(f"{option('rename')} turns {old!r} into both {found[old]!r} and {new!r}.")
     return tuple(sorted(found.items()))
 
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import MAX_TAGS, Array
 
 UNTYPED = "_"
@@ -45,19 +45,26 @@ _SPELLINGS = {name.upper(): name for name in SCHEMES} | {"IOB": "IOB2", "BIO": "
 def scheme_name(spelling: str) -> str:
     """The name in SCHEMES of a scheme written in any case, or by another of its names."""
     if spelling.upper() not in _SPELLINGS:
-        raise InputError(f"There is no scheme {spelling!r}.", f"--scheme takes {', '.join(SCHEMES)}.")
+        raise InputError(f"There is no scheme {spelling!r}.", f"{option('scheme')} takes {', '.join(SCHEMES)}.")
     return _SPELLINGS[spelling.upper()]
+
+
+def needs_scheme(switch: str) -> InputError:
+    hint = f"Name the scheme of the tags, such as {option('scheme', 'IOB2')}."
+    return InputError(f"{option(switch, True)} needs {option('scheme')}.", hint)
 
 
 def paddle_names(scheme: str | None, num_chunk_types: int) -> tuple[str, ...]:
     """Names for Paddle's ids: type × positions + position, and then O."""
     name = scheme_name(scheme) if scheme else None
     if name not in ("IOB2", "IOE2", "IOBES", "plain"):
-        raise InputError("--num-chunk-types needs --scheme IOB, IOE, IOBES or plain, the schemes that Paddle numbers.")
+        schemes = f"{option('scheme', 'IOB')}, IOE, IOBES or plain"
+        raise InputError(f"{option('num_chunk_types')} needs {schemes}, the schemes that Paddle numbers.")
     prefixes = [f"{prefix}-" for prefix in SCHEMES[name].prefixes] or [""]
     most = (MAX_TAGS - 1) // len(prefixes)
     if not 1 <= num_chunk_types <= most:
-        raise InputError(f"--num-chunk-types is {num_chunk_types}.", f"With {name} it must be from 1 to {most:,}.")
+        message = f"{option('num_chunk_types')} is {num_chunk_types}."
+        raise InputError(message, f"With {name} it must be from 1 to {most:,}.")
     return (*(f"{prefix}{number}" for number in range(num_chunk_types) for prefix in prefixes), "O")
 
 
@@ -67,6 +74,7 @@ class TagTable:
 
     names: tuple[str, ...]
     scheme: str | None
+    suffix: bool
     types: tuple[str, ...]  # sorted
     type_of: NDArray[np.int16]  # index into `types`; -1 for O, and for a tag that cannot be read
     leaves_open: NDArray[np.int16]  # the type whose chunk may go on after this tag, else -1
@@ -75,7 +83,12 @@ class TagTable:
     cannot_close: NDArray[np.bool_]
     only_after_its_type: NDArray[np.bool_]
     only_before_its_type: NDArray[np.bool_]
-    unreadable: dict[int, tuple[str, str]]  # id to message and hint: an error only where a token has that tag
+    unreadable: tuple[int, ...]  # an error only where a token has one of these tags
+
+    def problem(self, tag: int) -> tuple[str, str]:
+        """Say why a tag cannot be read, and what to do. Tables are cached, and so hold no messages."""
+        prefixed = any(map(looks_prefixed, self.names)) or _lack_hyphens(self.names)
+        return _problem(self.names[tag], self.scheme, self.suffix, prefixed)
 
     def joins(self, previous: Array, current: Array) -> NDArray[np.bool_]:
         """The lenient reading: whether neighbours with these tags are in one chunk. The ids broadcast."""
@@ -84,11 +97,11 @@ class TagTable:
     def allowed(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
         """The starts [K], steps [from, to] and ends [K] of well-formed sequences. None has a tag such as <pad>."""
         if self.scheme is None:
-            raise InputError("--constrain needs --scheme.", "Name the scheme of the tags, such as --scheme IOB2.")
+            raise needs_scheme("constrain")
         usable = np.ones(len(self.names), bool)
-        for tag, problem in self.unreadable.items():
+        for tag in self.unreadable:
             if not _RESERVED.fullmatch(self.names[tag]):
-                raise InputError(*problem)
+                raise InputError(*self.problem(tag))
             usable[tag] = False
         joined = self.leaves_open[:, None] == self.continues
         same_type = self.type_of[:, None] == self.type_of
@@ -106,7 +119,7 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
         raise InputError(f"There are {len(names):,} tags, and at most {MAX_TAGS:,} can be read as chunks.")
     scheme = scheme_name(scheme) if scheme else None
     rules = SCHEMES[scheme] if scheme else _ANY_SCHEME
-    prefixes, type_names, unreadable = ["O"] * len(names), {}, {}
+    prefixes, type_names, unreadable = ["O"] * len(names), {}, []
     for tag, name in enumerate(names):
         if name.upper() == "O":
             continue
@@ -114,8 +127,7 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
         if name and prefix in tuple(rules.prefixes or "IS"):
             prefixes[tag], type_names[tag] = prefix, type_name
         else:
-            unreadable[tag] = name
-    prefixed = bool(unreadable) and (any(map(looks_prefixed, names)) or _lack_hyphens(names))
+            unreadable.append(tag)
     types = tuple(sorted(set(type_names.values())))
     index = {name: number for number, name in enumerate(types)}
     type_of = np.array([index[type_names[tag]] if tag in type_names else -1 for tag in range(len(names))], np.int16)
@@ -126,6 +138,7 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
     return TagTable(
         names,
         scheme,
+        suffix,
         types,
         type_of,
         leaves_open=np.where(has("BIM"), type_of, np.int16(-1)),
@@ -134,7 +147,7 @@ def tag_table(names: tuple[str, ...], scheme: str | None, suffix: bool = False) 
         cannot_close=has(rules.cannot_close),
         only_after_its_type=has(rules.only_after_its_type),
         only_before_its_type=has(rules.only_before_its_type),
-        unreadable={tag: _problem(name, scheme, suffix, prefixed) for tag, name in unreadable.items()},
+        unreadable=tuple(unreadable),
     )
 
 
@@ -188,15 +201,17 @@ def _problem(name: str, scheme: str | None, suffix: bool, prefixed: bool) -> tup
     if scheme and split_tag(name, suffix)[0] in known:
         return (
             f"The tag {shown} is outside the scheme {scheme}, which has {', '.join(SCHEMES[scheme].prefixes)} and O.",
-            "Give the --scheme that the tags are written in.",
+            f"Give the {option('scheme')} that the tags are written in.",
         )
     message = f"The tag {shown} has no {'suffix such as -B' if suffix else 'prefix such as B-'}."
     if split_tag(name, not suffix)[0] in known:
-        return message, "It has a prefix: leave out --suffix." if suffix else "For tags written PER-B, add --suffix."
+        switch = option("suffix", True)
+        return message, f"It has a prefix: leave out {switch}." if suffix else f"For tags written PER-B, add {switch}."
+    tags, count = option("tags"), option("num_chunk_types")
     if name == "0":
-        return message, "Is this zero meant as the letter O? If the tags are ids, give --tags or --num-chunk-types."
+        return message, f"Is this zero meant as the letter O? If the tags are ids, give {tags} or {count}."
     if re.fullmatch(r"-?[0-9]+(\.0)?", name):
-        return message, "If the tags are ids, give --tags, or --num-chunk-types for Paddle's numbering."
+        return message, f"If the tags are ids, give {tags}, or {count} for Paddle's numbering."
     if re.search(r"(^|[/:])-?[0-9]*\.[0-9]+$", name):
         return message, (
             "Is this the right column? A probability is dropped only where every tag of the column ends in one."
@@ -207,10 +222,10 @@ def _problem(name: str, scheme: str | None, suffix: bool, prefixed: bool) -> tup
         return message, "A tag is O, or one prefix, a hyphen and a type, as in B-PER."
     if prefixed or _RESERVED.fullmatch(name) or name in ("_", "-", "X"):
         return message, (
-            f"If it means no chunk, add --outside {shown}. If gold has it at positions that are not to be scored, "
-            f"add --ignore-tag {shown}. Otherwise, is this the right column?"
+            f"If it means no chunk, add {option('outside', name[:60])}. If gold has it at positions that are not "
+            f"to be scored, add {option('ignore_tag', name[:60])}. Otherwise, is this the right column?"
         )
     return message, (
-        "Is this the right column? For tags without prefixes, use --scheme plain (a run of one type is a chunk) "
-        "or --scheme token (each token is one)."
+        f"Is this the right column? For tags without prefixes, use {option('scheme', 'plain')} (a run of one type is "
+        f"a chunk) or {option('scheme', 'token')} (each token is one)."
     )

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.placing import frame_of
 from seqeval_cli.chunks.schemes import paddle_names
-from seqeval_cli.chunks.text import Frame, Tagged, Text, frame_of
+from seqeval_cli.chunks.text import Text
 from seqeval_cli.commands.request import Result, TagRequest
 from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.pieces import Kind
@@ -11,7 +13,7 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.options.chunks import ChunkOptions
-from seqeval_cli.sequences import Indices, SpanLists
+from seqeval_cli.sequences import Indices, SpanLists, Spans
 
 ROLE = "gold"  # the column is found as gold is
 
@@ -43,7 +45,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
             text_source=self.text,
         )
 
-    def frame(self, batch: Batch, side: SpanLists | Tagged, *, in_characters: bool = False) -> Frame:
+    def frame(self, batch: Batch, side: SpanLists | Spans, *, in_characters: bool = False) -> Frame:
         text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
         units = {ROLE: self.unit}
         return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)
@@ -60,8 +62,3 @@ def lines_of(batch: Batch, positions: Indices) -> Indices | None:
     if selection.piece.lines is None:
         return None
     return selection.piece.lines.values[positions if selection.kept is None else selection.kept[positions]]
-
-
-def added_if_known(one: int | None, other: int | None) -> int | None:
-    """None unless either is known."""
-    return other if one is None else one + (other or 0)

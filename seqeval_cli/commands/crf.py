@@ -8,7 +8,6 @@ import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable, tag_table
 from seqeval_cli.commands.request import Result, TagRequest
-from seqeval_cli.crf.chunks import LikelyChunks
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
 from seqeval_cli.crf.model import Model, are_probabilities, build_model, constrain, scaled
 from seqeval_cli.devices import Device
@@ -22,7 +21,7 @@ from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.options.common import Names
 from seqeval_cli.options.crf import CrfOptions, EmissionsOptions
 from seqeval_cli.resources import Resources, require_memory
-from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, error_at
+from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, Spans, error_at
 
 
 @dataclass(frozen=True)
@@ -74,17 +73,17 @@ class Crf:
         return working_bytes(batch.token_count, self.model.tag_count, itemsize, backward=backward, top_k=top_k)
 
 
-def chunk_rows(batch: Batch, chunks: LikelyChunks, table: TagTable, id_column: str | None) -> Rows:
-    first = batch.offsets[chunks.sequence]
+def chunk_rows(batch: Batch, chunks: Spans, table: TagTable, id_column: str | None) -> Rows:
+    first = batch.offsets[chunks.sequences]
     columns = {
-        "sequence": batch.first + chunks.sequence,
-        "start": chunks.start.astype(np.int64),
-        "end": chunks.end.astype(np.int64),
-        "type": np.array(table.types, str)[chunks.type],
-        "text": batch.phrases(first + chunks.start, first + chunks.end),
-        "probability": chunks.probability,
+        "sequence": batch.first + chunks.sequences,
+        "start": chunks.starts - first,
+        "end": chunks.ends - first,
+        "type": np.array(table.types, str)[chunks.types],
+        "text": batch.phrases(chunks.starts, chunks.ends),
+        "probability": chunks.scores,
     }
-    return Rows(batch.with_id(columns, id_column, chunks.sequence))
+    return Rows(batch.with_id(columns, id_column, chunks.sequences))
 
 
 def uses_blas(device: Device) -> bool:

@@ -1,24 +1,23 @@
 """validate: what a corpus holds, which schemes it fits, and where its tags are ill formed."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.corpus_statistics import Census
-from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks
+from seqeval_cli.chunks.counts import LENGTHS, Sum, plus
+from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import layers_of, tag_table
-from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
-from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled
-from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known, lines_of, reads_lines
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.tags import PREFIXED, Encoder, entangled, lenient_chunks
+from seqeval_cli.commands.corpus import ROLE, CorpusRequest, lines_of, reads_lines
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import warn
+from seqeval_cli.errors import option, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
@@ -29,8 +28,64 @@ from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
+from seqeval_cli.sequences import Array, Spans
 
 LISTED = 100  # problems in the JSON
+_MOST_STRINGS = 2_000  # kept in a total, so that memory stays flat
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts by type, of the chunks' lengths and strings. Only tables show them."""
+
+    lengths: dict[str, dict[str, int]] = field(default_factory=dict)
+    strings: dict[str, dict[str, int]] = field(default_factory=dict)
+    pruned: bool = False  # rare strings were dropped
+    inexact: bool = False  # and more were counted afterwards, so a string's count may be too low
+
+    @classmethod
+    def of(cls, frame: Frame, chunks: Spans) -> "Census":
+        strings = frame.short_strings(chunks)
+        measurable = not strings.null_count or (frame.unit == "tokens" and chunks.located)
+        unaligned = any(side.unaligned.count for side in frame.suspicions.sides.values())  # which is warned of
+        if not measurable or unaligned or not len(chunks):
+            return cls()
+        bins = np.minimum(frame.lengths(chunks), len(LENGTHS)) - 1
+        lengths, _ = _commonest(chunks.names, chunks.types, bins, pa.array(LENGTHS))
+        if strings.null_count:
+            return cls(lengths)
+        coded = strings.dictionary_encode()
+        return cls(lengths, *_commonest(chunks.names, chunks.types, coded.indices.to_numpy(), coded.dictionary))
+
+    def __add__(self, later: "Census") -> "Census":
+        if not (self.lengths and later.lengths):
+            return self if self.lengths else later
+        lengths, strings = plus(self.lengths, later.lengths), plus(self.strings, later.strings)
+        if crowded := sum(map(len, strings.values())) > 2 * _MOST_STRINGS:
+            strings = {name: dict(Counter(own).most_common(_share(len(strings)))) for name, own in strings.items()}
+        inexact = self.pruned or later.pruned
+        return Census(lengths, strings, inexact or crowded, inexact)
+
+
+def _share(types: int) -> int:
+    """Each type has its own, so that a rare one keeps some strings too."""
+    return max(_MOST_STRINGS // types, 3)
+
+
+def _commonest(
+    names: Sequence[str], types: Array, codes: Array, values: pa.Array
+) -> tuple[dict[str, dict[str, int]], bool]:
+    """By type, the counts of its commonest `values[codes]`; and whether any were left out."""
+    keys, counts = np.unique(types * len(values) + codes, return_counts=True)
+    types, codes = np.divmod(keys, len(values))
+    ranks = np.arange(len(types)) - types.searchsorted(types)
+    top = np.lexsort((-counts, types))[ranks < _share(len(np.unique(types)))]
+    found: dict[str, dict[str, int]] = {}
+    for number, value, count in zip(
+        types[top].tolist(), values.take(codes[top]).tolist(), counts[top].tolist(), strict=True
+    ):
+        found.setdefault(names[number], {})[value] = count
+    return found, len(top) < len(keys)
 
 
 @dataclass(frozen=True)
@@ -73,7 +128,7 @@ class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
             batches = Batches.of(replace(self.inputs(source), tokens=self.takes_census or bool(self.scheme)), resources)
             spans, label = bool(batches.plan.holds_spans), str(source) if len(self.source) > 1 else None
             if spans and self.scheme:
-                warn(f"{source} holds spans, which no --scheme judges.")
+                warn(f"{source} holds spans, which no {option('scheme')} judges.")
             job = ValidateJob(self.detached(), spans, label, lines, lines and shards)
             total = fold(job, batches, resources, outputs, partial(_judge, source=source))
             Rules.of(self.scheme).warn_of_prefixes(total.types)
@@ -82,11 +137,11 @@ class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
 
 
 def _judge(total: "ValidateTotal", source: Source) -> None:
-    total.doubts.judge({ROLE: str(source)})
+    total.suspicions.judge({ROLE: str(source)})
 
 
 @dataclass(frozen=True)
-class ValidateTotal:
+class ValidateTotal(Sum):
     sequences: int = 0
     tokens: int | None = None
     types: dict[str, int] = field(default_factory=dict)
@@ -95,20 +150,11 @@ class ValidateTotal:
     ill_formed: int = 0
     problems: list[dict[str, Any]] = field(default_factory=list)
     census: Census = field(default_factory=Census)
-    doubts: Doubts = field(default_factory=Doubts)
+    suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
 
     def __add__(self, later: "ValidateTotal") -> "ValidateTotal":
-        return ValidateTotal(
-            self.sequences + later.sequences,
-            added_if_known(self.tokens, later.tokens),
-            added(self.types, later.types),
-            tuple(scheme for scheme in self.schemes if scheme in later.schemes),
-            self.overlapping + later.overlapping,
-            self.ill_formed + later.ill_formed,
-            (self.problems + later.problems)[:LISTED],
-            self.census + later.census,
-            self.doubts + later.doubts,
-        )
+        total, schemes = super().__add__(later), tuple(scheme for scheme in self.schemes if scheme in later.schemes)
+        return replace(total, schemes=schemes, problems=total.problems[:LISTED])
 
 
 @dataclass(frozen=True)
@@ -139,16 +185,16 @@ class ValidateJob(Job[ValidateTotal]):
         if self.spans:
             frame = self.request.frame(batch, batch.spans[ROLE])
             chunks = frame.sides[ROLE]
-            ill_formed = chunks[np.zeros(0, np.int64)]
-            if chunks.starts is not None:
-                total = replace(total, overlapping=int(entangled(*chunks.edges).sum()))
+            ill_formed = chunks.take(slice(0))
+            if chunks.located:
+                total = replace(total, overlapping=int(entangled(chunks.starts, chunks.ends).sum()))
         else:
             frame, ill_formed, schemes = self._judged(batch)
             chunks, total = frame.sides[ROLE], replace(total, schemes=schemes)
         counts = np.bincount(chunks.types).tolist()
-        types = {name: count for name, count in zip(frame.types, counts, strict=False) if count}
+        types = {name: count for name, count in zip(chunks.names, counts, strict=False) if count}
         census = Census.of(frame, chunks) if self.request.takes_census else Census()
-        total = replace(total, types=types, census=census, doubts=frame.doubts)
+        total = replace(total, types=types, census=census, suspicions=frame.suspicions)
         if not self.request.scheme:
             return total, {}
         columns = self._problem_columns(batch, frame, ill_formed)
@@ -160,7 +206,7 @@ class ValidateJob(Job[ValidateTotal]):
             columns = {"source": pa.repeat(self.source, len(ill_formed))} | columns
         return replace(total, ill_formed=len(ill_formed), problems=problems), {"output": Rows(columns)}
 
-    def _judged(self, batch: Batch) -> tuple[Frame, Placed, tuple[str, ...]]:
+    def _judged(self, batch: Batch) -> tuple[Frame, Spans, tuple[str, ...]]:
         """The frame of the chunks, those that are ill formed, and the schemes in which none is."""
         request, scheme = self.request, self.request.source_scheme
         schemes: tuple[str, ...] = PREFIXED if request.prefixed else ()
@@ -176,22 +222,14 @@ class ValidateJob(Job[ValidateTotal]):
                 schemes = tuple(one for one in encoder.fitting(tags, request.suffix) if one in schemes)
                 if scheme and scheme not in schemes:
                     ill_formed = encoder.ill_formed(tags, scheme, request.suffix)
-            found.append((chunks, table.types))
-            wrong.append((chunks[ill_formed], table.types))
-        return request.frame(batch, _tagged(found)), request.frame(batch, _tagged(wrong)).sides[ROLE], schemes
+            found.append(chunks)
+            wrong.append(chunks.take(ill_formed))
+        return request.frame(batch, Spans.concat(found)), request.frame(batch, Spans.concat(wrong)).sides[ROLE], schemes
 
-    def _problem_columns(self, batch: Batch, frame: Frame, chunks: Placed) -> dict[str, Any]:
-        starts, ends = (np.zeros(0, np.int64) if edge is None else edge for edge in (chunks.starts, chunks.ends))
-        origins = frame.offsets[chunks.sequences]
-        columns: dict[str, Any] = {
-            "sequence": batch.first + chunks.sequences,
-            "start": starts - origins,
-            "end": ends - origins,
-            "type": pa.array(frame.types, pa.string()).take(chunks.types),
-            "text": frame.strings(chunks),
-        }
+    def _problem_columns(self, batch: Batch, frame: Frame, chunks: Spans) -> dict[str, Any]:
+        columns = frame.described(chunks) | {"sequence": batch.first + chunks.sequences}
         if self.lines:
-            lines = None if self.spans else lines_of(batch, starts)
+            lines = None if self.spans else lines_of(batch, chunks.starts)
             columns["line"] = pa.nulls(len(chunks), pa.int64()) if lines is None else lines.astype(np.int64)
         if self.files:
             columns["file"] = pa.repeat(batch.pieces[0].label, len(chunks))
@@ -199,7 +237,7 @@ class ValidateJob(Job[ValidateTotal]):
 
     def renumbered(self, total: ValidateTotal, shift: int) -> ValidateTotal:
         problems = [problem | {"sequence": problem["sequence"] + shift} for problem in total.problems]
-        return replace(total, problems=problems, doubts=total.doubts.renumbered(shift))
+        return replace(total.renumbered(shift), problems=problems)
 
     def result(self, total: ValidateTotal) -> ValidateResult:
         judged = bool(self.request.scheme)
@@ -214,11 +252,3 @@ class ValidateJob(Job[ValidateTotal]):
             total.problems if judged else None,
             total.census,
         )
-
-
-def _tagged(layers: Sequence[tuple[Chunks, tuple[str, ...]]]) -> Tagged:
-    """From each layer's chunks, and the names of their types."""
-    firsts = accumulate((len(names) for _, names in layers), initial=0)
-    columns = [(own.starts, own.ends, own.types + np.int64(at)) for (own, _), at in zip(layers, firsts, strict=False)]
-    starts, ends, types = map(np.concatenate, zip(*columns, strict=True))
-    return Tagged(starts, ends, types, tuple(name for _, names in layers for name in names))

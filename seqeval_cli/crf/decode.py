@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.crf.chunks import LikelyChunks, ask_for_chunks, likely_chunks
+from seqeval_cli.crf.chunks import ask_for_chunks, likely_chunks
 from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, path_limit
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option
-from seqeval_cli.sequences import Array, Sequences, offsets_of
+from seqeval_cli.sequences import Array, Sequences, Spans, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Decoded:
     entropy: Array | None = None  # of all the sequence's paths, in nats
     confidence: Array | None = None  # aligned with paths.values
     marginals: Array | None = None  # [tokens, K]
-    chunks: LikelyChunks | None = None
+    chunks: Spans | None = None
 
     @property
     def probability(self) -> Array | None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqeval_cli.chunks.schemes import TagTable
-from seqeval_cli.crf.chunks import LikelyChunks, ask_for_chunks, likely_chunks
+from seqeval_cli.crf.chunks import ask_for_chunks, likely_chunks
 from seqeval_cli.crf.kernels import solve
 from seqeval_cli.crf.kernels.problem import Problem, plain, require_known_tags
 from seqeval_cli.crf.model import Model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Sequences
+from seqeval_cli.sequences import Array, Sequences, Spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Likelihoods:
     marginals: Array | None  # [tokens, K]; zeros where no path exists
     grad_emissions: Array | None  # [tokens, K]
     grad_transitions: Array | None  # [K + 2, K]: start, end, then [from, to]
-    chunks: LikelyChunks | None  # gold's
+    chunks: Spans | None  # gold's
 
 
 def score(

@@ -1,19 +1,26 @@
-"""From seqeval's arguments to chunks, and their counts by type."""
+"""From seqeval's arguments to chunks, their counts by type, and its ratios.
 
-from collections.abc import Iterable
-from dataclasses import replace
+The ratios keep seqeval's order of operations, so that the last digit agrees, and its rules for 0 / 0.
+"""
+
+import math
+import sys
+import warnings
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqeval_cli.chunks.counts import count_compiled
-from seqeval_cli.chunks.from_tags import Chunks, lenient_chunks, well_formed
 from seqeval_cli.chunks.numbering import numbered_as_before
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
-from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import MAX_TAGS, Sequences, error_at, first_of, shared_start
+from seqeval_cli.chunks.tags import lenient_chunks, well_formed
+from seqeval_cli.errors import InputError, stack_level
+from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, Spans, error_at, first_of, shared_start
 
+AVERAGES = (None, "micro", "macro", "weighted")
+ALL_RATIOS = ("precision", "recall", "f-score")
 _SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
 _PREFIXES = tuple("BIESMLU")
 _ALL_TAGS = "Tags are O, or a prefix and a type, as in B-PER."
@@ -28,7 +35,7 @@ class ChunkCounts(NamedTuple):
 
 
 def numbered_tags(**sides: list[Any]) -> list[Sequences]:
-    """By the arguments' names."""
+    """Number the tags of each argument, whose name an error gives."""
     if found := numbered_as_before(list(sides.values())):
         return found
     for name, rows in sides.items():
@@ -58,15 +65,15 @@ def unequal_lengths(gold: list[int], pred: list[int]) -> InputError:
     return InputError(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
 
 
-def name_of(scheme: Any) -> str:
-    """Of one of our schemes, or of seqeval's own."""
+def name_of(scheme: object) -> str:
+    """Name one of our schemes, or one of seqeval's own."""
     if (name := getattr(scheme, "__name__", scheme)) not in _SCHEMES:
         raise TypeError(f"scheme must be one of {', '.join(_SCHEMES)} in seqeval_cli.scheme, not {scheme!r}.")
     return str(name)
 
 
 def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
-    """By the prefixes that the tags have."""
+    """Tell the scheme by the prefixes that the tags have."""
     table = tag_table(tags.names or (), None, suffix)
     _require_readable(tags, table, name, suffix)
     used = {split_tag(table.names[tag], suffix)[0] for tag in np.flatnonzero(np.bincount(tags.values)).tolist()}
@@ -98,31 +105,31 @@ def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix:
     return {name: ChunkCounts(*row) for name, *row in rows if any(row)}
 
 
-def named_chunks(tags: Sequences, scheme: str | None, name: str, suffix: bool) -> tuple[Chunks, list[str]]:
-    """And the type of each."""
+def named_chunks(tags: Sequences, scheme: str | None, name: str, suffix: bool) -> tuple[Spans, list[str]]:
+    """Give the chunks, and the name of each one's type."""
     table = tag_table(tags.names or (), scheme, suffix)
     chunks = _chunks(tags, table, name, suffix)
     return chunks, list(map(table.types.__getitem__, chunks.types.tolist()))
 
 
-def _chunks(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Chunks:
+def _chunks(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Spans:
     """Leniently, unless the table has a scheme."""
     _require_readable(tags, table, name, suffix)
     chunks = lenient_chunks(tags, table)
     if table.scheme is None or not len(chunks):
         return chunks
     sound = well_formed(chunks, tags, table)
-    return _as_seqeval_reads_iob1(chunks, sound, tags, table) if table.scheme == "IOB1" else chunks[sound]
+    return _as_seqeval_reads_iob1(chunks, sound, tags, table) if table.scheme == "IOB1" else chunks.take(sound)
 
 
-def _as_seqeval_reads_iob1(chunks: Chunks, sound: Any, tags: Sequences, table: TagTable) -> Chunks:
+def _as_seqeval_reads_iob1(chunks: Spans, sound: Array, tags: Sequences, table: TagTable) -> Spans:
     """Around a B that parts nothing, seqeval keeps the I that follow it, and drops a lone B just before it."""
     is_b = table.only_after_its_type[tags.values[chunks.starts]]
     dropped = np.zeros(len(chunks), bool)
     dropped[:-1] = ~sound[1:] & (chunks.starts[:-1] + 1 == chunks.starts[1:]) & is_b[:-1]
     dropped[:-1] &= ~np.isin(chunks.starts[1:], tags.offsets)
-    chunks = replace(chunks, starts=chunks.starts + ~sound)
-    return chunks[~dropped & (chunks.starts < chunks.ends)]
+    chunks = chunks.with_columns(start=chunks.starts + ~sound)
+    return chunks.take(~dropped & (chunks.starts < chunks.ends))
 
 
 def _require_readable(tags: Sequences, table: TagTable, name: str, suffix: bool) -> None:
@@ -139,6 +146,64 @@ def _require_readable(tags: Sequences, table: TagTable, name: str, suffix: bool)
             f"{_ALL_TAGS} If it means no chunk, as padding does, replace it by O. If no tag has a prefix, call "
             "seqeval_cli.chunk_eval with scheme='plain' or 'token'."
         )
-    error = error_at(tags.offsets, position, name, table.unreadable[tag][0], hint)
+    error = error_at(tags.offsets, position, name, table.problem(tag)[0], hint)
     error.file = name
     raise error
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A ratio is 0 / 0."""
+
+
+def averaged(
+    rows: Collection[ChunkCounts],
+    average: str | None,
+    zero_division: str | int,
+    warn_for: Collection[str] = ALL_RATIOS,
+    beta: float = 1,
+) -> tuple[Any, ...]:
+    """Precision, recall, F and the number of gold chunks: arrays by type where `average` is None, or else numbers."""
+    if beta < 0:
+        raise InputError("beta should be >=0 in the F-beta score.")
+    if average not in AVERAGES:
+        raise InputError(f"average has to be one of {AVERAGES}.")
+    if average == "micro":
+        rows = [ChunkCounts(*map(sum, zip((0, 0, 0), *rows, strict=True)))]
+    if zero_division == "warn":
+        _warn_of_zeros(rows, warn_for)
+    undefined, square = 0.0 if zero_division in ("warn", 0) else 1.0, beta**2
+    precision = [row.correct / row.pred if row.pred else undefined for row in rows]
+    recall = [row.correct / row.gold if row.gold else undefined for row in rows]
+    f_score = [
+        r if beta == math.inf else (1 + square) * p * r / (square * p + r or 1)
+        for p, r in zip(precision, recall, strict=True)
+    ]
+    ratios, gold = (precision, recall, f_score), [row.gold for row in rows]
+    if average is None:
+        return *(np.array(one, np.float64) for one in ratios), np.array(gold, np.int64 if rows else np.int32)
+    support = np.int64(sum(gold)) if rows else 0
+    if average == "micro":
+        return *(np.float64(one[0]) for one in ratios), support
+    if average == "weighted" and not support:
+        return 0.0 if rows else undefined, undefined, 0.0 if rows else undefined, support
+    return *(np.average(one, weights=gold if average == "weighted" else None) for one in ratios), support
+
+
+def _warn_of_zeros(rows: Collection[ChunkCounts], warn_for: Collection[str]) -> None:
+    """In scikit-learn's words and, where that has been imported, its category: callers filter by both."""
+    with_f = "and F-score are" if "f-score" in warn_for else "is"
+    found = []
+    if "precision" in warn_for and not all(row.pred for row in rows):
+        found.append((f"Precision {with_f}", "predicted"))
+    if "recall" in warn_for and not all(row.gold for row in rows):
+        found.append((f"Recall {with_f}", "true"))
+    if warn_for == ("f-score",) and not all(map(any, rows)):
+        found.append(("F-score is", "true nor predicted"))
+    for subject, lacking in found:
+        where = "due to" if len(rows) == 1 else "in labels with"
+        warnings.warn(
+            f"{subject} ill-defined and being set to 0.0 {where} no {lacking} samples. "
+            "Use `zero_division` parameter to control this behavior.",
+            getattr(sys.modules.get("sklearn.exceptions"), "UndefinedMetricWarning", UndefinedMetricWarning),
+            stacklevel=stack_level(),
+        )

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.metrics import reading
-from seqeval_cli.metrics.averages import ALL_RATIOS, AVERAGES, averaged
+from seqeval_cli.metrics.reading import ALL_RATIOS, AVERAGES, averaged
 
 Tags: TypeAlias = Iterable[list[str]]
 _COLUMNS = ("precision", "recall", "f1-score", "support")
@@ -72,7 +72,7 @@ def recall_score(
 
 
 def _score(
-    ratio: str, y_true: Tags, y_pred: Tags, average: str | None, suffix: bool, scheme: Any, zero_division: Any
+    ratio: str, y_true: Tags, y_pred: Tags, average: str | None, suffix: bool, scheme: object, zero_division: str | int
 ) -> Any:
     gold, pred = reading.paired_tags(y_true, y_pred)
     by_type = reading.counts_by_type(gold, pred, reading.name_of(scheme) if scheme else None, bool(suffix))
@@ -169,5 +169,5 @@ def get_entities(seq: Iterable[Any], suffix: bool = False) -> list[tuple[str, in
     rows = list(seq)
     (tags,) = reading.numbered_tags(seq=rows if list in set(map(type, rows)) else [rows])
     chunks, types = reading.named_chunks(tags, None, "seq", bool(suffix))
-    gaps = chunks.sequences(tags.offsets)
+    gaps = chunks.with_sequences(tags.offsets).sequences
     return list(zip(types, (chunks.starts + gaps).tolist(), (chunks.ends + gaps - 1).tolist(), strict=True))

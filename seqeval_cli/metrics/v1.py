@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from seqeval_cli.metrics import reading, sequence_labeling
-from seqeval_cli.metrics.averages import ALL_RATIOS, averaged
+from seqeval_cli.metrics.reading import ALL_RATIOS, averaged
 from seqeval_cli.metrics.sequence_labeling import Tags
 
 

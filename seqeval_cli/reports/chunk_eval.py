@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
-from seqeval_cli.chunks.scores import in_order
+from seqeval_cli.chunks.counts import in_order
+from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, summary_of
 from seqeval_cli.errors import warn
 from seqeval_cli.reports.sections import Cell, Report, Section, Styled, counted, inert, number, percent

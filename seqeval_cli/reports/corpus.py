@@ -47,7 +47,7 @@ def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iter
 
 
 def _types(result: "ValidateResult") -> Section:
-    from seqeval_cli.chunks.diagnosis.slices import LENGTHS
+    from seqeval_cli.chunks.counts import LENGTHS
 
     census = result.census
     measured = sum(sum(own.values()) for own in census.lengths.values()) == result.chunks

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK
 from seqeval_cli.chunks.groups import Groups
+from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.errors import worded
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent

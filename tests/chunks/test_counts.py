@@ -15,12 +15,11 @@ from chunk_oracles import (
     strict_chunks,
 )
 
-from seqeval_cli.chunks.counts import Counts, Matched
-from seqeval_cli.chunks.diagnosis.mistakes import KINDS, Mistakes
+from seqeval_cli.chunks.counts import Counts, Matched, figures, in_order
 from seqeval_cli.chunks.groups import GroupCounts
+from seqeval_cli.chunks.mistakes import KINDS, Mistakes
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
-from seqeval_cli.chunks.scores import figures, in_order
 
 MATCHES = ("exact", "untyped", "overlap", "partial")
 NAMES = names_of("IOB2", "ABC")
@@ -140,10 +139,10 @@ def test_mistakes_and_confusion_are_a_plain_loops(device):
     mistakes, offsets = Mistakes.of(batch.gold, batch.pred), batch.gold.offsets
 
     def chunk(chunks, at, origin):
-        return chunks.starts[at] - origin, chunks.ends[at] - origin, mistakes.types[chunks.types[at]]
+        return chunks.starts[at] - origin, chunks.ends[at] - origin, chunks.names[chunks.types[at]]
 
     found = [[] for _ in gold]
-    for at, sequence in enumerate(mistakes.chunks.sequences(offsets)):
+    for at, sequence in enumerate(mistakes.chunks.with_sequences(offsets).sequences):
         origin, other = offsets[sequence], mistakes.opposite[at]
         opposite = chunk(mistakes.pred, other, origin) if other >= 0 else None
         found[sequence].append((chunk(mistakes.chunks, at, origin), KINDS[mistakes.kinds[at]], opposite))

@@ -4,9 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from seqeval_cli.chunks.counts import Counts
+from seqeval_cli.chunks.counts import Counts, figures, in_order
 from seqeval_cli.chunks.groups import _SIZES, GroupCounts, Groups
-from seqeval_cli.chunks.scores import figures, in_order
 
 
 def random_groups(seed, most):

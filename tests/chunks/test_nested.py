@@ -5,11 +5,11 @@ import pytest
 from chunk_oracles import best_credit
 from span_oracles import random_corpus
 
-from seqeval_cli.chunks import overlaps
+from seqeval_cli.chunks import matching
 from seqeval_cli.chunks.counts import Matched
-from seqeval_cli.chunks.from_tags import Chunks
-from seqeval_cli.chunks.sides import Side
+from seqeval_cli.chunks.rules import Side
 from seqeval_cli.errors import InputError
+from seqeval_cli.sequences import Spans
 
 
 def side(rows, room=10):
@@ -19,14 +19,15 @@ def side(rows, room=10):
         for at, row in enumerate(rows)
         for start, end, name in row
     ]
-    chunks = Chunks(*np.array(sorted(spans), np.int64).reshape(-1, 3).T, nested=True)
-    return Side(np.arange(len(rows) + 1) * room, ("A", "B"), chunks, frozenset(), np.zeros(0, np.int64))
+    starts, ends, types = np.array(sorted(spans), np.int64).reshape(-1, 3).T
+    chunks = Spans.of(("A", "B"), start=starts, end=ends, type=types)
+    return Side(np.arange(len(rows) + 1) * room, chunks, frozenset(), np.zeros(0, np.int64))
 
 
 @pytest.mark.parametrize("match", ["exact", "untyped", "overlap", "partial"])
-@pytest.mark.parametrize("most_pairs", [40, overlaps.MAX_PAIRS])
+@pytest.mark.parametrize("most_pairs", [40, matching.MAX_PAIRS])
 def test_credit_is_that_of_the_best_of_all_matchings(match, most_pairs, monkeypatch):
-    monkeypatch.setattr(overlaps, "MAX_PAIRS", most_pairs)
+    monkeypatch.setattr(matching, "MAX_PAIRS", most_pairs)
     rows = random_corpus(300, seed=1, most=5)
     gold, pred = ([row[name] for row in rows] for name in ("gold", "pred"))
     halves, sizes = Matched.of(side(gold), side(pred), match).fractions()

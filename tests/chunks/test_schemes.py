@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from chunk_oracles import PREFIXES, as_sequences, names_of, read_chunks, strict_chunks, write_chunks
 
-from seqeval_cli.chunks.from_tags import lenient_chunks, well_formed
 from seqeval_cli.chunks.schemes import paddle_names, scheme_name, tag_table
+from seqeval_cli.chunks.tags import lenient_chunks, well_formed
 from seqeval_cli.errors import InputError
 
 
@@ -15,7 +15,7 @@ def every_sequence(names, longest=4):
 
 def listed(chunks, tags, table):
     found = [[] for _ in range(len(tags))]
-    columns = (chunks.sequences(tags.offsets), chunks.starts, chunks.ends, chunks.types)
+    columns = (chunks.with_sequences(tags.offsets).sequences, chunks.starts, chunks.ends, chunks.types)
     for sequence, start, end, number in zip(*(column.tolist() for column in columns), strict=True):
         origin = tags.offsets[sequence]
         found[sequence].append((start - origin, end - origin, table.types[number]))
@@ -35,7 +35,7 @@ def test_every_short_sequence_reads_as_a_plain_loop_reads_it(scheme, device):
     tags = as_sequences(rows, names, device.arrays)
     chunks = lenient_chunks(tags, table)
     assert listed(chunks, tags, table) == [read_chunks(row) for row in rows]
-    strict = chunks[well_formed(chunks, tags, table)]
+    strict = chunks.take(well_formed(chunks, tags, table))
     assert listed(strict, tags, table) == [strict_chunks(row, scheme) for row in rows]
 
 
@@ -105,7 +105,8 @@ def test_a_tag_that_cannot_be_read_is_refused_at_its_first_token(tag, options, w
 
 @pytest.mark.parametrize("other", ["B-PER", "B_PER", "NE=B-PER", "B:PER", "PER-B"])
 def test_plain_is_never_the_hint_beside_a_tag_with_a_prefix(other):
-    assert not any("plain" in hint for _, hint in tag_table(("O", "SpaceAfter=No", other), None).unreadable.values())
+    table = tag_table(("O", "SpaceAfter=No", other), None)
+    assert table.unreadable and not any("plain" in table.problem(tag)[1] for tag in table.unreadable)
 
 
 def test_schemes_have_other_names_in_any_case():

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqeval_cli.chunks.from_tags import lenient_chunks, well_formed
 from seqeval_cli.chunks.schemes import SCHEMES, tag_table
-from seqeval_cli.chunks.to_tags import PREFIXED, Encoder, entangled, flattened
+from seqeval_cli.chunks.tags import PREFIXED, Encoder, entangled, flattened, lenient_chunks, well_formed
 from seqeval_cli.sequences import Sequences
 
 
@@ -36,9 +35,9 @@ def test_strict_keeps_just_the_chunks_that_the_encoder_would_write_so(scheme):
 @pytest.mark.parametrize("scheme", PREFIXED)
 def test_what_is_written_fits_its_scheme_and_reads_back(scheme):
     tags = every_sequence("BIESMLU")
-    chunks, types, listed = read(tags)
+    chunks, _, listed = read(tags)
     encoder = Encoder.of(chunks, tags.offsets)
-    written = encoder.tags(scheme, types)
+    written = encoder.tags(scheme)
     again, _, relisted = read(written)
     assert Encoder.of(again, tags.offsets).fitting(written) == (["IOB1", "IOE1", "IO"] if scheme == "IO" else [scheme])
     assert len(chunks) - len(again) == encoder.blurred(scheme)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import seqeval_cli
 from seqeval_cli import scheme
-from seqeval_cli.chunks.to_tags import PREFIXED
+from seqeval_cli.chunks.tags import PREFIXED
 from seqeval_cli.errors import InputError, Notice
 from seqeval_cli.files.outputs import conll as conll_output
 

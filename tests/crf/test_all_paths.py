@@ -73,9 +73,10 @@ def test_best_path_its_confidence_and_its_chunks(kernel, kind, dtype):
 
         spans = [(number, chunk) for number, path in enumerate(best) for chunk in chunks_of([names[t] for t in path])]
         found, totals = decoded.chunks, [truth.chunk_probabilities(names) for truth in truths]
-        listed = zip(found.sequence, found.start, found.end, found.type, strict=True)
+        first = emissions.offsets[found.sequences]
+        listed = zip(found.sequences, found.starts - first, found.ends - first, found.types, strict=True)
         assert [(number, (start, end, table.types[type_])) for number, start, end, type_ in listed] == spans
-        assert_close(found.probability, [totals[number][chunk] for number, chunk in spans], dtype)
+        assert_close(found.scores, [totals[number][chunk] for number, chunk in spans], dtype)
 
 
 def test_gold_chunks_have_the_probability_of_all_paths_that_hold_them(kernel, kind, dtype):
@@ -87,9 +88,10 @@ def test_gold_chunks_have_the_probability_of_all_paths_that_hold_them(kernel, ki
 
         spans = [(number, chunk) for number, path in enumerate(paths) for chunk in chunks_of([names[t] for t in path])]
         totals = [truth.chunk_probabilities(names) for truth in truths]
-        listed = zip(found.sequence, found.start, found.end, found.type, strict=True)
+        first = emissions.offsets[found.sequences]
+        listed = zip(found.sequences, found.starts - first, found.ends - first, found.types, strict=True)
         assert [(number, (start, end, table.types[type_])) for number, start, end, type_ in listed] == spans
-        assert_close(found.probability, [totals[number][chunk] for number, chunk in spans], dtype)
+        assert_close(found.scores, [totals[number][chunk] for number, chunk in spans], dtype)
 
 
 @pytest.mark.parametrize("top_k", [7, *(pytest.param(top_k, marks=pytest.mark.slow) for top_k in (2, 10**9))])

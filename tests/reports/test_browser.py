@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from seqeval_cli.chunks.diagnosis import examples
+from seqeval_cli.chunks import examples
 
 pytestmark = pytest.mark.slow
 

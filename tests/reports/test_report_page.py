@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from chunk_oracles import read_chunks
 
-from seqeval_cli.chunks.diagnosis import examples
-from seqeval_cli.chunks.diagnosis.mistakes import KINDS
+from seqeval_cli.chunks import examples
+from seqeval_cli.chunks.mistakes import KINDS
 
 SCRIPT = "</script><!--<script>window.attacked=1</script>"
 TAGS = ["O", "O", "O", "B-A", "I-A", "B-B", "I-B"]

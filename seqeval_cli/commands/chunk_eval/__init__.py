@@ -1,13 +1,14 @@
-"""chunk-eval. `options` says what is asked, `reading` finds the chunks, `job` counts them and `totals` adds up."""
+"""chunk-eval. `options` says what is asked, `evaluation` finds a batch's chunks, and `job` adds up what they earn."""
+
+from dataclasses import replace
 
 from seqeval_cli.chunks.bootstrap import warn_if_few
 from seqeval_cli.chunks.rules import warn_of_lone_types
-from seqeval_cli.commands.chunk_eval.job import ChunkEvalJob
+from seqeval_cli.commands.chunk_eval.job import ChunkEvalJob, ChunkTotal
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
 from seqeval_cli.commands.chunk_eval.train import Seen, read_seen
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.sources import Source
@@ -30,29 +31,31 @@ class ChunkEvalRequest(ChunkEvalOptions):
     def _score(self, pred: Source, seen: Seen | None, resources: Resources, outputs: Outputs) -> ChunkEvalResult:
         source = str(pred) if len(self.pred) > 1 else None
         job = ChunkEvalJob(self.detached(), self.signature, source, seen)
-        batches = Batches.of(self.inputs(pred), resources)
+        batches = Batches.of(replace(self.inputs(pred), tokens=job.needs_strings), resources)
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
-            warn("--offsets, --pred-offsets and --snap are for spans, and every input holds tags.")
+            named = f"{option('offsets')}, {option('pred_offsets')} and {option('snap', True)}"
+            warn(f"{named} are for spans, and every input holds tags.")
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
         if groups := total.by_group:
             what, needed = f"The result for {len(groups.names):,} groups", groups.result_bytes(len(self.rules.listed))
-            require_memory(needed, resources.max_memory, what, "Give --by a column with fewer values.")
+            require_memory(needed, resources.max_memory, what, f"Give {option('by')} a column with fewer values.")
         return job.result(total)
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
-        """What only the whole input shows."""
+        """Refuse, or warn of, what only the whole input shows."""
         counts = total.counts
-        if total.doubts:
+        if total.suspicions:
             sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline}
             shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
             named = {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
-            total.doubts.judge(named)
+            total.suspicions.judge(named)
         self.rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold)
         for role, own in (("predicted", counts), ("baseline", total.baseline)):
             if own and own.dropped_pred and not own.pred:
-                warn(f"--strict --scheme {self.rules.scheme} drops every {role} chunk. Are they in another scheme?")
+                warn(f"{self.rules.strictly} drops every {role} chunk. Are they in another scheme?")
         if self.threshold is not None and counts.gold and not counts.pred:
-            warn(f"No predicted span reaches --threshold {self.threshold:g}. Scores are often fractions, such as 0.5.")
+            reached = option("threshold", int(self.threshold) if self.threshold % 1 == 0 else self.threshold)
+            warn(f"No predicted span reaches {reached}. Scores are often fractions, such as 0.5.")
         self.rules.warn_of(total.seen)
         warn_of_lone_types(counts.gold, counts.pred)
         if self.draws:

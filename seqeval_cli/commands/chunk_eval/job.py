@@ -1,30 +1,77 @@
-"""What one batch comes to under chunk-eval."""
+"""What one batch comes to under chunk-eval, and the result that is made of the sum."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, get_args
 
-import numpy as np
-
-from seqeval_cli.chunks.bootstrap import Frequencies
-from seqeval_cli.chunks.counts import Counted, Matched, count_compiled
-from seqeval_cli.chunks.diagnosis.calibration import ScoreCounts
-from seqeval_cli.chunks.diagnosis.examples import Examples, gather_examples
-from seqeval_cli.chunks.diagnosis.mistakes import Mistakes, changed
-from seqeval_cli.chunks.diagnosis.slices import FAMILIARITY, LENGTHS, sliced
-from seqeval_cli.chunks.groups import GroupCounts
-from seqeval_cli.chunks.matching import equal
-from seqeval_cli.chunks.sides import Side
+from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, Frequencies, interval
+from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
+from seqeval_cli.chunks.groups import GroupCounts, Groups
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, tags_of
+from seqeval_cli.commands.chunk_eval.listings import ChangeCounts, Diagnosis, TopErrors
+from seqeval_cli.commands.chunk_eval.measures import Absent, ByFamiliarity, ByLength, ByScore
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
-from seqeval_cli.commands.chunk_eval.reading import Sides, scores_of, tags_of
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.chunk_eval.totals import ChunkTotal
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
 from seqeval_cli.commands.chunk_eval.train import Seen
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Indices, first_of
+
+
+@dataclass(frozen=True)
+class ChunkTotal(Sum):
+    """What chunk-eval adds up over the batches. A field that no option asks for is None."""
+
+    counts: Counts = field(default_factory=Counts)
+    seen: frozenset[str] = frozenset()  # every type as it is written, counted or not
+    baseline: Counts | None = None
+    frequencies: Frequencies | None = None
+    missing: int = 0
+    by_group: GroupCounts | None = None
+    baseline_by_group: GroupCounts | None = None
+    suspicions: SuspiciousOffsets | None = None
+
+    # A line here is all that registers a measure.
+    absent: Absent | None = None
+    changes: ChangeCounts | None = None
+    diagnosis: Diagnosis | None = None
+    top_errors: TopErrors | None = None
+    by_length: ByLength | None = None
+    by_familiarity: ByFamiliarity | None = None
+    by_score: ByScore | None = None
+
+    @classmethod
+    @functools.cache
+    def _registered(cls) -> dict[str, type[Measure]]:
+        return {one.name: kind for one in fields(cls) for kind in get_args(one.type) if issubclass(kind, Measure)}
+
+    @classmethod
+    def measures(cls, options: ChunkEvalOptions) -> dict[str, type[Measure]]:
+        """Give the measures that the options ask for, by their fields."""
+        return {name: kind for name, kind in cls._registered().items() if kind.wanted(options)}
+
+    def result(self, options: ChunkEvalOptions, signature: str) -> ChunkEvalResult:
+        listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
+        measures = [getattr(self, name) or kind() for name, kind in self.measures(options).items()]
+        overall = figures(self.counts, listed, strict)
+        more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
+        if options.by:
+            keys = [measure.group_keys for measure in measures if measure.per_group]
+            more["groups"] = (
+                Groups(self.by_group, self.baseline_by_group, listed, strict, keys) if self.by_group else {}
+            )
+        if self.frequencies is not None:  # an empty shard has nothing to draw
+            found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
+            more["interval" if draws else "page_interval"] = found
+            if draws and self.baseline:
+                before = figures(self.baseline, listed)
+                more["baseline"] = compared(overall, before, self.frequencies, draws, options.seed)
+        result = ChunkEvalResult(**vars(overall), signature=signature, **more)
+        for measure in measures:
+            result = result.with_keys(measure.keys(result, options))
+        return result
 
 
 @dataclass(frozen=True)
@@ -43,9 +90,15 @@ class ChunkEvalJob(Job[ChunkTotal]):
     def numbers_rows(self) -> bool:
         return bool(self.options.errors or self.options.changes)
 
+    @property
+    def needs_strings(self) -> bool:
+        return bool(self.options.changes) or any(
+            kind.needs_strings for kind in ChunkTotal.measures(self.options).values()
+        )
+
     def working_bytes(self, batch: Batch) -> int:
         spans = sum(len(one.spans) for one in batch.spans.values())
-        return (400 if self.options.needs_strings else 160) * (batch.token_count + 2 * spans) + 100 * len(batch)
+        return (400 if self.needs_strings else 160) * (batch.token_count + 2 * spans) + 100 * len(batch)
 
     def nothing(self) -> ChunkTotal:
         return ChunkTotal()
@@ -57,132 +110,30 @@ class ChunkEvalJob(Job[ChunkTotal]):
         return total.result(self.options, self.signature)
 
     def run(self, batch: Batch, device: Device) -> tuple[ChunkTotal, dict[str, Rows]]:
-        options = self.options
-        if device.kind == "cpu" and options.only_counts and not batch.spans:
-            gold, pred = tags_of(batch, "gold", np), tags_of(batch, "pred", np)
+        options, measures = self.options, ChunkTotal.measures(self.options)
+        trained = self.seen.strings if self.seen else frozenset()
+        evaluation = Evaluation(batch, options, device.arrays, self.source, trained)
+        needs_chunks = measures or evaluation.framed or options.by or options.threshold is not None
+        if device.kind == "cpu" and not needs_chunks:
+            gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
             if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
-                return ChunkTotal(**_counts(batch, options, [counted])), {}
-        return _Evaluation(self, batch, Sides(batch, options, device.arrays)).run()
+                return self._total(batch, [counted]), {}
+        by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
+        total = self._total(batch, [one.counted(by_sequence) for one in evaluation.matched])
+        more: dict[str, Any] = {"suspicions": evaluation.frame.suspicions if evaluation.framed else None}
+        if groups := evaluation.groups:
+            for name, matched in zip(("by_group", "baseline_by_group"), evaluation.matched, strict=False):
+                more[name] = GroupCounts.of(matched, *groups)
+        more |= {name: kind.of(evaluation) for name, kind in measures.items()}
+        return replace(total, **more), evaluation.rows
 
-
-def _counts(batch: Batch, options: ChunkEvalOptions, sides: list[Counted]) -> dict[str, Any]:
-    """The fields of a total that every run has, from the prediction and perhaps the baseline."""
-    return {
-        "counts": sides[0].counts,
-        "seen": sorted({name for side in sides for name in side.seen}),
-        "baseline": sides[1].counts if options.baseline else None,
-        "frequencies": Frequencies.of([one for side in sides for one in side.fractions])
-        if sides[0].fractions
-        else None,
-        "missing": batch.missing["pred"] if options.allow_missing else 0,
-    }
-
-
-class _Evaluation:
-    """One batch, chunk by chunk. Each step fills some fields of its total, and perhaps a listing."""
-
-    def __init__(self, job: ChunkEvalJob, batch: Batch, sides: Sides) -> None:
-        self.job, self.options, self.batch, self.sides = job, job.options, batch, sides
-        self.total: dict[str, Any] = {"doubts": sides.frame.doubts if sides.framed else None}
-        self.rows: dict[str, Rows] = {}
-        self.groups: Any = None
-        self.changed: dict[str, Indices] = {}
-
-    def run(self) -> tuple[ChunkTotal, dict[str, Rows]]:
-        options = self.options
-        self.count()
-        if options.baseline:
-            self.compare()
-        if options.finds_mistakes or options.top_errors:
-            self.find_mistakes()
-        if options.by_length or options.train:
-            self.slice()
-        if options.calibration:
-            self.calibrate()
-        return ChunkTotal(**self.total), self.rows
-
-    def count(self) -> None:
-        options, sides = self.options, self.sides.matchable
-        roles = ["pred", "baseline"] if options.baseline else ["pred"]
-        matched = [Matched.of(sides["gold"], sides[role], options.rules.match, role) for role in roles]
-        ranked = options.report and self.job.source  # the page gives intervals to several predictions
-        self.total |= _counts(self.batch, options, [one.counted(bool(options.draws or ranked)) for one in matched])
-        if options.by:
-            from seqeval_cli.commands.chunk_eval.listings import groups_of
-
-            self.groups = groups_of(self.batch, options.by)
-            for name, one in zip(("by_group", "baseline_by_group"), matched, strict=False):
-                self.total[name] = GroupCounts.of(one, *self.groups)
-        if options.rules.by_strings and self.sides.frame.has_text:
-            self.total["absent"] = int(self.sides.frame.absent(self.sides.placed(sides["pred"])).sum())
-
-    def compare(self) -> None:
-        self.changed = found = changed(*(self.sides.exact[role].chunks for role in ("gold", "pred", "baseline")))
-        self.total["changes"] = {change: len(which) for change, which in found.items()}
-        if self.options.changes:
-            from seqeval_cli.commands.chunk_eval.listings import change_columns, listing
-
-            columns = change_columns(self.sides, found)
-            self.rows["changes"] = listing(columns, self.batch, self.options.id, self.job.source)
-
-    def find_mistakes(self) -> None:
-        from seqeval_cli.commands.chunk_eval.listings import listing, mistake_columns, mistake_counts
-
-        options = self.options
-        # Strings without offsets are often listed once, so under `distinct` a second mention is no mistake.
-        once = options.rules.match == "distinct" and not self.sides.located
-        typed = self.sides.matchable if once else self.sides.exact
-        columns = None
-        if options.finds_mistakes:
-            sides = typed if options.rules.typed else {role: side.untyped() for role, side in typed.items()}
-            mistakes = Mistakes.of(sides["gold"], sides["pred"])
-            self.total["mistakes"] = mistakes.counts()
-            if options.errors:
-                columns = mistake_columns(self.sides, sides, mistakes, whole=True)
-                self.rows["errors"] = listing(columns, self.batch, options.id, self.job.source)
-            if options.report:
-                self.total["examples"] = self._examples(mistakes, sides, {} if once else self.changed)
-        if options.top_errors:
-            if columns is None or not options.rules.typed:
-                columns = mistake_columns(self.sides, typed, Mistakes.of(typed["gold"], typed["pred"]), whole=False)
-            self.total["mistaken"] = mistake_counts(columns)
-
-    def _examples(self, mistakes: Mistakes, sides: dict[str, Side], changed: dict[str, Indices]) -> Examples:
-        frame, tokens, as_strings = self.sides.frame, self.batch.tokens, not self.sides.located
-        if as_strings:
-            from seqeval_cli.chunks.match_text import strings_on_axis
-
-            tokens = strings_on_axis(frame, sides)
-        return gather_examples(
-            mistakes,
-            sides["gold"].offsets,
-            self.batch.first,
-            unit="strings" if as_strings else frame.unit,
-            tokens=tokens,
-            frame=frame,
-            baseline=sides["baseline"].chunks if "baseline" in sides else None,
-            changed=changed,
-            ids=self.batch.fields.get("id"),
-            groups=self.groups,
+    def _total(self, batch: Batch, sides: list[Counted]) -> ChunkTotal:
+        """Make the total that every run has, from the prediction and perhaps the baseline."""
+        fractions = [one for side in sides for one in side.fractions]
+        return ChunkTotal(
+            sides[0].counts,
+            frozenset().union(*(side.seen for side in sides)),
+            sides[1].counts if self.options.baseline else None,
+            Frequencies.of(fractions) if fractions else None,
+            batch.missing["pred"] if self.options.allow_missing else 0,
         )
-
-    def slice(self) -> None:
-        frame, sides, seen = self.sides.frame, self.sides.exact, self.job.seen
-        right = equal(sides["gold"].chunks, sides["pred"].chunks).gold
-        placed = {role: self.sides.placed(sides[role]) for role in ("gold", "pred")}
-        if self.options.by_length:
-            gold, pred = (np.minimum(frame.lengths(one), len(LENGTHS)) - 1 for one in placed.values())
-            self.total["by_length"] = sliced(LENGTHS, gold, pred, right)
-        if seen is not None:
-            gold, pred = (seen.lacks(frame, one, role) for role, one in placed.items())
-            self.total["by_familiarity"] = sliced(FAMILIARITY, gold, pred, right)
-
-    def calibrate(self) -> None:
-        gold, pred = (self.sides.unthresholded[role] for role in ("gold", "pred"))
-        scores = scores_of(pred, "pred", "--calibration")
-        spans = self.batch.spans.get("pred")  # as written, since of equal spans only the highest score is left
-        if spans and (own := spans.spans.scores) is not None and (outside := (own < 0) | (own > 1)).any():
-            at = first_of(outside)
-            message = f"A span has the score {own[at]}, and --calibration takes probabilities from 0 to 1."
-            raise InputError(message, role="pred", sequence=int(spans.offsets.searchsorted(at, side="right")) - 1)
-        self.total["by_score"] = ScoreCounts.of(len(gold.chunks), scores, equal(gold.chunks, pred.chunks).pred)

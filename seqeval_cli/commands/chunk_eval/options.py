@@ -56,16 +56,6 @@ class ChunkEvalOptions(chunks.ChunkEvalOptions, TagRequest[list[ChunkEvalResult]
     def finds_mistakes(self) -> bool:
         return bool(self.errors or self.report)
 
-    @property
-    def needs_strings(self) -> bool:
-        return bool(self.finds_mistakes or self.changes or self.top_errors or self.train or self.rules.by_strings)
-
-    @property
-    def only_counts(self) -> bool:
-        """Whether nothing needs the chunks themselves."""
-        more = self.by or self.baseline or self.align or self.by_length or self.calibration or self.needs_strings
-        return not more and self.threshold is None
-
     def inputs(self, pred: Source) -> Inputs:
         count, own, reading = self.num_chunk_types, self.names, self.reading
         names = self.tag_names if count is None else paddle_names(self.rules.scheme, count)
@@ -80,7 +70,6 @@ class ChunkEvalOptions(chunks.ChunkEvalOptions, TagRequest[list[ChunkEvalResult]
             tuple(columns),
             replace(reading, options=options),
             by=self.by if isinstance(self.by, str) else None,
-            tokens=self.needs_strings,
             named=True,
             spans=True,
             text=bool(self.align),

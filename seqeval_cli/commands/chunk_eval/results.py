@@ -1,6 +1,5 @@
 """The JSON keys of chunk-eval, and the figures that only some options ask for."""
 
-import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,15 +7,10 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
-from seqeval_cli.chunks.diagnosis.calibration import Calibration
-from seqeval_cli.chunks.diagnosis.examples import Examples
-from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, MistakeCounts, confusion_label
+from seqeval_cli.chunks.counts import Change, Figures, MeasuredFigures, Scores, in_order
+from seqeval_cli.chunks.examples import Examples
 from seqeval_cli.chunks.groups import Group
-from seqeval_cli.chunks.scores import Change, Figures, Scores, in_order
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
-
-SEPARATOR = "\0"  # of a mistake's text, type and kind, as one key
-_DENSE_TYPES = 200  # beyond this, the confusion matrix leaves out its zeros
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,30 @@ class TopError(Record):
 
 
 @dataclass(frozen=True)
-class ChunkEvalResult(Figures):
+class Bin(Record):
+    count: int
+    score: float | None = field(metadata=NULLABLE)  # the mean
+    precision: float | None = field(metadata=NULLABLE)
+
+
+@dataclass(frozen=True)
+class CurvePoint(Record):
+    threshold: float
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Calibration(Record):
+    bins: list[Bin]
+    ece: float  # the expected calibration error
+    curve: list[CurvePoint]
+    best: CurvePoint
+
+
+@dataclass(frozen=True)
+class ChunkEvalResult(MeasuredFigures):
     """The JSON keys of chunk-eval. One that was not asked for is None, and absent from the mapping."""
 
     signature: str
@@ -90,22 +107,6 @@ def compared(pred: Figures, baseline: Figures, table: Frequencies, draws: int, s
 
     types = {name: change(name) for name in in_order([*pred.types, *baseline.types])}
     return Baseline(baseline.f1, pred.f1 - baseline.f1, *paired_test(table, draws, seed), types)
-
-
-def confusion_matrix(counts: MistakeCounts, types: Sequence[str]) -> dict[str, dict[str, int]]:
-    """With its zeros, so that a gate may demand one."""
-    labels = [*map(confusion_label, types), NO_CHUNK]
-    zeros = dict.fromkeys(labels if len(types) <= _DENSE_TYPES else (), 0)
-    matrix = {gold: zeros | dict(sorted(counts.confusion.get(gold, {}).items())) for gold in labels}
-    matrix[NO_CHUNK].pop(NO_CHUNK, None)  # nothing counts the places where neither side has a chunk
-    return matrix
-
-
-def commonest(counts: Mapping[str, int], most: int) -> list[TopError]:
-    """From the counts of `mistake_counts`."""
-    least = heapq.nlargest(most, counts.values())[-1] if counts else 0
-    rows = ((-count, key.rsplit(SEPARATOR, 2)) for key, count in counts.items() if count >= least)
-    return [TopError(text, name, kind, -count) for count, (text, name, kind) in heapq.nsmallest(most, rows)]
 
 
 def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:

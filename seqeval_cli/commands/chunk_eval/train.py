@@ -1,17 +1,15 @@
-"""--train: the strings that are chunks in the training data, and which of a batch's are among them."""
+"""Read the strings that are chunks in the data of --train."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from seqeval_cli.chunks.bad_offsets import Doubts
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.commands.chunk_eval.evaluation import Evaluation
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
-from seqeval_cli.commands.chunk_eval.reading import Sides
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import warn
+from seqeval_cli.errors import option, warn
 from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
@@ -20,10 +18,9 @@ from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Indices
 
 if TYPE_CHECKING:
-    from seqeval_cli.chunks.text import Frame, Placed
+    import pyarrow as pa
 
 _AS_FOR_GOLD = (
     *("tags", "num_chunk_types", "suffix", "outside", "ignore_tag", "ignore_id"),
@@ -31,33 +28,18 @@ _AS_FOR_GOLD = (
 )
 
 
-def _distinct(frame: "Frame", chunks: "Placed", role: str) -> tuple[Any, Indices]:
-    """The strings as --match text compares them, with few repeats, and each chunk's index among them."""
-    from seqeval_cli.chunks.match_text import known_strings
-    from seqeval_cli.chunks.text import comparable
-
-    coded = known_strings(frame, chunks, role, "--train").dictionary_encode()
-    return comparable(coded.dictionary), coded.indices.to_numpy()
-
-
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """A set, since Arrow would hash all of it again for each batch."""
+    """The strings of the training data, as `Frame.keys` gives them."""
 
     strings: frozenset[str]
     digest: str  # for --resume
 
-    def lacks(self, frame: "Frame", chunks: "Placed", role: str) -> Indices:
-        """1 for each chunk that is unseen, and 0 for each that is seen."""
-        strings, indices = _distinct(frame, chunks, role)
-        found = map(self.strings.__contains__, strings.to_numpy(zero_copy_only=False))
-        return 1 - np.fromiter(found, np.int64, len(strings))[indices]
-
 
 @dataclass(frozen=True, eq=False)
 class _Gathered:
-    parts: list[Any] = field(default_factory=list)  # Arrow strings
-    doubts: Doubts = field(default_factory=Doubts)
+    parts: "list[pa.Array]" = field(default_factory=list)
+    suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
 
     def __add__(self, later: "_Gathered") -> "_Gathered":
         import pyarrow as pa
@@ -66,7 +48,7 @@ class _Gathered:
         # Merging only when the rest outweigh the first keeps the time and the memory linear.
         if parts and sum(map(len, parts)) > 2 * len(parts[0]):
             parts = [pa.chunked_array(parts).unique()]
-        return _Gathered(parts, self.doubts + later.doubts)
+        return _Gathered(parts, self.suspicions + later.suspicions)
 
 
 @dataclass(frozen=True)
@@ -85,19 +67,18 @@ class _Gather(Job[_Gathered]):
         return {}
 
     def renumbered(self, total: _Gathered, shift: int) -> _Gathered:
-        return replace(total, doubts=total.doubts.renumbered(shift))
+        return replace(total, suspicions=total.suspicions.renumbered(shift))
 
     def run(self, batch: Batch, device: Device) -> tuple[_Gathered, dict[str, Rows]]:
-        sides = Sides(batch, self.options)
-        strings, _ = _distinct(sides.frame, sides.placed(sides.kept["gold"]), "gold")
-        return _Gathered([strings], sides.frame.doubts), {}
+        evaluation = Evaluation(batch, self.options)
+        keys = evaluation.frame.keys(evaluation.kept["gold"].in_text(), "gold", option("train"))
+        return _Gathered([keys.unique()], evaluation.frame.suspicions), {}
 
 
 def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) -> Seen:
-    """It is read as gold is, but leniently and with all its types, and has sequences of its own."""
+    """Read the training data as gold is read, but leniently and with all its types."""
     own = type(options)(
         gold=train,
-        train=train,
         tokens=options.train_tokens,
         text=options.train_text,
         group_by=_keys(options, train),
@@ -105,11 +86,15 @@ def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) ->
         **{name: getattr(options, name) for name in _AS_FOR_GOLD},
     )
     inputs, resources = own.inputs(train), replace(resources, resume=False)
-    found = fold(_Gather(own.detached()), Batches.of(replace(inputs, columns=inputs.columns[:1]), resources), resources)
-    found.doubts.judge({"gold": str(train)})
+    found = fold(
+        _Gather(own.detached()),
+        Batches.of(replace(inputs, columns=inputs.columns[:1], tokens=True), resources),
+        resources,
+    )
+    found.suspicions.judge({"gold": str(train)})
     strings = frozenset().union(*(part.to_numpy(zero_copy_only=False) for part in found.parts))
     if not strings:
-        warn(f"{train} has no chunks, so --train finds every string unseen.")
+        warn(f"{train} has no chunks, so {option('train')} finds every string unseen.")
     return Seen(strings, hashlib.sha256(" ".join(sorted(strings)).encode()).hexdigest())
 
 

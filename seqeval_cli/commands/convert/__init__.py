@@ -5,17 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from seqeval_cli.chunks.from_tags import Chunks
+from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.rules import Rules
-from seqeval_cli.chunks.schemes import SCHEMES as SCHEMES
-from seqeval_cli.chunks.schemes import scheme_name as scheme_name
-from seqeval_cli.chunks.text import Doubts, Frame, Placed, Tagged
-from seqeval_cli.chunks.to_tags import Encoder, entangled, flattened
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.tags import Encoder, entangled, flattened
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
-from seqeval_cli.commands.corpus import ROLE, CorpusRequest, added_if_known
+from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -28,7 +28,7 @@ from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Indices, first_of
+from seqeval_cli.sequences import Indices, Spans, first_of
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,16 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
         inputs = replace(self.inputs(self.source), tokens=rebuilt, carry=rebuilt, text=not self.target_scheme)
         batches = Batches.of(inputs, resources)
         if self.strict and batches.plan.holds_spans:
-            warn(f"--strict judges only tags, and {self.source} holds spans.")
+            warn(f"{option('strict', True)} judges only tags, and {self.source} holds spans.")
         job = ConvertJob(self.detached(), destination.for_column(batches.plan))
         total = fold(
-            job, batches, resources, {"output": output}, lambda total: total.doubts.judge({ROLE: str(self.source)})
+            job, batches, resources, {"output": output}, lambda total: total.suspicions.judge({ROLE: str(self.source)})
         )
         self.rules.warn_of(total.seen)
         if self.strict and not self.flatten and total.dropped > total.chunks:
             warn(
-                f"--strict --scheme {self.rules.scheme} drops {total.dropped:,} chunks, and {total.chunks:,} are "
-                "written. Are the tags in another scheme? Without --strict, all are kept and repaired."
+                f"{self.rules.strictly} drops {total.dropped:,} chunks, and {total.chunks:,} are "
+                f"written. Are the tags in another scheme? Without {option('strict', True)}, all are kept and repaired."
             )
         if total.blurred:
             fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
@@ -82,27 +82,15 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
 
 
 @dataclass(frozen=True)
-class ConvertTotal:
+class ConvertTotal(Sum):
     sequences: int = 0
     tokens: int | None = None
     chunks: int = 0
     changed: int | None = None
     dropped: int = 0
     blurred: int = 0
-    seen: list[str] = field(default_factory=list)  # every type, kept or not
-    doubts: Doubts = field(default_factory=Doubts)
-
-    def __add__(self, later: "ConvertTotal") -> "ConvertTotal":
-        return ConvertTotal(
-            self.sequences + later.sequences,
-            added_if_known(self.tokens, later.tokens),
-            self.chunks + later.chunks,
-            added_if_known(self.changed, later.changed),
-            self.dropped + later.dropped,
-            self.blurred + later.blurred,
-            sorted({*self.seen, *later.seen}),
-            self.doubts + later.doubts,
-        )
+    seen: frozenset[str] = frozenset()  # every type, kept or not
+    suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
 
 
 @dataclass(frozen=True)
@@ -124,23 +112,22 @@ class ConvertJob(Job[ConvertTotal]):
     def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
         request, scheme = self.request, self.request.target_scheme
         frame, seen, dropped = self._read(batch)
-        chunks = frame.sides[ROLE]
-        chunks = chunks[np.array([request.rules.keeps(name) for name in frame.types], bool)[chunks.types]]
-        starts, ends = _whole_tokens(frame, chunks) if scheme else chunks.edges
+        chunks = frame.sides[ROLE].of_types(request.rules.keeps)
+        starts, ends = _whole_tokens(frame, chunks) if scheme else (chunks.starts, chunks.ends)
         if request.flatten:
             kept = flattened(starts, ends)
-            chunks, starts, ends, dropped = chunks[kept], starts[kept], ends[kept], dropped + int((~kept).sum())
+            chunks, starts, ends, dropped = chunks.take(kept), starts[kept], ends[kept], dropped + int((~kept).sum())
         tokens = batch.token_count if batch.has_tokens else None
-        total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.doubts)
+        total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.suspicions)
         if scheme is None:
             return total, {"output": span_rows(batch, frame, chunks, self.destination)}
         if (overlapping := entangled(starts, ends)).any():
             raise _overlap(frame, chunks, first_of(overlapping))
-        encoder = Encoder.of(Chunks(starts, ends, chunks.types), batch.offsets)
-        rows, changed = tag_rows(batch, encoder.tags(scheme, frame.types, request.suffix), self.destination)
+        encoder = Encoder.of(chunks.with_columns(start=starts, end=ends), batch.offsets)
+        rows, changed = tag_rows(batch, encoder.tags(scheme, request.suffix), self.destination)
         return replace(total, changed=changed, blurred=encoder.blurred(scheme)), {"output": rows}
 
-    def _read(self, batch: Batch) -> tuple[Frame, list[str], int]:
+    def _read(self, batch: Batch) -> tuple[Frame, frozenset[str], int]:
         """The chunks, renamed; their types as they are written; and how many chunks --strict drops."""
         request, rules, spans = self.request, self.request.rules, batch.spans.get(ROLE)
         to_spans = request.target_scheme is None
@@ -158,16 +145,15 @@ class ConvertJob(Job[ConvertTotal]):
                 replace(spans, spans=spans.spans.renamed(rules.renamed(spans.spans.names))),
                 in_characters=to_spans,
             )
-            return frame, [spans.spans.names[number] for number in np.unique(spans.spans.types)], 0
+            return frame, frozenset(spans.spans.names[number] for number in np.unique(spans.spans.types)), 0
         side = rules.read(batch.columns[ROLE], ROLE)
-        tagged = Tagged(side.chunks.starts, side.chunks.ends, side.chunks.types, side.types)
-        return request.frame(batch, tagged, in_characters=to_spans), list(side.seen), len(side.dropped)
+        return request.frame(batch, side.chunks, in_characters=to_spans), side.seen, len(side.dropped)
 
     def rows_of_empty(self, plan: Plan) -> Rows | None:
         return untouched_rows(plan) if self.destination.retags and self.request.target_scheme else None
 
     def renumbered(self, total: ConvertTotal, shift: int) -> ConvertTotal:
-        return replace(total, doubts=total.doubts.renumbered(shift))
+        return total.renumbered(shift)
 
     def result(self, total: ConvertTotal) -> ConvertResult:
         request = self.request
@@ -176,14 +162,13 @@ class ConvertJob(Job[ConvertTotal]):
         return ConvertResult(total.sequences, total.tokens, total.chunks, total.changed, dropped, merged)
 
 
-def _named(frame: Frame, chunks: Placed, at: int) -> str:
-    one = chunks[np.array([at])]
-    (start,), (end,) = one.edges - frame.offsets[one.sequences]
-    name, (text,) = frame.types[one.types[0]], frame.strings(one).to_pylist()
+def _named(frame: Frame, chunks: Spans, at: int) -> str:
+    (row,) = pa.table(frame.described(chunks.take(slice(at, at + 1)))).to_pylist()
+    _, start, end, name, text = row.values()
     return f"from {start} to {end} ({name[:60]!r}{f', {text[:60]!r}' if text else ''})"
 
 
-def _whole_tokens(frame: Frame, chunks: Placed) -> tuple[Indices, Indices]:
+def _whole_tokens(frame: Frame, chunks: Spans) -> tuple[Indices, Indices]:
     first, stop = frame.in_tokens(chunks)
     if frame.unit == "chars":
         extents, (starts, ends) = frame.text.extents(ROLE), frame.among_characters(chunks)
@@ -191,7 +176,7 @@ def _whole_tokens(frame: Frame, chunks: Placed) -> tuple[Indices, Indices]:
         cut, bare = (low < starts) | (high > ends), (first == stop) | (low > starts) | (high < ends)
         for wrong, fault, hint in (
             (bare, "covers text that is in no token", "Do the tokens reach the end of the text?"),
-            (cut, "cuts a token, which tags cannot do", "--snap widens spans to whole tokens."),
+            (cut, "cuts a token, which tags cannot do", f"{option('snap', True)} widens spans to whole tokens."),
         ):
             if wrong.any():
                 at = first_of(wrong)
@@ -200,10 +185,10 @@ def _whole_tokens(frame: Frame, chunks: Placed) -> tuple[Indices, Indices]:
     return first, stop
 
 
-def _overlap(frame: Frame, chunks: Placed, at: int) -> InputError:
+def _overlap(frame: Frame, chunks: Spans, at: int) -> InputError:
     return InputError(
         f"The chunks {_named(frame, chunks, at)} and {_named(frame, chunks, at + 1)} overlap, which tags cannot do.",
-        "--flatten keeps the longest of those that overlap.",
+        f"{option('flatten', True)} keeps the longest of those that overlap.",
         role=ROLE,
         sequence=int(chunks.sequences[at]),
     )

@@ -1,14 +1,13 @@
 """A batch's converted chunks as the rows of an output, with all else as the input had it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.text import Frame, Placed
+from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.commands.corpus import ROLE, reads_lines
-from seqeval_cli.errors import InputError, listening, warn
+from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.formats import TABLES, open_table
 from seqeval_cli.files.formats.choice import choose
 from seqeval_cli.files.outputs import CONLL, format_of
@@ -21,7 +20,7 @@ from seqeval_cli.files.storage import File
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Stream, within_partition
-from seqeval_cli.sequences import MISSING, Array, Sequences, error_at, first_of, offsets_of
+from seqeval_cli.sequences import MISSING, Array, Sequences, Spans, error_at, first_of, offsets_of
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def _stream(plan: Plan) -> Stream:
     return next(stream for stream in plan.streams if ROLE in stream.roles)
 
 
-def _with_ids(batch: Batch, carried: Any) -> Any:
+def _with_ids(batch: Batch, carried: "pa.Table | None") -> "pa.Table | None":
     """A format that carries no columns along may still have a key for each sequence, or an --id."""
     name = batch.plan.fields.get("id", "id")
     ids = next((piece.fields[role] for role in ("id", "key") for piece in batch.holding(role)), None)
@@ -77,7 +76,7 @@ def _with_ids(batch: Batch, carried: Any) -> Any:
     return pa.table({name: ids}) if carried is None else carried.add_column(0, name, ids)
 
 
-def _has(carried: Any, name: str) -> bool:
+def _has(carried: "pa.Table | None", name: str) -> bool:
     return carried is not None and name.lower() in map(str.lower, carried.column_names)
 
 
@@ -93,12 +92,16 @@ def require_fitting_tokens(batch: Batch) -> None:
         raise batch.misfit(pieces[0])
 
 
-def span_rows(batch: Batch, frame: Frame, chunks: Placed, destination: Destination) -> Rows:
+def span_rows(batch: Batch, frame: Frame, chunks: Spans, destination: Destination) -> Rows:
     starts, ends = frame.in_chars(chunks)
-    types = pa.array(frame.types, pa.string()).take(chunks.types)
-    spans = pa.StructArray.from_arrays([starts, ends, types, frame.strings(chunks)], ["start", "end", "type", "text"])
+    types = pa.array(chunks.names, pa.string()).take(chunks.types)
+    keys = {"start": starts, "end": ends, "type": types, "text": frame.strings(chunks)}
+    keys |= {key: values for key, values in chunks.carried.items() if key not in keys}
+    spans = pa.StructArray.from_arrays(list(keys.values()), list(keys))
     offsets = offsets_of(np.bincount(chunks.sequences, minlength=len(batch)))
-    columns = {"text": (pa.nulls(len(batch)) if frame.documents is None else frame.documents).cast(pa.string())}
+    columns = {
+        "text": (pa.nulls(len(batch)) if frame.text.documents is None else frame.text.documents).cast(pa.string())
+    }
     if batch.tokens is not None:
         columns["tokens"] = batch.tokens
     columns["spans"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), spans)
@@ -118,7 +121,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     written = destination.format_for(extension)
     for number, name in enumerate(tags.names or ()) if written == CONLL else ():
         if (name != name.strip() or not name.isprintable()) and number in tags.values:
-            raise InputError(f"CoNLL cannot hold the tag {name!r}.", "Use --rename, or write a table.")
+            raise InputError(f"CoNLL cannot hold the tag {name!r}.", f"Use {option('rename')}, or write a table.")
     if selection is None:
         name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == ".npy" else tags
         return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens), None
@@ -205,8 +208,9 @@ def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
     numbers, names = {name: number for number, name in enumerate(batch.plan.tags[ROLE] or ())}, tags.names or ()
     ids = np.array([numbers.get(name, -1) for name in names], np.int64).take(tags.values)
     if (unknown := ids < 0).any():
-        message = f"a .npy holds ids, and --tags has none for {names[tags.values[first_of(unknown)]]!r}."
-        raise error_at(tags.offsets, first_of(unknown), ROLE, message, "List every tag in --tags, or write a table.")
+        message = f"a .npy holds ids, and {option('tags')} has none for {names[tags.values[first_of(unknown)]]!r}."
+        hint = f"List every tag in {option('tags')}, or write a table."
+        raise error_at(tags.offsets, first_of(unknown), ROLE, message, hint)
     return Sequences(ids, tags.offsets)
 
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.diagnosis.examples import LIMIT, Examples, Label
-from seqeval_cli.chunks.diagnosis.mistakes import NO_CHUNK, confusion_label
-from seqeval_cli.chunks.scores import Scores, in_order
+from seqeval_cli.chunks.counts import Scores, in_order
+from seqeval_cli.chunks.examples import LIMIT, Examples, Label
+from seqeval_cli.chunks.mistakes import NO_CHUNK, confusion_label
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
 from seqeval_cli.reports import wording

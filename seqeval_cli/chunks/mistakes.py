@@ -4,12 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.from_tags import Chunks, merged, sort_keys, tally
-from seqeval_cli.chunks.matching import coinciding, equal, unpaired
-from seqeval_cli.chunks.overlaps import apart_by_type, first_overlapping
-from seqeval_cli.chunks.sides import Side
-from seqeval_cli.sequences import Array, Indices
+from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.chunks.matching import (
+    apart_by_type,
+    coinciding,
+    equal,
+    first_overlapping,
+    merged,
+    sort_keys,
+    tally,
+    unpaired,
+)
+from seqeval_cli.chunks.rules import Side
+from seqeval_cli.sequences import Array, Indices, Spans
 
 KINDS = ("type", "boundary", "both", "missed", "spurious")
 _TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS = range(len(KINDS))
@@ -18,24 +25,19 @@ CHANGES = {"fixed": "gold", "broken": "gold", "new_false": "pred", "gone_false":
 
 
 @dataclass(frozen=True)
-class MistakeCounts:
+class MistakeCounts(Sum):
     kinds: dict[str, int] = field(default_factory=dict)
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # gold type, predicted type; no zeros
-
-    def __add__(self, other: "MistakeCounts") -> "MistakeCounts":
-        rows = {gold: added(self.confusion.get(gold, {}), row) for gold, row in other.confusion.items()}
-        return MistakeCounts(added(self.kinds, other.kinds), self.confusion | rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Mistakes:
     """A batch's mistakes in the order of the text. They are on their way to a file or a page, so on the host."""
 
-    types: tuple[str, ...]
-    gold: Chunks
-    pred: Chunks
+    gold: Spans
+    pred: Spans
     kinds: Array  # indices into KINDS
-    chunks: Chunks  # gold's, but the prediction's where spurious
+    chunks: Spans  # gold's, but the prediction's where spurious
     opposite: Array  # indices into `pred`, or -1
     of_gold: Array  # the indices of the wrong chunks in `gold`,
     of_pred: Array  # those of the spurious ones in `pred`,
@@ -47,7 +49,7 @@ class Mistakes:
         gold, pred = gold_side.chunks.on_host(), pred_side.chunks.on_host()
         same = equal(gold, pred)
         of_gold, of_pred = unpaired(gold, same.gold), unpaired(pred, same.pred)
-        wrong, of_pred = gold[of_gold], of_pred[first_overlapping(pred[of_pred], gold) < 0]
+        wrong, of_pred = gold.take(of_gold), of_pred[first_overlapping(pred.take(of_pred), gold) < 0]
         kinds = np.repeat(np.array([_MISSED, _SPURIOUS], np.int8), [len(of_gold), len(of_pred)])
         opposite = np.full(len(kinds), -1)
         for kind, facing in (  # each overrules those before it
@@ -57,22 +59,22 @@ class Mistakes:
         ):
             found = np.flatnonzero(facing >= 0)
             kinds[found], opposite[found] = kind, facing[found]
-        chunks, order = merged([wrong, pred[of_pred]])
-        return cls(gold_side.types, gold, pred, kinds[order], chunks, opposite[order], of_gold, of_pred, order)
+        chunks, order = merged([wrong, pred.take(of_pred)])
+        return cls(gold, pred, kinds[order], chunks, opposite[order], of_gold, of_pred, order)
 
     def counts(self) -> MistakeCounts:
         kinds = {KINDS[kind]: count for kind, count in tally(self.kinds, len(KINDS)).items()}
-        return MistakeCounts(kinds, _confusion(self.gold, self.pred, self.types))
+        return MistakeCounts(kinds, _confusion(self.gold, self.pred))
 
 
-def _first_of_its_type(chunks: Chunks, others: Chunks) -> Array:
+def _first_of_its_type(chunks: Spans, others: Spans) -> Array:
     (chunks, own), (others, order) = apart_by_type(chunks, others)
     found = np.empty(len(chunks), np.int64)
     found[own] = np.append(order, -1)[first_overlapping(chunks, others)]
     return found
 
 
-def _first_in_its_place(chunks: Chunks, others: Chunks) -> Array:
+def _first_in_its_place(chunks: Spans, others: Spans) -> Array:
     places, other_places = sort_keys(chunks, others, typed=False)
     first = other_places.searchsorted(places)
     return np.where(np.append(other_places, -1)[first] == places, first, -1)
@@ -83,9 +85,9 @@ def confusion_label(type_name: str) -> str:
     return "O (type)" if type_name == NO_CHUNK else type_name
 
 
-def _confusion(gold: Chunks, pred: Chunks, types: tuple[str, ...]) -> dict[str, dict[str, int]]:
+def _confusion(gold: Spans, pred: Spans) -> dict[str, dict[str, int]]:
     same_place = coinciding(gold, pred)
-    labels, none = [*map(confusion_label, types), NO_CHUNK], len(types)
+    labels, none = [*map(confusion_label, gold.names), NO_CHUNK], len(gold.names)
     taken_for = np.full(len(gold), none)
     taken_for[same_place.gold] = pred.types.take(same_place.pred)
     unfounded = pred.types[unpaired(pred, same_place.pred)].astype(np.int64)
@@ -96,14 +98,14 @@ def _confusion(gold: Chunks, pred: Chunks, types: tuple[str, ...]) -> dict[str, 
     return confusion
 
 
-def changed(gold: Chunks, pred: Chunks, baseline: Chunks) -> dict[str, Indices]:
+def changed(gold: Spans, pred: Spans, baseline: Spans) -> dict[str, Indices]:
     """For each of CHANGES since the baseline, the indices of its chunks."""
     now, before = equal(gold, pred), equal(gold, baseline)
     found = np.zeros(len(gold), np.int8)
     found[now.gold] = 1
     found[before.gold] -= 1
     wrong_now, wrong_before = unpaired(pred, now.pred), unpaired(baseline, before.pred)
-    still = equal(pred[wrong_now], baseline[wrong_before])
+    still = equal(pred.take(wrong_now), baseline.take(wrong_before))
     return {
         "fixed": np.flatnonzero(found > 0),
         "broken": np.flatnonzero(found < 0),

@@ -1,57 +1,51 @@
 """From each side as it was written to one frame: offsets are checked, trimmed, widened and put in one unit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.bad_offsets import INCLUSIVE, Cases, Doubts, SideDoubts, likely_cause, quoted
-from seqeval_cli.chunks.text.characters import alike
-from seqeval_cli.chunks.text.frame import Frame, Placed, touched
-from seqeval_cli.chunks.text.tokens import Text, Tokens
-from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Indices, SpanLists, Spans, first_of, offsets_of
+from seqeval_cli.chunks.frame import Frame, blocks_of, touched
+from seqeval_cli.chunks.matching import sort_keys
+from seqeval_cli.chunks.suspicious_offsets import (
+    INCLUSIVE,
+    Cases,
+    SideSuspicions,
+    SuspiciousOffsets,
+    likely_cause,
+    quoted,
+    unit_option,
+)
+from seqeval_cli.chunks.text import Text, Tokens, alike
+from seqeval_cli.errors import InputError, option
+from seqeval_cli.sequences import Array, Indices, SpanLists, Spans, first_of, offsets_of, owners
 
-UNITS = ("chars", "tokens", "tokens-inclusive")
 _LEAST_TOKEN = 3  # characters, on average and with its space
 
 
-def unit_name(spelling: str, option: str) -> str:
-    if spelling.lower() not in UNITS:
-        raise InputError(f"There is no {option} {spelling!r}.", f"It takes {', '.join(UNITS)}.")
-    return spelling.lower()
-
-
-@dataclass(frozen=True, eq=False)
-class Tagged:
-    """The chunks that tags spell, in any order. Positions count all tokens of the batch."""
-
-    starts: Array
-    ends: Array
-    types: Array
-    names: tuple[str, ...]
-    tokens: Any = None  # the side's own, as Arrow lists, where sides are compared by their characters
-
-
 def frame_of(
-    sides: Mapping[str, SpanLists | Tagged],
+    sides: Mapping[str, SpanLists | Spans],
     text: Text,
     *,
     units: Mapping[str, str | None] | None = None,
+    own_tokens: "Mapping[str, pa.Array] | None" = None,
     snap: bool = False,
     first: int = 0,
     in_characters: bool = False,
 ) -> Frame:
-    """`units` says what each side's spans count, if the user did. `first` is the number of the first sequence.
+    """Place each side in the text. A side is spans as they were read, or the chunks that its tags spell.
+
+    `units` says what each side's spans count, if the user did. `own_tokens` has the tokens of tags that are compared
+    by their characters. `first` is the number of the first sequence.
 
     The frame counts tokens if every side does, unless it is asked for `in_characters`.
     """
-    types = tuple(
-        sorted({name for side in sides.values() for name in (side if isinstance(side, Tagged) else side.spans).names})
-    )
-    readings = [_Reading(role, side, text, (units or {}).get(role), first) for role, side in sides.items()]
+    units, own_tokens = units or {}, own_tokens or {}
+    readings = [
+        _Reading(role, side, text, units.get(role), own_tokens.get(role), first) for role, side in sides.items()
+    ]
+    types = tuple(sorted({name for reading in readings for name in reading.spans.names}))
     unit = "chars" if in_characters or any(reading.needs_characters for reading in readings) else "tokens"
     for reading in readings:
         reading.check()
@@ -67,35 +61,33 @@ def frame_of(
                     np.maximum.at(lengths, reading.sequences, reading.ends)
         offsets = offsets_of(lengths)
     placed = {reading.role: reading.placed(offsets, types) for reading in readings}
-    doubts = Doubts({reading.role: reading.doubts for reading in readings if reading.doubts != SideDoubts()})
-    return Frame(unit, offsets, types, placed, text, doubts)
+    suspicions = SuspiciousOffsets(
+        {reading.role: reading.suspicions for reading in readings if reading.suspicions != SideSuspicions()}
+    )
+    return Frame(unit, offsets, placed, text, suspicions)
 
 
 class _Reading:
     """One side on its way to the frame. `starts` and `ends` count within each sequence, with the end exclusive."""
 
-    def __init__(self, role: str, side: SpanLists | Tagged, text: Text, unit: str | None, first: int) -> None:
-        self.role, self.side, self.text, self.first = role, side, text, first
-        self.doubts = SideDoubts()
-        self.own_tokens = None
-        spans = (
-            side.spans
-            if isinstance(side, SpanLists)
-            else Spans.of(side.names, start=side.starts, end=side.ends, type=side.types)
-        )
-        self.spans, self.located, self.own = spans, spans.located, spans.columns.get("string")
-        self.starts, self.ends = (np.asarray(spans.columns.get(edge, ()), np.int64) for edge in ("start", "end"))
-        if isinstance(side, Tagged):
-            self.own_tokens = None if side.tokens is None else Tokens(side.tokens)
+    def __init__(
+        self, role: str, side: SpanLists | Spans, text: Text, unit: str | None, tokens: "pa.Array | None", first: int
+    ) -> None:
+        self.role, self.text, self.first = role, text, first
+        self.suspicions = SideSuspicions()
+        self.own_tokens = None if tokens is None else Tokens(tokens)
+        self.from_tags, self.spans = isinstance(side, Spans), side if isinstance(side, Spans) else side.spans
+        self.located, self.own = self.spans.located, self.spans.columns.get("string")
+        self.starts, self.ends = (np.asarray(self.spans.columns.get(edge, ()), np.int64) for edge in ("start", "end"))
+        if isinstance(side, Spans):
             offsets = text.token_offsets if self.own_tokens is None else self.own_tokens.offsets
             assert offsets is not None
-            self.unit, self.stated = "tokens", True
-            self.sequences = offsets.searchsorted(self.starts, side="right") - 1
+            self.unit, self.stated, self.sequences = "tokens", True, owners(offsets, self.starts)
             self.starts, self.ends = self.starts - offsets[self.sequences], self.ends - offsets[self.sequences]
         else:
             self.unit, self.stated = side.unit or unit or "chars", bool(side.unit or unit)
             self.sequences = np.repeat(np.arange(len(side)), side.lengths)
-            self.doubts = SideDoubts(lacking=0 if side.lacking is None else int(side.lacking.sum()))
+            self.suspicions = SideSuspicions(lacking=0 if side.lacking is None else int(side.lacking.sum()))
 
     @property
     def needs_characters(self) -> bool:
@@ -105,22 +97,22 @@ class _Reading:
 
     def check(self) -> None:
         """Refuse spans that cannot be meant, and count those that miss their own text."""
-        side, text, sequences = self.side, self.text, self.sequences
-        if isinstance(side, Tagged) or not len(self.starts):
+        text, sequences = self.text, self.sequences
+        if self.from_tags or not len(self.starts):
             return
         if not self.stated and text.token_offsets is not None and not (given := text.given[sequences]).all():
             raise self._error(
                 first_of(~given),
                 "There are tokens and no text, so the spans' offsets may count tokens or characters.",
-                "Say which, with --offsets tokens, --offsets tokens-inclusive (the end is the last token) "
-                "or --offsets chars (in the tokens joined by spaces).",
+                f"Say which, with {option('offsets', 'tokens')}, {option('offsets', 'tokens-inclusive')} (the end is "
+                f"the last token) or {option('offsets', 'chars')} (in the tokens joined by spaces).",
             )
         self.ends = self.ends + (self.unit == "tokens-inclusive")
         if (empty := self.ends <= self.starts).any():
             at = first_of(empty)
             hint = "Are the start and the end swapped?"
             if self.starts[at] == self.ends[at] and self.unit != "tokens-inclusive":
-                hint = f"If an end is the span's last token, give {self._option} tokens-inclusive."
+                hint = f"If an end is the span's last token, give {unit_option(self.role, 'tokens-inclusive')}."
                 hint = f"{INCLUSIVE} {hint}" if self.unit == "chars" else hint
             elif self.unit != "tokens-inclusive":
                 hint += " Even with tokens-inclusive, no end is below its start."
@@ -146,30 +138,33 @@ class _Reading:
         starts, ends = self.starts + edges[sequences], self.ends + edges[sequences]
         late, short = (np.flatnonzero(within(edge, sequences)) for edge in (starts, ends))
         cut = np.union1d(late, short)
-        habits = {
-            "short": short[~within(ends[short] + 1, sequences[short])],
-            "late": late[~within(starts[late] - 1, sequences[late])],
-            "small": cut[self.ends[cut] * _LEAST_TOKEN <= np.diff(edges)[sequences[cut]]],
-        }
-        cases: dict[str, Any] = {
-            habit: self._cases(which, f"{self._named(which[0])} stands at {quoted(self._standing(which[0]))}.")
-            for habit, which in habits.items()
-            if len(which)
-        }
-        self.doubts = replace(self.doubts, unchecked=len(ends), **cases)
 
-    def _compare(self, strings: Any, edges: Indices, known: Array) -> None:
+        def cases(which: Indices) -> Cases:
+            if not len(which):
+                return Cases()
+            return self._cases(which, f"{self._named(which[0])} stands at {quoted(self._standing(which[0]))}.")
+
+        self.suspicions = replace(
+            self.suspicions,
+            unchecked=len(ends),
+            short=cases(short[~within(ends[short] + 1, sequences[short])]),
+            late=cases(late[~within(starts[late] - 1, sequences[late])]),
+            small=cases(cut[self.ends[cut] * _LEAST_TOKEN <= np.diff(edges)[sequences[cut]]]),
+        )
+
+    def _compare(self, strings: pa.Array, edges: Indices, known: Array) -> None:
         which = np.flatnonzero(known & strings.is_valid().to_numpy(zero_copy_only=False))
         base, tokens = edges[self.sequences[which]], self.text.tokens
         cut = self.text.characters.slices if self.unit == "chars" or tokens is None else tokens.phrases
-        found = cut(self.starts[which] + base, self.ends[which] + base)
-        own = strings if len(which) == len(strings) else strings.take(which)
-        differing = which[~alike(found, own.cast(pa.large_string()))]
-        self.doubts = replace(self.doubts, checked=len(which))
+        starts, ends = self.starts[which] + base, self.ends[which] + base
+        own = (strings if len(which) == len(strings) else strings.take(which)).cast(pa.large_string())
+        same = [alike(cut(starts[block], ends[block]), own[block]) for block in blocks_of(ends - starts)]
+        differing = which[~np.hstack(same)]
+        self.suspicions = replace(self.suspicions, checked=len(which))
         if len(differing):
             at = int(differing[0])
             example = f"{self._named(at)} stands at {quoted(self._standing(at))}. {self._cause(at)}"
-            self.doubts = replace(self.doubts, differing=self._cases(differing, example))
+            self.suspicions = replace(self.suspicions, differing=self._cases(differing, example))
 
     def into_characters(self, snap: bool) -> None:
         """Count in characters, without white space at the edges; and with `snap`, in whole tokens."""
@@ -178,19 +173,20 @@ class _Reading:
             return
         if text.tokens is None and self.unit != "chars":
             # Only tags bound the spans' offsets. Without them, characters that are read as tokens would pass.
-            other = " If the spans count tokens too, give --offsets tokens or tokens-inclusive."
+            other = f" If the spans count tokens too, give {option('offsets', 'tokens')} or tokens-inclusive."
             raise InputError(
                 "These chunks count tokens and others count characters, but the tokens themselves are unknown.",
-                "Add a column of tokens." + other * isinstance(self.side, Tagged),
+                "Add a column of tokens." + other * self.from_tags,
                 role=self.role,
             )
         if text.tokens is None and snap:
-            raise InputError("--snap widens spans to whole tokens, and no input has tokens.", "Add a column of tokens.")
+            message = f"{option('snap', True)} widens spans to whole tokens, and no input has tokens."
+            raise InputError(message, "Add a column of tokens.")
         base = text.characters.offsets[self.sequences]
         starts, ends = (self.starts + base, self.ends + base) if self.unit == "chars" else self._token_edges()
         known = slice(None) if text.known.all() else text.known[self.sequences]
         starts[known], ends[known], blank = text.characters.trimmed(starts[known], ends[known])
-        self.doubts = replace(self.doubts, blank=blank)
+        self.suspicions = replace(self.suspicions, blank=blank)
         if text.tokens is not None and (self.unit == "chars" or (snap and self.own_tokens is not None)):
             starts, ends = self._against_tokens(starts, ends, snap)
         self.starts, self.ends = starts - base, ends - base
@@ -213,7 +209,7 @@ class _Reading:
         if text.lost.any():
             unaligned = np.unique(text.tokens.sequences[text.lost])
             cases = Cases(len(unaligned), self.first + int(unaligned[0]), text.lost_token(self.role).message)
-            self.doubts = replace(self.doubts, unaligned=cases)
+            self.suspicions = replace(self.suspicions, unaligned=cases)
             kept = ~np.isin(text.tokens.sequences, unaligned)
             extents = extents[0][kept], extents[1][kept]
         opens, closes = np.zeros((2, text.characters.offsets[-1] + 1), bool)
@@ -230,36 +226,27 @@ class _Reading:
             at = cutting[0]
             part, whole = text.characters.slices(np.array([starts[at], low[at]]), np.array([ends[at], high[at]]))
             example = f"{quoted(part.as_py())} is part of {quoted(whole.as_py())}."
-            self.doubts = replace(self.doubts, cutting=self._cases(cutting, example))
+            self.suspicions = replace(self.suspicions, cutting=self._cases(cutting, example))
         return starts, ends
 
-    def placed(self, offsets: Indices, names: tuple[str, ...]) -> Placed:
-        """On the axis, in order, and each once."""
-        side, numbers = self.spans, {name: number for number, name in enumerate(names)}
-        types = np.array([numbers[name] for name in side.names], np.int64).take(side.types)
-        scores, strings = side.scores, side.strings
-        if not self.located and len(types):
-            return Placed(None, None, types, self.sequences, scores, strings)
-        base = offsets[self.sequences]
-        starts, ends = self.starts + base, self.ends + base
-        chunks = Placed(starts, ends, types, self.sequences, scores, strings)
+    def placed(self, offsets: Indices, names: tuple[str, ...]) -> Spans:
+        """Put the spans on the axis, in order. Of equal ones, only that with the highest score is left."""
+        types = self.spans.renamed(self.spans.names, names).types.astype(np.int64, copy=False)
+        chunks = Spans({**self.spans.columns, "type": types, "sequence": self.sequences}, names)
+        if not self.located:
+            return chunks
+        starts, ends = self.starts + offsets[self.sequences], self.ends + offsets[self.sequences]
+        chunks = chunks.with_columns(start=starts, end=ends)
         if (starts[1:] > starts[:-1]).all():
             return chunks
-        longest = int((ends - starts).max())
-        if int(offsets[-1]) * (longest + 1) * len(names) < 2**62:  # one key sorts several times as fast as three
-            order = np.argsort((starts * (longest + 1) + ends - starts) * len(names) + types, kind="stable")
-        else:
-            order = np.lexsort((types, ends, starts))
-        new = np.ones(len(order), bool)
-        new[1:] = np.any([np.diff(column.take(order)) != 0 for column in (starts, ends, types)], axis=0)
-        best = None if scores is None else np.fmax.reduceat(scores.take(order), np.flatnonzero(new))
-        return replace(chunks[order[new]], scores=best)
+        (keys,) = sort_keys(chunks)
+        order = np.argsort(keys, kind="stable")
+        new = np.diff(keys.take(order), prepend=-1) != 0
+        if chunks.scores is not None and not new.all():
+            order = np.lexsort((-chunks.scores, keys))  # NaN comes last
+        return chunks.take(order[new])
 
     # The rest words one span for a message.
-
-    @property
-    def _option(self) -> str:
-        return "--offsets" if self.role == "gold" else "--offsets (or --pred-offsets)"
 
     def _error(self, at: int, message: str, hint: str = "") -> InputError:
         return InputError(message, hint, role=self.role, sequence=int(self.sequences[at]))
@@ -292,4 +279,4 @@ class _Reading:
         return (document or "")[part] if self.unit == "chars" else " ".join((tokens or [])[part]).strip()
 
     def _cause(self, at: int) -> str:
-        return likely_cause(*self._written(at), self.unit, self._option, *self._words(at))
+        return likely_cause(*self._written(at), self.unit, self.role, *self._words(at))

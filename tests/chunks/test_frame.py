@@ -11,7 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seqeval_cli.chunks.text import Doubts, Tagged, Text, comparable, frame_of
+from seqeval_cli.chunks.placing import frame_of
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.text import Text, comparable
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.sequences import SpanLists, Spans, offsets_of
 
@@ -29,6 +31,10 @@ def spans_of(rows, strings=None, scores=None):
     )
 
 
+def tagged(starts, ends, types):
+    return Spans.of(NAMES, start=starts, end=ends, type=types)
+
+
 def text_of(documents=None, tokens=None):
     return Text(
         len(documents or tokens),
@@ -40,14 +46,14 @@ def text_of(documents=None, tokens=None):
 def listed(frame, role="gold"):
     side = frame.sides[role]
     base = frame.offsets[side.sequences]
-    names = [frame.types[number] for number in side.types]
+    names = [side.names[number] for number in side.types]
     return list(zip(side.sequences.tolist(), side.starts - base, side.ends - base, names, strict=True))
 
 
-def warnings_of(doubts):
+def warnings_of(suspicions):
     heard = []
     with listening(heard.append):
-        doubts.judge()
+        suspicions.judge()
     return " ".join(heard)
 
 
@@ -95,8 +101,8 @@ def test_spans_are_trimmed_widened_sorted_and_merged(batch, snap):
     assert frame.strings(side).tolist() == [documents[row][start:end] for row, start, end, _ in expected]
     touching = [sum(low < end and start < high for low, high in extents[row]) for row, start, end, _ in expected]
     assert frame.lengths(side).tolist() == [max(count, 1) for count in touching]
-    assert sum(one.cutting.count for one in frame.doubts.sides.values()) == cutting
-    assert not any(one.differing.count for one in frame.doubts.sides.values())
+    assert sum(one.cutting.count for one in frame.suspicions.sides.values()) == cutting
+    assert not any(one.differing.count for one in frame.suspicions.sides.values())
     assert len(frame.context(side)) == len(expected)
     bare = frame_of({"gold": spans_of(rows)}, text_of(documents))
     words = [max(len(documents[row][start:end].split()), 1) for row, start, end, _ in listed(bare)]
@@ -111,11 +117,12 @@ def test_tokens_are_found_in_their_text_however_they_are_cut(batch):
     sizes = offsets_of(np.array([len(token) for row in tokens for token in row], np.int64))
     each, kinds = np.arange(len(sizes) - 1), np.zeros(len(sizes) - 1, int)
     sides = {
-        "gold": Tagged(each, each + 1, kinds, NAMES),
-        "pred": Tagged(sizes[:-1], sizes[1:], kinds, NAMES, pa.array(letters, pa.list_(pa.string()))),
+        "gold": tagged(each, each + 1, kinds),
+        "pred": tagged(sizes[:-1], sizes[1:], kinds),
         "baseline": spans_of([[(at, at, 0) for at in range(len(row))] for row in tokens]),
     }
-    frame = frame_of(sides, text_of(documents, tokens), units={"baseline": "tokens-inclusive"})
+    own = {"pred": pa.array(letters, pa.list_(pa.string()))}
+    frame = frame_of(sides, text_of(documents, tokens), units={"baseline": "tokens-inclusive"}, own_tokens=own)
     expected = [(row, *extent, "PER") for row, own in enumerate(extents) for extent in own]
     assert [listed(frame, role) for role in sides] == [expected] * 3
 
@@ -144,7 +151,7 @@ def test_comparable_strings_are_pythons_nfc_without_pythons_white_space():
 )
 def test_bad_offsets_get_the_row_the_span_the_text_and_the_cause(document, span, own, cause):
     with pytest.raises(InputError) as caught:
-        frame_of({"gold": spans_of([[], [(*span, 0)]], [own])}, text_of(["", document])).doubts.judge()
+        frame_of({"gold": spans_of([[], [(*span, 0)]], [own])}, text_of(["", document])).suspicions.judge()
     for part in ("sequence 1", f"from {span[0]} to {span[1]}", repr(document[slice(*span)]).strip("'"), cause):
         assert part in str(caught.value)
 
@@ -163,13 +170,13 @@ def test_bad_offsets_get_the_row_the_span_the_text_and_the_cause(document, span,
 def test_a_wrong_unit_is_named(span, own, unit, said):
     text = text_of(tokens=[["Ann", "Lee", "ran"]])
     with pytest.raises(InputError, match=said):
-        frame_of({"gold": spans_of([[(*span, 0)]], [own])}, text, units={"gold": unit}).doubts.judge()
+        frame_of({"gold": spans_of([[(*span, 0)]], [own])}, text, units={"gold": unit}).suspicions.judge()
 
 
 @pytest.mark.parametrize(("less", "warned"), [(0, False), (1, True), (2, False)])
 def test_inclusive_ends_show_even_in_spans_without_their_own_text(less, warned):
     spans = spans_of([[(2, 7 - less, 0), (9, 13 - less, 1)]] * 3)
-    heard = warnings_of(frame_of({"pred": spans}, text_of(["é Marie, Oslo"] * 3)).doubts)
+    heard = warnings_of(frame_of({"pred": spans}, text_of(["é Marie, Oslo"] * 3)).suspicions)
     assert ("6 of 6 spans" in heard and "'Mari'" in heard and "inclusive" in heard) if warned else not heard
 
 
@@ -177,13 +184,13 @@ def test_inclusive_ends_show_even_in_spans_without_their_own_text(less, warned):
 def test_a_token_that_is_not_in_the_text_is_an_error_where_it_is_needed(tokens):
     text, sides = text_of(["x", "Ann Lee", "k ran"], [["x"], tokens, ["k"]]), {"pred": spans_of([[], [(0, 3, 0)], []])}
     with pytest.raises(InputError, match=r"sequence 1: Token .* is not in the text"):
-        frame_of({"gold": Tagged(*np.array([[0], [1], [0]]), NAMES), **sides}, text)
-    assert "1 sequence are not in the text" in warnings_of(frame_of(sides, text).doubts)
+        frame_of({"gold": tagged(*np.array([[0], [1], [0]])), **sides}, text)
+    assert "1 sequence are not in the text" in warnings_of(frame_of(sides, text).suspicions)
 
 
 def test_tokens_of_white_space_have_a_place():
     text = text_of(["Ann \n New York"], [["Ann", "\n", "New York", ""]])
-    tags = Tagged(*np.array([[0, 1, 2], [2, 2, 4], [0, 0, 0]]), NAMES)
+    tags = tagged(*np.array([[0, 1, 2], [2, 2, 4], [0, 0, 0]]))
     frame = frame_of({"gold": tags, "pred": spans_of([[]])}, text)
     assert frame.strings(frame.sides["gold"]).tolist() == ["Ann", " \n ", "New York"]
 
@@ -191,19 +198,19 @@ def test_tokens_of_white_space_have_a_place():
 @pytest.mark.parametrize("other", [["An", "##n"], ["An"], ["Ann", "a"], []])
 def test_two_tokenisations_must_spell_the_same(other):
     none = np.zeros(0, int)
-    side = Tagged(none, none, none, NAMES, pa.array([["x"], other]))
+    side, own = tagged(none, none, none), pa.array([["x"], other])
     with pytest.raises(InputError, match="sequence 1: The tokens spell"):
-        frame_of({"pred": side}, text_of(tokens=[["x"], ["Ann"]]))
+        frame_of({"pred": side}, text_of(tokens=[["x"], ["Ann"]]), own_tokens={"pred": own})
 
 
 def test_most_own_texts_is_judged_on_the_stored_total():
-    def doubts(own, first):
+    def suspicions(own, first):
         frame = frame_of({"pred": spans_of([[(0, 3, 0)]], [own])}, text_of(["Ann"]), first=first)
-        return msgspec.json.decode(msgspec.json.encode(frame.doubts), type=Doubts)
+        return msgspec.json.decode(msgspec.json.encode(frame.suspicions), type=SuspiciousOffsets)
 
-    assert "1 of 2 spans" in warnings_of(doubts("Bo", 0) + doubts("ANN", 1))
+    assert "1 of 2 spans" in warnings_of(suspicions("Bo", 0) + suspicions("ANN", 1))
     with pytest.raises(InputError, match=r"2 of 3 spans.*sequence 1"):
-        (doubts("Ann", 0) + doubts("Bo", 1) + doubts("Cy", 2)).judge()
+        (suspicions("Ann", 0) + suspicions("Bo", 1) + suspicions("Cy", 2)).judge()
 
 
 def test_rows_without_text_keep_their_offsets_and_their_own_strings():

@@ -1,14 +1,75 @@
-"""The tags that a scheme writes for some chunks. This defines the schemes: a chunk is well formed if it has them."""
+"""From tags to the chunks that they spell, and from chunks to the tags that a scheme writes for them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.chunks.from_tags import Chunks
-from seqeval_cli.chunks.schemes import UNTYPED, split_tag
-from seqeval_cli.errors import InputError
-from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of, runs
+from seqeval_cli.chunks.schemes import UNTYPED, TagTable, split_tag
+from seqeval_cli.devices import namespace
+from seqeval_cli.errors import InputError, option
+from seqeval_cli.sequences import Array, Indices, Sequences, Spans, error_at, offsets_of, runs
+
+
+def require_readable(tags: Sequences, table: TagTable, role: str) -> None:
+    """Refuse the first token whose tag is outside the scheme. A name that no token has does no harm."""
+    if not table.unreadable:
+        return
+    xp = namespace(tags.values)
+    unreadable = np.zeros(len(table.names), bool)
+    unreadable[list(table.unreadable)] = True
+    found = xp.asarray(unreadable).take(tags.values)
+    if found.any():
+        position = int(found.argmax())
+        raise error_at(tags.offsets, position, role, *table.problem(int(tags.values[position])))
+
+
+def _edges(tags: Sequences) -> Array:
+    """For each gap between tokens, and both ends: whether a sequence begins or ends there."""
+    xp = namespace(tags.values)
+    edges: Array = xp.zeros(tags.tokens + 1, bool)
+    edges[xp.asarray(tags.offsets)] = True
+    return edges
+
+
+def lenient_chunks(tags: Sequences, table: TagTable, role: str = "pred") -> Spans:
+    """Every token but O is in a chunk, which goes on while neighbouring tags of one sequence join."""
+    require_readable(tags, table, role)
+    xp = namespace(tags.values)
+    type_of = xp.asarray(table.type_of)
+    inside = xp.flatnonzero((type_of >= 0).take(tags.values))  # most tokens are O, and need no second look
+    ids = tags.values.take(inside)
+    boundary = xp.ones(len(inside) + 1, bool)
+    boundary[1:-1] = (
+        (xp.asarray(table.leaves_open).take(ids[:-1]) != xp.asarray(table.continues).take(ids[1:]))
+        | (inside[1:] - inside[:-1] != 1)
+        | _edges(tags).take(inside[1:])
+    )
+    cuts = xp.flatnonzero(boundary)
+    starts, ends, types = inside.take(cuts[:-1]), inside.take(cuts[1:] - 1) + 1, type_of.take(ids.take(cuts[:-1]))
+    return Spans({"start": starts, "end": ends, "type": types}, table.types, disjoint=True)
+
+
+def well_formed(chunks: Spans, tags: Sequences, table: TagTable) -> Array:
+    """Which of the lenient chunks have the tags that the scheme would write for them.
+
+    The tags within a lenient chunk can only be I, so its first and last tag decide.
+    """
+    xp = namespace(tags.values)
+    first, last = tags.values.take(chunks.starts), tags.values.take(chunks.ends - 1)
+    touching = xp.zeros(len(chunks) + 1, bool)  # whether chunk i follows one of its type, with no gap
+    touching[1:-1] = (
+        (chunks.ends[:-1] == chunks.starts[1:])
+        & (chunks.types[:-1] == chunks.types[1:])
+        & ~_edges(tags).take(chunks.starts[1:])
+    )
+    broken: Array = (
+        xp.asarray(table.cannot_open).take(first)
+        | xp.asarray(table.cannot_close).take(last)
+        | (xp.asarray(table.only_after_its_type).take(first) & ~touching[:-1])
+        | (xp.asarray(table.only_before_its_type).take(last) & ~touching[1:])
+    )
+    return ~broken
+
 
 # A token's place in its chunk is a sum of these. A chunk is parted from one of its type that touches it.
 _FIRST, _LAST, _PARTED_BEFORE, _PARTED_AFTER = 1, 2, 4, 8
@@ -27,16 +88,16 @@ PREFIXED = ("IOB2", "IOB1", "IOE2", "IOE1", "IOBES", "BILOU", "BMES", "IO")
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Disjoint chunks, in order, and the place of each of their tokens."""
+    """Writes disjoint chunks as tags. This defines the schemes: a chunk is well formed if it has these tags."""
 
-    chunks: Chunks
+    chunks: Spans
     offsets: Indices  # of the sequences
     edges: Indices  # cut `positions` and `places` into the chunks
     positions: Indices
     places: Array
 
     @classmethod
-    def of(cls, chunks: Chunks, offsets: Indices) -> "Encoder":
+    def of(cls, chunks: Spans, offsets: Indices) -> "Encoder":
         edges = offsets_of(chunks.ends - chunks.starts)
         touching = np.flatnonzero((chunks.ends[:-1] == chunks.starts[1:]) & (chunks.types[:-1] == chunks.types[1:])) + 1
         parted = edges[touching[offsets[offsets.searchsorted(chunks.starts[touching])] != chunks.starts[touching]]]
@@ -47,11 +108,13 @@ class Encoder:
         places[parted - 1] += _PARTED_AFTER
         return cls(chunks, offsets, edges, runs(chunks.starts, edges), places)
 
-    def tags(self, scheme: str, types: Sequence[str], suffix: bool = False) -> Sequences:
+    def tags(self, scheme: str, suffix: bool = False) -> Sequences:
+        types = self.chunks.names
         letters, letter_at = np.unique(_PREFIXES[scheme], return_inverse=True)
         names = ("O", *(_spelt(letter, name, suffix) for name in types for letter in letters.tolist()))
         if not letters[0] and any(types[number].upper() == "O" for number in np.unique(self.chunks.types)):
-            raise InputError(f"A chunk has the type O, which {scheme} cannot tell from no chunk.", "Use --rename.")
+            message = f"A chunk has the type O, which {scheme} cannot tell from no chunk."
+            raise InputError(message, f"Use {option('rename')}.")
         ids = np.zeros(self.offsets[-1], np.int32)
         firsts = 1 + self.chunks.types.astype(np.int32) * len(letters)
         ids[self.positions] = np.repeat(firsts, np.diff(self.edges)) + letter_at.take(self.places)

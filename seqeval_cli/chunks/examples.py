@@ -6,18 +6,19 @@ Every chunk is counted under its label, and up to LIMIT of them are kept, as Arr
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import added
-from seqeval_cli.chunks.diagnosis.mistakes import CHANGES, KINDS, Mistakes
-from seqeval_cli.chunks.from_tags import Chunks, owners
+from seqeval_cli.chunks.counts import plus
 from seqeval_cli.chunks.matching import coinciding
-from seqeval_cli.sequences import Array, Indices
+from seqeval_cli.chunks.mistakes import CHANGES, KINDS, Mistakes
+from seqeval_cli.sequences import Array, Indices, Spans, owners
 
 if TYPE_CHECKING:
-    from seqeval_cli.chunks.text import Frame
+    import pyarrow as pa
+
+    from seqeval_cli.chunks.frame import Frame
 
 LIMIT = 50_000  # mistakes, and as many again of the other examples
 
@@ -56,7 +57,7 @@ class Packed:
     first: int = 0  # the number from which `sequence` counts
 
     @classmethod
-    def of(cls, examples: Any, passages: Any, first: int = 0) -> "Packed":
+    def of(cls, examples: "pa.Table", passages: "pa.Table", first: int = 0) -> "Packed":
         return cls(_to_bytes(examples), _to_bytes(passages), len(examples), first)
 
 
@@ -70,13 +71,13 @@ class Examples:
         parts = self.parts + later.parts
         if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
             parts = [Packed.of(*_thinned([_unpacked(part) for part in parts]))]
-        return Examples(parts, added(self.totals, later.totals), self.unit or later.unit)
+        return Examples(parts, plus(self.totals, later.totals), self.unit or later.unit)
 
-    def shifted(self, shift: int) -> "Examples":
+    def renumbered(self, shift: int) -> "Examples":
         """Had the sequences been numbered from `shift` further on."""
         return replace(self, parts=[replace(part, first=part.first + shift) for part in self.parts])
 
-    def tables(self) -> tuple[Any, Any]:
+    def tables(self) -> tuple["pa.Table", "pa.Table"]:
         """The examples that are kept, in the order of the text, and their passages."""
         return _thinned([_unpacked(part) for part in self.parts] or [_no_examples()])
 
@@ -102,22 +103,22 @@ def gather_examples(
     first: int,
     *,
     unit: str,
-    tokens: Any = None,
+    tokens: "pa.Array | None" = None,
     frame: "Frame | None" = None,
-    baseline: Chunks | None = None,
+    baseline: Spans | None = None,
     changed: Mapping[str, Indices] | None = None,
-    ids: Any = None,
+    ids: "pa.Array | None" = None,
     groups: tuple[Array, Sequence[str]] | None = None,
 ) -> Examples:
     """A batch's examples. Their text is that of `frame`, where positions count characters, and otherwise `tokens`."""
     import pyarrow as pa
 
-    from seqeval_cli.chunks.diagnosis.passages import passages_around
+    from seqeval_cli.chunks.passages import passages_around
 
     starts, ends, *codes = _candidates(mistakes, baseline, changed or {})
     sequences = owners(offsets, starts)
     group_of, group_names = groups or (np.full(len(offsets), _NONE), ())
-    names = (_KINDS, *[(*mistakes.types, None)] * 3, (None, *CHANGES), (*group_names, None))
+    names = (_KINDS, *[(*mistakes.gold.names, None)] * 3, (None, *CHANGES), (*group_names, None))
     shape = tuple(map(len, names))
     cells = np.ravel_multi_index((*codes, group_of[sequences]), shape, mode="wrap")  # _NONE is the last name
     cells, labels, counts = np.unique(cells, return_inverse=True, return_counts=True)
@@ -127,9 +128,7 @@ def gather_examples(
     kept = _fair_choice(labels, codes[0] < len(KINDS))
     starts, ends, sequences = starts[kept], ends[kept], sequences[kept]
     sides = [mistakes.gold, mistakes.pred, *([] if baseline is None else [baseline])]
-    passages, passage_of = passages_around(
-        starts, ends, offsets, sides, mistakes.types, tokens, frame if unit == "chars" else None
-    )
+    passages, passage_of = passages_around(starts, ends, offsets, sides, tokens, frame if unit == "chars" else None)
     examples = {
         "sequence": sequences,
         "id": pa.nulls(len(kept)) if ids is None else _as_text(ids.take(sequences)),
@@ -142,12 +141,12 @@ def gather_examples(
     return Examples(parts, dict(zip(keys, counts.tolist(), strict=True)), unit)
 
 
-def _candidates(mistakes: Mistakes, baseline: Chunks | None, changed: Mapping[str, Indices]) -> Array:
+def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str, Indices]) -> Array:
     """A column for each example, in the order of the text: its start, its end, and its label less the group."""
     gold, pred, kind = mistakes.gold, mistakes.pred, _KINDS.index
     found = []
 
-    def add(role: str, chunks: Chunks, kinds: Array, listed: Array, *types: Array | int) -> None:
+    def add(role: str, chunks: Spans, kinds: Array, listed: Array, *types: Array | int) -> None:
         changes = np.zeros(len(chunks), np.int8)
         for change, which in changed.items():
             if CHANGES[change] == role:
@@ -175,7 +174,7 @@ def _candidates(mistakes: Mistakes, baseline: Chunks | None, changed: Mapping[st
     return every.take(np.lexsort(every[1::-1]), axis=1)
 
 
-def _as_text(ids: Any) -> Any:
+def _as_text(ids: "pa.Array") -> "pa.Array":
     import pyarrow as pa
 
     return ids if pa.types.is_string(ids.type) else pa.array(map(str, ids.to_pylist()), pa.string())
@@ -193,7 +192,7 @@ def _fair_choice(labels: Array, is_mistake: Array) -> Indices:
     return np.sort(np.hstack([turns[is_mistake[turns]][:LIMIT], turns[~is_mistake[turns]][:LIMIT]]))
 
 
-def _thinned(parts: Sequence[tuple[Any, Any]]) -> tuple[Any, Any]:
+def _thinned(parts: Sequence[tuple["pa.Table", "pa.Table"]]) -> tuple["pa.Table", "pa.Table"]:
     """One table of examples, within the limit, and one of the passages that they use."""
     import pyarrow as pa
 
@@ -209,22 +208,22 @@ def _thinned(parts: Sequence[tuple[Any, Any]]) -> tuple[Any, Any]:
     return _with(examples, "passage", passage_of), passages
 
 
-def _schema() -> Any:
+def _schema() -> "pa.Schema":
     import pyarrow as pa
 
     names = ("sequence", "id", "start", "end", "label", "passage")
     return pa.schema((name, pa.string() if name in ("id", "label") else pa.int64()) for name in names)
 
 
-def _with(table: Any, name: str, values: Array) -> Any:
+def _with(table: "pa.Table", name: str, values: Array) -> "pa.Table":
     return table.set_column(table.schema.get_field_index(name), name, [values])
 
 
-def _plus(table: Any, name: str, shift: int) -> Any:
+def _plus(table: "pa.Table", name: str, shift: int) -> "pa.Table":
     return _with(table, name, table[name].to_numpy() + shift)
 
 
-def _to_bytes(table: Any) -> bytes:
+def _to_bytes(table: "pa.Table") -> bytes:
     import pyarrow as pa
 
     sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
@@ -233,14 +232,14 @@ def _to_bytes(table: Any) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _unpacked(part: Packed) -> tuple[Any, Any]:
+def _unpacked(part: Packed) -> tuple["pa.Table", "pa.Table"]:
     import pyarrow as pa
 
     examples, passages = (pa.ipc.open_stream(stream).read_all() for stream in (part.examples, part.passages))
     return _plus(examples, "sequence", part.first), passages
 
 
-def _no_examples() -> tuple[Any, Any]:
-    from seqeval_cli.chunks.diagnosis.passages import PASSAGES
+def _no_examples() -> tuple["pa.Table", "pa.Table"]:
+    from seqeval_cli.chunks.passages import PASSAGES
 
     return _schema().empty_table(), PASSAGES.empty_table()

@@ -1,17 +1,13 @@
 """The text around a chunk, with every side's chunks in it. A short sequence is one passage, which its chunks share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.from_tags import Chunks, owners
-from seqeval_cli.sequences import Indices, offsets_of, runs
-
-if TYPE_CHECKING:
-    from seqeval_cli.chunks.text import Frame
+from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.sequences import Indices, Spans, offsets_of, owners, runs
 
 # Positions count from the start of the sequence. `text` is null where none is known; tokens are joined by spaces.
 _MARK = pa.struct([("side", pa.int8()), ("start", pa.int32()), ("end", pa.int32()), ("type", pa.string())])
@@ -30,11 +26,10 @@ def passages_around(
     starts: Indices,
     ends: Indices,
     offsets: Indices,
-    sides: Sequence[Chunks],
-    types: Sequence[str],
-    tokens: Any,
-    frame: "Frame | None",
-) -> tuple[Any, Indices]:
+    sides: Sequence[Spans],
+    tokens: "pa.Array | None",
+    frame: Frame | None,
+) -> tuple[pa.Table, Indices]:
     """A table of the distinct passages, and each chunk's row in it."""
     scale = 1 if frame is None else _CHARS_PER_TOKEN
     context, widest = scale * _CONTEXT, scale * _WIDEST
@@ -48,14 +43,12 @@ def passages_around(
     if frame is None:
         text = _joined(tokens, lows, highs)
     else:
-        from seqeval_cli.chunks.text import Placed
-
-        text = frame.strings(Placed(lows, highs, np.zeros_like(lows), sequences))
-    marks = _marks(sides, types, lows, highs, origins)
+        text = frame.strings(Spans.of((), start=lows, end=highs, type=np.zeros_like(lows), sequence=sequences))
+    marks = _marks(sides, lows, highs, origins)
     return pa.table([lows - origins, highs - origins, limits - origins, text, marks], schema=PASSAGES), passage_of
 
 
-def _joined(tokens: Any, lows: Indices, highs: Indices) -> Any:
+def _joined(tokens: "pa.Array | None", lows: Indices, highs: Indices) -> pa.Array:
     if tokens is None:
         return pa.nulls(len(lows))
     cuts = offsets_of(highs - lows)
@@ -68,7 +61,7 @@ def _joined(tokens: Any, lows: Indices, highs: Indices) -> Any:
     return pc.binary_join(pa.ListArray.from_arrays(pa.array(cuts, pa.int32()), words), " ")
 
 
-def _marks(sides: Sequence[Chunks], types: Sequence[str], lows: Indices, highs: Indices, origins: Indices) -> Any:
+def _marks(sides: Sequence[Spans], lows: Indices, highs: Indices, origins: Indices) -> pa.Array:
     found = []
     for side, chunks in enumerate(sides):
         passages, at = _touching(chunks, lows, highs)
@@ -77,11 +70,13 @@ def _marks(sides: Sequence[Chunks], types: Sequence[str], lows: Indices, highs: 
     every = np.hstack(found)
     passages, *numbers, codes = every.take(np.argsort(every[0], kind="stable"), axis=1)
     columns = [pa.array(values, field.type) for values, field in zip(numbers, _MARK, strict=False)]
-    marks = pa.StructArray.from_arrays([*columns, pa.array(types, pa.string()).take(codes)], fields=list(_MARK))
+    marks = pa.StructArray.from_arrays(
+        [*columns, pa.array(sides[0].names, pa.string()).take(codes)], fields=list(_MARK)
+    )
     return pa.ListArray.from_arrays(pa.array(passages.searchsorted(np.arange(len(lows) + 1)), pa.int32()), marks)
 
 
-def _touching(chunks: Chunks, lows: Indices, highs: Indices) -> tuple[Indices, Indices]:
+def _touching(chunks: Spans, lows: Indices, highs: Indices) -> tuple[Indices, Indices]:
     """Pairs of a passage and a chunk that reaches into it. Deep nesting is cut short, but keeps its outermost chunk."""
     outermost = np.maximum.accumulate(chunks.ends).searchsorted(lows, side="right")
     within = chunks.starts.searchsorted(lows)

@@ -1,10 +1,10 @@
 """What looks wrong with offsets: counts that add across batches, and the likely cause of one bad span."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.errors import InputError, option, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
 INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
@@ -27,9 +27,12 @@ class Cases:
         first = min(self, other, key=lambda cases: (not cases.count, cases.sequence))
         return Cases(self.count + other.count, first.sequence, first.example)
 
+    def renumbered(self, shift: int) -> "Cases":
+        return replace(self, sequence=self.sequence + shift)
+
 
 @dataclass(frozen=True)
-class SideDoubts:
+class SideSuspicions(Sum):
     checked: int = 0  # own texts that could be compared with the text at their offsets
     differing: Cases = Cases()
     unchecked: int = 0  # spans in a known text that have none of their own
@@ -41,12 +44,9 @@ class SideDoubts:
     lacking: int = 0  # rows without a list of spans
     unaligned: Cases = Cases()  # sequences whose tokens are not in their text, where no score needs them to be
 
-    def __add__(self, other: "SideDoubts") -> "SideDoubts":
-        return SideDoubts(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
-
     def habit(self, role: str) -> str | None:
         """A way in which most spans miss the words of their text, with its likely cause."""
-        tokens = f"Do they count tokens? Then give {'--offsets' if role == 'gold' else '--pred-offsets'} tokens"
+        tokens = f"Do they count tokens? Then give {option('offsets' if role == 'gold' else 'pred_offsets', 'tokens')}"
         cases, symptom, cause = max(
             (self.short, "stop one letter before their word does", INCLUSIVE),
             (self.late, "start one letter after their word does", _FROM_ONE),
@@ -59,24 +59,10 @@ class SideDoubts:
 
 
 @dataclass(frozen=True)
-class Doubts:
-    """A total, judged once at the end, so that the verdict does not depend on how the batches were cut."""
+class SuspiciousOffsets(Sum):
+    """What looks wrong with each side's offsets. It is judged once, at the end, however the batches were cut."""
 
-    sides: dict[str, SideDoubts] = field(default_factory=dict)  # by role
-
-    def __add__(self, other: "Doubts") -> "Doubts":
-        none = SideDoubts()
-        roles = self.sides | other.sides
-        return Doubts({role: self.sides.get(role, none) + other.sides.get(role, none) for role in roles})
-
-    def renumbered(self, shift: int) -> "Doubts":
-        """Had the sequences been numbered from `shift` further on."""
-
-        def moved(side: SideDoubts) -> SideDoubts:
-            cases: dict[str, Any] = {name: one for name, one in vars(side).items() if isinstance(one, Cases)}
-            return replace(side, **{name: replace(one, sequence=one.sequence + shift) for name, one in cases.items()})
-
-        return Doubts({role: moved(side) for role, side in self.sides.items()})
+    sides: dict[str, SideSuspicions] = field(default_factory=dict)  # by role
 
     def judge(self, files: Mapping[str, str] | None = None) -> None:
         named = [(role, (files or {}).get(role, role), side) for role, side in self.sides.items()]
@@ -91,7 +77,7 @@ class Doubts:
             elif side.cutting.count:  # --snap would only hide a habit
                 warn(
                     f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
-                    f"{_first(side.cutting)} --snap widens spans to whole tokens."
+                    f"{_first(side.cutting)} {option('snap', True)} widens spans to whole tokens."
                 )
             if side.blank:
                 warn(f"{name}: {_counted(side.blank, 'span holds', 'spans hold')} only white space.")
@@ -112,18 +98,23 @@ def _first(cases: Cases) -> str:
     return f"In sequence {cases.sequence}: {cases.example}"
 
 
-def _differing(side: SideDoubts) -> str:
+def _differing(side: SideSuspicions) -> str:
     return (
         f"For {side.differing.count:,} of {_counted(side.checked, 'span', 'spans')}, the span's own text differs "
         f"from the text at its offsets. {_first(side.differing)}"
     )
 
 
+def unit_option(role: str, unit: str) -> str:
+    """Spell the option that says what a role's offsets count."""
+    return option("offsets", unit) + f" (or {option('pred_offsets', unit)})" * (role != "gold")
+
+
 def likely_cause(
-    start: int, end: int, own: str | None, unit: str, option: str, document: str | None, tokens: list[str] | None
+    start: int, end: int, own: str | None, unit: str, role: str, document: str | None, tokens: list[str] | None
 ) -> str:
     """The first other reading of the offsets that gives the span's own text or, without one, whole words."""
-    for cause, text, first, stop in _readings(start, end, unit, option, document, tokens):
+    for cause, text, first, stop in _readings(start, end, unit, role, document, tokens):
         if not 0 <= first < stop <= len(text):
             continue
         if own is not None:
@@ -132,7 +123,7 @@ def likely_cause(
             fits = isinstance(text, list) or _whole_words(text, first, stop)
         if fits:
             return cause
-    guessed = " If a language model wrote them, leave them out and give --match text." * (own is not None)
+    guessed = f" If a language model wrote them, leave them out and give {option('match', 'text')}." * (own is not None)
     return f"Were the offsets counted in this very text?{guessed}"
 
 
@@ -142,7 +133,7 @@ def _whole_words(text: str, first: int, stop: int) -> bool:
 
 
 def _readings(
-    start: int, end: int, unit: str, option: str, document: str | None, tokens: list[str] | None
+    start: int, end: int, unit: str, role: str, document: str | None, tokens: list[str] | None
 ) -> Iterator[tuple[str, str | list[str], int, int]]:
     """Each is a question for the user, a text, and the range that the offsets would mean in it."""
     if unit == "chars" and document is not None:
@@ -163,12 +154,13 @@ def _readings(
         yield "Do the offsets count from 1, with inclusive ends? Take 1 off each start.", document, start - 1, end
     if tokens is not None:
         if unit != "tokens":
-            yield f"Do the offsets count tokens, with exclusive ends? Then give {option} tokens.", tokens, start, end
+            question = f"Do the offsets count tokens, with exclusive ends? Then give {unit_option(role, 'tokens')}."
+            yield question, tokens, start, end
         if unit != "tokens-inclusive":
-            question = f"Do the offsets count tokens, with inclusive ends? Then give {option} tokens-inclusive."
-            yield question, tokens, start, end + 1
+            cure = unit_option(role, "tokens-inclusive")
+            yield f"Do the offsets count tokens, with inclusive ends? Then give {cure}.", tokens, start, end + 1
         if unit != "chars":
             last = end + (unit == "tokens-inclusive")
             yield _FROM_ONE, tokens, start - 1, last - 1
     if unit != "chars" and document is not None:
-        yield f"Do the offsets count characters? Then give {option} chars.", document, start, end
+        yield f"Do the offsets count characters? Then give {unit_option(role, 'chars')}.", document, start, end

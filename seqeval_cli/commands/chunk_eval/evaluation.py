@@ -1,0 +1,292 @@
+"""One batch under chunk-eval: its sides, all on one axis, and the base of the measures that are taken of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from seqeval_cli.chunks.counts import Matched, Sum
+from seqeval_cli.chunks.matching import COMPARED, tally
+from seqeval_cli.chunks.mistakes import Mistakes, changed
+from seqeval_cli.chunks.rules import Side
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
+from seqeval_cli.errors import InputError, option, worded
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.lazy import lazy
+from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, Spans, first_of, offsets_of, owners
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from seqeval_cli.chunks.frame import Frame
+
+NO_VALUE = "(null)"
+
+
+class Measure(Sum):
+    """A total beside the counts, and its JSON keys. A field of `ChunkTotal` registers it.
+
+    It is a frozen dataclass whose fields add, and whose defaults are the total of no sequences.
+    """
+
+    needs_strings: ClassVar[bool] = False  # whether the tokens must be read beside the tags
+    per_group: ClassVar[bool] = False  # whether each group of --by has its keys too
+
+    @staticmethod
+    def wanted(options: ChunkEvalOptions) -> bool:
+        raise NotImplementedError
+
+    @classmethod
+    def of(cls, evaluation: "Evaluation") -> Self:
+        """Measure one batch. The rows of a listing go to `evaluation.rows`."""
+        raise NotImplementedError
+
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+        """Give the keys to set in a result that has the scores."""
+        raise NotImplementedError
+
+    def group_keys(self, group: str) -> Mapping[str, object]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Tally(Measure):
+    """A measure made of numbers that each sequence has. It gives `count` and `figures`, and they are summed for it."""
+
+    sums: dict[str, int] = field(default_factory=dict)
+    by_group: dict[str, dict[str, int]] = field(default_factory=dict)  # by the name of the sum, and then by group
+
+    @staticmethod
+    def count(evaluation: "Evaluation") -> Mapping[str, Array]:
+        """Give each sum's whole number for every sequence."""
+        raise NotImplementedError
+
+    @staticmethod
+    def figures(sums: Mapping[str, int]) -> Mapping[str, object]:
+        """Make the JSON keys, of the whole input or of one group."""
+        raise NotImplementedError
+
+    @classmethod
+    def of(cls, evaluation: "Evaluation") -> Self:
+        counts, by_group = cls.count(evaluation), {}
+        if cls.per_group and evaluation.groups:
+            group_of, names = evaluation.groups
+            for name, own in counts.items():
+                by_group[name] = dict(zip(names, np.bincount(group_of, own).astype(np.int64).tolist(), strict=True))
+        return cls({name: int(own.sum()) for name, own in counts.items()}, by_group)
+
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+        return self.figures(self.sums)
+
+    def group_keys(self, group: str) -> Mapping[str, object]:
+        return self.figures({name: own[group] for name, own in self.by_group.items() if group in own})
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """What measures ask of one batch, each part made when it is first used. Sides are by role.
+
+    Tags on the same tokens stay on their device. Anything else is placed in its text, on the host.
+    """
+
+    batch: Batch
+    options: ChunkEvalOptions
+    arrays: ModuleType = np  # the device's
+    source: str | None = None  # named in the rows of listings, where several predictions share them
+    trained: frozenset[str] = frozenset()  # the strings of --train, as `Frame.keys` gives them
+    rows: dict[str, Rows] = field(default_factory=dict)  # of each listing, by its output's name
+
+    @property
+    def framed(self) -> bool:
+        """Whether the sides must be placed in their text to be compared."""
+        return bool(self.batch.spans or self.options.align)
+
+    @property
+    def located(self) -> bool:
+        """Whether every side has offsets. The plan settles that, so it is the same in each batch."""
+        return all(lists.spans.located for lists in self.batch.spans.values())
+
+    @lazy
+    def kept(self) -> dict[str, Side]:
+        """The sides that --threshold leaves."""
+        if (least := self.options.threshold) is None:
+            return self._read
+        return {
+            role: side if role == "gold" else side.take(scores_of(side, role, option("threshold")) >= least)
+            for role, side in self._read.items()
+        }
+
+    @lazy
+    def matchable(self) -> dict[str, Side]:
+        """The sides as --match compares them."""
+        rules, sides = self.options.rules, self.kept
+        if rules.by_strings:
+            return self._as_strings(sides, distinct=rules.match == "distinct")
+        for role, lists in self.batch.spans.items():
+            if not lists.spans.located:
+                hint = f"Compare the strings, with {option('match', 'text')} or {option('match', 'distinct')}."
+                raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
+            if rules.match == "token":
+                hint = (
+                    f"For spans, {option('match', 'overlap')} or {option('match', 'partial')} gives credit for a part."
+                )
+                raise InputError(f"holds spans, and {option('match', 'token')} is for tags.", hint, role=role)
+        return sides
+
+    @lazy
+    def matched(self) -> list[Matched]:
+        """The credit that the prediction earns under --match, and then the baseline's."""
+        sides, roles = self.matchable, ["pred", "baseline"] if self.options.baseline else ["pred"]
+        return [Matched.of(sides["gold"], sides[role], self.options.rules.match, role) for role in roles]
+
+    @lazy
+    def exact(self) -> dict[str, Side]:
+        """The sides for exact matching, on the host: by their boundaries, or by their strings if some have none."""
+        return self._exactly(self.kept)
+
+    @property
+    def unthresholded(self) -> dict[str, Side]:
+        return self.exact if self.options.threshold is None else self._exactly(self._read)
+
+    @property
+    def diagnosed(self) -> dict[str, Side]:
+        """The sides whose mistakes are found. Bare strings are often listed once, so `distinct` forgives a repeat."""
+        return self.matchable if self.options.rules.match == "distinct" and not self.located else self.exact
+
+    @lazy
+    def mistakes(self) -> Mistakes:
+        return Mistakes.of(self.diagnosed["gold"], self.diagnosed["pred"])
+
+    @lazy
+    def changed(self) -> dict[str, Indices]:
+        """Which of the exact chunks changed in each way since the baseline, if there is one."""
+        roles = ("gold", "pred", "baseline")
+        return changed(*(self.exact[role].chunks for role in roles)) if self.options.baseline else {}
+
+    @lazy
+    def groups(self) -> tuple[Array, list[str]] | None:
+        """Each sequence's index among the values of --by, and those values as text."""
+        if not (by := self.options.by):
+            return None
+        import pyarrow as pa
+
+        batch = self.batch
+        values = batch.fields["by"] if isinstance(by, str) else pa.array(by[batch.first : batch.first + len(batch)])
+        if len(values) < len(batch):
+            raise InputError(f"by has {len(by)} values, but there are more sequences.")
+        try:
+            coded = values.cast(pa.string()).fill_null(NO_VALUE).dictionary_encode()
+        except pa.ArrowException as error:
+            raise InputError(f"{option('by', by)} holds {values.type}, which cannot name groups.") from error
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+
+    @lazy
+    def frame(self) -> "Frame":
+        from seqeval_cli.chunks.placing import frame_of
+        from seqeval_cli.chunks.text import Text
+
+        batch, options = self.batch, self.options
+        text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
+        sides: dict[str, SpanLists | Spans] = {}
+        own_tokens = {}
+        for role in sorted(batch.plan.kinds, key=lambda role: role != "gold") if self.framed else ():
+            if role in batch.spans:
+                sides[role] = self._spans(role)
+            elif options.align:
+                sides[role], own_tokens[role] = self._on_own_tokens(role)
+            else:
+                sides[role] = self._tagged[role].chunks
+        return frame_of(sides, text, units=options.units, own_tokens=own_tokens, snap=options.snap, first=batch.first)
+
+    def _exactly(self, sides: dict[str, Side]) -> dict[str, Side]:
+        return {role: side.on_host() for role, side in sides.items()} if self.located else self._as_strings(sides)
+
+    def _as_strings(self, sides: dict[str, Side], *, distinct: bool = False) -> dict[str, Side]:
+        from seqeval_cli.chunks.frame import as_strings
+
+        return as_strings(self.frame, sides, distinct=distinct)
+
+    @lazy
+    def _tagged(self) -> dict[str, Side]:
+        """The sides that are tags. Where several have a tag that cannot be read, the earliest is reported."""
+        sides, errors, arrays = {}, [], np if self.framed else self.arrays
+        for role in self.batch.columns:
+            try:
+                sides[role] = self.options.rules.read(tags_of(self.batch, role, arrays), role)
+            except InputError as error:
+                errors.append(error)
+        if errors:
+            raise min(errors, key=lambda one: (one.sequence or 0, one.token or 0, one.role != "gold"))
+        return sides
+
+    def _spans(self, role: str) -> SpanLists:
+        batch, lists = self.batch, self.batch.spans[role]
+        unit = lists.unit or self.options.units.get(role) or "chars"
+        if unit != "chars" and lists.spans.located and (own := batch.tokens_of(role)) is not None:
+            ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
+            if (other := (ours != theirs) & (lists.lengths > 0)).any():
+                at = first_of(other)
+                message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
+                raise InputError(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
+        return replace(lists, spans=lists.spans.renamed(self.options.rules.renamed(lists.spans.names)))
+
+    def _on_own_tokens(self, role: str) -> "tuple[Spans, pa.Array]":
+        """Give a side's chunks and its own tokens, which are gold's where a prediction is missing."""
+        import pyarrow.compute as pc
+
+        batch, side = self.batch, self._tagged[role]
+        if (tokens := batch.tokens_of(role)) is None:
+            message = f"{option('align', 'text')} needs the tokens beside the tags, and here there are none."
+            raise InputError(message, "Add a column of tokens.", role=role)
+        if not batch.missing[role]:
+            return side.chunks, tokens
+        lengths, chunks = np.diff(side.offsets), side.chunks
+        offsets = offsets_of(np.where(lengths, lengths, np.diff(batch.offsets)))
+        shift = (offsets - side.offsets)[owners(side.offsets, chunks.starts)]
+        filled = pc.if_else(lengths > 0, tokens, batch.tokens.cast(tokens.type))
+        return chunks.with_columns(start=chunks.starts + shift, end=chunks.ends + shift), filled
+
+    @lazy
+    def _read(self) -> dict[str, Side]:
+        """The chunks whose types count, whatever their scores."""
+        tagged_sides = self._tagged
+        if not self.framed:
+            return tagged_sides
+        batch, frame, sides = self.batch, self.frame, {}
+        tokens = batch.offsets if batch.has_tokens else None
+        for role, placed in frame.sides.items():
+            placed, tags = placed.of_types(self.options.rules.keeps), None
+            if (tagged := tagged_sides.get(role)) is not None:
+                seen, dropped = tagged.seen, tagged.dropped
+                tags = tagged.tags if not self.options.align or batch.tokens_of(role).equals(batch.tokens) else None
+            else:
+                written, dropped = batch.spans[role].spans, np.zeros(0, np.int64)
+                seen = frozenset(written.names[at] for at in tally(written.types, len(written.names)))
+            chunks = placed.select(*COMPARED) if placed.located else placed  # `as_strings` gives those a position
+            sides[role] = Side(frame.offsets, chunks, seen, dropped, tokens, tags, placed)
+        return sides
+
+
+def tags_of(batch: Batch, role: str, arrays: ModuleType = np) -> Sequences:
+    column = batch.columns[role]
+    ids = np.ascontiguousarray(column.values, np.int16)  # they are below MAX_TAGS
+    return Sequences(arrays.asarray(ids), column.offsets, column.names)
+
+
+def scores_of(side: Side, role: str, needed_by: str) -> Array:
+    """Give every chunk's score, which an option cannot do without."""
+    placed = side.placed
+    if placed is None or (placed.scores is None and len(placed)):
+        decoded = worded(files="table that crf-decode --chunks writes", python="chunks that crf_decode gives")
+        hint = f"Give spans with a score, such as the {decoded}."
+        raise InputError(f"has no scores, which {needed_by} needs.", hint, role=role)
+    scores = np.zeros(0) if placed.scores is None else placed.scores
+    if (unknown := np.isnan(scores)).any():
+        sequence = int(placed.sequences[first_of(unknown)])
+        message = f"A span has no score that is a number, which {needed_by} needs."
+        raise InputError(message, "Write it with a decimal point, as in 0.9.", role=role, sequence=sequence)
+    return scores
