@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
 from seqeval_cli.errors import InputError
@@ -14,7 +13,7 @@ from seqeval_cli.sequences import Sequences
 def chunk_sources(
     sides: Mapping[str, Values], *, flat: bool = False, scores: Container[str] = (), expect_spans: bool = False
 ) -> dict[str, Source]:
-    """By the arguments' names; those in `scores` may be logits.
+    """Make a source of each argument, by its name. Those in `scores` may be logits.
 
     Empty lists alone are spans if another side is, or if the caller has reason to `expect_spans`.
     """
@@ -40,36 +39,33 @@ def _repeatable(values: Values) -> Values:
     return values
 
 
-def _are_spans(name: str, rows: list[Any]) -> bool | None:
-    """By the first row that has anything in it; None if none has."""
+def _are_spans(name: str, rows: list[Values]) -> bool | None:
+    """Judge by the first row that has anything in it, or give None."""
     for row in rows:
-        if _is_span(row) and (not isinstance(row, Mapping) or any(isinstance(one, str) for one in row.values())):
+        if _is_one_span(row):
             raise InputError(f"{name} is one list of spans.", "Give a list for each sequence, as in [[(0, 3, 'PER')]].")
         if isinstance(row, Mapping):
             return True
         if row is not None and not is_list(row) and not getattr(row, "shape", ()):
             return False
         for first in () if row is None else row:
-            return _is_span(first) or _may_be_span(first)
+            if not isinstance(first, list | tuple | Mapping) and getattr(first, "dtype", None) != "O":
+                return False  # tags need no pyarrow
+            from seqeval_cli.files.formats.span_values import look_like_spans
+
+            # Three whole numbers are a span whose type is an id if they are a tuple, and logits if they are a list.
+            numbered = isinstance(first, tuple) and len(first) == 3 and all(isinstance(one, Integral) for one in first)
+            return numbered or bool(look_like_spans([[first]]))
     return None
 
 
-def _is_span(value: Any) -> bool:
-    """As opposed to a tag, a row of tags, or a row of logits."""
-    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == "O":
-        return {isinstance(part, str) for part in value} == {True, False} and not isinstance(value[0], str)
-    return isinstance(value, Mapping)
+def _is_one_span(row: Values) -> bool:
+    if isinstance(row, list | tuple) or getattr(row, "dtype", None) == "O":
+        return {isinstance(part, str) for part in row} == {True, False} and not isinstance(row[0], str)
+    return isinstance(row, Mapping) and any(isinstance(part, str) for part in row.values())
 
 
-def _may_be_span(value: Any) -> bool:
-    """One whose type is an id; or one that is malformed, which the reader of spans can say best."""
-    if not isinstance(value, list | tuple) or len(value) < 2:
-        return False
-    numbered = isinstance(value, tuple) and len(value) == 3 and all(isinstance(part, Integral) for part in value)
-    return numbered or isinstance(value[0], str)
-
-
-def _span_source(name: str, rows: list[Any]) -> Source:
+def _span_source(name: str, rows: list[Values]) -> Source:
     from seqeval_cli.files.formats.span_values import spans_of
 
     try:
@@ -80,7 +76,7 @@ def _span_source(name: str, rows: list[Any]) -> Source:
 
 
 def tokens_source(name: str, tokens: Values) -> Source:
-    """A list of strings for each sequence."""
+    """Make a source of a list of strings for each sequence."""
     import pyarrow as pa
 
     column = as_arrow(name, [as_list(row) if hasattr(row, "shape") else row for row in one_each(name, tokens)])
@@ -90,13 +86,13 @@ def tokens_source(name: str, tokens: Values) -> Source:
 
 
 def with_tokens(source: Source, tokens: Source) -> Source | None:
-    """Lists of tags beside their own tokens, as in a table; None for other input."""
+    """Put lists of tags beside their own tokens, as in a table. Give None for other input."""
     fits = isinstance(source.values, Sequences) and len(source.values) == len(tokens.values)
     return replace(source, tokens=tokens.values) if fits else None
 
 
 def text_source(name: str, text: Values) -> Source:
-    """A string for each sequence, or None where it is unknown."""
+    """Make a source of a string for each sequence, which is None where it is unknown."""
     import pyarrow as pa
 
     if (column := as_arrow(name, one_each(name, text))).type not in (pa.string(), pa.null()):
@@ -104,7 +100,7 @@ def text_source(name: str, text: Values) -> Source:
     return Source(name, values=column.cast(pa.string()))
 
 
-def one_each(name: str, values: Values) -> list[Any]:
+def one_each(name: str, values: Values) -> list[Values]:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__iter__"):
         raise InputError(f"{name} is of type {type(values).__name__}.", "Give a list, with an entry for each sequence.")
     return as_list(values)

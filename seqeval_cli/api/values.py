@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from seqeval_cli.chunks.numbering import numbered
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, NamedIds, Sequences, coded, offsets_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Values: TypeAlias = Any  # nested lists, or whatever NumPy makes an array of
 
@@ -40,8 +43,8 @@ def as_array(name: str, values: Values) -> Array:
     return array
 
 
-def from_tensor(tensor: Any) -> Array:
-    """PyTorch's or Paddle's, on any device."""
+def from_tensor(tensor: Values) -> Array:
+    """Convert a tensor of PyTorch or Paddle, on any device."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(tensor, torch.Tensor):
         return np.asarray(tensor.detach().cpu())
@@ -65,7 +68,7 @@ def optional_array(name: str, values: Values) -> Source | None:
 
 
 def is_list(values: Values) -> bool:
-    """A list, or a data frame's or a data set's column of anything but plain numbers."""
+    """Tell whether it is a list, or a data frame's or a data set's column of anything but plain numbers."""
     if not hasattr(values, "shape"):
         return hasattr(values, "__iter__") and not isinstance(values, str | bytes | Mapping)
     if len(values.shape) != 1 or hasattr(values, "detach"):
@@ -75,15 +78,15 @@ def is_list(values: Values) -> bool:
     return not isinstance(values.dtype, np.dtype) or values.dtype.kind == "O"
 
 
-def as_list(values: Values) -> list[Any]:
-    """With None for a column's nulls."""
+def as_list(values: Values) -> list[Values]:
+    """Convert to a list, with None for a column's nulls."""
     if hasattr(values, "isna"):  # pandas marks them with NaN or NA
         return [None if gap else value for value, gap in zip(values, values.isna(), strict=True)]
     method = next(filter(None, (getattr(values, one, None) for one in ("to_pylist", "to_list", "tolist"))), None)
     return list(method() if method else values)
 
 
-def as_arrow(name: str, rows: list[Any]) -> Any:
+def as_arrow(name: str, rows: list[Values]) -> "pa.Array":
     import pyarrow as pa
 
     try:
@@ -92,7 +95,7 @@ def as_arrow(name: str, rows: list[Any]) -> Any:
         raise InputError(f"mixes kinds of values: {str(error)[:200]}.", file=name) from error
 
 
-def as_sequences(name: str, rows: list[Any]) -> Sequences:
+def as_sequences(name: str, rows: list[Values]) -> Sequences:
     if not rows:
         return Sequences(np.zeros(0, np.int64), np.zeros(1, np.int64))
     for tags in numbered([rows]) or ():

@@ -6,26 +6,25 @@ import io
 import math
 import os
 import re
-import shutil
 import struct
-import tempfile
 import threading
 import weakref
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import holds_arrays, pickle_refusal
+from seqeval_cli.files.formats import NPZ, file_format, pickle_refusal
 from seqeval_cli.files.formats.stored_array import StoredArray, check_shape, opened_at
 from seqeval_cli.files.pieces import TAGS, USUAL_KINDS, Kind, find_name
 from seqeval_cli.files.storage import File, reading
 from seqeval_cli.files.uris import is_remote
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 
 class _Archive(Mapping[str, StoredArray]):
@@ -48,21 +47,18 @@ class _Archive(Mapping[str, StoredArray]):
 
 
 def open_arrays(file: File) -> Mapping[str, StoredArray]:
-    """The arrays of an .npz or .safetensors file, by name."""
-    if file.extension == ".npz":
-        return _Archive(npz_members(file))
-
-    return _Archive(safetensors_members(file))
+    """Open the arrays of an .npz or .safetensors file, by name."""
+    return _Archive(_npz_members(file) if file_format(file) == NPZ else _safetensors_members(file))
 
 
 def open_array(file: File, name: str | None, kind: Kind | None = None, role: str = "") -> StoredArray:
-    """The array called `name`; or else the only one, the one called `role`, or one with a usual name for `kind`."""
-    if not holds_arrays(file):
+    """Open the array called `name`; or else the only one, the one called `role`, or a usual one for `kind`."""
+    if not file_format(file).holds_arrays:
         raise InputError("is not an array file.", "Give a .npy, .npz or .safetensors file.", file=file.label)
-    if file.extension == ".npy":
+    if file_format(file).is_one_array:
         if name is not None:
             raise InputError("holds one array, which has no name.", f"Leave out ':{name}'.", file=file.label)
-        return open_npy(file)
+        return _open_npy(file)
     arrays = open_arrays(file)
     if name is None and len(arrays) == 1:
         return next(iter(arrays.values()))
@@ -74,8 +70,8 @@ def open_array(file: File, name: str | None, kind: Kind | None = None, role: str
 
 
 def find_array(file: File, kind: Kind) -> StoredArray | None:
-    """The array with a usual name for `kind`, if this is an archive that has one."""
-    return None if file.extension == ".npy" else _usual_array(file, open_arrays(file), kind)
+    """Find the array with a usual name for `kind`, if this is an archive that has one."""
+    return None if file_format(file).is_one_array else _usual_array(file, open_arrays(file), kind)
 
 
 def _usual_array(file: File, arrays: Mapping[str, StoredArray], kind: Kind) -> StoredArray | None:
@@ -100,7 +96,7 @@ def _may_be(arrays: Mapping[str, StoredArray], array: StoredArray, kind: Kind) -
 
 
 def _is_per_sequence(arrays: Mapping[str, StoredArray], count: int) -> bool:
-    """Whether the other arrays have so many sequences, and another number of tokens."""
+    """Tell whether the other arrays have so many sequences, and another number of tokens."""
     shapes = []
     for name in _called(arrays, *TAGS, Kind.EMISSIONS):
         with contextlib.suppress(InputError):  # one that we refuse does not bar the others
@@ -112,10 +108,12 @@ def _is_per_sequence(arrays: Mapping[str, StoredArray], count: int) -> bool:
     return count in counts and any(len(shape) == 1 and shape[0] > count for shape in shapes)
 
 
-HEADER_FAILURES = (SyntaxError, TokenError, TypeError, IndexError, RecursionError)  # NumPy parses it as Python
+# NumPy's .npy is a header and then the elements.
+
+_HEADER_FAILURES = (SyntaxError, TokenError, TypeError, IndexError, RecursionError)  # NumPy parses it as Python
 
 
-def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held: int) -> None:
+def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[np.generic], held: int) -> None:
     check_shape(label, shape, dtype)
     claimed = math.prod(shape) * dtype.itemsize
     if claimed != held:
@@ -126,10 +124,12 @@ def _check_claim(label: str, shape: tuple[int, ...], dtype: np.dtype[Any], held:
         )
 
 
-def npy_header(stream: IO[bytes], size: int, label: str, load: str) -> tuple[tuple[int, ...], np.dtype[Any], bool]:
-    """`load` is the Python that would load the array, should it be a pickle."""
+def _npy_header(
+    stream: IO[bytes], size: int, label: str, load: str
+) -> tuple[tuple[int, ...], np.dtype[np.generic], bool]:
+    """Read the shape, the type and the order. `load` is the Python that would load the array, should it be a pickle."""
     version = np.lib.format.read_magic(stream)  # type: ignore[no-untyped-call, unused-ignore]
-    read_header: Any = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     start = io.BytesIO(stream.read(1 << 14))  # more than NumPy accepts, whatever length the header claims
     shape, fortran_order, dtype = read_header(start)
     stream.seek(np.lib.format.MAGIC_LEN + start.tell())
@@ -148,33 +148,39 @@ def npy_header(stream: IO[bytes], size: int, label: str, load: str) -> tuple[tup
     return tuple(map(int, shape)), dtype, fortran_order
 
 
-def open_npy(file: File) -> StoredArray:
-    with reading(file, "a NumPy array", *HEADER_FAILURES), file.open() as stream:
+def _open_npy(file: File) -> StoredArray:
+    with reading(file, "a NumPy array", *_HEADER_FAILURES), file.open() as stream:
         size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
-        header = npy_header(stream, size, file.label, f"numpy.load({file.label!r}, allow_pickle=True)")
+        header = _npy_header(stream, size, file.label, f"numpy.load({file.label!r}, allow_pickle=True)")
         return StoredArray(file.label, *header, functools.partial(opened_at, file, stream.tell()))
 
 
+# NumPy's .npz is a zip archive of .npy files, opened here so that they can seek cheaply.
+
+
 def _reading(file: File) -> AbstractContextManager[None]:
+    import zipfile  # which a run on .npy files need not load
+    import zlib
+
     return reading(file, "a NumPy archive", zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
 
 
 class _ZipMember:
-    def __init__(self, file: File, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+    def __init__(self, file: File, archive: "ZipFile", entry: "ZipInfo") -> None:
         self.file, self.archive, self.entry, self.size = file, archive, entry, entry.file_size
         self._unpacked: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     @contextmanager
     def opened(self, start: int, whole: bool) -> Iterator[IO[bytes]]:
-        """The member's bytes, placed at `start`. Only a reader of the `whole` must not go back."""
+        """Open the member's bytes at `start`. A reader of the `whole` must not seek back."""
         with _reading(self.file):
             if whole:  # zipfile verifies the checksum on the way
                 with self.archive.open(self.entry) as stream:
                     stream.read(start)
                     yield stream
-            elif self.entry.compress_type == zipfile.ZIP_STORED:
+            elif not self.entry.compress_type:
                 with self.file.open() as stream:
                     stream.seek(self.entry.header_offset + 26)  # the lengths of the name and extras before the data
                     skipped = sum(struct.unpack("<HH", stream.read(4)))
@@ -188,6 +194,9 @@ class _ZipMember:
 
     def _unpack(self) -> IO[bytes]:
         """Going back in a compressed stream means starting again, so it is unpacked once, to disk."""
+        import shutil
+        import tempfile
+
         folder = tempfile.gettempdir()
         if self.size > shutil.disk_usage(folder).free:
             raise InputError(
@@ -203,6 +212,8 @@ class _ZipMember:
 
 
 def _zip_members(file: File) -> dict[str, _ZipMember]:
+    import zipfile
+
     with _reading(file):
         stream = file.open()
         try:
@@ -214,16 +225,18 @@ def _zip_members(file: File) -> dict[str, _ZipMember]:
     return {entry.filename: _ZipMember(file, archive, entry) for entry in archive.infolist() if not entry.is_dir()}
 
 
-def npz_members(file: File) -> dict[str, Callable[[], StoredArray]]:
+def _npz_members(file: File) -> dict[str, Callable[[], StoredArray]]:
     def open_member(name: str, member: _ZipMember) -> StoredArray:
         label = f"{file.label}:{name}"
-        with reading(file, "a NumPy archive", *HEADER_FAILURES), member.opened(0, True) as stream:
-            header = npy_header(stream, member.size, label, f"numpy.load({file.label!r}, allow_pickle=True)[{name!r}]")
+        with reading(file, "a NumPy archive", *_HEADER_FAILURES), member.opened(0, True) as stream:
+            header = _npy_header(stream, member.size, label, f"numpy.load({file.label!r}, allow_pickle=True)[{name!r}]")
             return StoredArray(label, *header, functools.partial(member.opened, stream.tell()))
 
     members = {name.removesuffix(".npy"): member for name, member in _zip_members(file).items()}
     return {name: functools.partial(open_member, name, member) for name, member in members.items()}
 
+
+# A .safetensors file is a JSON header and then the arrays, end to end.
 
 _MAX_SAFETENSORS_HEADER = 100_000_000  # the format's own limit
 _SAFETENSORS_TYPES = {
@@ -239,7 +252,7 @@ _SAFETENSORS_TYPES = {
 
 
 def _safetensors_header(file: File) -> tuple[int, list[tuple[str, str, tuple[int, ...]]]]:
-    """Where the data starts, and each array's name, type and shape, in the order in which they lie end to end."""
+    """Find where the data starts, and each array's name, type and shape, in the order in which they lie."""
     from safetensors import SafetensorError, safe_open
 
     with reading(file, "safetensors", SafetensorError), file.open() as stream, ExitStack() as stack:
@@ -258,8 +271,8 @@ def _safetensors_header(file: File) -> tuple[int, list[tuple[str, str, tuple[int
         return start, [(name, view.get_dtype(), tuple(view.get_shape())) for name, view in views.items()]
 
 
-def safetensors_members(file: File) -> dict[str, Callable[[], StoredArray]]:
-    """The library validates the file. Its slices would map it, and keep resident every page that they cross."""
+def _safetensors_members(file: File) -> dict[str, Callable[[], StoredArray]]:
+    """List the arrays. The library only validates the file: its slices would keep every page that they cross."""
 
     def open_member(label: str, kind: str, shape: tuple[int, ...], start: int) -> StoredArray:
         if kind not in _SAFETENSORS_TYPES:

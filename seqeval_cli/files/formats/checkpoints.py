@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import holds_arrays
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.formats.stored_array import StoredArray
 from seqeval_cli.files.pieces import find_name, listed
@@ -21,7 +21,7 @@ _ALLOWED = "_constraint_mask"  # AllenNLP: [K+2, K+2], from-to, with the start a
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """The matrix, and what the file has beside it."""
+    """A CRF's matrix of transitions, and the weights that its file has beside it."""
 
     matrix: Array
     start: Array | None = None
@@ -29,13 +29,13 @@ class Checkpoint:
     scale: float = 1.0  # of the emissions
 
     def arrays(self) -> dict[str, Array]:
-        """By the names that `read_checkpoint` looks for."""
+        """Give the weights by the names that `read_checkpoint` looks for."""
         each = {_MATRIX: self.matrix, _EDGES[0]: self.start, _EDGES[1]: self.end, _SCALE: np.array(self.scale)}
         return {name: array for name, array in each.items() if array is not None}
 
 
 def read_checkpoint(file: File, name: str | None) -> Checkpoint:
-    if not holds_arrays(file) or file.extension == ".npy":
+    if not file_format(file).is_archive:
         return Checkpoint(_weights(open_array(file, name)))
     arrays = open_arrays(file)
     name = _matrix_name(file.label, list(arrays), name)
@@ -99,5 +99,5 @@ def _warn_of_constraints(arrays: Mapping[str, StoredArray], name: str, tags: int
         if not (allowed[: tags + 1, :tags].all() and allowed[:tags, tags + 1].all()):
             warn(
                 f"{arrays[name].label} is not applied. AllenNLP leaves it out of the loss too, but decodes under it: "
-                "for its paths, decode with --constrain and --scheme."
+                f"for its paths, decode with {option('constrain', True)} and {option('scheme')}."
             )

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,12 +26,12 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
 
 
-def is_list(kind: Any) -> bool:
+def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
 
 
-def dtype_of(kind: Any) -> np.dtype[Any]:
-    """Whatever is no number is held as objects."""
+def dtype_of(kind: pa.DataType) -> np.dtype[np.generic]:
+    """Give NumPy's type for an Arrow type. Whatever is no number is held as objects."""
     if pa.types.is_floating(kind):
         return np.dtype(f"f{kind.byte_width}")
     if pa.types.is_integer(kind):
@@ -40,8 +39,8 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
     return np.dtype(bool if pa.types.is_boolean(kind) else object)
 
 
-def nesting(kind: Any) -> tuple[int, Any]:
-    """How many axes one value of this type has, and the type of its elements."""
+def nesting(kind: pa.DataType) -> tuple[int, pa.DataType]:
+    """Count the axes of one value of this type, and give the type of its elements."""
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name == TENSOR:
             return len(kind.shape), kind.value_type
@@ -54,8 +53,8 @@ def nesting(kind: Any) -> tuple[int, Any]:
     return 0, kind
 
 
-def described(kind: Any) -> str:
-    """A column's type in plain words."""
+def described(kind: pa.DataType) -> str:
+    """Describe a column's type in plain words."""
     depth, element = nesting(kind)
     if pa.types.is_struct(element):
         values = f"objects with the keys {', '.join(field.name for field in element):.80}"
@@ -66,10 +65,10 @@ def described(kind: Any) -> str:
     return "lists of " * depth + values
 
 
-def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
-    """The same nesting, with `change` applied to each type at the bottom."""
+def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """Keep a type's nesting, and apply `change` to each type at the bottom."""
 
-    def own(field: Any) -> Any:
+    def own(field: pa.Field) -> pa.Field:
         return field.with_type(retyped(field.type, change))
 
     if pa.types.is_dictionary(kind):
@@ -109,8 +108,8 @@ class Place:
 UNNAMED = Place()
 
 
-def plain(array: Any) -> Any:
-    """The same values, without extension types or dictionaries at the top. A tensor becomes nested lists."""
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Undo any extension type or dictionary at the top of an array. A tensor becomes nested lists."""
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     if isinstance(array.type, pa.BaseExtensionType):
@@ -118,7 +117,7 @@ def plain(array: Any) -> Any:
     return plain(array.dictionary_decode()) if isinstance(array.type, pa.DictionaryType) else array
 
 
-def _tensor_as_lists(array: Any) -> Any:
+def _tensor_as_lists(array: pa.Array) -> pa.Array:
     shape, size, storage = list(array.type.shape), array.storage.type.list_size, array.storage
     values = storage.values.slice(storage.offset * size, len(storage) * size)
     if permutation := array.type.permutation:  # logical axis i is stored axis permutation[i]
@@ -130,22 +129,22 @@ def _tensor_as_lists(array: Any) -> Any:
     return values
 
 
-def joined(batches: Sequence[Any]) -> Any:
+def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
-def from_numpy(values: Array) -> Any:
-    """Numbers as an Arrow array over the same memory. Unlike `pyarrow.array`, this never imports pandas."""
+def from_numpy(values: Array) -> pa.Array:
+    """View numbers as an Arrow array over the same memory. Unlike `pyarrow.array`, this never imports pandas."""
     values = np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
-def as_lists(values: Any, offsets: Indices) -> Any:
+def as_lists(values: pa.Array, offsets: Indices) -> pa.Array:
     return pa.ListArray.from_arrays(from_numpy(offsets.astype(np.int32)), values)
 
 
-def _stored(array: Any) -> Array:
-    """Numbers or booleans as they lie in memory, with anything at all under the nulls."""
+def _stored(array: pa.Array) -> Array:
+    """View numbers or booleans as they lie in memory, with anything at all under the nulls."""
     if not len(array):
         return np.empty(0, dtype_of(array.type))
     if array.type == pa.bool_():
@@ -154,20 +153,20 @@ def _stored(array: Any) -> Array:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
-def _bits(buffer: Any, array: Any) -> Array:
+def _bits(buffer: pa.Buffer, array: pa.Array) -> Array:
     first, stop = array.offset // 8, (array.offset + len(array) + 7) // 8
     bits = np.unpackbits(np.frombuffer(buffer, np.uint8)[first:stop], bitorder="little")
     return bits[array.offset % 8 :][: len(array)].view(np.bool_)
 
 
-def nulls(array: Any) -> Array:
+def nulls(array: pa.Array) -> Array:
     if array.null_count in (0, len(array)):
         return np.full(len(array), array.null_count > 0)
     return ~_bits(array.buffers()[0], array)
 
 
-def unnest(array: Any) -> tuple[Any, Indices]:
-    """The elements of any kind of lists end to end, and their offsets from 0. A null list is empty."""
+def unnest(array: pa.Array) -> tuple[pa.Array, Indices]:
+    """Give the elements of any kind of lists end to end, and their offsets from 0. A null list is empty."""
     array = plain(array)
     if not len(array) or pa.types.is_null(array.type):
         element = array.type.value_type if is_list(array.type) else pa.null()
@@ -182,8 +181,8 @@ def unnest(array: Any) -> tuple[Any, Indices]:
     return array.values.slice(first, last - first), np.subtract(offsets, first, dtype=np.int64)
 
 
-def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
-    """Numbers, or lists of them that are of one length at each depth, as `[len(array), ...]`.
+def to_numpy(array: pa.Array, place: Place = UNNAMED) -> Array:
+    """Convert numbers, or lists of them that are of one length at each depth, as `[len(array), ...]`.
 
     A null is NaN among floats, and MISSING among integers and booleans, which then become int64.
     """
@@ -194,13 +193,13 @@ def to_numpy(array: Any, place: Place = UNNAMED) -> Array:
         return np.full(len(array), MISSING)
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.float64())
-    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_()):
+    if not (is_number(array.type) or array.type == pa.bool_()):
         raise place.error(None, f"holds {array.type}, not numbers.")
     return _with_gaps(_stored(array), nulls(array)) if array.null_count else _stored(array)
 
 
-def to_masked(values: Any, dtype: np.dtype[Any]) -> Array:
-    """A flat array as `dtype`, masked where it is null: for comparing, where no value can stand for a null."""
+def to_masked(values: pa.Array, dtype: np.dtype[np.generic]) -> Array:
+    """Convert a flat array to `dtype` and mask its nulls. This is for comparing, where no value can stand for one."""
     if values.null_count == len(values):
         array = np.zeros(len(values), dtype)
     elif dtype.kind == "O":
@@ -213,7 +212,7 @@ def to_masked(values: Any, dtype: np.dtype[Any]) -> Array:
     return np.ma.array(array, mask=nulls(values)) if values.null_count else array
 
 
-def _zero_filled(array: Any) -> Array:
+def _zero_filled(array: pa.Array) -> Array:
     values = _stored(array)
     return np.where(nulls(array), np.zeros((), values.dtype), values) if array.null_count else values
 
@@ -224,7 +223,7 @@ def _with_gaps(values: Array, gaps: Array) -> Array:
     return values
 
 
-def _rectangle(array: Any, place: Place) -> Array:
+def _rectangle(array: pa.Array, place: Place) -> Array:
     if isinstance(array.type, pa.FixedSizeListType) and not array.null_count:
         width = array.type.list_size
         values = to_numpy(array.values.slice(array.offset * width, len(array) * width), place.inside(width))
@@ -246,8 +245,8 @@ def _rectangle(array: Any, place: Place) -> Array:
     return _with_gaps(whole, nulls(array))
 
 
-def to_codes(strings: Any, place: Place) -> tuple[Array, tuple[str, ...]]:
-    """Strings, plain or in a dictionary, as codes and their names. A null is MISSING."""
+def to_codes(strings: pa.Array, place: Place) -> tuple[Array, tuple[str, ...]]:
+    """Number strings, plain or in a dictionary, and give the codes and their names. A null is MISSING."""
     if not isinstance(strings.type, pa.DictionaryType):
         strings = plain(strings).dictionary_encode()
     elif len(strings.dictionary) > MAX_TAGS:  # perhaps of a whole file, with few of them in use
@@ -271,12 +270,12 @@ def to_codes(strings: Any, place: Place) -> tuple[Array, tuple[str, ...]]:
     return codes, tuple(distinct)
 
 
-def _first_use(strings: Any, code: int) -> int | None:
+def _first_use(strings: pa.Array, code: int) -> int | None:
     uses = np.flatnonzero((_stored(strings.indices) == code) & ~nulls(strings))
     return int(uses[0]) if len(uses) else None
 
 
-def _first_undecodable(strings: Any) -> int:
+def _first_undecodable(strings: pa.Array) -> int:
     def is_spoilt(last: int) -> bool:
         try:
             strings[: last + 1].cast(pa.large_string()).validate(full=True)
@@ -287,8 +286,10 @@ def _first_undecodable(strings: Any) -> int:
     return bisect_left(range(len(strings)), True, key=is_spoilt)
 
 
-def to_sequences(column: Any, place: Place = UNNAMED, clean: Callable[[Any, Place], Any] | None = None) -> Sequences:
-    """A column of lists: of strings as codes with names, after `clean`, or of numbers as `[tokens, ...]`."""
+def to_sequences(
+    column: pa.Array, place: Place = UNNAMED, clean: Callable[[pa.Array, Place], pa.Array] | None = None
+) -> Sequences:
+    """Convert a column of lists. Strings go through `clean` and become codes; numbers become `[tokens, ...]`."""
     if column.null_count:
         raise place.error(int(np.argmax(nulls(column))), "is null.", "A sequence without tokens is an empty list.")
     elements, offsets = unnest(column)
@@ -300,8 +301,8 @@ def to_sequences(column: Any, place: Place = UNNAMED, clean: Callable[[Any, Plac
     return Sequences(to_numpy(elements, place.inside(offsets)), offsets)
 
 
-def to_tokens(column: Any, place: Place) -> Any:
-    """A column of lists as `list<string>`, empty where it is null."""
+def to_tokens(column: pa.Array, place: Place) -> pa.Array:
+    """Convert a column of lists to `list<string>`. A null becomes an empty list."""
     if column.type == pa.list_(pa.string()) and not column.null_count:
         return column
     elements, offsets = unnest(column)
@@ -311,7 +312,7 @@ def to_tokens(column: Any, place: Place) -> Any:
         raise place.inside(offsets).error(_first_undecodable(plain(elements)), "is not UTF-8 text.") from None
 
 
-def to_text(column: Any, place: Place) -> Any:
+def to_text(column: pa.Array, place: Place) -> pa.Array:
     column = plain(column)
     try:
         return column if column.type in (pa.string(), pa.large_string()) else column.cast(pa.large_string())
@@ -319,8 +320,8 @@ def to_text(column: Any, place: Place) -> Any:
         raise place.error(_first_undecodable(column), "is not UTF-8 text.") from None
 
 
-def first_null(column: Any) -> int | None:
-    """The first row that has a null at any depth."""
+def first_null(column: pa.Array) -> int | None:
+    """Find the first row that has a null at any depth."""
     column = plain(column)
     rows = [int(np.argmax(nulls(column)))] if column.null_count else []
     if is_list(column.type):

@@ -1,11 +1,11 @@
 """brat and PubTator, in which a line of text is a span of characters."""
 
+import functools
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -19,8 +19,7 @@ from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_
 from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, split_query
 
-_SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()})
-_SCHEMA = pa.schema({"id": pa.string(), "text": pa.large_string(), "spans": pa.list_(_SPAN)})
+_PARTS = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
 _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
 _PUBTATOR_TEXT = re.compile(r"([^\t|]+)\|([ta])\|(.*)")
 
@@ -29,9 +28,9 @@ _PUBTATOR_TEXT = re.compile(r"([^\t|]+)\|([ta])\|(.*)")
 class _Document:
     key: str
     text: str | None = None
-    spans: list[tuple[int, int, str, str | None]] = field(default_factory=list)
+    spans: list[tuple[int, int, str, str | None, str | None]] = field(default_factory=list)
 
-    def add(self, start: str, end: str, kind: str, text: str | None, line: int) -> None:
+    def add(self, start: str, end: str, kind: str, text: str | None, other: str | None, line: int) -> None:
         for offset in (start, end):
             if not (offset.isascii() and offset.isdecimal() and len(offset) < 11 and int(offset) <= MAX_OFFSET):
                 raise InputError(f"this span has the offset {offset[:20]!r}.", WHOLE_OFFSETS, line=line)
@@ -39,22 +38,24 @@ class _Document:
             raise InputError("this span has no type.", line=line)
         if len(self.spans) == MAX_SPANS:
             raise InputError(f"this document has over {MAX_SPANS:,} spans, which is the limit.", line=line)
-        self.spans.append((int(start), int(end), kind, text or None))
+        self.spans.append((int(start), int(end), kind, text or None, other or None))
 
 
 class _StandoffTable(Table):
     """A row for each document: its `id`, its `text` and its `spans`."""
 
+    other_key: str  # for the one more field that the format gives each span
+
     @abstractmethod
     def _documents(self) -> Iterator[_Document]: ...
 
     @property
-    def schema(self) -> Any:
-        return _SCHEMA
+    def schema(self) -> pa.Schema:
+        return _schema(self.other_key)
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         return skipping((batch.select(list(columns)) for batch in self._whole_batches()), skip)
 
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding]:
@@ -81,17 +82,17 @@ class _StandoffTable(Table):
             yield Piece(self.file.label, first, len(batch), {}, fields=fields, carried=carried, spans=by_role)
             first += len(batch)
 
-    def _whole_batches(self) -> Iterator[Any]:
+    def _whole_batches(self) -> Iterator[pa.RecordBatch]:
         held: list[_Document] = []
         size = 0
         for document in self._documents():
             held.append(document)
             size += 64 + len(document.text or "") + 64 * len(document.spans)
             if size >= self.options.batch_bytes:
-                yield _batch(held)
+                yield _batch(held, self.schema)
                 held, size = [], 0
         if held:
-            yield _batch(held)
+            yield _batch(held, self.schema)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with open_text(self.file, self.options.encoding) as stream:
@@ -103,13 +104,19 @@ class _StandoffTable(Table):
                 yield number, line.removesuffix("\n").removeprefix("\ufeff")
 
 
-def _batch(documents: list[_Document]) -> Any:
+@functools.cache
+def _schema(other_key: str) -> pa.Schema:
+    span = pa.struct(_PARTS | {other_key: pa.string()})
+    return pa.schema({"id": pa.string(), "text": pa.large_string(), "spans": pa.list_(span)})
+
+
+def _batch(documents: list[_Document], schema: pa.Schema) -> pa.RecordBatch:
     columns = [each.key for each in documents], [each.text for each in documents], [each.spans for each in documents]
-    return pa.record_batch(list(map(pa.array, columns, _SCHEMA.types)), schema=_SCHEMA)
+    return pa.record_batch(list(map(pa.array, columns, schema.types)), schema=schema)
 
 
 class BratTable(_StandoffTable):
-    rows = 1
+    rows, other_key = 1, "id"
 
     def _documents(self) -> Iterator[_Document]:
         name = os.path.basename(self.file.label)
@@ -125,7 +132,7 @@ class BratTable(_StandoffTable):
                 warn("Some brat spans are in pieces. Each is read as its extent, from its first start to its last end.")
                 ordered = sorted(offsets, key=lambda offset: (len(offset), offset))
                 offsets, text = [ordered[0], ordered[-1]], None
-            document.add(offsets[0], offsets[1], found[1], text, number)
+            document.add(offsets[0], offsets[1], found[1], text, line.split(maxsplit=1)[0], number)
         yield document
 
     def _text(self) -> str | None:
@@ -140,7 +147,7 @@ class BratTable(_StandoffTable):
 
 
 def text_beside(annotations: File) -> File | None:
-    """The .txt file of a brat file, if it has one."""
+    """Find the .txt file beside a brat file, if it has one."""
     bare, query = split_query(annotations.path)
     label = re.sub(r"(?i)\.ann(\.gz|\.zst)?$", ".txt", annotations.label)
     path = re.sub(r"(?i)(\.ann(\.gz|\.zst)?)?$", ".txt", bare, count=1) + query
@@ -152,6 +159,8 @@ def text_beside(annotations: File) -> File | None:
 
 
 class PubTatorTable(_StandoffTable):
+    other_key = "kb_id"
+
     def _documents(self) -> Iterator[_Document]:
         document, parts = None, dict[str, str]()
         for number, line in self._lines():
@@ -171,6 +180,6 @@ class PubTatorTable(_StandoffTable):
                 parts[text[2]] = text[3]
                 document.text = f"{parts.get('t', '')} {parts.get('a', '')}"
             elif any(re.fullmatch(r"[-+]?[0-9.]+", offset.strip()) for offset in fields[1:2]) or not fields[1]:
-                kind = fields[4] if len(fields) > 4 else ""
-                document.add(fields[1].strip(), fields[2].strip(), kind, fields[3], number)
+                kind, link = [*fields, "", ""][4:6]
+                document.add(fields[1].strip(), fields[2].strip(), kind, fields[3], link.strip(), number)
         yield from [document] if document else ()

@@ -1,10 +1,11 @@
 """An array that stays in its file, and gives up any box of itself in time and memory that follow the box."""
 
+import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, cast
 
 import numpy as np
 
@@ -18,15 +19,17 @@ _WORTH_A_SEEK = 16 << 10  # between runs: a smaller gap is cheaper to read than 
 
 @dataclass(frozen=True, eq=False)
 class StoredArray:
+    """An array in a file, known by its header until it is sliced."""
+
     label: str
     shape: tuple[int, ...]
-    stored_dtype: np.dtype[Any]
+    stored_dtype: np.dtype[np.generic]
     fortran_order: bool
     # Gives a file that is placed at the first element. It is told whether all will be read, in one go.
     opened: Callable[[bool], AbstractContextManager[IO[bytes]]]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.generic]:
         return self.stored_dtype if self.stored_dtype.isnative else self.stored_dtype.newbyteorder("=")
 
     @property
@@ -45,7 +48,7 @@ class StoredArray:
         return self[()]
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Array:
-        """A box, as a C-contiguous array in this machine's byte order. Slices have step 1."""
+        """Read a box, as a C-contiguous array in this machine's byte order. Slices have step 1."""
         slices = key if isinstance(key, tuple) else (key,)
         slices += (slice(None),) * (self.ndim - len(slices))
         box = [range(size)[part] for size, part in zip(self.shape, slices, strict=True)]
@@ -71,7 +74,7 @@ def opened_at(file: File, start: int, whole: bool) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def check_shape(label: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+def check_shape(label: str, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
     possible = len(shape) <= 64 and math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
     if min(shape, default=0) < 0 or not possible:
         raise InputError(
@@ -98,10 +101,10 @@ def _fill(out: Array, stream: IO[bytes], start: int, strides: list[int]) -> None
         out[...] = np.ndarray(out.shape, out.dtype, window, strides=strides)
 
 
-def _read_into(out: Array, stream: Any, start: int) -> None:
+def _read_into(out: Array, stream: IO[bytes], start: int) -> None:
     stream.seek(start)
     target = out.reshape(-1).view(np.uint8)
     for at in range(0, len(target), _WINDOW):  # a zip member copies all that it is asked for
         part = target[at : at + _WINDOW]
-        if stream.readinto(part) != len(part):
+        if cast(io.BufferedIOBase, stream).readinto(part.data) != len(part):
             raise EOFError("the file ends before the array does")

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +18,12 @@ _SCHEMA = pa.schema({"lines": pa.list_(pa.string())})
 
 class LinesTable(Table):
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema:
         return _SCHEMA
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         blocks = line_blocks(self.file, self.options.encoding, max(1, min(MAX_LINE // 2, self.options.batch_bytes)))
         return skipping(map(_batch, blocks), skip)
 
@@ -38,8 +37,7 @@ class LinesTable(Table):
             yield piece
 
 
-def _batch(block: bytes) -> Any:
+def _batch(block: bytes) -> pa.RecordBatch:
     lines = split_lines(block.translate(bytes.maketrans(b"\t\v\f", b"   ")))
     offsets = offsets_of(lines.counts)
-
     return pa.record_batch([as_lists(lines.strings(runs(lines.firsts, offsets)), offsets)], schema=_SCHEMA)

@@ -4,10 +4,9 @@ import json
 import os
 import re
 from collections import Counter
-from typing import Any
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import holds_arrays
+from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.formats.text import open_text, refuse_binary
 from seqeval_cli.files.pieces import listed
 from seqeval_cli.files.storage import File
@@ -20,7 +19,7 @@ _HEADINGS = {"tag", "tags", "label", "labels", "ner_tags"}
 
 
 def read_tag_names(text: str, encoding: str = "utf-8") -> tuple[str, ...]:
-    """`text` is a path, or the names themselves."""
+    """Read the names in the order of their ids. `text` is a path, or the names themselves."""
     label = shown(text)
     if is_remote(text) or os.path.exists(text):
         names = _from_file(File(text, label), encoding)
@@ -35,7 +34,7 @@ def read_tag_names(text: str, encoding: str = "utf-8") -> tuple[str, ...]:
 
 
 def _from_file(file: File, encoding: str) -> list[str]:
-    if holds_arrays(file):
+    if file_format(file).holds_arrays:
         raise InputError(f"{file.label} holds arrays, not tag names.", _FORMS)
     # --encoding is for the corpus; JSON is always UTF-8.
     with open_text(file, "utf-8" if file.extension == ".json" else encoding) as stream:
@@ -85,7 +84,7 @@ def _from_json(label: str, text: str) -> list[str]:
     raise InputError(f"{label} holds neither a list of names nor an id2label.", _FORMS)
 
 
-def _by_id(label: str, pairs: list[tuple[str, Any]]) -> list[str]:
+def _by_id(label: str, pairs: list[tuple[str, str]]) -> list[str]:
     names = {number.lstrip("0") or "0": name for number, name in pairs}
     for number in range(len(pairs)):
         if str(number) not in names:

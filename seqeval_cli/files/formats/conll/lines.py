@@ -5,7 +5,7 @@ import importlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,8 @@ _TAB, _NEWLINE, _SPACE = b"\t\n "
 
 
 @functools.cache
-def scanner() -> Any:
-    """The extension module, or None where the package was installed without a compiler."""
+def scanner() -> ModuleType | None:
+    """Load the extension module. Give None where the package was installed without a compiler."""
     try:
         return importlib.import_module("seqeval_cli.files.formats.conll._scanner")
     except ModuleNotFoundError:
@@ -26,13 +26,15 @@ def scanner() -> Any:
 
 
 def bare(field: str) -> str:
-    """A tag or a column's name without white space around it, or the quotes that R and spreadsheets add."""
+    """Strip a tag or a column's name of white space, and of the quotes that R and spreadsheets add."""
     field = field.strip()
     return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' else field
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
+    """A block of lines, and where in it each line and each field lies."""
+
     block: bytes
     starts: Indices  # of each field
     ends: Indices
@@ -52,7 +54,7 @@ class Lines:
         return self.block[self.starts[index] : self.ends[index]].decode()
 
     def widened(self, width: int) -> "Lines":
-        """A line with too few fields, but tabs enough, keeps its empty last ones."""
+        """Give a line that has too few fields, but tabs enough, its empty last ones."""
         if b"\t" not in self.block or not len(short := np.flatnonzero((self.counts < width) & (self.counts > 0))):
             return self
         data = np.frombuffer(self.block, np.uint8)
@@ -72,7 +74,7 @@ class Lines:
         return Lines(self.block, starts, ends, firsts, counts, self.heads, self.initials)
 
     def narrowed(self, width: int, slots: int) -> "Lines":
-        """A line whose tabs make just so many slots has only its first `width` fields, whatever the others hold."""
+        """Keep only the first `width` fields of a line whose tabs make just so many slots."""
         if slots <= width or not len(long := np.flatnonzero(self.counts > width)):
             return self
         tabs = np.flatnonzero(np.frombuffer(self.block, np.uint8) == _TAB)
@@ -87,28 +89,28 @@ class Lines:
         return [bare(self.block[start:end].decode()) for start, end in spans]
 
     def starting_with(self, prefix: bytes) -> Indices:
-        """The lines whose first field does."""
+        """Find the lines whose first field starts with `prefix`."""
         data = np.frombuffer(self.block, np.uint8)
         lines = np.flatnonzero(self.initials == prefix[0])
         for offset, byte in enumerate(prefix[1:], 1):  # the line feed ends a match before the block does
             lines = lines[data[self.starts[self.firsts[lines]] + offset] == byte]
         return lines
 
-    def strings(self, fields: Indices) -> Any:
-        """These fields, in the order of the text, as Arrow strings."""
+    def strings(self, fields: Indices) -> pa.Array:
+        """Copy these fields, in the order of the text, as Arrow strings."""
         return self._with_gaps(fields, None).take(from_numpy(np.arange(0, 2 * len(fields), 2, dtype=np.int32)))
 
     def codes(self, fields: Indices) -> tuple[Array, list[str]]:
-        """These fields as indices into a list of the different ones."""
-        if scanner():
+        """Number these fields, and list the different ones."""
+        if compiled := scanner():
             codes = np.empty(len(fields), np.int32)
-            return codes, scanner().encode(self.block, self.starts, self.ends, fields, codes)
+            return codes, compiled.encode(self.block, self.starts, self.ends, fields, codes)
         every_other = pa.py_buffer(b"\x55" * (len(fields) // 4 + 1))
         encoded = self._with_gaps(fields, every_other).dictionary_encode()
         return np.frombuffer(encoded.buffers()[1], np.int32, len(encoded))[::2], encoded.dictionary.to_pylist()
 
-    def _with_gaps(self, fields: Indices, valid: Any) -> Any:
-        """Strings over the block itself, with no copy: each field, then what lies before the next."""
+    def _with_gaps(self, fields: Indices, valid: pa.Buffer | None) -> pa.Array:
+        """View the block as strings, with no copy: each field, then what lies before the next."""
         offsets = np.full(2 * len(fields) + 1, len(self.block), np.int32)
         offsets[:-1:2], offsets[1::2] = self.starts.take(fields), self.ends.take(fields)
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(self.block)]
@@ -116,11 +118,11 @@ class Lines:
 
 
 def split_lines(block: bytes) -> Lines:
-    """Fields split at tabs, or at runs of spaces in a line without tabs; trailing white space is dropped."""
-    if not scanner():
+    """Split fields at tabs, or at runs of spaces in a line without tabs. Trailing white space is dropped."""
+    if not (compiled := scanner()):
         return _split_in_arrays(block)
     starts, ends, *by_line = (np.empty(len(block), kind) for kind in (*[np.int64] * 5, np.uint8))
-    fields, lines = scanner().split(block, starts, ends, *by_line)
+    fields, lines = compiled.split(block, starts, ends, *by_line)
     return Lines(block, starts[:fields], ends[:fields], *(array[:lines] for array in by_line))
 
 
@@ -166,17 +168,19 @@ def _split_in_arrays(block: bytes) -> Lines:
     return Lines(block, starts, ends[closes], firsts, counts, heads, initials)
 
 
+# CoNLL-U adds lines that are no tokens, and keeps tags under a key of its MISC column.
+
 _KEYED_TAG = re.compile(r"(?:^|\|)([^|=]+)=(?:O|[BIESLU][-_][^|]+)(?:\||$)")
 
 
 def are_words(lines: Lines, candidates: Indices) -> Array:
-    """For each of these lines, whether it is neither a range (1-2) nor an empty node (1.1)."""
+    """Tell for each of these lines whether it is neither a range (1-2) nor an empty node (1.1)."""
     indices, ids = lines.codes(lines.firsts.take(candidates))
     return np.array([not re.fullmatch(r"[0-9]+[-.][0-9]+", own) for own in ids], bool).take(indices)
 
 
-def values_of(misc: Any, key: str) -> Any:
-    """From Arrow strings such as SpaceAfter=No|NE=B-LOC; null where the key is not there."""
+def values_of(misc: pa.Array, key: str) -> pa.Array:
+    """Extract a key's value from strings such as SpaceAfter=No|NE=B-LOC. It is null where the key is not there."""
     import pyarrow.compute as pc
 
     escaped = "".join(f"\\x{{{ord(letter):x}}}" for letter in key)
@@ -184,7 +188,7 @@ def values_of(misc: Any, key: str) -> Any:
 
 
 def tag_key(cells: Iterable[str]) -> str | None:
-    """A key under which these cells hold tags."""
+    """Find a key under which these cells hold tags."""
     return next((found[1] for cell in cells if (found := _KEYED_TAG.search(cell))), None)
 
 
