@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import CONLL, Format
 from seqeval_cli.sequences import Array, Sequences, SpanLists
 
 
@@ -41,7 +42,6 @@ USUAL_NAMES = {
     Kind.TEXT: ("text",),
 }
 USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.TEXT}
-JSON = (".json", ".jsonl")  # in which a row may lack a column
 ORDER = "order"  # the role of a column `id` that no option names, read only to see that the rows belong together
 SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
 
@@ -95,11 +95,15 @@ def records_hint(label: str) -> str:
 
 @dataclass(frozen=True)
 class Wanted:
+    """A role that a job needs a column for. Opening the source fills in `holding`, `column` and `candidates`."""
+
     role: str  # its key in the piece: "gold", "pred", "baseline", "id", ...
     kind: Kind
     name: str | None = None  # the NAME of PATH:NAME
     required: bool = True  # otherwise a file without it leaves the role out
-    holding: Holding | None = None  # as the source's other shards do; it settles a column of only empty lists
+    holding: Holding | None = None  # as the whole source does, so also in a shard of only empty lists
+    column: str | None = None  # the one chosen for the whole source
+    candidates: tuple[str, ...] = ()  # the columns that it was chosen from, in lower case
     own_source: bool = False  # the user gave it a source of its own, though perhaps the same file as another role's
 
 
@@ -125,6 +129,7 @@ class ReadOptions:
     special: tuple[str, ...] = ()  # tags without a prefix that the user has declared, such as <PAD>
     spans: bool = False  # gold and predictions may be spans
     names: tuple[str, ...] = ()  # the NAMEs asked of the file, by which its header is known
+    text_format: Format = CONLL  # of the files whose extension means nothing else
 
 
 Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import Format, file_format
+from seqeval_cli.files.formats import BRAT, EXTENSIONS, Format, file_format
 from seqeval_cli.files.storage import File, is_denied, remote
 from seqeval_cli.files.uris import decoded, is_remote, is_unclear, joined, location, shown, split_query
 
@@ -143,8 +143,7 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
         raise InputError("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
         sizes = _without_caches(root, label, sizes)
-    if annotations := {name: size for name, size in sizes.items() if File(name, name).extension == ".ann"}:
-        sizes = annotations  # beside them lie their texts, and brat's settings
+    sizes = _brat_documents(label, sizes) or sizes
     partitions = _partitions({relative.rpartition("/")[0] for relative in sizes})
     shards = tuple(
         Shard(File(joined(root, name), joined(label, name)), name, sizes[name], partitions[name.rpartition("/")[0]])
@@ -155,10 +154,24 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
     return shards
 
 
+def _brat_documents(label: str, sizes: dict[str, int]) -> dict[str, int]:
+    """Pick out brat's annotations, beside which lie their texts and brat's settings. Refuse other shards there."""
+    if not any(".ann" in name.lower() for name in sizes):
+        return {}
+    extensions = {name: File(name, name).extension for name in sorted(sizes)}
+    documents = {name: sizes[name] for name, extension in extensions.items() if extension in BRAT.extensions}
+    others = (name for name, extension in extensions.items() if extension in EXTENSIONS and name not in documents)
+    if documents and (other := next(others, None)):
+        message = f"mixes brat's annotations, such as {next(iter(documents))}, with other shards, such as {other}."
+        hint = f"Move one kind away, or give a pattern such as '{joined(label, '*' + extensions[other])}'."
+        raise InputError(message, hint, file=label)
+    return documents
+
+
 def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, int]:
     """A folder that `datasets` saved lists its shards. It later writes cache-*.arrow there, with the same rows."""
-    marks = (name for name in sizes if _CACHE.search(name) or name.rpartition("/")[2] == "state.json")
-    for prefix in sorted({name[: name.rfind("/") + 1] for name in marks}):
+    signs = (name for name in sizes if _CACHE.search(name) or name.rpartition("/")[2] == "state.json")
+    for prefix in sorted({name[: name.rfind("/") + 1] for name in signs}):
         state = prefix + "state.json"
         inside = [name for name in sizes if name.startswith(prefix)]
         saved = {prefix + name for name in _listed_shards(File(joined(root, state), joined(label, state)))}

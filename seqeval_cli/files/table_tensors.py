@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import is_conll, open_table
-from seqeval_cli.files.formats.choice import group_keys
+from seqeval_cli.files.formats import named_format, open_table
+from seqeval_cli.files.formats.column_roles import group_keys
 from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.table import Table
@@ -25,14 +25,16 @@ def _column(table: Table, name: str | None) -> str:
     columns, label = table.columns, table.file.label
     if name is None and len(columns) == 1:
         return columns[0]
-    if is_conll(table.file) and name and name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
+    if table.format.positional and name and name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
         return columns[int(name) - (int(name) > 0)]
     return str(find_name(label, columns, name, None))
 
 
 def _tables(source: Source, options: ReadOptions) -> Iterator[tuple[Shard, Table]]:
     """Those with rows, since an empty shard may have any columns; or else the first."""
-    found = False
+    names = (source.name,) if source.name else ()
+    text_format = named_format((shard.file for shard in source.shards), names, options.encoding)
+    options, found = replace(options, text_format=text_format), False
     for shard in source.shards:
         table = open_table(shard.file, options)
         if table.columns and table.rows != 0:

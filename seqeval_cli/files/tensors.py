@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import NPY, file_format
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.pieces import ReadOptions, listed
 from seqeval_cli.files.sources import Source
@@ -23,12 +24,12 @@ def read_tensors(source: Source, options: ReadOptions) -> Ragged | Mapping[str, 
         found = table_tensors(source.label, lambda name: column_batches(source, options, name), source.name)
         if source.name is not None and len(found) == 1:
             return next(iter(found.values()))
-    elif source.name is not None or source.shards[0].file.extension == ".npy":
+    elif source.name is not None or source.format == NPY:
         return _end_to_end(source, [open_array(shard.file, source.name) for shard in source.shards])
     else:
         parts: dict[str, list[Tensor]] = {}
         for shard in source.shards:  # a checkpoint's shards have different names; a data set's, the same
-            if shard.file.extension == ".npy":
+            if file_format(shard.file) == NPY:
                 raise InputError("is one array, among archives of named ones.", file=shard.file.label)
             for name, array in open_arrays(shard.file).items():
                 parts.setdefault(name, []).append(array)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import LINES
 from seqeval_cli.files.pieces import ORDER, Kind, Piece
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs
@@ -66,7 +67,10 @@ class Batches:
         aligner, self.shards_read = Aligner(plan, plan.first), 0
         while self.shards_read < len(shards):
             # Beside another input, a warning may have to name the shard.
-            pieces, taken = plan.leader.next_shards(self.shards_read, aligner.next, together=len(plan.streams) == 1)
+            if len(plan.streams) == 1:
+                pieces, taken = plan.leader.pieces_together(self.shards_read, aligner.next)
+            else:
+                pieces, taken = plan.leader.pieces(shards[self.shards_read], aligner.next), 1
             yield from aligner.align(pieces)
             self.shards_read += taken
         if plan.last:
@@ -153,7 +157,7 @@ class Aligner:
         inputs = self.plan.inputs
         if not inputs.reading.steps_first and any(stream.form is Form.PADDED for stream in self.plan.streams):
             return f"{_SAME_SEQUENCES} If padded arrays are [steps, sequences], give --steps-first."
-        if any(stream.is_lines for stream in self.plan.streams):
+        if any(stream.format == LINES for stream in self.plan.streams):
             return f"{_SAME_SEQUENCES} Under :lines an empty line is a sequence too, even at the end of the file."
         pairing = " If rows have ids, --id COLUMN --join pairs them, and --allow-missing lets predictions lack some."
         return _SAME_SEQUENCES + pairing * inputs.spans

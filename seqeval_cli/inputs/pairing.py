@@ -6,16 +6,16 @@ Such an input is read into memory when the plan is made, and streams from there.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import InputError, listening, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.outputs.tables import in_usual_type
-from seqeval_cli.files.pieces import Holding, Piece
+from seqeval_cli.files.pieces import Holding, Kind, Piece
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.streams import Form, Stream, cuts, whole_numbers
@@ -92,7 +92,7 @@ class InMemory(Stream):
         own = {one.name: getattr(stream.with_shards([shard]), one.name) for one in fields(Stream)}
         return cls(**own, whole=whole, **arrangement)
 
-    def with_shards(self, shards: Sequence[Shard]) -> Stream:
+    def with_shards(self, shards: Sequence[Shard]) -> Self:
         return self
 
     def count(self, shard: Shard) -> int:
@@ -238,18 +238,11 @@ def _is_numbered(whole: Whole) -> bool:
     return has_span_rows(whole.stream) and "id" not in whole.piece.fields
 
 
-def _has_own_keys(stream: Stream) -> bool:
-    """brat and PubTator name their documents."""
-    return stream.shards[0].file.extension in (".ann", ".pubtator") or (stream.source.name or "").lower() == "pubtator"
-
-
 def _needs_pairing(stream: Stream, reference: Stream | None, inputs: Inputs) -> bool:
     if inputs.join or has_span_rows(stream) or reference is None:
         return True
-    lone_documents = all(
-        one.shards[0].file.extension == ".ann" and not one.source.folder for one in (stream, reference)
-    )
-    return _has_own_keys(stream) and _has_own_keys(reference) and not lone_documents
+    lone_documents = all(one.format.one_document and not one.source.folder for one in (stream, reference))
+    return stream.format.names_rows and reference.format.names_rows and not lone_documents
 
 
 def _require_table(stream: Stream) -> None:
@@ -281,11 +274,11 @@ def _numbers(count: int) -> Any:
 
 
 def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> Any:
-    with listening(lambda _: None):  # it is read again, and warns then
-        if not inputs.join and all(map(_is_numbered, wholes)):
-            return _numbers(sum(map(reference.count, reference.shards)))
-        _require_table(reference)
-        found = [_keys_in(piece, reference) for piece in replace(reference, carry=False).pieces_from(0)]
+    if not inputs.join and all(map(_is_numbered, wholes)):
+        return _numbers(sum(map(reference.count, reference.shards)))
+    _require_table(reference)
+    needed = tuple(one for one in reference.wanted if one.kind not in (Kind.TOKENS, Kind.TEXT))
+    found = [_keys_in(piece, reference) for piece in replace(reference, wanted=needed, carry=False).pieces_from(0)]
     keys = pa.concat_arrays([pa.array([], pa.large_string()), *found])
     _require_once(keys, lambda sequence: (str(reference.source), sequence))
     return keys
@@ -341,14 +334,13 @@ def _in_order(whole: Whole, keys: Any, reference: Stream | None, inputs: Inputs)
 
 def with_sequences_of(gold: Stream, pred: Stream, bounds: Stream | None, inputs: Inputs) -> Stream:
     """A CoNLL prediction without blank lines, cut as gold is if it has as many tokens. Any other stays as it is."""
-    with listening(lambda _: None):
-        first = next(pred.pieces_from(0), None)
-        if first is None or first.count > 1 or pred.count(pred.shards[0]) > 1:
-            return pred
-        tokens = next(iter(first.tokens.values())).tokens
-        fitting = (lengths for lengths in _gold_lengths(gold, bounds, inputs) if lengths.sum() == tokens)
-        if (lengths := next(fitting, None)) is None or len(lengths) < 2:
-            return pred
+    first = next(pred.pieces_from(0), None)
+    if first is None or first.count > 1 or pred.count(pred.shards[0]) > 1:
+        return pred
+    tokens = next(iter(first.tokens.values())).tokens
+    fitting = (lengths for lengths in _gold_lengths(gold, bounds, inputs) if lengths.sum() == tokens)
+    if (lengths := next(fitting, None)) is None or len(lengths) < 2:
+        return pred
     warn(f"{pred.source} has no blank lines, so it is cut into the {len(lengths):,} sequences of {gold.source}.")
     return InMemory.of(Whole(pred), offsets=offsets_of(lengths))
 

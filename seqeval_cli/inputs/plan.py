@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from seqeval_cli.errors import InputError, listening, warn
-from seqeval_cli.files.formats import holding, is_conll, with_names
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import JSON, ORDER, TAGS, Holding, Kind, ReadOptions, Wanted
+from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Wanted
 from seqeval_cli.inputs import Input, Inputs
-from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding, within_partition
+from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, SpanLists
 
@@ -48,10 +47,11 @@ class Plan:
         return {shard.file.label: shard.relative for stream in streams for shard in stream.shards}
 
     def settings(self) -> list[Any]:
-        """List the settings that decide which positions count, which --resume compares."""
+        """List what decides which positions count and how spans and columns are read, which --resume compares."""
         reading = self.inputs.reading
         special = [reading.ignore_ids, reading.ignore_tags, reading.outside]
-        return [*special, reading.steps_first, self.ragged_padding, self.padding_told]
+        settled = [(sorted(one.unlocated), str(one.schema) if one.carry else "") for one in self.streams]
+        return [*special, reading.steps_first, self.ragged_padding, self.padding_told, settled]
 
     @property
     def divisible(self) -> bool:
@@ -99,13 +99,14 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     if reading.lod and reading.lengths:
         raise InputError("--lod and --lengths both say where sequences end.", "Give one of them.")
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
-    options = replace(reading.options, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory)
+    options = replace(
+        reading.options, spans=inputs.spans, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory
+    )
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
     streams = _merged([*(_token_stream(one, columns) for one in columns + masks), *_sequence_streams(inputs)])
-    streams = [replace(stream, options=options) for stream in streams]
-    streams = [_unstraddled(stream) for stream in (_with_holdings(streams, reading.id) if inputs.spans else streams)]
-    _require_keys(streams, options)
-    _require_misc_keys(streams)
+    streams = _opened([replace(stream, options=options) for stream in streams])
+    if options.group_by and not inputs.optional_keys:
+        _require_keys(streams)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     streams = _with_fields(streams, fields, inputs)
     ragged_padding = False
@@ -155,40 +156,17 @@ def _without_sources(inputs: Inputs) -> Inputs:
     return replace(inputs, columns=(), reading=reading, weights=None, tokens_source=None, text_source=None)
 
 
-def _with_holdings(streams: list[Stream], id_column: str | None) -> list[Stream]:
-    """Each knows which of its roles are spans. Empty lists alone are spans if any other input has some."""
-    found = [_holdings(stream, id_column) for stream in streams]
-    any_spans = any(how is not Holding.TAGS for own in found for how in own.values())
+def _opened(streams: list[Stream]) -> list[Stream]:
+    """Open each source of tables. A column of only empty lists holds spans if any other input has some."""
+    # Gold comes last and is opened first, since what is an error in it may be only a warning in a prediction.
+    streams = [stream.opened() if stream.source.is_table else stream for stream in reversed(streams)][::-1]
+    blank = Holding.SPANS if any(stream.holdings for stream in streams) else Holding.TAGS
 
-    def settled(stream: Stream, own: dict[str, Holding]) -> Stream:
-        if stream.source.is_table and any_spans:
-            own = {one.role: Holding.SPANS for one in stream.wanted if one.kind in TAGS} | own
-        if not (spans := {role: how for role, how in own.items() if how is not Holding.TAGS}):
-            return stream
-        wanted = tuple(replace(one, holding=own.get(one.role)) for one in stream.wanted)
-        return replace(stream, wanted=wanted, options=replace(stream.options, spans=True), holdings=spans)
+    def settled(stream: Stream) -> Stream:
+        wanted = (replace(one, holding=one.holding or blank) if one.kind in TAGS else one for one in stream.wanted)
+        return replace(stream, wanted=tuple(wanted))
 
-    return list(map(settled, streams, found))
-
-
-def _holdings(stream: Stream, id_column: str | None) -> dict[str, Holding]:
-    if not stream.source.is_table:
-        return {stream.role: Holding.SPANS} if isinstance(stream.source.values, SpanLists) else {}
-    options, found = replace(stream.options, spans=True), dict[str, Holding]()
-    keys = [Wanted("id", Kind.FIELD, id_column, required=False)] if id_column else []  # of a row for each span
-    refusal = None
-    for shard in stream.shards:
-        if all(one.role in found for one in stream.wanted if one.kind in TAGS):
-            return found
-        try:
-            found = (holding(shard.file, (*stream.wanted, *keys), within_partition(options, shard)) or {}) | found
-        except InputError as error:
-            if shard.file.extension not in JSON:  # where every row of a shard may go without spans
-                raise
-            refusal = refusal or error
-    if refusal and not all(one.role in found for one in stream.wanted if one.kind in TAGS):
-        raise refusal
-    return found
+    return [settled(stream) if stream.source.is_table else stream for stream in streams]
 
 
 def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) -> list[Stream]:
@@ -205,12 +183,12 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         # Two tables' text is read even unasked, to see that they belong together.
         extra = [Wanted("tokens", Kind.TOKENS, required=False)] if inputs.tokens or documents or len(tables) > 1 else []
         extra += [Wanted("text", Kind.TEXT, required=False)] * documents
-        if by_order and not is_conll(stream.shards[0].file) and not stream.options.group_by:
+        if by_order and not stream.format.has_lines and not stream.options.group_by:
             extra.append(Wanted(ORDER, Kind.FIELD, "id", required=False))
         for role, name in fields.items():
-            required = len(tables) == 1 or (role == "id" and not is_conll(stream.shards[0].file))
+            required = len(tables) == 1 or (role == "id" and not stream.format.has_lines)
             extra.append(Wanted(role, Kind.FIELD, name, required and not is_shard(role, name)))
-        return replace(stream, wanted=(*stream.wanted, *extra), carry=inputs.carry)
+        return stream.asking(extra, carry=inputs.carry)
 
     return [asking(stream) if any(stream is table for table in tables) else stream for stream in streams]
 
@@ -221,16 +199,9 @@ def is_shard(role: str, name: str) -> bool:
 
 def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs) -> Stream:
     """Some taggers write no blank lines."""
-    source, gold = stream.source, next((one for one in streams if "gold" in one.roles), None)
-    predicts = gold is not None and stream is not gold and stream.wanted[0].kind is Kind.PRED
-    one_file = predicts and not stream.holdings and source.is_table and len(source.shards) == 1
-    if not (one_file and is_conll(source.file)) or stream.is_lines:
-        return stream
-    from seqeval_cli.files.formats.conll.layout import read_layout
-
-    with listening(lambda _: None):
-        layout = read_layout(source.file, with_names(stream.options, stream.wanted))
-    if gold is None or layout is None or not layout.unbroken or layout.keys(stream.options.group_by):
+    gold = next((one for one in streams if "gold" in one.roles), None)
+    predicts = stream.wanted[0].kind is Kind.PRED
+    if gold is None or gold is stream or not (predicts and stream.unbroken and len(stream.shards) == 1):
         return stream
     from seqeval_cli.inputs.pairing import with_sequences_of
 
@@ -238,37 +209,11 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     return with_sequences_of(gold, stream, bounds, inputs)
 
 
-def _require_keys(streams: list[Stream], options: ReadOptions) -> None:
+def _require_keys(streams: list[Stream]) -> None:
     """CoNLL goes by its blank lines where it lacks the keys, which is right only if they are for another input."""
-    shards = [stream.shards[0] for stream in streams if stream.source.is_table] if options.group_by else []
-    if not shards or not all(is_conll(shard.file) and within_partition(options, shard).group_by for shard in shards):
-        return
-    from seqeval_cli.files.formats.conll.layout import read_layout
-
-    refusals = []
-    for shard in shards:
-        keys = within_partition(options, shard).group_by
-        if (layout := read_layout(shard.file, options)) is None or layout.keys(keys):
-            return
-        refusals.append(layout.without_keys(keys))
-    raise refusals[0]
-
-
-def _require_misc_keys(streams: list[Stream]) -> None:
-    for stream in reversed(streams):  # gold first, whose lack of the key is an error
-        if stream.source.is_table and stream.shards[0].file.extension == ".conllu":
-            from seqeval_cli.files.formats.conll import require_misc_key
-
-            for one in stream.wanted:
-                require_misc_key([shard.file for shard in stream.shards], one, stream.options)
-
-
-def _unstraddled(stream: Stream) -> Stream:
-    if not stream.options.group_by or len(stream.shards) == 1 or not stream.source.is_table:
-        return stream
-    from seqeval_cli.inputs.straddling import with_whole_sequences
-
-    return with_whole_sequences(stream)
+    refusals = [stream.missing_keys() for stream in streams if stream.source.is_table]
+    if refusals and all(refusals) and refusals[0]:
+        raise refusals[0]
 
 
 def _may_be_there(column: Input) -> bool:
@@ -281,8 +226,11 @@ def _token_stream(column: Input, all_columns: list[Input]) -> Stream:
     source = column.source
     name = source.name or ("mask" if column.role == "mask" else None)
     own = sum(other.source is source for other in all_columns) == 1
-    stream = Stream(source, Form.TABLE, (Wanted(column.role, column.kind, name, column.required, own_source=own),))
-    return stream if source.is_table or isinstance(source.values, Sequences | SpanLists) else with_form(stream)
+    wanted = Wanted(column.role, column.kind, name, column.required, own_source=own)
+    if isinstance(source.values, SpanLists):
+        return Stream(source, (replace(wanted, holding=Holding.SPANS),))
+    stream = Stream(source, (wanted,))
+    return stream if source.is_table or isinstance(source.values, Sequences) else with_form(stream)
 
 
 def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:
@@ -291,11 +239,11 @@ def _sequence_streams(inputs: Inputs) -> Iterator[Stream]:
         if source is not None:
             form = Form.TABLE if source.is_table else Form.VECTOR
             name = source.name or (role if form is Form.TABLE else None)
-            yield Stream(source, form, (Wanted(role, Kind.FIELD, name),))
+            yield Stream(source, (Wanted(role, Kind.FIELD, name),), form=form)
     if inputs.tokens_source:
-        yield Stream(inputs.tokens_source, Form.TABLE, (Wanted("tokens", Kind.TOKENS),))
+        yield Stream(inputs.tokens_source, (Wanted("tokens", Kind.TOKENS),))
     if inputs.text_source:
-        yield Stream(inputs.text_source, Form.TABLE, (Wanted("text", Kind.TEXT),))
+        yield Stream(inputs.text_source, (Wanted("text", Kind.TEXT),))
 
 
 def _merged(streams: list[Stream]) -> list[Stream]:
@@ -305,7 +253,7 @@ def _merged(streams: list[Stream]) -> list[Stream]:
         source, key = stream.source, object()
         if source.is_table and stream.role != "lod":
             # A CoNLL file given twice means its last column twice; given once for two roles, its last two.
-            positional = source.name is None and is_conll(source.shards[0].file)
+            positional = source.name is None and stream.format.positional
             key = source if positional else tuple(shard.file.path for shard in source.shards)
         earlier = merged.get(key)
         merged[key] = replace(earlier, wanted=earlier.wanted + stream.wanted) if earlier else stream

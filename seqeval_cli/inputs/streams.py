@@ -1,18 +1,18 @@
 """Any source as a stream of pieces, and what the shape of an array says of its sequences and its padding."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import ARCHIVES, Format, file_format
+from seqeval_cli.files.dataset import Dataset
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
-from seqeval_cli.files.pieces import Holding, Kind, Piece, ReadOptions, Wanted
-from seqeval_cli.files.sources import Shard, Source
+from seqeval_cli.files.pieces import Kind, Piece, Wanted
+from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File
 from seqeval_cli.inputs import Inputs, Reading
 from seqeval_cli.inputs.tags import Names, ignored_positions
@@ -22,7 +22,6 @@ from seqeval_cli.sequences import SPAN_BYTES, Array, Indices, NamedIds, Sequence
 PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
-_MOST_TOGETHER = 64  # shards
 
 
 class Form(Enum):
@@ -34,15 +33,11 @@ class Form(Enum):
 
 
 @dataclass(frozen=True)
-class Stream:
-    source: Source
-    form: Form
-    wanted: tuple[Wanted, ...]  # of an array, just one
-    options: ReadOptions = field(default_factory=ReadOptions)
-    carry: bool = False
-    carry_partitions: bool = True
+class Stream(Dataset):
+    """A dataset of tables, or else arrays or a Python caller's values, of which one role is wanted."""
+
+    form: Form = Form.TABLE
     steps_first: bool = False  # a padded array that is stored as [steps, sequences, ...]
-    holdings: Mapping[str, Holding] = field(default_factory=dict)  # by role, of those that are not tags
 
     @property
     def role(self) -> str:
@@ -54,17 +49,9 @@ class Stream:
         return [wanted.role for wanted in self.wanted if wanted.kind in PER_TOKEN]
 
     @property
-    def is_lines(self) -> bool:
-        """Whether it was given as PATH:lines."""
-        return (self.source.name or "").lower() == "lines"
-
-    @property
     def shards(self) -> tuple[Shard, ...]:
         label = self.source.label
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
-
-    def format_of(self, shard: Shard) -> Format:
-        return file_format(shard.file)
 
     def array(self, shard: Shard) -> Any:
         """An array that can be sliced: a stored one, or a Python caller's."""
@@ -81,15 +68,13 @@ class Stream:
             return 1 if self.form is Form.WHOLE else max(0, int(self._rows(shard).shape[0]) - (self.role == "lod"))
         if self.source.values is not None:
             return len(self.source.values)
-        from seqeval_cli.files.formats import count_sequences
-
-        options = within_partition(self.options, shard)
-        return count_sequences(shard.file, options, shard.more, self.wanted) - (self.role == "lod")
+        return super().count(shard) - (self.role == "lod")
 
     def pieces(self, shard: Shard, first: int = 0, skip: int = 0) -> Iterator[Piece]:
         """Of a shard whose sequences are numbered from `first`, less the first `skip` of them."""
         if self.form is Form.TABLE:
-            pieces = self._table_pieces(shard, first, skip)
+            values = self.source.values
+            pieces = super().pieces(shard, first, skip) if values is None else self._pieces_in_memory(values)
         elif self.form is Form.WHOLE:
             pieces = iter(
                 [Piece(shard.file.label, 0, 1, {}, fields={"lengths": np.array(self.array(shard).shape[:1])})]
@@ -111,29 +96,6 @@ class Stream:
                 read += piece.count
                 yield piece
             first += read
-
-    def next_shards(self, index: int, first: int, *, together: bool) -> tuple[Iterator[Piece], int]:
-        """The pieces of one shard, or `together` of a run of small Parquet shards; and how many shards those are."""
-        run = self._small_run(index) if together and not self.options.group_by else []
-        if len(run) < 2:
-            return self.pieces(self.shards[index], first), 1
-        from seqeval_cli.files.formats import read_together
-
-        stored, constants = self._beside_partitions(run[0])
-        pieces, taken = read_together(run, stored, self.options, self.carry, first=first)
-        return (self._with_partitions(piece, run[0], constants) for piece in pieces), taken
-
-    def files_of(self, shard: Shard) -> list[File]:
-        """All that is read for it."""
-        files = [shard.file, *shard.more]
-        if shard.file.extension != ".ann":
-            return files
-        from seqeval_cli.files.formats.standoff import text_beside
-
-        return [*files, *filter(None, map(text_beside, files))]
-
-    def with_shards(self, shards: Sequence[Shard]) -> "Stream":
-        return replace(self, source=replace(self.source, shards=tuple(shards)))
 
     def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
         column = coded(values, offsets)
@@ -172,36 +134,6 @@ class Stream:
                 values = rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
                 yield self.piece_of(label, start, values, np.arange(len(rows) + 1) * rows.shape[1])
 
-    def _table_pieces(self, shard: Shard, first: int, skip: int) -> Iterator[Piece]:
-        if self.source.values is not None:
-            return self._pieces_in_memory(self.source.values)
-        from seqeval_cli.files.formats import read_pieces
-
-        stored, constants = self._beside_partitions(shard)
-        options = within_partition(self.options, shard)
-        pieces = read_pieces(shard.file, stored, options, self.carry, skip, shard.more, first=first)
-        if shard.file.extension == ".ann" and "/" in shard.relative:
-            pieces = (_below(piece, shard.relative.rpartition("/")[0]) for piece in pieces)
-        return (self._with_partitions(piece, shard, constants) for piece in pieces)
-
-    def _small_run(self, index: int) -> list[Shard]:
-        room, run = self.options.batch_bytes // 4, list[Shard]()
-        largest = room // 4
-        for shard in self.shards[index : index + _MOST_TOGETHER]:
-            small = 0 < shard.size <= min(largest, room) and shard.file.extension == ".parquet"
-            if not small or (run and shard.partitions != run[0].partitions):
-                break
-            run.append(shard)
-            room -= shard.size
-        return run
-
-    def _beside_partitions(self, shard: Shard) -> tuple[list[Wanted], dict[str, Any]]:
-        """What must be read from the shard, and by role the fields that its key=value folders give."""
-        keys = {key.lower(): value for key, value in shard.partitions}
-        named = [one for one in self.wanted if one.kind is Kind.FIELD and one.name]
-        constants = {one.role: keys[str(one.name).lower()] for one in named if str(one.name).lower() in keys}
-        return [one for one in self.wanted if one.role not in constants], constants
-
     def _pieces_in_memory(self, values: Any) -> Iterator[Piece]:
         label, size = self.source.label, self.options.batch_bytes
         if isinstance(values, Sequences):
@@ -218,20 +150,6 @@ class Stream:
             return
         yield from (whole.between(*edges) for edges in cuts(values.offsets, size // each))
 
-    def _with_partitions(self, piece: Piece, shard: Shard, constants: dict[str, Any]) -> Piece:
-        if not shard.partitions:
-            return piece
-        import pyarrow as pa
-
-        fields = piece.fields | {role: pa.repeat(value, piece.count) for role, value in constants.items()}
-        carried = piece.carried
-        if carried is not None and self.carry_partitions:
-            for key, value in shard.partitions:
-                if key not in carried.schema.names:
-                    cell = pa.scalar(value, pa.string() if value is None else None)  # later shards cannot become null
-                    carried = carried.append_column(key, pa.repeat(cell, piece.count))
-        return replace(piece, fields=fields, carried=carried)
-
 
 class _Swapped:
     """[steps, sequences, ...], seen as [sequences, steps, ...]."""
@@ -242,20 +160,6 @@ class _Swapped:
 
     def __getitem__(self, sequences: slice) -> Array:
         return np.ascontiguousarray(np.swapaxes(self._array[:, sequences], 0, 1))
-
-
-def _below(document: Piece, folder: str) -> Piece:
-    """brat's documents pair by their paths, since two folders may each have one of a name."""
-    import pyarrow as pa
-
-    key = pa.array([f"{folder}/{document.fields['key'][0].as_py()}"])
-    return replace(document, fields=document.fields | dict.fromkeys(document.fields.keys() & {"key", "id"}, key))
-
-
-def within_partition(options: ReadOptions, shard: Shard) -> ReadOptions:
-    """No sequence crosses into another key=value folder, so those keys need no grouping."""
-    keys = {key.lower() for key, _ in shard.partitions}
-    return replace(options, group_by=tuple(key for key in options.group_by if key.lower() not in keys))
 
 
 def row_bytes(array: Any) -> int:
@@ -358,7 +262,7 @@ def _label_ids(streams: list[Stream], reading: Reading) -> list[Stream]:
     by_id, found = replace(reading, ignore_tags=()), []
     for stream in streams:
         file = stream.shards[0].file
-        if stream is gold or stream.role == "mask" or stream.form is not Form.PADDED or file.extension not in ARCHIVES:
+        if stream is gold or stream.role == "mask" or stream.form is not Form.PADDED or not stream.format.is_archive:
             continue
         if gold.shards[0].file == file and _has_ignored(gold, "gold", None, by_id):
             continue  # gold is those ids, or does as well

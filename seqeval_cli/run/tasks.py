@@ -13,7 +13,7 @@ from typing import Generic
 import numpy as np
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, listening
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs.align import Batches
@@ -199,9 +199,8 @@ def count_shards(stream: Stream) -> list[int]:
     """Count the sequences in each shard, up to a bad one. That is reported when it is read, in its turn."""
     counts = []
     try:
-        with listening(lambda _: None):
-            for shard in stream.shards:
-                counts.append(stream.count(shard))
+        for shard in stream.shards:
+            counts.append(stream.count(shard))
     except InputError:
         pass
     return counts
@@ -215,11 +214,10 @@ def paired(plan: Plan) -> bool:
     if len(leader.shards) == 1:
         return True
     try:
-        with listening(lambda _: None):
-            return all(
-                {flat.array(flat.shards[index]).shape[0] for flat in plan.flats} == {sum(_token_counts(leader, shard))}
-                for index, shard in enumerate(leader.shards)
-            )
+        return all(
+            {flat.array(flat.shards[index]).shape[0] for flat in plan.flats} == {sum(_token_counts(leader, shard))}
+            for index, shard in enumerate(leader.shards)
+        )
     except InputError:  # reported when the shard is read
         return False
 

@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seqeval_cli.files.dataset import Dataset
+from seqeval_cli.files.sources import Finder
+
 NAMES = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
 TAGS = "--tags " + ",".join(NAMES)
 TOKENS = [["José", "Núñez", "saw", "Köln"], ["Paris", "NA", "007"], ["York", "#"]]
@@ -73,3 +76,13 @@ def write_arrow(name, table, opener=pa.ipc.new_file):
 def save(**arrays):
     for name, values in arrays.items():
         np.save(name, values)
+
+
+def opened(path, wanted, options):
+    return Dataset(Finder().find(path), tuple(wanted), options).opened()
+
+
+def read_pieces(path, wanted, options):
+    """Every piece of one file."""
+    dataset = opened(path, wanted, options)
+    return list(dataset.pieces(dataset.shards[0]))

@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.commands.corpus import ROLE, reads_lines
-from seqeval_cli.errors import InputError, listening, option, warn
-from seqeval_cli.files.formats import TABLES, open_table
-from seqeval_cli.files.formats.choice import choose
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import CONLL, format_of
 from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
@@ -19,7 +18,7 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.files.storage import File
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.plan import Plan
-from seqeval_cli.inputs.streams import Stream, within_partition
+from seqeval_cli.inputs.streams import Stream
 from seqeval_cli.sequences import MISSING, Array, Sequences, Spans, error_at, first_of, offsets_of
 
 
@@ -48,14 +47,7 @@ class Destination:
         return cls(chosen, chosen == CONLL and reads_lines(source))
 
     def for_column(self, plan: Plan) -> "Destination":
-        stream = _stream(plan)
-        wanted, tables = stream.wanted[:1], (shard for shard in stream.shards if shard.file.extension in TABLES)
-        for shard in tables if stream.source.values is None and not plan.holds_spans else ():
-            with listening(lambda _: None):  # reading it will give the warnings
-                table = open_table(shard.file, within_partition(stream.options, shard), wanted)
-                if table.holding(wanted):
-                    return replace(self, column=choose(table, wanted).roles[wanted[0]])
-        return self
+        return self if plan.holds_spans else replace(self, column=_stream(plan).wanted[0].column)
 
     def format_for(self, extension: str) -> str:
         """For the rows of a shard with this extension."""
@@ -193,7 +185,7 @@ def _edits(batch: Batch, selection: Selection, old: Sequences, new: Sequences, d
         "new": pa.array(new.names, pa.string()).take(new.values[which]),
     }
     shard = next(shard for shard in stream.shards if shard.file.label == selection.piece.label)
-    options = within_partition(stream.options, shard)
+    options = stream.options_of(shard)
     return Edits(shard.file, stream.wanted[0], options, int(lines.values.max(initial=0)), pa.table(changes))
 
 

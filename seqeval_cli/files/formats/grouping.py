@@ -1,41 +1,42 @@
 """From a row per token to a row per sequence."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats.columns import Place, as_lists, from_numpy, is_text, joined, nesting, plain, to_numpy
 from seqeval_cli.sequences import Array, Indices
 
 
 def whole_sequences(
-    batches: Iterable[tuple[Any, Indices]], label: str, size: int, max_memory: int | None = None
-) -> Iterator[tuple[Any, Indices]]:
+    batches: Iterable[tuple[pa.RecordBatch, Indices]], label: str, size: int, max_memory: int | None = None
+) -> Iterator[tuple[pa.RecordBatch, Indices]]:
     """Given batches of tokens with the rows at which sequences begin, give batches of whole ones with offsets."""
-    held: list[Any] = []
+    waiting: list[pa.RecordBatch] = []
     begins: list[Indices] = []
     rows = weight = 0
     for batch, own in batches:
-        held.append(batch)
+        waiting.append(batch)
         begins.append(own + rows)
         rows += len(batch)
         weight += batch.nbytes
         if not len(own) and max_memory and 2 * weight > max_memory:  # joining them doubles it
-            message = "has a sequence that does not fit in --max-memory."
-            raise InputError(message, "Are its blank lines missing, or is --group-by too coarse?", file=label)
+            message = f"has a sequence that does not fit in {option('max_memory')}."
+            hint = f"Are its blank lines missing, or is {option('group_by')} too coarse?"
+            raise InputError(message, hint, file=label)
         if weight >= size * 3 // 4 and len(own) and begins[-1][-1] > 0:
             cut, rest = int(own[-1]), len(batch) - int(own[-1])
-            yield joined([*held[:-1], batch.slice(0, cut)]), np.concatenate(begins)
-            held, begins, rows = [batch.slice(cut)], [np.zeros(1, np.int64)], rest
-            weight = held[0].nbytes
+            yield joined([*waiting[:-1], batch.slice(0, cut)]), np.concatenate(begins)
+            waiting, begins, rows = [batch.slice(cut)], [np.zeros(1, np.int64)], rest
+            weight = waiting[0].nbytes
     if rows:
-        yield joined(held), np.concatenate([*begins, [rows]])
+        yield joined(waiting), np.concatenate([*begins, [rows]])
 
 
-def _empty(values: Any) -> Array:
+def _empty(values: pa.Array) -> Array:
     import pyarrow.compute as pc
 
     empty = to_numpy(values.is_null(nan_is_null=True))
@@ -44,12 +45,12 @@ def _empty(values: Any) -> Array:
     return empty
 
 
-def _comparable(column: Any) -> Any:
+def _comparable(column: pa.Array) -> pa.Array:
     column = plain(column)
     return column.cast(pa.string()) if column.type == pa.string_view() else column
 
 
-def as_key(column: Any) -> Any:
+def _as_key(column: pa.Array) -> pa.Array:
     """As strings, so that shards whose keys have different types can be compared. NaN is empty, as null is."""
     column = _comparable(column)
     if pa.types.is_floating(column.type):
@@ -59,14 +60,16 @@ def as_key(column: Any) -> Any:
     return column.cast(pa.string())
 
 
-def _changes(values: Any) -> Array:
+def _changes(values: pa.Array) -> Array:
     """Whether each value but the first differs from the one before. None is null."""
     import pyarrow.compute as pc
 
     return to_numpy(pc.not_equal(values[1:], values[:-1])) if len(values) > 1 else np.zeros(0, bool)
 
 
-def one_per_sequence(column: Any, offsets: Indices, error: Callable[[int | None, str, str], InputError]) -> Any:
+def one_per_sequence(
+    column: pa.Array, offsets: Indices, error: Callable[[int | None, str, str], InputError]
+) -> pa.Array:
     """The value that each sequence's rows share. Empty cells, as under a merged one, do not count.
 
     `error` makes an error from a sequence's index, a message and a hint.
@@ -105,9 +108,11 @@ class _Seen:
         return int(np.argmax(repeated)) if repeated.any() else None
 
 
-def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = None) -> Iterator[tuple[Any, Indices]]:
+def beginnings(
+    batches: Iterable[pa.RecordBatch], keys: Sequence[str], label: str | None = None
+) -> Iterator[tuple[pa.RecordBatch, Indices]]:
     """Each batch with its empty keys filled from above, and the rows at which a key changes."""
-    last: dict[str, Any] = {}
+    last: dict[str, pa.Array] = {}
     seen, count = _Seen(), 0
     for batch in batches:
         begins = np.zeros(len(batch), bool)
@@ -115,7 +120,7 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = 
             column = _comparable(batch[key])
             if pa.types.is_nested(column.type):
                 raise InputError(
-                    f"column {key!r} holds {column.type}, which cannot be a key for --group-by.", file=label
+                    f"column {key!r} holds {column.type}, which cannot be a key for {option('group_by')}.", file=label
                 )
             empty = _empty(column)
             if key not in last and empty[0]:
@@ -134,20 +139,21 @@ def beginnings(batches: Iterable[Any], keys: Sequence[str], label: str | None = 
         found = list(zip(*(batch[key].take(from_numpy(rows)).to_pylist() for key in keys), strict=True))
         if (again := seen.add(np.array([hash(repr(each)) for each in found], np.int64))) is not None:
             shown = ", ".join(f"{key} {value!r}" for key, value in zip(keys, found[again], strict=True))
-            hint = "A sequence's rows must be consecutive: sort them, or add a --group-by, such as the document."
+            cure = f"sort them, or add a {option('group_by')}, such as the document"
+            hint = f"A sequence's rows must be consecutive: {cure}."
             raise InputError(f"{shown} returns after other rows.", hint, file=label, sequence=count + again)
         count += len(rows)
         yield batch, rows
 
 
 def grouped(
-    batches: Iterable[Any],
+    batches: Iterable[pa.RecordBatch],
     keys: Sequence[str],
     single: Collection[str],
     label: str,
     size: int,
     max_memory: int | None = None,
-) -> Iterator[Any]:
+) -> Iterator[pa.RecordBatch]:
     """A row per sequence: one value of each key and of the `single` columns, and a list of each other column."""
     count = 0
     for batch, offsets in whole_sequences(beginnings(batches, keys, label), label, size, max_memory):
@@ -161,3 +167,47 @@ def grouped(
                 columns.append(as_lists(column, offsets))
         count += len(offsets) - 1
         yield pa.RecordBatch.from_arrays(columns, batch.schema.names)
+
+
+@dataclass
+class Extent:
+    """How the rows of one shard fall into sequences."""
+
+    rows: int = 0
+    sequences: int = 0  # that begin in the shard
+    borrowed: int = 0  # the rows before the first of those, which end a sequence of an earlier shard
+
+
+def extents_of(
+    shards: Iterable[Iterator[list[pa.Array]]], keys: Sequence[str], labels: Sequence[str], first: int
+) -> list[Extent] | None:
+    """Follow the key columns through consecutive shards. Return None if the source's first rows have no keys."""
+    names, extents = [option("group_by", key) for key in dict.fromkeys(map(str.lower, keys))], list[Extent]()
+    keyless = False
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        nonlocal keyless
+        for shard in shards:
+            extents.append(Extent())
+            for columns in shard:
+                if keyless := not columns and not first and not any(extent.rows for extent in extents):
+                    return
+                if not columns:
+                    message = f"is not cut by {option('group_by')}, as the shards before it are."
+                    raise InputError(message, "Has it those columns?")
+                yield pa.record_batch(list(map(_as_key, columns)), names)
+
+    try:
+        for batch, begins in beginnings(batches(), names):
+            extent = extents[-1]
+            if not extent.sequences:
+                extent.borrowed += int(begins[0]) if len(begins) else len(batch)
+            extent.rows += len(batch)
+            extent.sequences += len(begins)
+    except InputError as error:
+        error.file = error.file or labels[len(extents) - 1]
+        if error.sequence is not None:
+            error.row = error.sequence - sum(extent.sequences for extent in extents[:-1])
+            error.sequence += first
+        raise
+    return None if keyless else extents

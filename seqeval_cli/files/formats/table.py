@@ -4,19 +4,19 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.cells import Decoder, class_labels, decode_span_rows, decode_spans
-from seqeval_cli.files.formats.choice import Choice, choose, group_keys
+from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
-from seqeval_cli.files.formats.header import Header
-from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted, listed
-from seqeval_cli.sequences import Sequences, SpanLists, first_of
+from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
+from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted
+from seqeval_cli.files.storage import Excerpt
+from seqeval_cli.sequences import Sequences, SpanLists
 
 
 class Table(Header):
@@ -27,11 +27,12 @@ class Table(Header):
     """
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
+    unbroken = False  # its first lines show no end of a sequence, in a format that has such ends
 
     @abstractmethod
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         """These columns, in this order, from row `skip`, as record batches of about `batch_bytes`, none empty.
 
         Strings among `tags` may come as dictionaries. A format without types leaves `tags` and `text` as strings.
@@ -39,20 +40,24 @@ class Table(Header):
 
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         """As `batches`, where some columns are for `decode_spans`. Their types may change from batch to batch."""
         return self.batches(columns, tags=[*tags, *spans], text=text, skip=skip)
 
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
-        if not self.columns:
-            return None
-        if self.rows != 0:
-            return choose(self, wanted).holding
-        try:  # an empty shard need have no useful columns, but a table of no spans is a prediction
-            found = choose(self, wanted).holding
-        except InputError:
-            return None
-        return found if Holding.SPAN_ROWS in found.values() else None
+        """Say how a format with columns of its own gives each role's chunks, or None if the file is empty."""
+        return {one.role: Holding.TAGS for one in wanted if one.kind in TAGS}
+
+    def missing_keys(self) -> InputError | None:
+        """Return an error if it lacks the columns of --group-by, and would go by its blank lines."""
+        return None
+
+    def key_batches(self, wanted: Sequence[Wanted]) -> Iterator[list[pa.Array]]:
+        """Give the key columns of each batch of rows; none where the file knows its sequences without them."""
+        if self.rows != 0 and self.columns:
+            keys = column_roles(self, wanted).keys
+            for batch in self.batches(keys or self.columns[:1], text=keys or self.columns[:1]):
+                yield batch.columns if keys else []
 
     def pieces(
         self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable["Table"] = ()
@@ -67,29 +72,29 @@ class Table(Header):
         return sum(map(len, self.batches(first, text=first))) if self.rows is None else self.rows
 
 
-def skipping(batches: Iterable[Any], rows: int) -> Iterator[Any]:
+def skipping(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         if rows < len(batch):
             yield batch.slice(rows) if rows else batch
         rows = max(0, rows - len(batch))
 
 
-def evened(batches: Iterable[Any], size: int) -> Iterator[Any]:
+def evened(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
     """Join small batches and cut large ones, so that the cost of a batch does not depend on the file's writer."""
-    small: list[Any] = []
-    held = 0
+    small: list[pa.RecordBatch] = []
+    total = 0
     for batch in batches:
         if not len(batch):
             continue
         own = batch.get_total_buffer_size()
         if own > size // 4:
             own = batch.nbytes  # dearer, but not misled by buffers that are shared
-        if small and (own > size // 4 or held + own > size):
+        if small and (own > size // 4 or total + own > size):
             yield joined(small)
-            small, held = [], 0
+            small, total = [], 0
         if own <= size // 4:
             small.append(batch)
-            held += own
+            total += own
         elif own <= 2 * size:
             yield batch
         else:
@@ -99,59 +104,70 @@ def evened(batches: Iterable[Any], size: int) -> Iterator[Any]:
         yield joined(small)
 
 
-def _batches(table: Table, choice: Choice, skip: int) -> Iterator[Any]:
-    spans = [column for column in choice.spans.values() if column]
-    columns = list(
-        dict.fromkeys([*(choice.carried or ()), *choice.roles.values(), *choice.keys, *spans, *choice.parts])
-    )
-    text = [*choice.named(*TAGS, Kind.TOKENS, Kind.TEXT), *choice.parts]
-    text += [key for key in choice.keys if key not in choice.named(Kind.FIELD)]
-    tags = [column for column in choice.named(*TAGS) if column not in (choice.carried or ())]
-    needed = {name for one, name in choice.roles.items() if one.role != ORDER}
-    table.spare = set(choice.roles.values()) - needed
-    tags += table.spare  # whose whole numbers are trusted without a pass over the file
+def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.RecordBatch]:
+    """Read the chosen columns, in the types that they have in the whole source."""
+    spans, carried = [column for column in chosen.spans.values() if column], chosen.carried or []
+    columns = list(dict.fromkeys([*carried, *chosen.roles.values(), *chosen.keys, *spans, *chosen.parts]))
+    present = set(table.schema.names if carried else table.columns)
+    stored = [column for column in columns if column in present] or table.columns[:1]
+    known = {column: kind for column, kind in table.known_types.items() if column in columns and column not in spans}
+    text = [*chosen.named(*TAGS, Kind.TOKENS, Kind.TEXT), *chosen.parts]
+    text += [key for key in chosen.keys if key not in chosen.named(Kind.FIELD)]
+    text += [column for column, kind in known.items() if kind == pa.string()]
+    table.spare = set(chosen.roles.values()) - {name for one, name in chosen.roles.items() if one.role != ORDER}
+    # The whole numbers of a spare column are trusted, without a pass over the file.
+    tags = [*(column for column in chosen.named(*TAGS) if column not in carried), *table.spare]
+    tags, text, spans = ([column for column in own if column in present] for own in (tags, text, spans))
+    start, stop = (table.file.start, table.file.stop) if isinstance(table.file, Excerpt) else (0, None)
     if spans:
-        return table.span_batches(columns, spans, tags=tags, text=text, skip=skip)
-    return table.batches(columns or table.columns[:1], tags=tags, text=text, skip=skip)
+        batches = table.span_batches(stored, spans, tags=tags, text=text, skip=start + skip)
+    else:
+        batches = table.batches(stored, tags=tags, text=text, skip=start + skip)
+    widened = () if table.format.typed else carried
+    for batch in batches if stop is None else _first_rows(batches, stop - start - skip):
+        for index, column in enumerate(columns):
+            if column not in present:
+                batch = batch.add_column(index, column, pa.nulls(len(batch), known.get(column)))
+            elif column in known and (column in widened or has_blanks(batch.schema.field(column).type)):
+                at = batch.schema.get_field_index(column)
+                batch = batch.set_column(at, column, in_type(batch[column], known[column]))
+        yield batch
 
 
-def sequence_keys(table: Table, wanted: Sequence[Wanted]) -> list[str]:
-    """The columns that group its rows into sequences; none where each row is one."""
-    return choose(table, wanted).keys
+def _first_rows(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    while rows > 0 and (batch := next(batches, None)) is not None:
+        yield batch.slice(0, rows)
+        rows -= len(batch)
 
 
 def _warn_of_alternatives(table: Table) -> None:
     if len(next(table.batches(["rank"]))[0].unique()) > 1:
         warn(
-            f"{table.file.label} has several paths for a sequence, as --top-k writes, and each counts as a "
-            "sequence. For the best paths' score, decode without --top-k, or give --by rank."
+            f"{table.file.label} has several paths for a sequence, as {option('top_k')} writes, and each counts as a "
+            f"sequence. For the best paths' score, decode without {option('top_k')}, or give {option('by', 'rank')}."
         )
 
 
 def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool, skip: int) -> Iterator[Piece]:
-    choices = ((table, choose(table, wanted, carry)) for table in tables if table.rows != 0 and table.columns)
-    if (leading := next(choices, None)) is None:
+    filled = ((table, column_roles(table, wanted, carry)) for table in tables if table.rows != 0 and table.columns)
+    if (leading := next(filled, None)) is None:
         return
-    table, choice = leading
-    if choice.parts and not any(one.role == "key" for one in choice.roles):
-        hint = (
-            f"Give --id with the column that says whose span it is: there are {listed(table.columns)}. "
-            "If each row is a token, give --group-by with that column."
-        )
-        raise InputError("has a row for each span, but no column 'sequence'.", hint)
-    first = 0 if choice.keys else skip
-    batches = _chained(table, choice, choices, first)
-    if choice.keys:
-        options, fields = table.options, choice.named(Kind.FIELD)
-        batches = grouped(batches, choice.keys, fields, table.file.label, options.batch_bytes, options.max_memory)
-    if choice.named(Kind.PRED) and {"sequence", "rank"} <= set(table.columns):
+    table, chosen = leading
+    first = 0 if chosen.keys else skip
+    batches = _chained(table, chosen, filled, first)
+    if chosen.keys:
+        options, fields = table.options, chosen.named(Kind.FIELD)
+        batches = grouped(batches, chosen.keys, fields, table.file.label, options.batch_bytes, options.max_memory)
+    if chosen.named(Kind.PRED) and {"sequence", "rank"} <= set(table.columns):
         _warn_of_alternatives(table)
-    yield from _of_one_form(_of_one_width(_pieces(table, choice, batches, first)))
+    yield from _of_one_width(_pieces(table, chosen, batches, first))
 
 
-def _chained(table: Table, choice: Choice, others: Iterator[tuple[Table, Choice]], skip: int) -> Iterator[Any]:
+def _chained(
+    table: Table, chosen: ColumnRoles, others: Iterator[tuple[Table, ColumnRoles]], skip: int
+) -> Iterator[pa.RecordBatch]:
     schema = None
-    for each, own in itertools.chain([(table, choice)], others):
+    for each, own in itertools.chain([(table, chosen)], others):
         for batch in _batches(each, own, skip if each is table else 0):
             schema = schema or batch.schema
             if each is not table and not batch.schema.equals(schema):
@@ -163,65 +179,53 @@ def _chained(table: Table, choice: Choice, others: Iterator[tuple[Table, Choice]
             yield batch
 
 
-def _suggests_padding(table: Table, choice: Choice) -> bool:
-    types = [table.type_of(name, True) for name in choice.named(*TAGS) if not choice.keys]
+def _suggests_padding(table: Table, chosen: ColumnRoles) -> bool:
+    types = [table.type_of(name, True) for name in chosen.named(*TAGS) if not chosen.keys]
     fixed = any(isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType) for kind in types)
     return fixed or any(name.lower().endswith("mask") for name in table.columns)
 
 
-def _pieces(table: Table, choice: Choice, batches: Iterator[Any], first: int) -> Iterator[Piece]:
-    labels, suggests_padding = class_labels(table.metadata), _suggests_padding(table, choice)
+def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch], first: int) -> Iterator[Piece]:
+    labels, suggests_padding = class_labels(table.metadata), _suggests_padding(table, chosen)
     label = table.file.label
     decoders = {
         one: Decoder(
             name, one.kind, label, labels.get(name, ()), complete=one.kind is Kind.NUMBERS and one.role != "mask"
         )
-        for one, name in choice.roles.items()
+        for one, name in chosen.roles.items()
     }
     for batch in batches:
         tokens, fields = {}, {}
-        for one, name in choice.roles.items():
+        for one, name in chosen.roles.items():
             if isinstance(decoded := decoders[one](batch[name], first), Sequences):
                 tokens[one.role] = decoded
             else:
                 fields[one.role] = decoded
         spelled = [one.role for one, decoder in decoders.items() if decoder.spelled]
         carried = None
-        if choice.carried is not None:
-            described = {b"huggingface": table.metadata} if table.metadata and not choice.keys else None
-            carried = batch.select(choice.carried).replace_schema_metadata(described)
-        spans = {one.role: _spans(batch, name, choice, labels, first) for one, name in choice.spans.items()}
-        _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(choice.parts))
+        if chosen.carried is not None:
+            described = {b"huggingface": table.metadata} if table.metadata and not chosen.keys else None
+            carried = batch.select(chosen.carried).replace_schema_metadata(described)
+        spans = {one.role: _spans(batch, name, chosen, labels, first) for one, name in chosen.spans.items()}
+        _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(chosen.parts))
         piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         yield replace(piece, suggests_padding=True) if suggests_padding else piece
         first += len(batch)
 
 
-def _spans(batch: Any, name: str | None, choice: Choice, labels: dict[str, tuple[str, ...]], first: int) -> SpanLists:
-    if choice.parts:
-        return decode_span_rows({part: batch[part] for part in choice.parts}, first, labels)
-    column = pa.nulls(len(batch)) if name is None else batch[name]
-    return decode_spans(column, Place(name, first), labels.get(name or "", ()), choice.carried is not None)
+def _spans(
+    batch: pa.RecordBatch, name: str, chosen: ColumnRoles, labels: dict[str, tuple[str, ...]], first: int
+) -> SpanLists:
+    if chosen.parts:
+        return decode_span_rows({part: batch[part] for part in chosen.parts}, first, labels)
+    return decode_spans(batch[name], Place(name, first), labels.get(name, ()), chosen.carried is not None)
 
 
 def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:
     """A table of tokens may have their offsets too."""
     if ("O" in types) + any(name[:2] == "B-" for name in types) + any(name[:2] == "I-" for name in types) > 1:
-        hint = " If each row is a token, give --group-by with the column that tells the sequences apart." * in_rows
+        hint = f" {group_by_hint()}" * in_rows
         warn(f"{table.file.label} is read as spans, but their types look like tags (O, B-, I-).{hint}")
-
-
-def _of_one_form(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Spans have offsets or none do, wherever the batches are cut."""
-    placed: dict[str, bool] = {}
-    for piece in pieces:
-        for role, spans in piece.spans.items():
-            own = spans.spans.located
-            if len(spans.spans) and placed.setdefault(role, own) != own:
-                message = f"has spans {'with' if own else 'without'} offsets, unlike the sequences before it."
-                sequence = piece.first + first_of(spans.lengths > 0)
-                raise InputError(message, "Give every span a start and an end, or none.", sequence=sequence)
-        yield piece
 
 
 def _of_one_width(pieces: Iterator[Piece]) -> Iterator[Piece]:

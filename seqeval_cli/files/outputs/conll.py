@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import InputError, listening, option, warn
-from seqeval_cli.files.formats import open_table, with_names
-from seqeval_cli.files.formats.conll import ConllTable
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.formats.conll.layout import read_layout
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
 from seqeval_cli.files.formats.text import open_text
@@ -141,10 +140,8 @@ class _Copy:
 
     def __init__(self, edits: Edits, *, first: bool) -> None:
         self.file, wanted, options = edits.file, edits.wanted, edits.options
-        with listening(lambda _: None):  # reading it gave the warnings
-            columnar = isinstance(open_table(self.file, options, [wanted]), ConllTable)
-            layout = read_layout(self.file, with_names(options, [wanted])) if columnar else None
-            self.column = layout.choose([wanted])[wanted] if layout else None  # None: a sequence on each line
+        layout = read_layout(self.file, options) if file_format(self.file, options.text_format).positional else None
+        self.column = layout.choose([wanted])[wanted] if layout else None  # None: a sequence on each line
         self._key = layout.misc_key(wanted) if layout else None
         self.shape = (layout.width, layout.header, self.column) if layout else None
         self._skipped = layout.header_line if layout and not first else 0  # a header is written once

@@ -19,17 +19,17 @@ from files.corpus import (
     figures,
     flat,
     json_lines,
+    opened,
     padded,
     per_token,
+    read_pieces,
     write,
     write_arrow,
     write_parquet,
 )
 
 from seqeval_cli.errors import InputError, listening
-from seqeval_cli.files.formats import count_sequences, read_pieces
 from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted
-from seqeval_cli.files.storage import File
 
 
 def each(rows, change):
@@ -64,7 +64,7 @@ def test_a_line_dropped_inside_a_sequence_is_named(cli, size):
     write("a", "#doc\t1\nAnn\tB-PER\n#Oslo\t_\nis\tO\n\n#doc\t2\nBo\tO\n")
     warnings = []
     with listening(warnings.append):
-        list(read_pieces(File("a", "a"), [Wanted("gold", Kind.GOLD)], ReadOptions(batch_bytes=size)))
+        read_pieces("a", [Wanted("gold", Kind.GOLD)], ReadOptions(batch_bytes=size))
     assert [warning.split(":")[0] for warning in warnings] == ["a, line 3"]
 
 
@@ -101,7 +101,8 @@ def test_a_sequence_on_each_line(cli):
     write("gold", "".join(" ".join(row) + "\n" for row in [*GOLD, []]))
     write("pred", "".join("\t ".join(row) + " \r\n" for row in [*PRED, []]))
     assert figures(cli("chunk-eval gold:lines pred:lines --json")) == FIGURES | {"sequences": 4}
-    assert count_sequences(File("gold", "gold"), ReadOptions(), wanted=[Wanted("gold", Kind.GOLD, "lines")]) == 4
+    dataset = opened("gold", [Wanted("gold", Kind.GOLD, "lines")], ReadOptions())
+    assert dataset.count(dataset.shards[0]) == 4
     assert "gold:lines" in cli("chunk-eval gold pred:lines").error
     write("pred", "O O O O\nO ? O\nO O\n\n")
     assert "line 2" in cli("chunk-eval gold:lines pred:lines").error
@@ -190,7 +191,7 @@ def test_a_type_may_end_in_a_number(cli):
 def test_probabilities_cannot_stop_halfway(cli):
     write("a", "a B-X/0.5\n" * 3 + "b B-X\n")
     with pytest.raises(InputError, match="line 4"), listening(lambda _: None):
-        list(read_pieces(File("a", "a"), [Wanted("pred", Kind.PRED)], ReadOptions(batch_bytes=1)))
+        read_pieces("a", [Wanted("pred", Kind.PRED)], ReadOptions(batch_bytes=1))
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.npz"])
@@ -222,7 +223,7 @@ def test_a_saved_data_set_holds_only_the_shards_that_it_lists(cli):
 
 def test_the_mark_that_stops_a_formula_comes_off(cli):
     write("a.csv", "'=id,gold\n" + "".join(f"{cell},[]\n" for cell in ("'=1", "''-2", "'tis", "'\tx", "'-5")))
-    (piece,) = read_pieces(File("a.csv", "a.csv"), [Wanted("id", Kind.FIELD, "=id")], ReadOptions())
+    (piece,) = read_pieces("a.csv", [Wanted("id", Kind.FIELD, "=id")], ReadOptions())
     assert piece.fields["id"].to_pylist() == ["=1", "'-2", "'tis", "\tx", "-5"]
 
 

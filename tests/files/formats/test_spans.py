@@ -9,16 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from files.corpus import write
+from files.corpus import opened, read_pieces, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.errors import InputError, listening
-from seqeval_cli.files.formats import holding, read_pieces, spans
+from seqeval_cli.files.formats import spans
 from seqeval_cli.files.formats.span_values import spans_of
 from seqeval_cli.files.pieces import Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.files.sources import Finder
-from seqeval_cli.files.storage import File
 
 TEXTS = ["Ann of Köln", "none", "😀 Bo"]
 SPANS = [[(0, 11, "PER"), (7, 11, "LOC")], [], [(2, 4, "PER")]]
@@ -41,7 +40,7 @@ def listed(found):
 
 
 def pieces(name, *wanted, size=1 << 20):
-    return list(read_pieces(File(name, name), wanted or [GOLD], replace(OPTIONS, batch_bytes=size)))
+    return read_pieces(name, wanted or [GOLD], replace(OPTIONS, batch_bytes=size))
 
 
 def read(name, *wanted, size=1 << 20):
@@ -94,7 +93,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_spans(name, form):
     store(name, [{"text": text, "Entities": row} for text, row in zip(TEXTS, FORMS[form], strict=True)])
-    assert holding(File(name, name), [GOLD], OPTIONS) == {"gold": Holding.SPANS}
+    assert opened(name, [GOLD], OPTIONS).holdings == {"gold": Holding.SPANS}
     assert read(name) == SPANS
     assert [text for piece in pieces(name, GOLD, DOCUMENT) for text in piece.fields["document"].to_pylist()] == TEXTS
 
@@ -216,7 +215,7 @@ def test_one_set_of_spans_is_not_scored_against_itself():
 
 def test_whole_numbers_are_logits_unless_gold_has_such_triples():
     store("a.jsonl", [{"gold": [1], "pred": [[0, 3, 1]]}])
-    assert holding(File("a.jsonl", "a.jsonl"), [GOLD, PRED], OPTIONS)["pred"] is Holding.TAGS
+    assert opened("a.jsonl", [GOLD, PRED], OPTIONS).holdings == {}
     store("a.jsonl", [{"gold": [[0, 3, 1]], "pred": [[0, 3, 1]]}])
     assert read("a.jsonl", PRED, GOLD) == [[(0, 3, "1")]]
 
@@ -283,7 +282,7 @@ def test_too_many_spans_in_one_sequence(monkeypatch):
 @pytest.mark.parametrize("name", FILES)
 def test_a_row_for_each_span(name):
     rows = [{"sequence": at, "start": s, "end": e, "type": t} for at, row in enumerate(SPANS) for s, e, t in row]
-    assert holding(File(store(name, rows), name), [GOLD], OPTIONS) == {"gold": Holding.SPAN_ROWS}
+    assert opened(store(name, rows), [GOLD], OPTIONS).holdings == {"gold": Holding.SPAN_ROWS}
     assert read(name) == [[span] for row in SPANS for span in row]
     assert [key for piece in pieces(name) for key in piece.fields["key"].to_pylist()] == [0, 0, 2]
     assert "row 2 has the end -1" in error(store(name, [rows[0], rows[1] | {"end": -1}]))
@@ -300,7 +299,7 @@ def test_rows_of_spans_are_keyed_by_id(cli):
 
 def test_a_table_of_no_spans_is_a_prediction():
     write("a.csv", "sequence,start,end,type\n")
-    assert holding(File("a.csv", "a.csv"), [PRED], OPTIONS) == {"pred": Holding.SPAN_ROWS}
+    assert opened("a.csv", [PRED], OPTIONS).holdings == {"pred": Holding.SPAN_ROWS}
 
 
 def test_a_cell_keeps_the_white_space_that_offsets_count():

@@ -1,7 +1,7 @@
 """CoNLL: a token on each line, and a blank line between sequences."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,7 @@ class ConllTable(Table):
         super().__init__(file, options)
         self._layout = layout = read_layout(file, options)
         self._names = [] if layout is None else layout.header or [str(column + 1) for column in range(layout.width)]
+        self.unbroken = layout is not None and layout.unbroken and not layout.keys(options.group_by)
 
     @property
     def schema(self) -> Any:
@@ -109,6 +110,16 @@ class ConllTable(Table):
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[Any]:
         return skipping(self._batches(columns), skip)
+
+    def missing_keys(self) -> InputError | None:
+        layout, keys = self._layout, self.options.group_by
+        return layout.without_keys(keys) if layout and not layout.keys(keys) else None
+
+    def key_batches(self, wanted: Sequence[Wanted]) -> Iterator[list[pa.Array]]:
+        if self._layout is not None:
+            columns = list(dict.fromkeys(self._layout.keys(self.options.group_by).values()))
+            for batch, _ in token_batches(self.file, replace(self.options, group_by=()), self._layout, (), columns):
+                yield [batch[f"string {column}"] for column in columns]
 
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
         return None if self._layout is None else {one.role: Holding.TAGS for one in wanted if one.kind in TAGS}

@@ -157,7 +157,8 @@ def has_heading(file: File, encoding: str, name: str) -> bool:
     for block in line_blocks(file, encoding, 1 << 13):
         for line in block.decode().split("\n"):
             if line.strip() and not line.startswith(("#", *BOUNDARIES)):
-                return name in map(bare, line.lower().split("\t" if "\t" in line.rstrip() else None))
+                fields = line.lower().split("\t" if "\t" in line.rstrip() else None)
+                return "|t|" not in fields[0] and name in map(bare, fields)  # a PubTator title may have any word
     return False
 
 

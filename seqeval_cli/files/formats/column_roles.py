@@ -1,18 +1,20 @@
-"""Which of a table's columns plays each role, and whether it holds tags or spans."""
+"""Which column plays each role, and whether it holds tags or spans.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+`settle` chooses once for a source. `column_roles` then holds each shard to that choice.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import cells
 from seqeval_cli.files.formats.columns import described, is_text, nesting
-from seqeval_cli.files.formats.header import Header
+from seqeval_cli.files.formats.schema import Header, SharedHeader, common_type, has_blanks
 from seqeval_cli.files.formats.spans import SPAN_HINT, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
-    JSON,
     ORDER,
     SPAN_NAMES,
     TAGS,
@@ -31,17 +33,19 @@ from seqeval_cli.files.pieces import (
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
 _PER_SEQUENCE = (Kind.FIELD, Kind.TEXT)
 _ILLUSTRATING = (Kind.TOKENS, Kind.TEXT)
+# Rows may leave out a column, so the first shards are all looked at, as the first rows of one file are.
+_SAMPLE_SHARDS, _SAMPLE_BYTES = 16, 1 << 18
+_SURVEY_BYTES = 64 << 20  # of text, in which the types of carried columns are sought before anything is written
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnRoles:
     """The columns of a table that are to be read, and what for."""
 
     roles: dict[Wanted, str]
     keys: list[str]  # empty where a row is a sequence already
     carried: list[str] | None = None
-    holding: dict[str, Holding] = field(default_factory=dict)  # by role; not where there are only empty lists
-    spans: dict[Wanted, str | None] = field(default_factory=dict)  # None in a shard where no row has the column
+    spans: dict[Wanted, str] = field(default_factory=dict)  # the roles that are not in `roles`, since they hold spans
     parts: list[str] = field(default_factory=list)  # where each row is a span, the columns of its start, end, ...
 
     def named(self, *kinds: Kind) -> list[str]:
@@ -54,23 +58,131 @@ def group_keys(table: Header, required: bool) -> list[str]:
     return [] if None in keys else list(dict.fromkeys(map(str, keys)))
 
 
-def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choice:
+def group_by_hint() -> str:
+    return f"If each row is a token, give {option('group_by')} with the column that tells the sequences apart."
+
+
+def settle(
+    tables: Iterable[tuple[Header, int]], wanted: Sequence[Wanted], carry: bool = False
+) -> tuple[dict[Wanted, Wanted], dict[str, pa.DataType]]:
+    """Choose each role's column from a source's shards, given with their sizes, and find the types that they share.
+
+    No more shards are opened than it takes to learn the type of every column that may be read.
+    """
+    names = {name for one in wanted for name in _names_for(one)}
+    header, carried = None, dict[str, pa.DataType | None]()
+    found: dict[Wanted, str | None] | InputError = {}
+    seen = 0
+    for count, (table, size) in enumerate(tables, 1):
+        _prepare(table, wanted, carry)
+        if table.rows == 0 or not table.columns:  # it need have no useful columns, but no spans are a prediction
+            with suppress(InputError):
+                if header is None and _span_parts(table, wanted):
+                    return _as_span_rows(table, wanted), {}
+            continue
+        if header is None:
+            header = SharedHeader(table, names)
+        else:
+            header.add(table)
+        if _span_parts(header, wanted):
+            return _as_span_rows(table, wanted), {}
+        try:
+            found = _find_columns(header, wanted)
+        except InputError as error:
+            found = error
+        for column in table.schema if carry else ():
+            known = carried.get(column.name, column.type)
+            carried[column.name] = None if known is None else common_type(known, column.type)
+        seen += size
+        blank = any(map(header.is_blank, _called(header, names)))
+        blank |= any(has_blanks(kind) for kind in carried.values() if kind is not None)
+        sampling = count < _SAMPLE_SHARDS and seen < _SAMPLE_BYTES
+        may_gain = table.format.sparse and (sampling or isinstance(found, InputError))
+        if not (blank or may_gain or (carry and not table.format.typed and seen < _SURVEY_BYTES)):
+            break
+    if isinstance(found, InputError):
+        raise found
+    if header is None:
+        return {}, {}
+    settled = _settled(header, found)
+    plain = {one.column: one for one in settled.values() if one.column and one.holding is not Holding.SPANS}
+    types = {column: _own_type(header, one, column) for column, one in plain.items()}
+    return settled, {column: kind for column, kind in (carried | types | carried).items() if kind is not None}
+
+
+def _prepare(table: Header, wanted: Sequence[Wanted], carry: bool) -> None:
+    """Tell a table what decides the types of its columns."""
     table.keys = [one.name for one in wanted if one.kind is Kind.FIELD and one.name and one.role != "weights"]
     table.carrying = carry
-    label, columns = table.file.label, table.schema.names if carry else table.columns
-    if {"command", "version", "device", "inputs"} <= set(columns):
+
+
+def _names_for(one: Wanted) -> tuple[str, ...]:
+    """List the names, in lower case, of the columns that could play a role."""
+    if one.name is not None:
+        return (one.name.strip().lower(),)
+    others = SPAN_NAMES if one.kind in TAGS else USUAL_NAMES[Kind.PRED] if one.kind is Kind.EMISSIONS else ()
+    return (*USUAL_NAMES.get(one.kind, ()), *others)
+
+
+def _as_span_rows(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, Wanted]:
+    chunks = [one for one in wanted if one.kind in TAGS]
+    refuse_one_for_both(table.file.label, dict.fromkeys(chunks, ""))
+    return {one: replace(one, holding=Holding.SPAN_ROWS) for one in chunks}
+
+
+def _settled(header: Header, found: dict[Wanted, str | None]) -> dict[Wanted, Wanted]:
+    holding = _holding(header, found)
+    spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
+    refuse_one_for_both(header.file.label, spans)
+    _warn_of_empty(header, [column for one, column in spans.items() if header.is_blank(column)], found)
+    _warn_of_rival(header, [column for one, column in spans.items() if one.kind is Kind.PRED and not one.name], found)
+    settled = {}
+    for one, column in found.items():
+        if column is not None:
+            seen = tuple(name.strip().lower() for name in _called(header, _names_for(one)))
+            own = Holding.SPANS if one in spans else holding.get(one.role)
+            settled[one] = replace(one, holding=own, column=column, candidates=seen)
+    return settled
+
+
+def _find_columns(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, str | None]:
+    if {"command", "version", "device", "inputs"} <= set(table.columns):
         hint = "Give the file that it was computed from: a baseline, too, is a file of predictions."
-        raise InputError("is a result of seqeval-cli, but predictions are needed here.", hint, file=label)
-    if parts := _span_parts(table, wanted):
-        return _row_choice(table, wanted, parts)
-    found = {one: _column(table, one) for one in wanted}
-    if one_for_both({one: column for one, column in found.items() if column}) and table.look_further():
-        return choose(table, wanted, carry)
-    holding = _holding(table, found)
-    spans = {one: column for one, column in found.items() if _reads_spans(one, holding)}
-    refuse_one_for_both(label, {one: column for one, column in spans.items() if column is not None})
-    _warn_of_empty(table, [column for one, column in spans.items() if column and one.role not in holding], found)
-    _warn_of_rival(table, [column for one, column in spans.items() if one.kind is Kind.PRED and not one.name], found)
+        raise InputError("is a result of seqeval-cli, but predictions are needed here.", hint, file=table.file.label)
+    found = {one: _column(table, one) if one.column is None else _in_shard(table, one, one.column) for one in wanted}
+    unsettled = {one: column for one, column in found.items() if column and one.column is None}
+    return _find_columns(table, wanted) if one_for_both(unsettled) and table.look_further() else found
+
+
+def _in_shard(table: Header, one: Wanted, column: str) -> str | None:
+    """Find the column that was chosen for the source. Refuse a shard in which another would have been."""
+    label = table.file.label
+    own = find_name(label, table.columns, column, None, required=False)
+    if own is None and table.look_further():
+        return _in_shard(table, one, column)
+    if own is None and not one.required and (other := _column(table, one)):
+        return other
+    new = [name for name in _called(table, _names_for(one)) if name.strip().lower() not in one.candidates]
+    if new and one.required and (best := _fitting(table, one)) in new and not table.is_blank(best):
+        message = f"has the column {best!r}, but {one.role} is read from {column!r}, as in the shards before it."
+        raise InputError(message, "Give the shards the same columns, or name the one to read as PATH:NAME.", file=label)
+    if own is None and table.format.sparse and (one.holding is Holding.SPANS or one.kind in _PER_SEQUENCE):
+        return column  # which is null in all its rows
+    if own is None and one.required:
+        hint = f"Its columns are {listed(table.columns)}."
+        raise InputError(f"has no column {column!r}, which other shards have.", hint, file=label)
+    return own or (column if table.format.sparse and one.kind is Kind.TOKENS else None)
+
+
+def column_roles(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> ColumnRoles:
+    """Say which columns of one shard are read, having checked that each can play its role."""
+    _prepare(table, wanted, carry)
+    has_chunks = all(one.column in table.columns for one in wanted if one.kind in TAGS)
+    if not has_chunks and (parts := _span_parts(table, wanted)):
+        return _span_row_roles(table, wanted, parts)
+    found = _find_columns(table, wanted)
+    holding = _holding(table, {one: column for one, column in found.items() if column in table.columns})
+    spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     roles = {one: column for one, column in found.items() if column is not None and one not in spans}
     shapes = {one: _shape(table, one, column) for one, column in roles.items()}
 
@@ -89,13 +201,19 @@ def choose(table: Header, wanted: Sequence[Wanted], carry: bool = False) -> Choi
         del roles[one]
 
     consumed = {column for one, column in roles.items() if one.kind in _CONSUMED and one.role != "mask"}
-    consumed |= {column for column in spans.values() if column}
-    carried = [column for column in columns if column and column not in consumed | table.unreadable] if carry else None
-    for column in sorted(table.unreadable - consumed) if carry else ():
+    carried = _carried(table, consumed | set(spans.values())) if carry else None
+    return ColumnRoles(roles, keys, carried, spans)
+
+
+def _carried(table: Header, consumed: set[str]) -> list[str]:
+    own = table.schema.names
+    for column in sorted(table.unreadable - consumed):
         warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
-    for column in carried or ():
-        find_name(label, columns, column, None)  # refuses a name that is there twice
-    return Choice(roles, keys, carried, holding, spans)
+    columns = dict.fromkeys([*(table.known_types if table.format.sparse else ()), *own])
+    carried = [column for column in columns if column and column not in consumed | table.unreadable]
+    for column in carried:
+        find_name(table.file.label, own, column, None, required=False)  # refuses a name that is there twice
+    return carried
 
 
 def _dispensable(one: Wanted) -> bool:
@@ -113,8 +231,7 @@ def _column(table: Header, one: Wanted) -> str | None:
             return named
         if not one.required or not table.look_further():
             break
-    lacking = one.name is not None or not _called(table, (*USUAL_NAMES.get(one.kind, ())[:1], *SPAN_NAMES))
-    if not one.required or (lacking and one.holding is Holding.SPANS and table.file.extension in JSON):
+    if not one.required:
         return None
     if one.name is None and one.kind in TAGS and table.options.spans and not _called(table, USUAL_NAMES[one.kind]):
         _refuse_near_spans(table, one)
@@ -147,6 +264,10 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         others = [column for column in _called(table, USUAL_NAMES[Kind.PRED]) if _may_be(table, one, column)]
         others = [column for column in others if pa.types.is_floating(_shape(table, one, column)[1])]
     elif one.kind in TAGS and table.options.spans:
+        # Predictions that are null throughout are none, and not the spans beside them, which may be gold's.
+        sure = USUAL_NAMES[one.kind] if one.kind is Kind.PRED else USUAL_NAMES[one.kind][:1]
+        if blank := [column for column in _called(table, sure) if table.is_blank(column)]:
+            return blank[0]
         others = [column for column in _called(table, SPAN_NAMES) if _may_be(table, one, column, named_so=True)]
         if sorted(others) == ["ents", "spans"] and pa.types.is_struct(table.type_of("spans", True)):
             return "ents"  # spaCy's `spans` are groups by name, and no list
@@ -158,7 +279,7 @@ def _fitting(table: Header, one: Wanted) -> str | None:
     return next(iter(others), None)
 
 
-def _called(table: Header, names: Sequence[str]) -> list[str]:
+def _called(table: Header, names: Collection[str]) -> list[str]:
     return [column for column in table.columns if column.strip().lower() in names]
 
 
@@ -181,10 +302,10 @@ def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     """None where it has only empty lists and nulls."""
     if table.holds_spans(column):
         return Holding.SPANS
-    depth, element = _shape(table, one, column)
+    depth, element = nesting(table.type_of(column, True))
     named_so = column.strip().lower() in SPAN_NAMES
     if pa.types.is_null(element) and depth < 2:
-        return Holding.SPANS if named_so else None
+        return Holding.SPANS if named_so and not one.holding else None
     meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
     return Holding.SPANS if meant and _may_be_triples(depth, element) else Holding.TAGS
 
@@ -213,7 +334,7 @@ def _warn_of_empty(table: Header, empty: list[str], found: dict[Wanted, str | No
         warn(f"{label}: column {empty[0]!r} is read, and is empty. Is {label}:{unread[0]} meant?")
 
 
-def _warn_of_rival(table: Header, predicted: list[str | None], found: dict[Wanted, str | None]) -> None:
+def _warn_of_rival(table: Header, predicted: list[str], found: dict[Wanted, str | None]) -> None:
     """A script may add its output to the rows of gold, whose `entities` would then score 100."""
     if not (read := [column for column in _called(table, SPAN_NAMES) if column in predicted]):
         return
@@ -241,7 +362,7 @@ def _typed_spans(table: Header, column: str) -> bool:
     return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
 
 
-def _may_be_triples(depth: int, element: Any) -> bool:
+def _may_be_triples(depth: int, element: pa.DataType) -> bool:
     """Whose types are ids. They may also be logits."""
     return depth == 2 and bool(pa.types.is_integer(element))
 
@@ -267,25 +388,31 @@ def _span_parts(table: Header, wanted: Sequence[Wanted]) -> list[str]:
     return [column for columns in parts.values() for column in columns]
 
 
-def _row_choice(table: Header, wanted: Sequence[Wanted], parts: list[str]) -> Choice:
+def _span_row_roles(table: Header, wanted: Sequence[Wanted], parts: list[str]) -> ColumnRoles:
     label = table.file.label
     chunks = [one for one in wanted if one.kind in TAGS]
-    refuse_one_for_both(label, dict.fromkeys(chunks, ""))
+    if any(one.holding not in (None, Holding.SPAN_ROWS) for one in chunks):
+        raise InputError("has a row for each span, unlike the other shards.", "Do they belong together?", file=label)
     fields = [one for one in wanted if one.kind is Kind.FIELD]
     found = {one: find_name(label, table.columns, one.name, None, required=False) for one in fields}
     roles = {one: column for one, column in found.items() if column is not None}
     ids = [column for one, column in roles.items() if one.role == "id"]
     key = ids[0] if ids else find_name(label, table.columns, "sequence", None, required=False)
-    if key is not None:  # only reading needs it: a plan is made before --id is asked for
-        roles[Wanted("key", Kind.FIELD, key)] = key
-    return Choice(roles, [], None, {one.role: Holding.SPAN_ROWS for one in chunks}, dict.fromkeys(chunks), parts)
+    if key is None:
+        hint = (
+            f"Give {option('id')} with the column that says whose span it is: there are {listed(table.columns)}. "
+            f"If each row is a token, give {option('group_by')} with that column."
+        )
+        raise InputError("has a row for each span, but no column 'sequence'.", hint, file=label)
+    roles[Wanted("key", Kind.FIELD, key)] = key
+    return ColumnRoles(roles, [], None, dict.fromkeys(chunks, ""), parts)
 
 
 def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputError:
     label, (depth, element) = table.file.label, _shape(table, one, column)
     hint = f"Name another column, as in {label}:NAME."
     if not grouped and _fits(one.kind, depth + 1, element):
-        hint = "If each row is a token, give --group-by with the column that tells the sequences apart."
+        hint = group_by_hint()
         if one.kind in TAGS and table.options.spans and is_text(element):
             hint += " If each is a model's reply, parse it, and write the list itself."
     elif pa.types.is_struct(element) or depth > 1:
@@ -295,19 +422,30 @@ def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputErro
     return InputError(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
 
 
-def _fits(kind: Kind, depth: int, element: Any) -> bool:
+def _fits(kind: Kind, depth: int, element: pa.DataType) -> bool:
     """Whether values nested so deep can be one sequence's worth of `kind`."""
     return depth >= 0 and cells.fits(kind, element, depth)
 
 
-def _shape(table: Header, wanted: Wanted, column: str) -> tuple[int, Any]:
+def _own_type(table: Header, one: Wanted, column: str) -> pa.DataType | None:
+    """Return a column's type, or None if no type holds it and the role can do without."""
     try:
-        return nesting(table.type_of(column, wanted.kind in (*TAGS, *_ILLUSTRATING) or wanted.role == ORDER))
+        return table.type_of(column, one.kind in (*TAGS, *_ILLUSTRATING) or one.role == ORDER)
     except InputError:
-        if _dispensable(wanted):
-            return -2, pa.null()
+        if _dispensable(one):
+            return None
         raise
 
 
-def _is_vector(depth: int, element: Any) -> bool:
+def _shape(table: Header, one: Wanted, column: str) -> tuple[int, pa.DataType]:
+    """Return how deep a column's lists nest, and what they hold. A blank one is as it is in the other shards."""
+    known = table.known_types.get(column)
+    kind = known if known is not None and column not in table.columns else _own_type(table, one, column)
+    if kind is None:
+        return -2, pa.null()
+    depth, element = nesting(kind)
+    return nesting(known) if known is not None and pa.types.is_null(element) else (depth, element)
+
+
+def _is_vector(depth: int, element: pa.DataType) -> bool:
     return depth == 1 and bool(pa.types.is_floating(element))

@@ -1,0 +1,293 @@
+"""Open a source once: settle its format, the column of each role and one schema. Then read any shard by those."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import CONLLU, PARQUET, Format, file_format, named_format, open_table
+from seqeval_cli.files.pieces import TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.files.sources import Shard, Source
+from seqeval_cli.files.storage import Excerpt, File
+from seqeval_cli.sequences import first_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from seqeval_cli.files.formats.table import Table
+
+_MOST_TOGETHER = 64  # shards
+_SAMPLE_BYTES = 1 << 16  # are read at a time in search of the first span
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A source of tables whose columns have been chosen. It holds no open file, so it can travel to a worker."""
+
+    source: Source
+    wanted: tuple[Wanted, ...]  # each role, with its column and how that holds chunks, once those are settled
+    options: ReadOptions = field(default_factory=ReadOptions)
+    schema: Mapping[str, pa.DataType] = field(default_factory=dict)  # where there are several shards to agree
+    carry: bool = False  # pieces come with the columns that no role consumes
+    carry_partitions: bool = True  # and with those that key=value folders give
+    unlocated: frozenset[str] = frozenset()  # the roles whose spans are strings without offsets
+    unbroken: bool = False  # it is CoNLL, and its first lines show no end of a sequence
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        return self.source.shards
+
+    @property
+    def format(self) -> Format:
+        """The format of the first shard. A folder may mix formats that have the same columns."""
+        return self.format_of(self.shards[0])
+
+    @property
+    def holdings(self) -> dict[str, Holding]:
+        """How each role that is not tags holds its spans."""
+        return {one.role: one.holding for one in self.wanted if one.holding and one.holding is not Holding.TAGS}
+
+    def format_of(self, shard: Shard) -> Format:
+        return file_format(shard.file, self.options.text_format)
+
+    def options_of(self, shard: Shard) -> ReadOptions:
+        """No sequence crosses into another key=value folder, so those keys need no grouping."""
+        if not (shard.partitions and self.options.group_by):
+            return self.options
+        keys = {key.lower() for key, _ in shard.partitions}
+        return replace(self.options, group_by=tuple(key for key in self.options.group_by if key.lower() not in keys))
+
+    def files_of(self, shard: Shard) -> list[File]:
+        """List every file that is read for this shard."""
+        files = [shard.file, *shard.more]
+        if not self.format_of(shard).one_document:
+            return files
+        from seqeval_cli.files.formats.standoff import text_beside
+
+        return [*files, *filter(None, map(text_beside, files))]
+
+    def with_shards(self, shards: Sequence[Shard]) -> Self:
+        return replace(self, source=replace(self.source, shards=tuple(shards)))
+
+    def opened(self) -> Self:
+        """Settle the format and the roles' columns."""
+        names = tuple(one.name for one in self.wanted if one.name and one.kind in TAGS)
+        text_format = named_format((shard.file for shard in self.shards if shard.size), names, self.options.encoding)
+        dataset = replace(self, options=replace(self.options, names=names, text_format=text_format))
+        if dataset.format == CONLLU:
+            from seqeval_cli.files.formats.conll import require_misc_key
+
+            for one in self.wanted:
+                require_misc_key([shard.file for shard in self.shards], one, dataset.options)
+        if len(self.shards) == 1 and self.format.any_columns and not self.options.spans:
+            return dataset  # its one header will say the same whenever it is read
+        dataset = dataset._with_own_columns()._with_schema(self.wanted)
+        return dataset._with_forms_of_spans()._with_whole_sequences()
+
+    def asking(self, more: Sequence[Wanted], *, carry: bool = False) -> Self:
+        """Settle the columns of further roles, and the types of those to be carried along."""
+        dataset = replace(self, wanted=(*self.wanted, *more), carry=carry)
+        return dataset._with_schema(more) if len(self.shards) > 1 and (more or carry) else dataset
+
+    def missing_keys(self) -> InputError | None:
+        """Return the error to raise if --group-by was meant for this source, which goes by its blank lines instead."""
+        first = self.shards[0]
+        return self._table(first).missing_keys() if self.format.positional and self.options_of(first).group_by else None
+
+    def count(self, shard: Shard) -> int:
+        """Count the sequences of a shard."""
+        with _placing([(shard.file.label, 0)], 0):
+            return self._table(shard).count_sequences([self._table(shard, file) for file in shard.more])
+
+    def pieces(self, shard: Shard, first: int = 0, skip: int = 0) -> Iterator[Piece]:
+        """Read a shard whose sequences are numbered from `first`, less the first `skip` of them."""
+        with _placing([(shard.file.label, 0)], first):
+            more = (self._table(shard, file) for file in shard.more)
+            for piece in self._table(shard).pieces(_stored(self.wanted, shard), self.carry, skip, more):
+                if piece.first + piece.count > skip:
+                    yield self._completed(piece.between(max(0, skip - piece.first), piece.count), shard)
+
+    def pieces_together(self, index: int, first: int = 0) -> tuple[Iterator[Piece], int]:
+        """Read from shard `index` as many small Parquet shards as are alike, or else that one; and say how many."""
+        run = [] if self.options.group_by else self._small_run(index)
+        if len(run) < 2:
+            return self.pieces(self.shards[index], first), 1
+        from seqeval_cli.files.formats.parquet import JoinedTable
+
+        origins = [(run[0].file.label, 0)]
+
+        def read() -> Iterator[Piece]:
+            with _placing(origins, first):
+                table = JoinedTable(run, self.options, origins)
+                table.known_types = self.schema
+                for piece in table.pieces(_stored(self.wanted, run[0]), self.carry):
+                    yield self._completed(replace(piece, origins=tuple(origins)), run[0])
+
+        pieces = read()
+        return itertools.chain(list(itertools.islice(pieces, 1)), pieces), len(origins)  # known by the first piece
+
+    def _table(self, shard: Shard, file: File | None = None) -> Table:
+        table = open_table(file or shard.file, self.options_of(shard))
+        table.known_types = self.schema
+        return table
+
+    def _small_run(self, index: int) -> list[Shard]:
+        room, run = self.options.batch_bytes // 4, list[Shard]()
+        largest = room // 4
+        for shard in self.shards[index : index + _MOST_TOGETHER]:
+            small = 0 < shard.size <= min(largest, room) and self.format_of(shard) == PARQUET
+            if not small or (run and shard.partitions != run[0].partitions):
+                break
+            run.append(shard)
+            room -= shard.size
+        return run
+
+    def _completed(self, piece: Piece, shard: Shard) -> Piece:
+        """Add what the shard's own file cannot say."""
+        for role in self.unlocated:
+            piece = _without_offsets(piece, role)
+        for role, lists in piece.spans.items():
+            if role not in self.unlocated and not lists.spans.located:
+                raise _other_form(piece, role)
+        if "/" in shard.relative and self.format_of(shard).one_document:
+            piece = _named_by_path(piece, shard.relative.rpartition("/")[0])
+        return self._with_partitions(piece, shard) if shard.partitions else piece
+
+    def _with_partitions(self, piece: Piece, shard: Shard) -> Piece:
+        import pyarrow as pa
+
+        cells = {key: pa.scalar(value, pa.string() if value is None else None) for key, value in shard.partitions}
+        fields = {
+            one.role: pa.repeat(cells[key], piece.count) for one in self.wanted if (key := _partition_key(one, shard))
+        }
+        carried = piece.carried
+        for key, cell in cells.items() if self.carry_partitions else ():
+            if carried is not None and key not in carried.schema.names:
+                carried = carried.append_column(key, pa.repeat(cell, piece.count))
+        return replace(piece, fields=piece.fields | fields, carried=carried)
+
+    def _with_own_columns(self) -> Self:
+        """Ask the first filled shard of a format such as CoNLL or brat, which finds its columns in its own way."""
+        for shard in self.shards:
+            if self.format_of(shard).any_columns:
+                continue
+            with _placing([(shard.file.label, 0)], 0):
+                if (holdings := (table := self._table(shard)).holding(self.wanted)) is not None:
+                    wanted = tuple(replace(one, holding=holdings.get(one.role)) for one in self.wanted)
+                    return replace(self, wanted=wanted, unbroken=table.unbroken)
+        return self
+
+    def _with_schema(self, asked: Sequence[Wanted]) -> Self:
+        if not (shards := [shard for shard in self.shards if self.format_of(shard).any_columns]):
+            return self
+        from seqeval_cli.files.formats.column_roles import settle
+
+        stored = _stored([one for one in self.wanted if one.role in {each.role for each in asked}], shards[0])
+        settled, types = settle(((self._table(shard), shard.size) for shard in shards), stored, self.carry)
+        wanted = tuple(settled.get(one, one) for one in self.wanted)
+        return replace(self, wanted=wanted, schema={**self.schema, **types} if len(self.shards) > 1 else {})
+
+    def _with_forms_of_spans(self) -> Self:
+        """Read up to each role's first span, which says whether all of them have offsets."""
+        unknown = {role for role, holding in self.holdings.items() if holding is Holding.SPANS}
+        unlocated, first = set[str](), 0
+        sample = replace(self, options=replace(self.options, batch_bytes=min(self.options.batch_bytes, _SAMPLE_BYTES)))
+        for shard in self.shards if self.format.unit is None else ():
+            if not (wanted := [one for one in self.wanted if one.role in unknown]):
+                break
+            with _placing([(shard.file.label, 0)], first):
+                for piece in sample._table(shard).pieces(wanted):
+                    found = {role: lists.spans for role, lists in piece.spans.items() if len(lists.spans)}
+                    unlocated |= {role for role, spans in found.items() if role in unknown and not spans.located}
+                    unknown, first = unknown - found.keys(), first + piece.count
+                    if not unknown:
+                        break
+        return replace(self, unlocated=frozenset(unlocated))
+
+    def _with_whole_sequences(self) -> Self:
+        """Under --group-by, give each shard the rows of later ones into which its last sequence runs.
+
+        This reads the keys of all shards, which also numbers them, and finds a key that returns in a later shard.
+        """
+        if not self.options.group_by or len(self.shards) == 1:
+            return self
+        from seqeval_cli.files.formats.grouping import extents_of
+
+        shards: list[Shard] = []
+        first = owner = 0
+        for _, partition in itertools.groupby(self.shards, lambda shard: shard.partitions):
+            members = list(partition)
+            keys = (self._table(shard).key_batches(_stored(self.wanted, shard)) for shard in members)
+            labels = [shard.file.label for shard in members]
+            extents = extents_of(keys, self.options_of(members[0]).group_by, labels, first)
+            if extents is None:  # the shards know their sequences, so the keys are meant for another input
+                return replace(self, options=replace(self.options, group_by=()))
+            for shard, extent in zip(members, extents, strict=True):
+                if extent.borrowed:
+                    shards[owner], shard = self._handed_back(shards[owner], shard, extent.borrowed, extent.rows)
+                owner = len(shards) if extent.sequences else owner
+                shards.append(replace(shard, first=first))
+                first += extent.sequences
+        return self.with_shards(shards)
+
+    def _handed_back(self, owner: Shard, shard: Shard, borrowed: int, rows: int) -> tuple[Shard, Shard]:
+        """Move the first rows of a shard to the one in which their sequence begins."""
+        path, label = shard.file.path, shard.file.label
+        if not (self.format_of(shard).any_columns and self.format_of(owner).any_columns):
+            message = f"its first rows go on with the last sequence of {owner.file.label}."
+            raise InputError(message, "Cut text files between sequences, or use CSV or Parquet.", file=label)
+        head, rest = Excerpt(path, label, 0, borrowed), Excerpt(path, label, borrowed, rows)
+        return replace(owner, more=(*owner.more, head)), replace(shard, file=rest)
+
+
+def _partition_key(one: Wanted, shard: Shard) -> str | None:
+    """Find the key of the shard's key=value folders that gives this role, if one does."""
+    name = one.name.lower() if one.name and one.kind is Kind.FIELD else None
+    return next((key for key, _ in reversed(shard.partitions) if key.lower() == name), None)
+
+
+def _stored(wanted: Sequence[Wanted], shard: Shard) -> list[Wanted]:
+    return [one for one in wanted if not _partition_key(one, shard)]
+
+
+def _without_offsets(piece: Piece, role: str) -> Piece:
+    lists = piece.spans[role]
+    if not lists.spans.located:
+        return piece
+    if len(lists.spans):
+        raise _other_form(piece, role)
+    return replace(piece, spans=piece.spans | {role: replace(lists, spans=lists.spans.without("start", "end"))})
+
+
+def _other_form(piece: Piece, role: str) -> InputError:
+    lists = piece.spans[role]
+    message = f"has spans {'with' if lists.spans.located else 'without'} offsets, unlike the sequences before it."
+    sequence = piece.first + first_of(lists.lengths > 0)
+    return InputError(message, "Give every span a start and an end, or none.", sequence=sequence)
+
+
+def _named_by_path(document: Piece, folder: str) -> Piece:
+    """Name a document by its path, since two folders may each have one of a name."""
+    import pyarrow as pa
+
+    key = pa.array([f"{folder}/{document.fields['key'][0].as_py()}"])
+    return replace(document, fields=document.fields | dict.fromkeys(document.fields.keys() & {"key", "id"}, key))
+
+
+@contextmanager
+def _placing(origins: Sequence[Origin], first: int) -> Iterator[None]:
+    """Readers count sequences from the start of what they read. Here alone, that becomes a place in the input."""
+    try:
+        yield
+    except InputError as error:
+        label, row = origins[0]
+        if error.sequence is not None:
+            label, row = place_among(origins, error.sequence)
+            error.row, error.sequence = row, first + error.sequence
+        if error.file is None:
+            error.file = label
+        raise

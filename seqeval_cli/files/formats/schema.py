@@ -1,0 +1,140 @@
+"""What a table says of its columns before its rows are read, and one schema for the shards of a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+import pyarrow as pa
+
+from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import Format, file_format
+from seqeval_cli.files.formats.cells import holds_spans
+from seqeval_cli.files.formats.columns import is_list, nesting
+from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.storage import File
+
+
+class Header(ABC):
+    """The columns of a table."""
+
+    rows: int | None = None  # None where only reading would tell
+    metadata: bytes | None = None  # Hugging Face's description of the columns
+    keys: Collection[str] = ()  # the names of the columns that an option reads as ids or groups
+    carrying: bool = False  # the output keeps what is not read, and so a span's other keys too
+    known_types: Mapping[str, pa.DataType] = {}  # those of the whole source, where it has several shards
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.options = file, options
+
+    @property
+    def format(self) -> Format:
+        return file_format(self.file, self.options.text_format)
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the start of the file shows. `schema` has all, and may cost a pass over a text file."""
+        return list(self.schema.names)
+
+    def is_key(self, column: str) -> bool:
+        """Tell whether a column holds ids or groups, which a format without types must leave as they are written."""
+        return column.strip().lower() in {key.strip().lower() for key in ("id", *self.keys, *self.options.group_by)}
+
+    def look_further(self) -> bool:
+        """Look for `columns` in the rest of the file, and return True if that found more."""
+        return False
+
+    @property
+    def unreadable(self) -> frozenset[str]:
+        """The columns that no one type can hold."""
+        return frozenset()
+
+    def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
+        """A column's type, at least as far as its nesting goes."""
+        return self.schema.field(column).type
+
+    def holds_spans(self, column: str) -> bool:
+        """Tell whether a column can hold spans and nothing else."""
+        return holds_spans(self.type_of(column, True))
+
+    def is_blank(self, column: str) -> bool:
+        """Tell whether a column has only nulls and empty lists, of no stated type."""
+        try:
+            return not self.holds_spans(column) and bool(pa.types.is_null(nesting(self.type_of(column, True))[1]))
+        except InputError:  # no one type holds its values, so it has some
+            return False
+
+
+class SharedHeader(Header):
+    """The columns of several shards, as one file of all their rows would show them.
+
+    Each column is described by the first shard in which it is not blank. Only those called one of `names` are followed
+    from shard to shard, so that few files stay open.
+    """
+
+    def __init__(self, first: Header, names: Collection[str]) -> None:
+        super().__init__(first.file, first.options)
+        self._names, self._latest = names, first
+        self._columns = list(first.columns)
+        self._witnesses = dict.fromkeys(first.columns, first)
+
+    def add(self, table: Header) -> None:
+        self._latest = table
+        for column in table.columns:
+            if (witness := self._witnesses.get(column)) is None:
+                self._columns.append(column)
+                self._witnesses[column] = table
+            elif column.strip().lower() in self._names and witness.is_blank(column):
+                says_more = not table.is_blank(column) or nesting(table.type_of(column, True))[0] > 0
+                self._witnesses[column] = table if says_more else witness
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(column, self.type_of(column)) for column in self._columns])
+
+    @property
+    def columns(self) -> list[str]:
+        return self._columns
+
+    def look_further(self) -> bool:
+        if found := self._latest.look_further():
+            self.add(self._latest)
+        return found
+
+    def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
+        return self._witnesses[column].type_of(column, as_tags)
+
+    def holds_spans(self, column: str) -> bool:
+        return self._witnesses[column].holds_spans(column)
+
+
+def has_blanks(kind: pa.DataType) -> bool:
+    """Tell whether a type, or some part of it, is null for want of values."""
+    if pa.types.is_struct(kind):
+        return any(has_blanks(member.type) for member in kind)
+    return has_blanks(kind.value_type) if is_list(kind) else bool(pa.types.is_null(kind))
+
+
+def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """Return a type that holds the values of both, if there is one."""
+    if one == other:
+        return one
+    with suppress(pa.ArrowException):
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
+    # Text formats take ids for numbers in a shard where all of them look so.
+    return pa.string() if pa.string() in (one, other) and not any(map(pa.types.is_nested, (one, other))) else None
+
+
+def in_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Give a shard's column the type that it has in the whole source, where that loses nothing."""
+    if cells.type == kind:
+        return cells
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), kind)
+    if common_type(cells.type, kind) == kind:
+        with suppress(pa.ArrowException):
+            return cells.cast(kind)
+    return cells
