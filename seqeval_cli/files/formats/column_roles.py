@@ -134,7 +134,8 @@ def _settled(header: Header, found: dict[Wanted, str | None]) -> dict[Wanted, Wa
     holding = _holding(header, found)
     spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     refuse_one_for_both(header.file.label, spans)
-    _warn_of_empty(header, [column for one, column in spans.items() if header.is_blank(column)], found)
+    blank = [column for one, column in found.items() if column and one.kind in TAGS and one.role not in holding]
+    _warn_of_empty(header, blank, found)
     _warn_of_rival(header, [column for one, column in spans.items() if one.kind is Kind.PRED and not one.name], found)
     settled = {}
     for one, column in found.items():

@@ -33,6 +33,8 @@ def folder(tmp_path, monkeypatch):
 
 def listed(found):
     """As (start, end, type), or as (string, type) where there are no offsets."""
+    if not len(found.spans):
+        return [[]] * len(found)
     spans = found.spans
     parts = [spans.starts.tolist(), spans.ends.tolist()] if spans.located else [spans.strings.to_pylist()]
     flat = list(zip(*parts, [spans.names[code] for code in spans.types], strict=True))
