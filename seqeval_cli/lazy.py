@@ -12,6 +12,6 @@ class lazy(Generic[Value]):
     def __init__(self, make: Callable[[Any], Value]) -> None:
         self._make = make
 
-    def __get__(self, instance: Any, _: type) -> Value:
+    def __get__(self, instance: object, _: type) -> Value:
         value = instance.__dict__[self._make.__name__] = self._make(instance)
         return value

@@ -87,12 +87,14 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def headed(command: str, device: object, inputs: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]:
+def headed(
+    command: str, device: object, inputs: Mapping[str, object], result: Mapping[str, object]
+) -> dict[str, object]:
     """A result, after the keys with which every line of JSON starts."""
     return {"command": command, "version": __version__, "device": str(device), "inputs": inputs, **result}
 
 
-def json_parts(result: Mapping[str, Any]) -> Iterator[str]:
+def json_parts(result: Mapping[str, object]) -> Iterator[str]:
     """One line of JSON. A value too large to be copied about gives its own `json_parts`."""
     yield "{"
     for number, (key, value) in enumerate(result.items()):
@@ -101,9 +103,9 @@ def json_parts(result: Mapping[str, Any]) -> Iterator[str]:
     yield "}\n"
 
 
-def json_line(result: Mapping[str, Any]) -> str:
+def json_line(result: Mapping[str, object]) -> str:
     return "".join(json_parts(result))
 
 
-def json_text(value: Any) -> str:
+def json_text(value: object) -> str:
     return json.dumps(plain(value), allow_nan=False)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from seqeval_cli.inputs import IGNORED_ID
 from seqeval_cli.inputs.agreement import TOO_MANY_ALIKE
 from seqeval_cli.options.common import Names
 from seqeval_cli.sequences import Array, Sequences, offsets_of
+
+_Weights: TypeAlias = tuple[tuple[int, ...], np.dtype[np.generic], bytes]  # an array's shape, type and values
 
 CPU = Device()
 _MOST_BYTES = 1 << 20  # the general way makes one batch of these too, and so the same sums
@@ -55,7 +57,7 @@ def plain_score(
         return None
     columns = {"length": problem.lengths, "log_likelihood": each, "nll": 0.0 - each, "log_partition": partition}
     figures = count, tokens, total, 0.0 - total, (0.0 - total) / tokens, kernel_name(CPU), 0
-    scored = Scored(*figures, suspects=[], columns=columns, length=problem.lengths, log_partition=partition)
+    scored = Scored(*figures, worst_sequences=[], columns=columns, length=problem.lengths, log_partition=partition)
     return _SCORING.given_to(scored)
 
 
@@ -84,14 +86,16 @@ def plain_decoding(
         return None
     pred, scores = python_values(Sequences(problem.tags, problem.offsets, names)), problem.path_scores.ravel()
     figures = count, tokens, float(np.add.reduce(scores)), kernel_name(CPU)
-    return _DECODING.given_to(Decoding(*figures, suspects=[], columns={"pred": pred, "score": scores}, pred=pred))
+    return _DECODING.given_to(
+        Decoding(*figures, worst_sequences=[], columns={"pred": pred, "score": scores}, pred=pred)
+    )
 
 
 class _Tokens(NamedTuple):
     """Those that count, end to end."""
 
     emissions: Array
-    gold: Any  # ids, or None
+    gold: Values  # ids, or None
     offsets: Array
 
 
@@ -110,7 +114,7 @@ def _tokens(emissions: Values, gold: Values, no_padding: bool, steps_first: bool
     return _from_padded(values, ids, cuts, no_padding)
 
 
-def _problem(found: _Tokens, tags: Any, *weights: Values) -> tuple[Problem, Names]:
+def _problem(found: _Tokens, tags: TagNames, *weights: Values) -> tuple[Problem, Names]:
     """Making it checks that the emissions are floats, and that the offsets rise from 0 to their number."""
     values, names = found.emissions, _names(tags)
     if values.ndim != 2 or not values.size or (names is not None and len(names) != values.shape[1]):
@@ -147,14 +151,14 @@ def _from_list(emissions: list[Values], gold: Values) -> _Tokens | None:
     return _Tokens(np.concatenate(rows), ids and np.concatenate(ids), offsets_of(np.array(list(map(len, rows)))))
 
 
-def _from_flat(values: Array, ids: Any, cuts: dict[str, Array]) -> _Tokens | None:
+def _from_flat(values: Array, ids: Array | None, cuts: dict[str, Array]) -> _Tokens | None:
     cut = cuts.get("lod", cuts.get("lengths"))
     if cut is None or cut.ndim != 1 or cut.dtype.kind != "i":
         return None
     return _Tokens(values, ids, cut.astype(np.int64) if "lod" in cuts else offsets_of(cut))
 
 
-def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bool) -> _Tokens | None:
+def _from_padded(values: Array, ids: Array | None, cuts: dict[str, Array], no_padding: bool) -> _Tokens | None:
     count, steps, tags = values.shape
     if "lengths" in cuts:
         lengths = cuts["lengths"]
@@ -185,7 +189,7 @@ def _from_padded(values: Array, ids: Any, cuts: dict[str, Array], no_padding: bo
     return _Tokens(values.take(kept, axis=0), None if ids is None else ids.take(kept), kept.searchsorted(edges))
 
 
-def _names(tags: Any) -> Names:
+def _names(tags: TagNames) -> Names:
     if tags is not None and not isinstance(tags, list | tuple | dict):
         raise TypeError
     return None if tags is None else _read_names(tag_names("tags", tags))
@@ -194,7 +198,7 @@ def _names(tags: Any) -> Names:
 _read_names = functools.lru_cache(maxsize=4)(read_tag_names)
 
 
-def _by_value(weights: Values) -> tuple[Any, ...]:
+def _by_value(weights: Values) -> _Weights:
     """A key for the cache. The caller may change an array in place between calls."""
     if (array := _array(weights)).nbytes > _MOST_BYTES:
         raise TypeError
@@ -202,7 +206,7 @@ def _by_value(weights: Values) -> tuple[Any, ...]:
 
 
 @functools.lru_cache(maxsize=4)
-def _model(count: int, names: Names, *weights: Any) -> Model:
+def _model(count: int, names: Names, *weights: _Weights | None) -> Model:
     """The same weights give the same model, whose tables the kernels have kept."""
-    matrix, start, end = (one and np.ndarray(*one) for one in weights)
+    matrix, start, end = (np.ndarray(*one) if one else None for one in weights)
     return build_model(matrix, count, start=start, end=end, names=names)

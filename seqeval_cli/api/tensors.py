@@ -11,9 +11,14 @@ import numpy as np
 from seqeval_cli.api import InMemory, fields_from, printable, public
 from seqeval_cli.api.values import Values, array_source, as_array, as_arrow, as_list, as_sequences, is_list
 from seqeval_cli.commands.compare import CompareRequest
-from seqeval_cli.commands.einsum import EinsumRequest, EinsumResult
-from seqeval_cli.commands.multi_dot import MultiDotRequest, MultiDotResult
-from seqeval_cli.commands.products import ProductRequest, ProductResult
+from seqeval_cli.commands.products import (
+    EinsumRequest,
+    EinsumResult,
+    MultiDotRequest,
+    MultiDotResult,
+    ProductRequest,
+    ProductResult,
+)
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Sequences

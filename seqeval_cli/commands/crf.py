@@ -1,5 +1,6 @@
 """What the CRF commands share: their options, and the model that those describe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,21 +12,26 @@ from seqeval_cli.commands.request import Result, TagRequest
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
 from seqeval_cli.crf.model import Model, are_probabilities, build_model, constrain, scaled
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.align import Batches
-from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.batch import Batch, id_key
 from seqeval_cli.options.common import Names
 from seqeval_cli.options.crf import CrfOptions, EmissionsOptions
+from seqeval_cli.records import plain
 from seqeval_cli.resources import Resources, require_memory
-from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, Spans, error_at
+from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences, Spans, error_at
+
+_SHOWN_TOKENS = 120  # of each of the worst sequences, whose list must stay small enough to travel
 
 
 @dataclass(frozen=True)
 class Crf:
+    """A model, and how emissions are prepared for it."""
+
     model: Model
     names: Names
     dtype: str | None
@@ -50,7 +56,7 @@ class Crf:
             )
             raise InputError(message, role="emissions", sequence=0)
         if batch.token_count and column.names != self.names:
-            hint = "Name the model's columns with --tags."
+            hint = f"Name the model's columns with {option('tags')}."
             raise InputError("its ClassLabel names differ from an earlier shard's.", hint, role="gold")
         dtype = self._dtype_for(values)
         try:
@@ -61,7 +67,7 @@ class Crf:
                 lost = np.isinf(scaled(values, self.scale, dtype)) & np.isfinite(values)
             times = "" if self.scale == 1 else f", once multiplied by {self.scale:g}"
             message = f"some emissions are too large for {dtype}{times}."
-            hint = "Use --dtype float64." if dtype == "float32" else "To forbid a tag, use -inf."
+            hint = f"Use {option('dtype', 'float64')}." if dtype == "float32" else "To forbid a tag, use -inf."
             raise error_at(batch.offsets, int(lost.any(axis=1).argmax()), "emissions", message, hint) from error
 
     def _dtype_for(self, values: Array) -> str:
@@ -86,6 +92,75 @@ def chunk_rows(batch: Batch, chunks: Spans, table: TagTable, id_column: str | No
     return Rows(batch.with_id(columns, id_column, chunks.sequences))
 
 
+@dataclass(frozen=True)
+class RankedSequence:
+    """One of the sequences that --worst lists, with its first tokens and tags."""
+
+    sequence: int
+    loss: float  # by which it is ranked
+    figures: dict[str, float]
+    id: Any  # as JSON has it
+    length: int
+    tokens: list[str]
+    gold: list[str]
+    pred: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        batch: Batch,
+        index: int,
+        loss: float,
+        figures: dict[str, float],
+        gold: Sequences | None,
+        path: Sequences | None,
+    ) -> "RankedSequence":
+        return cls(
+            sequence=batch.first + index,
+            loss=float(loss),
+            figures={name: float(value) for name, value in figures.items()},
+            id=plain(batch.fields["id"][index].as_py()) if "id" in batch.fields else None,
+            length=int(batch.offsets[index + 1] - batch.offsets[index]),
+            tokens=[] if batch.tokens is None else batch.tokens[index].values[:_SHOWN_TOKENS].fill_null("").to_pylist(),
+            gold=_spelled(gold and gold.between(index, index + 1)),
+            pred=_spelled(path),
+        )
+
+
+@dataclass(frozen=True)
+class WorstSequences:
+    """The `limit` sequences with the highest loss so far, worst first."""
+
+    limit: int
+    ranked: list[RankedSequence]
+
+    def __add__(self, later: "WorstSequences") -> "WorstSequences":
+        both = sorted(self.ranked + later.ranked, key=lambda one: -one.loss)
+        return WorstSequences(self.limit, both[: self.limit])
+
+    def renumbered(self, shift: int) -> "WorstSequences":
+        return WorstSequences(self.limit, [replace(one, sequence=one.sequence + shift) for one in self.ranked])
+
+    def listed(self, id_column: str | None) -> Sequence[dict[str, object]] | None:
+        """Return them as the JSON's `worst` has them."""
+        if not self.limit:
+            return None
+        key = id_column and id_key(id_column, ("sequence", "nll", "nll_per_token", "probability"))
+        return [{"sequence": one.sequence, **({key: one.id} if key else {}), **one.figures} for one in self.ranked]
+
+
+def worst_of(losses: Array, count: int) -> Indices:
+    """Return the places of the `count` highest losses: worst first, and the earlier of equals."""
+    return np.argsort(-losses, kind="stable")[:count]
+
+
+def _spelled(tags: Sequences | None) -> list[str]:
+    if tags is None:
+        return []
+    ids = tags.values[:_SHOWN_TOKENS]
+    return list((ids.astype(str) if tags.names is None else np.array(tags.names, object)[ids]).tolist())
+
+
 def uses_blas(device: Device) -> bool:
     return kernel_name(device) == "numpy"
 
@@ -100,7 +175,7 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
 
     def inputs(self, *, needs_gold: bool) -> Inputs:
         emissions, gold = self.emissions, self.gold
-        own_column = emissions.values is None and emissions.shards[0].file.extension != ".npy"
+        own_column = emissions.format is not None and not emissions.format.is_one_array
         if gold is None and needs_gold and not own_column:
             raise InputError(
                 "holds the emissions alone.", "Give the gold tags as a second source.", file=emissions.label
@@ -121,7 +196,7 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
         if not sample.tokens and not count:
             count = len(names) if names else likely_count
         if names is not None and len(names) != count:
-            hint = "--tags must name every column, in the model's order."
+            hint = f"{option('tags')} must name every column, in the model's order."
             raise InputError(f"the emissions have {count} columns, but {len(names)} tags are named.", hint, file=label)
         if not 1 <= count <= MAX_TAGS:
             hint = f"They need a column per tag, from 1 to {MAX_TAGS:,}."
@@ -130,10 +205,10 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
             warn(f"{label}: the emissions look like probabilities. A CRF takes logits, so give their logarithms.")
         return count, names
 
-    def _as_read(self, names: Names, option: str) -> tuple[str, ...]:
-        """What the emissions' columns mean, which `option` needs to know."""
+    def _as_read(self, names: Names, needed_by: str) -> tuple[str, ...]:
+        """Return what the emissions' columns mean, which the option `needed_by` must know."""
         if names is None:
-            raise InputError(f"{option} needs the tags' names.", "Give them with --tags.")
+            raise InputError(f"{option(needed_by, True)} needs the tags' names.", f"Give them with {option('tags')}.")
         return tuple("O" if name in self.read_as_outside else name for name in names)
 
     @cached_property
@@ -144,7 +219,7 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
     def constrained(self, model: Model, names: Names) -> Model:
         if not (self.constrain and self.scheme):
             return model
-        return constrain(model, self._as_read(names, "--constrain"), self.scheme, suffix=self.suffix)
+        return constrain(model, self._as_read(names, "constrain"), self.scheme, suffix=self.suffix)
 
 
 class CrfRequest(CrfOptions, EmissionsRequest[Result]):
@@ -163,7 +238,7 @@ class CrfRequest(CrfOptions, EmissionsRequest[Result]):
             raise
         if scale <= 0:
             warn(f"A scale of {scale:g} {'reverses' if scale else 'discards'} the emissions' preferences.")
-        table = tag_table(self._as_read(names, "--chunks"), self.scheme, self.suffix) if self.chunks else None
+        table = tag_table(self._as_read(names, "chunks"), self.scheme, self.suffix) if self.chunks else None
         return Crf(self.constrained(model, names), names, self.dtype, scale, table)
 
     def _weights(self, resources: Resources) -> tuple[Array | None, Array | None, Array | None, float]:
@@ -181,7 +256,7 @@ class CrfRequest(CrfOptions, EmissionsRequest[Result]):
         return matrix, *edges, scale if self.scale is None else float(self.scale)
 
 
-def _edge(source: Source | None, stored: Array | None, resources: Resources) -> Any:
+def _edge(source: Source | None, stored: Array | None, resources: Resources) -> Array | None:
     if source is None or source.values is not None:
         return stored if source is None else source.values
     from seqeval_cli.files.formats.arrays import open_array

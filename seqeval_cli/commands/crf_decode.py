@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.crf import Crf, CrfRequest, chunk_rows, joined_kernels, uses_blas
-from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
+from seqeval_cli.commands.crf import (
+    Crf,
+    CrfRequest,
+    RankedSequence,
+    WorstSequences,
+    chunk_rows,
+    joined_kernels,
+    uses_blas,
+    worst_of,
+)
 from seqeval_cli.crf.decode import Decoded, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import warn
+from seqeval_cli.errors import option, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -33,9 +41,9 @@ class DecodeResult(Record):
     tokens: int
     score: float
     kernel: str
-    worst: Sequence[dict[str, Any]] | None = None
-    rows: Iterable[dict[str, Any]] | None = None
-    suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
+    worst: Sequence[dict[str, object]] | None = None
+    rows: Iterable[dict[str, object]] | None = None
+    worst_sequences: Sequence[RankedSequence] = field(default=(), metadata=HIDDEN, repr=False)
 
 
 @dataclass(frozen=True)
@@ -43,15 +51,15 @@ class Decoding(DecodeResult):
     """What `crf_decode` returns in Python: the command's result, and its outputs."""
 
     columns: dict[str, Any] = hidden()  # all of them, each path's `score` too
-    pred: list[list[Any]] = hidden()  # names where they are known, and otherwise ids
-    gold: list[list[Any]] | None = hidden()
+    pred: list[list[str | int]] = hidden()  # names where they are known, and otherwise ids
+    gold: list[list[str | int]] | None = hidden()
     sequence: Array | None = hidden()
     rank: Array | None = hidden()
     probability: Array | None = hidden()
     entropy: Array | None = hidden()
     confidence: list[list[float]] | None = hidden()
     marginals: Array | list[Array] | None = hidden()
-    chunks: list[dict[str, Any]] | None = hidden()
+    chunks: list[dict[str, object]] | None = hidden()
 
 
 class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
@@ -79,14 +87,14 @@ class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
             outputs["rows"] = SpooledRows()
         paths = {name: one for name, one in outputs.items() if name in ("output", "rows")}
         if (self.top_k or (self.confidence and not (self.chunks or self.worst))) and not wants_tables(paths):
-            flag = "--top-k" if self.top_k else "--confidence"
-            warn(f"{flag} adds to a table that is not being written. Give -o FILE.parquet or --per-sequence.")
+            given, cure = option("top_k" if self.top_k else "confidence"), option("per_sequence", True)
+            warn(f"{given} adds to a table that is not being written. Give -o FILE.parquet or {cure}.")
         return outputs
 
 
 @dataclass(frozen=True)
 class DecodeTotal:
-    suspects: Suspects
+    worst: WorstSequences
     sequences: int = 0
     tokens: int = 0
     score: float = 0.0
@@ -94,7 +102,7 @@ class DecodeTotal:
 
     def __add__(self, later: "DecodeTotal") -> "DecodeTotal":
         return DecodeTotal(
-            self.suspects + later.suspects,
+            self.worst + later.worst,
             self.sequences + later.sequences,
             self.tokens + later.tokens,
             self.score + later.score,
@@ -113,7 +121,7 @@ class DecodeJob(Job[DecodeTotal]):
         return self.request.settings() | self.crf.settings()
 
     def nothing(self) -> DecodeTotal:
-        return DecodeTotal(Suspects(self.request.worst or 0, []))
+        return DecodeTotal(WorstSequences(self.request.worst or 0, []))
 
     def run(self, batch: Batch, device: Device) -> tuple[DecodeTotal, dict[str, Rows]]:
         request, table = self.request, self.crf.table
@@ -129,7 +137,7 @@ class DecodeJob(Job[DecodeTotal]):
         if outside := [tag for tag, name in enumerate(self.crf.names or ()) if name in request.read_as_outside]:
             decoded = replace(decoded, paths=with_outside(decoded.paths, np.isin(decoded.paths.values, outside)))
         total = DecodeTotal(
-            Suspects(request.worst or 0, self._suspects(batch, decoded) if request.worst else []),
+            WorstSequences(request.worst or 0, self._worst(batch, decoded) if request.worst else []),
             len(batch),
             batch.token_count,
             float(decoded.score[decoded.rank == 0].sum()),
@@ -157,7 +165,7 @@ class DecodeJob(Job[DecodeTotal]):
             return Rows(columns, carried=None if batch.carried is None else batch.carried.take(decoded.sequence))
         return batch.rows(columns, "pred")
 
-    def _suspects(self, batch: Batch, decoded: Decoded) -> list[Suspect]:
+    def _worst(self, batch: Batch, decoded: Decoded) -> list[RankedSequence]:
         assert decoded.log_probability is not None
         best = np.flatnonzero(decoded.rank == 0)
         losses = -decoded.log_probability[best]  # as probabilities, long sequences would all tie at 0
@@ -165,19 +173,19 @@ class DecodeJob(Job[DecodeTotal]):
         if gold is not None and (gold.names is None) != (decoded.paths.names is None):
             gold = None  # names on one side and bare ids on the other cannot be compared
         return [
-            suspect(batch, index, losses[index], {"probability": np.exp(-losses[index])}, gold, path)
+            RankedSequence.of(batch, index, losses[index], {"probability": np.exp(-losses[index])}, gold, path)
             for index in worst_of(losses, self.request.worst or 0).tolist()
             for path in [decoded.paths.between(best[index], best[index] + 1)]
         ]
 
     def result(self, total: DecodeTotal) -> DecodeResult:
-        worst = total.suspects.listed(self.request.id)
+        worst = total.worst.listed(self.request.id)
         return DecodeResult(
-            total.sequences, total.tokens, total.score, total.kernel, worst, suspects=total.suspects.kept
+            total.sequences, total.tokens, total.score, total.kernel, worst, worst_sequences=total.worst.ranked
         )
 
     def renumbered(self, total: DecodeTotal, shift: int) -> DecodeTotal:
-        return replace(total, suspects=total.suspects.renumbered(shift))
+        return replace(total, worst=total.worst.renumbered(shift))
 
     @property
     def numbers_rows(self) -> bool:

@@ -1,7 +1,7 @@
 """crf-fit: the transitions, and the scale of the emissions, under which gold is most likely."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.loss import Loss, Survey, loss, survey
 from seqeval_cli.crf.model import Model, build_model
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn, worded
 from seqeval_cli.files.formats.checkpoints import Checkpoint
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.inputs.align import Batches
@@ -76,41 +76,48 @@ class FitRequest(FitOptions, EmissionsRequest[FitResult]):
         assert isinstance(writer, Writer)
         if self.fit_scale and _holds_one_array(writer):
             hint = "Write a checkpoint: .npz or .safetensors."
-            raise InputError("a .npy cannot hold the scale of --fit-scale.", hint, file=self.output.label)
+            raise InputError(
+                f"a .npy cannot hold the scale of {option('fit_scale', True)}.", hint, file=self.output.label
+            )
         return writer
 
     def _warn_of(self, best: Optimum) -> None:
+        unbounded, bound_it = (
+            f"With {option('l2', 0)} there is no finite optimum",
+            f"Give {option('l2')} a value above 0",
+        )
+        look = f"{worded(files='crf-score --worst', python='crf_score(worst=)')} lists the least likely gold."
         if best.unseen:
             warn(
-                f"With --l2 0 there is no finite optimum: gold never takes {best.unseen:,} of the starts, ends and "
-                "steps, whose scores would fall for ever. Give --l2 a value above 0."
+                f"{unbounded}: gold never takes {best.unseen:,} of the starts, ends and steps, whose scores would fall "
+                f"for ever. {bound_it}."
             )
         elif best.runaway and self.l2:
             warn(
                 "There is no finite optimum for the scale: the emissions alone tell every gold tag, so the larger it "
-                "is, the better. Fit on data that the model was not trained on, or leave out --fit-scale."
+                f"is, the better. Fit on data that the model was not trained on, or leave out {option('fit_scale')}."
             )
         elif best.runaway:
             warn(
-                "With --l2 0 there is no finite optimum: the model can get all of this data right, so the larger its "
-                "scores, the better. Give --l2 a value above 0, and fit on data that the model was not trained on."
+                f"{unbounded}: the model can get all of this data right, so the larger its scores, the better. "
+                f"{bound_it}, and fit on data that the model was not trained on."
             )
         elif not best.settled:
-            cure = "Are some of the gold tags' emissions extreme? crf-score --worst lists the least likely gold."
+            cure = f"Are some of the gold tags' emissions extreme? {look}"
             if self.dtype == "float32":
-                cure = "The rounding of float32 hides further gains: use --dtype float64."
+                cure = f"The rounding of float32 hides further gains: use {option('dtype', 'float64')}."
             elif best.exhausted:
-                cure = "A larger --l2 converges sooner."
+                cure = f"A larger {option('l2')} converges sooner."
             warn(f"The fit did not converge: it stopped after iteration {best.iterations:,}. {cure}")
         if best.scale <= 0:
             warn(
                 f"The scale is {best.scale:.3g}, so the emissions speak against gold. Do both have their tags in the "
-                "same order? Is a gold tag masked? crf-score --worst lists the least likely gold."
+                f"same order? Is a gold tag masked? {look}"
             )
 
 
 def _holds_one_array(writer: Writer) -> bool:
-    return writer.staged is not None and writer.staged.target.extension == ".npy"
+    return writer.format is not None and writer.format.is_one_array
 
 
 class _AllPasses:
@@ -136,7 +143,7 @@ class _Pass(Job[Sums]):
     def settings(self) -> dict[str, object]:
         return self.crf.settings()
 
-    def result(self, total: Sums) -> dict[str, Any]:
+    def result(self, total: Sums) -> dict[str, object]:
         return vars(total)
 
     def uses_blas(self, device: Device) -> bool:

@@ -6,8 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.crf import Crf, CrfRequest, chunk_rows, joined_kernels, uses_blas
-from seqeval_cli.commands.suspects import Suspect, Suspects, suspect, worst_of
+from seqeval_cli.commands.crf import (
+    Crf,
+    CrfRequest,
+    RankedSequence,
+    WorstSequences,
+    chunk_rows,
+    joined_kernels,
+    uses_blas,
+    worst_of,
+)
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.score import Likelihoods, score
 from seqeval_cli.devices import Device
@@ -36,10 +44,10 @@ class ScoreResult(Record):
     nll_per_token: float
     kernel: str
     impossible: int
-    worst: Sequence[dict[str, Any]] | None = None
-    rows: Iterable[dict[str, Any]] | None = None
+    worst: Sequence[dict[str, object]] | None = None
+    rows: Iterable[dict[str, object]] | None = None
     grad_transitions: Array | None = field(default=None, metadata=HIDDEN, repr=False)
-    suspects: Sequence[Suspect] = field(default=(), metadata=HIDDEN, repr=False)
+    worst_sequences: Sequence[RankedSequence] = field(default=(), metadata=HIDDEN, repr=False)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Scored(ScoreResult):
     log_partition: Array = hidden()
     marginals: Array | list[Array] | None = hidden()
     grad_emissions: Array | list[Array] | None = hidden()
-    chunks: list[dict[str, Any]] | None = hidden()
+    chunks: list[dict[str, object]] | None = hidden()
 
 
 class ScoreRequest(ScoreOptions, CrfRequest[ScoreResult]):
@@ -77,7 +85,7 @@ class ScoreRequest(ScoreOptions, CrfRequest[ScoreResult]):
 
 @dataclass(frozen=True)
 class ScoreTotal:
-    suspects: Suspects
+    worst: WorstSequences
     sequences: int = 0
     tokens: int = 0
     log_likelihood: float = 0.0
@@ -88,7 +96,7 @@ class ScoreTotal:
     def __add__(self, later: "ScoreTotal") -> "ScoreTotal":
         gradients = [one.grad_transitions for one in (self, later) if one.grad_transitions is not None]
         return ScoreTotal(
-            self.suspects + later.suspects,
+            self.worst + later.worst,
             self.sequences + later.sequences,
             self.tokens + later.tokens,
             self.log_likelihood + later.log_likelihood,
@@ -109,7 +117,7 @@ class ScoreJob(Job[ScoreTotal]):
         return self.request.settings() | self.crf.settings()
 
     def nothing(self) -> ScoreTotal:
-        return ScoreTotal(Suspects(self.request.worst or 0, []))
+        return ScoreTotal(WorstSequences(self.request.worst or 0, []))
 
     def run(self, batch: Batch, device: Device) -> tuple[ScoreTotal, dict[str, Rows]]:
         request = self.request
@@ -132,8 +140,8 @@ class ScoreJob(Job[ScoreTotal]):
         if scores.grad_emissions is not None and self.crf.scale != 1:  # by the emissions as given
             np.multiply(scores.grad_emissions, self.crf.scale, out=scores.grad_emissions)
         total = ScoreTotal(
-            Suspects(
-                request.worst or 0, self._suspects(batch, emissions, gold, scores, device) if request.worst else []
+            WorstSequences(
+                request.worst or 0, self._worst(batch, emissions, gold, scores, device) if request.worst else []
             ),
             len(batch),
             batch.token_count,
@@ -158,9 +166,9 @@ class ScoreJob(Job[ScoreTotal]):
             outputs["chunks"] = chunk_rows(batch, scores.chunks, self.crf.table, request.id)
         return total, outputs
 
-    def _suspects(
+    def _worst(
         self, batch: Batch, emissions: Sequences, gold: Sequences, scores: Likelihoods, device: Device
-    ) -> list[Suspect]:
+    ) -> list[RankedSequence]:
         request = self.request
         from seqeval_cli.crf.decode import decode
 
@@ -172,7 +180,7 @@ class ScoreJob(Job[ScoreTotal]):
         paths = decode(self.crf.model, emissions.take(decodable), device).paths
         best = {index: paths.between(place, place + 1) for place, index in enumerate(decodable.tolist())}
         return [
-            suspect(
+            RankedSequence.of(
                 batch,
                 index,
                 figures[request.rank_by][index],
@@ -193,13 +201,13 @@ class ScoreJob(Job[ScoreTotal]):
             nll / total.tokens if total.tokens else 0.0,
             total.kernel,
             total.impossible,
-            worst=total.suspects.listed(self.request.id),
+            worst=total.worst.listed(self.request.id),
             grad_transitions=total.grad_transitions,
-            suspects=total.suspects.kept,
+            worst_sequences=total.worst.ranked,
         )
 
     def renumbered(self, total: ScoreTotal, shift: int) -> ScoreTotal:
-        return replace(total, suspects=total.suspects.renumbered(shift))
+        return replace(total, worst=total.worst.renumbered(shift))
 
     @property
     def numbers_rows(self) -> bool:

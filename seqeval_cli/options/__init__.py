@@ -27,7 +27,7 @@ COMMANDS = {
     "crf-decode": Command(_CRF, "crf:DecodeOptions", "crf_decode:DecodeRequest", "crf:decode_report"),
     "crf-score": Command(_CRF, "crf:ScoreOptions", "crf_score:ScoreRequest", "crf:score_report"),
     "crf-fit": Command(_CRF, "crf:FitOptions", "crf_fit:FitRequest", "crf:fit_report"),
-    "einsum": Command(_TENSORS, "tensors:EinsumOptions", "einsum:EinsumRequest", "products:einsum_report"),
-    "multi-dot": Command(_TENSORS, "tensors:MultiDotOptions", "multi_dot:MultiDotRequest", "products:multi_dot_report"),
+    "einsum": Command(_TENSORS, "tensors:EinsumOptions", "products:EinsumRequest", "products:einsum_report"),
+    "multi-dot": Command(_TENSORS, "tensors:MultiDotOptions", "products:MultiDotRequest", "products:multi_dot_report"),
     "compare": Command(_TENSORS, "tensors:CompareOptions", "compare:CompareRequest", "compare:report"),
 }

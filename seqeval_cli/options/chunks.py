@@ -80,7 +80,7 @@ class ChunkEvalOptions(ChunkOptions):
 
     pred_offsets: str | None = choice(SPANS, "UNIT", "In place of --offsets, for PRED and --baseline", UNITS)
     threshold: float | None = number(SPANS, "P", "Drop predicted spans that score under P.")
-    align: str | None = choice(SPANS, "text", "Compare tags on two tokenisations by their characters", ["text"])
+    align: str | None = choice(SPANS, "text", "Compare tags on two tokenisations by their characters.", ["text"])
 
     # A column, or a Python caller's value for each sequence.
     by: str | tuple[str | None, ...] | None = text(

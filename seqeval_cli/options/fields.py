@@ -1,7 +1,6 @@
 """What an option states about itself, the functions that make one a field, and the base of every class of options."""
 
 import dataclasses
-import inspect
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -47,6 +46,7 @@ Takes: TypeAlias = Literal[
 ]
 # A score: it is in the signature, and a resumed run compares it. A result: a resumed run compares it.
 Affects: TypeAlias = Literal["score", "result", "nothing"]
+Field: TypeAlias = Any  # a dataclass field, which may stand where its annotation names any type
 SOURCES, TARGETS = ("source", "source or none"), ("target", "result", "page")
 
 
@@ -92,7 +92,7 @@ class Option:
     @property
     def description(self) -> str:
         """The help, with the choices, whether it repeats, and the default."""
-        if self.choices:
+        if len(self.choices) > 1:
             listed = [one + " (default)" * (one in (self.default, self.implied)) for one in self.choices]
             return f"{self.help}: {_either(listed)}."
         default = ", ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
@@ -100,21 +100,23 @@ class Option:
         shown = self.takes != "switch" and default not in (None, "")
         return self.help + " Repeatable." * repeats + f" Default: {default}." * shown
 
-    def checked(self, name: str, given: Any) -> object:
+    def checked(self, name: str, given: object) -> object:
         """Check a value, and return it in one spelling, so that equal settings compare equal."""
         if self.takes in (*SOURCES, *TARGETS):
             return given
         if not self.repeats:
             return self._one(name, given)
-        values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        values: Sequence[object] = (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        )
         if self.takes == "commas" and isinstance(given, str):
-            values = split_commas(values)
+            values = split_commas([given])
         values = [self._one(name, value) if self.takes == "int" else str(value) for value in values]
         if not values and self.default is not None:
             return self.default
-        return tuple(values if self.ordered else sorted(set(values)))
+        return tuple(values if self.ordered else sorted(set(values)))  # type: ignore[type-var]
 
-    def _one(self, name: str, given: Any) -> object:
+    def _one(self, name: str, given: object) -> object:
         if self.takes == "switch":
             return bool(given)
         if self.takes in ("int", "float"):
@@ -123,7 +125,7 @@ class Option:
             if str(given).lower() not in self.choices:
                 raise InputError(f"{option(name)} takes {_either(self.choices)}, not {given!r}.")
             return str(given).lower()
-        return self.spelling(given) if self.spelling else given
+        return self.spelling(str(given)) if self.spelling else given
 
     def _number(self, name: str, given: Any) -> float:
         if isinstance(given, float) and given.is_integer() and self.takes == "int":
@@ -149,11 +151,11 @@ def _either(words: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def _field(stated: Option) -> Any:
+def _field(stated: Option) -> Field:
     return dataclasses.field(default=MISSING if stated.required else stated.default, metadata={"option": stated})
 
 
-def switch(panel: Panel, help: str, **traits: Unpack[Traits]) -> Any:
+def switch(panel: Panel, help: str, **traits: Unpack[Traits]) -> Field:
     """Declare an option that is off unless it is given."""
     traits.setdefault("default", False)
     return _field(Option(panel, "switch", "", help, **traits))
@@ -161,22 +163,22 @@ def switch(panel: Panel, help: str, **traits: Unpack[Traits]) -> Any:
 
 def integer(
     panel: Panel, metavar: str, help: str, low: float = -math.inf, high: float = math.inf, **traits: Unpack[Traits]
-) -> Any:
+) -> Field:
     """Declare a whole number from `low` to `high`."""
     return _field(Option(panel, "int", metavar, help, low=low, high=high, **traits))
 
 
 def number(
     panel: Panel, metavar: str, help: str, low: float = -math.inf, finite: bool = False, **traits: Unpack[Traits]
-) -> Any:
+) -> Field:
     """Declare a number from `low` up. NaN is always refused."""
     return _field(Option(panel, "float", metavar, help, low=low, finite=finite, **traits))
 
 
 def choice(
     panel: Panel, metavar: str, help: str, choices: Sequence[str], takes: Takes = "text", **traits: Unpack[Traits]
-) -> Any:
-    """Declare one of some words, in any letter case. They are listed after `help`, which has no full stop."""
+) -> Field:
+    """Declare one of some words, in any letter case. Several are listed after `help`, which then has no full stop."""
     return _field(Option(panel, takes, metavar, help, choices=choices, **traits))
 
 
@@ -187,31 +189,31 @@ def text(
     takes: Takes = "text",
     spelling: Callable[[str], str] | None = None,
     **traits: Unpack[Traits],
-) -> Any:
+) -> Field:
     """Declare a piece of text."""
     return _field(Option(panel, takes, metavar, help, spelling=spelling, **traits))
 
 
-def words(panel: Panel, metavar: str, help: str, takes: Takes = "text", **traits: Unpack[Traits]) -> Any:
+def words(panel: Panel, metavar: str, help: str, takes: Takes = "text", **traits: Unpack[Traits]) -> Field:
     """Declare a piece of text that may be given several times. The field holds a tuple."""
     traits.setdefault("default", ())
     traits["repeats"] = True
     return _field(Option(panel, takes, metavar, help, **traits))
 
 
-def source(panel: Panel, metavar: str, help: str, takes: Takes = "source", **traits: Unpack[Traits]) -> Any:
+def source(panel: Panel, metavar: str, help: str, takes: Takes = "source", **traits: Unpack[Traits]) -> Field:
     """Declare an input. The front end turns what it is given into a `Source`."""
     traits.setdefault("affects", "result")
     return _field(Option(panel, takes, metavar, help, **traits))
 
 
-def target(metavar: str, help: str, takes: Takes = "target", **traits: Unpack[Traits]) -> Any:
+def target(metavar: str, help: str, takes: Takes = "target", **traits: Unpack[Traits]) -> Field:
     """Declare an output. The front end turns what it is given into a `Target`."""
     traits.setdefault("affects", "result")
     return _field(Option(Panel.OUTPUT, takes, metavar, help, **traits))
 
 
-def main_output(help: str, takes: Takes = "target", required: bool = False) -> Any:
+def main_output(help: str, takes: Takes = "target", required: bool = False) -> Field:
     """Declare -o, whose rows a Python function returns without being asked."""
     return target("FILE", help, takes, required=required, short="-o", keyword=False, affects="nothing")
 
@@ -253,14 +255,12 @@ class Options:
 
 
 def _declared(kind: type[Options]) -> Mapping[str, Option]:
-    """Return a class's options in order: by panel, and within it a command's own before shared ones."""
+    """Return a class's options by panel, in their own order, but with -o first and a repeated argument last."""
     found = {one.name: one.metadata["option"] for one in dataclasses.fields(kind) if one.metadata}  # type: ignore[arg-type]
-    nearest = [name for base in kind.__mro__ for name in inspect.get_annotations(base)]
     panels = list(Panel)
 
-    def place(name: str) -> tuple[int, int]:
+    def place(name: str) -> tuple[int, bool, bool]:
         stated = found[name]
-        is_argument = stated.panel is Panel.ARGUMENTS  # these keep the order of the fields, with a repeated one last
-        return panels.index(stated.panel), stated.repeats if is_argument else nearest.index(name)
+        return panels.index(stated.panel), stated.panel is Panel.ARGUMENTS and stated.repeats, not stated.short
 
     return {name: found[name] for name in sorted(found, key=place)}

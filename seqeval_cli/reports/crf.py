@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from seqeval_cli.commands.suspects import Suspect
+from seqeval_cli.commands.crf import RankedSequence
 from seqeval_cli.errors import option
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import Cell, Report, Section, Styled, number
@@ -56,7 +56,7 @@ def _score_sections(result: "ScoreResult") -> list[Section]:
     return [
         *_row_sections(result.rows),
         _figures(figures, result.kernel, note if result.impossible else ""),
-        *_suspect_sections("Least likely gold", result.suspects, result.worst),
+        *_worst_sections("Least likely gold", result.worst_sequences, result.worst),
     ]
 
 
@@ -65,7 +65,7 @@ def _decode_sections(result: "DecodeResult") -> list[Section]:
     return [
         *_row_sections(result.rows),
         _figures(figures, result.kernel, ""),
-        *_suspect_sections("Least sure best paths", result.suspects, result.worst),
+        *_worst_sections("Least sure best paths", result.worst_sequences, result.worst),
     ]
 
 
@@ -99,29 +99,29 @@ def _row_sections(rows: Iterable[Mapping[str, object]] | None) -> list[Section]:
     return [PagedSection("", list(first[0]), cells(first), align=align, later=map(cells, pages))]
 
 
-def _suspect_sections(
-    title: str, suspects: Sequence[Suspect], worst: Sequence[Mapping[str, object]] | None
+def _worst_sections(
+    title: str, sequences: Sequence[RankedSequence], worst: Sequence[Mapping[str, object]] | None
 ) -> list[Section]:
     if not worst:
         return []
-    rows = [[*map(_value, entry.values()), _marked(suspect)] for entry, suspect in zip(worst, suspects, strict=True)]
-    with_gold = any(suspect.gold for suspect in suspects)
+    rows = [[*map(_value, entry.values()), _marked(sequence)] for entry, sequence in zip(worst, sequences, strict=True)]
+    with_gold = any(sequence.gold for sequence in sequences)
     note = "word/TAG is the best path" + (
         ", and [word/GOLD>BEST] marks where gold differs from it." if with_gold else "."
     )
     return [Section(title, [*worst[0], "text"], rows, align="r" * len(worst[0]) + "l", note=note + " O is left out.")]
 
 
-def _marked(suspect: Suspect) -> Cell:
+def _marked(sequence: RankedSequence) -> Cell:
     def word(text: str, gold: str, pred: str) -> Styled:
         lead = f"{text}/" if text else ""
         if gold != pred:
             return Styled(f"[{lead}{gold}>{pred}]", "bad")
         return Styled(text if text and pred == "O" else lead + pred, "plain")
 
-    pred = suspect.pred or ["?"] * len(suspect.gold)
-    words = map(word, suspect.text or [""] * len(pred), suspect.gold or pred, pred)
+    pred = sequence.pred or ["?"] * len(sequence.gold)
+    words = map(word, sequence.tokens or [""] * len(pred), sequence.gold or pred, pred)
     runs = [Styled(" ".join(one.text for one in run), style) for style, run in groupby(words, lambda one: one.style)]
-    if suspect.length > len(pred):
-        runs.append(Styled(f"... {suspect.length - len(pred):,} more", "dim"))
+    if sequence.length > len(pred):
+        runs.append(Styled(f"... {sequence.length - len(pred):,} more", "dim"))
     return [part for run in runs for part in (run, Styled(" ", "plain"))][:-1]

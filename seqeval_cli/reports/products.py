@@ -10,8 +10,7 @@ from seqeval_cli.errors import worded
 from seqeval_cli.reports.sections import Report, Section, number
 
 if TYPE_CHECKING:
-    from seqeval_cli.commands.einsum import EinsumRequest, EinsumResult
-    from seqeval_cli.commands.multi_dot import MultiDotRequest, MultiDotResult
+    from seqeval_cli.commands.products import EinsumRequest, EinsumResult, MultiDotRequest, MultiDotResult
 
 _COLUMNS, _ROWS = 8, 20  # of a value that is printed
 

@@ -1,11 +1,44 @@
 """The functions and the commands build one request, and so take, refuse and warn of the same things."""
 
+import inspect
+import pydoc
+
 import numpy as np
 import pytest
+from api import stub
 
-from seqeval_cli import compare, crf_decode, crf_score, einsum, multi_dot
+from seqeval_cli import chunk_eval, compare, crf_decode, crf_score, einsum, multi_dot
 
 EMISSIONS, GOLD, TAGS = [[[0.0, 1.0, 2.0], [0.0, 0.0, 3.0]]], [[1, 2]], "O,B-X,I-X"
+
+
+def test_the_stub_for_editors_is_up_to_date():
+    assert stub.PATH.read_text("utf-8") == stub.stub(), "Run: python tests/api/stub.py"
+
+
+def test_help_shows_each_keyword_with_its_type_and_default():
+    text = pydoc.render_doc(crf_decode, renderer=pydoc.plaintext)
+    assert "top_k: 'int | None' = None" in text and "**keywords" not in text
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"transitions": None, "topk": 2}, r"crf_decode\(\) got an unexpected keyword argument 'topk'.*'top_k'"),
+        ({"transitions": None, "resume": True}, "unexpected keyword argument 'resume'"),
+        ({}, "missing the keyword argument 'transitions'"),
+    ],
+)
+def test_a_keyword_that_is_unknown_or_missing_is_named(keywords, message):
+    with pytest.raises(TypeError, match=message):
+        crf_decode(np.array(EMISSIONS), **keywords)
+
+
+def test_to_give_every_default_is_to_give_none():
+    parameters = inspect.signature(chunk_eval).parameters.values()
+    defaults = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
+    sides = [["B-X", "O", "B-Y"]], [["B-X", "B-X", "O"]]
+    assert chunk_eval(*sides, **defaults).to_dict() == chunk_eval(*sides).to_dict()
 
 
 @pytest.mark.parametrize(

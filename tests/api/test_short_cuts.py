@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_plain_crf_calls(took_the_short_cut, dtype):
 
 
 def test_odd_crf_calls(took_the_short_cut):
-    rng = np.random.default_rng(0)
+    rng, taken = np.random.default_rng(0), Counter()
     for _ in range(25):
         count, steps = rng.integers(1, 4, 2)
         emissions = rng.choice([0.5, 1, 2, -np.inf, np.nan], (count, steps, 3), p=[0.3, 0.3, 0.3, 0.09, 0.01])
@@ -99,8 +100,10 @@ def test_odd_crf_calls(took_the_short_cut):
         ]
         cases += [(emissions, gold, cut) for cut in cuts] + [(emissions[0], gold[0], {"lod": [0, 2]})]
         for scores, ids, cut in (cases[index] for index in rng.choice(len(cases), 3)):
-            took_the_short_cut(crf_score, scores, ids, **cut, **random_model(rng))
-            took_the_short_cut(crf_decode, scores, **cut, **random_model(rng))
+            taken["score", took_the_short_cut(crf_score, scores, ids, **cut, **random_model(rng))] += 1
+            taken["decode", took_the_short_cut(crf_decode, scores, **cut, **random_model(rng))] += 1
+    # A call that takes no short cut is compared with itself, so each function must have gone both ways.
+    assert len(taken) == 4 and min(taken.values()) >= 10, taken
 
 
 def test_weights_that_change_in_place_are_read_again():

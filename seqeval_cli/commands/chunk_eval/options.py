@@ -28,7 +28,7 @@ _FIRST_KEYS = (
 class ChunkEvalOptions(chunks.ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
     def check(self) -> None:
         super().check()
-        if not self.pred and (self.gold.name is not None or self.gold.shards[0].file.extension == ".npy"):
+        if not self.pred and (self.gold.name is not None or (self.gold.format and self.gold.format.is_one_array)):
             raise InputError("holds one side only.", "Give GOLD and PRED as two sources.", file=str(self.gold))
         _ = self.rules
 

@@ -1,13 +1,13 @@
 """The operands of a product, as they are read, and a product of whole ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.files.tensors import read_tensor
@@ -22,6 +22,8 @@ SHOWN = 1_000  # elements; a larger `value` is no JSON key
 
 
 class Factor:
+    """An operand's source, which is read only as far as is needed."""
+
     def __init__(self, role: str, source: Source, options: ReadOptions) -> None:
         self.name = f"{role} ({source})" if source.values is None else role
         self.source, self._options = source, options
@@ -66,12 +68,17 @@ class Factor:
         return converted(values, dtype, self.name)
 
 
+def require_room(factors: Iterable[Factor], elements: int, dtype: DType, resources: Resources) -> None:
+    """Refuse a product whose whole operands, with so many more `elements`, cannot fit in memory."""
+    needed = bytes_needed([factor.operand for factor in factors], elements, dtype)
+    require_memory(needed, resources.max_memory, "This product", f"{option('explain', True)} shows its steps.")
+
+
 def computed(
     work: Polynomial, factors: Sequence[Factor], dtype: DType, elements: int, flops: int, resources: Resources
 ) -> list[Array]:
-    """`work` on whole operands, unless they and the `elements` that it holds cannot fit."""
-    needed = bytes_needed([factor.operand for factor in factors], elements, dtype)
-    require_memory(needed, resources.max_memory, "This product", "--explain shows its steps.")
+    """Do `work` on whole operands. It holds `elements` at its peak."""
+    require_room(factors, elements, dtype, resources)
     with ExitStack() as stack:
         if flops > _WORTH_THREADS:
             from threadpoolctl import threadpool_limits

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from seqeval_cli.commands.products.factors import SHOWN, Factor
+from seqeval_cli.commands.products.factors import SHOWN, Factor, require_room
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -18,11 +17,11 @@ from seqeval_cli.inputs import Input, Inputs, Reading
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import make_plan
-from seqeval_cli.resources import Resources, require_memory
+from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array
-from seqeval_cli.tensors.operands import DType, Operand, Shape, bytes_needed, converted
+from seqeval_cli.tensors.operands import DType, Operand, Shape, converted
 from seqeval_cli.tensors.products import PerToken, Product, per_token
 
 
@@ -50,7 +49,7 @@ class TokenProduct(Job[TokenTotal]):
     shapes: tuple[tuple[int, Shape], ...] = ()  # by number, of one token of each operand that has tokens
     peak: int = 0  # elements for each token
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         function = self.function and _settings_of(self.function)
         return {"column": self.column, "function": function, "shapes": self.shapes, "peak": self.peak}
 
@@ -67,7 +66,7 @@ class TokenProduct(Job[TokenTotal]):
         total = TokenTotal(batch.token_count, values if values.size <= SHOWN else None)
         return total, {"output": batch.per_token(self.column, values)}
 
-    def result(self, total: TokenTotal) -> Mapping[str, Any]:
+    def result(self, total: TokenTotal) -> Mapping[str, object]:
         return {"tokens": total.tokens}
 
     def uses_blas(self, device: Device) -> bool:
@@ -77,7 +76,7 @@ class TokenProduct(Job[TokenTotal]):
         return 16 * batch.token_count * (self.peak + sum(math.prod(shape) for _, shape in self.shapes))
 
 
-def _settings_of(function: PerToken) -> dict[str, Any]:
+def _settings_of(function: PerToken) -> dict[str, object]:
     steps = [
         {"number": one.number, "operands": one.operands, "inputs": one.inputs, "output": one.output, "flops": one.flops}
         for one in function.steps
@@ -85,7 +84,7 @@ def _settings_of(function: PerToken) -> dict[str, Any]:
     return {"steps": steps, "constants": function.constants, "shape": function.shape, "dtype": function.dtype}
 
 
-def _operand(batch: Batch, number: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
+def _operand(batch: Batch, number: int, shape: Shape, dtype: DType) -> Array:
     role = f"operand {number}"
     values = batch.columns[role].values if batch.token_count else np.zeros((0, *shape), dtype)
     if values.shape[1:] != shape:
@@ -108,8 +107,7 @@ def streamed(
     # Costed for the fewest tokens that keep their axis, so that the job is the same however many shards there are.
     small = product.with_rows(2)
     constants = {number: factor for number, factor in enumerate(factors) if number not in leading}
-    needed = bytes_needed([factor.operand for factor in constants.values()], small.peak, dtype)
-    require_memory(needed, resources.max_memory, "This product", "--explain shows its steps.")
+    require_room(constants.values(), small.peak, dtype, resources)
     arrays = {number: factor.read(dtype) for number, factor in constants.items()}
     function = per_token(small.steps, arrays, product.plan.shape[1:], dtype, resources.device)
     shapes = tuple((number, operands[number].shape[1:]) for number in leading)
