@@ -9,8 +9,7 @@ from seqeval_cli.commands.convert import ConvertResult
 from seqeval_cli.commands.crf_decode import Decoding
 from seqeval_cli.commands.crf_fit import FitResult
 from seqeval_cli.commands.crf_score import Scored
-from seqeval_cli.commands.products import EinsumResult
-from seqeval_cli.commands.products import MultiDotResult
+from seqeval_cli.commands.products import EinsumResult, MultiDotResult
 from seqeval_cli.commands.validate import ValidateResult
 from seqeval_cli.tensors.compare import Comparison
 

@@ -35,7 +35,11 @@ def definition(function):
 def stub():
     functions = [getattr(seqeval_cli, name) for name in seqeval_cli.__all__]
     results = [getattr(sys.modules[one.__module__], one.__annotations__["return"]) for one in functions]
-    imports = "".join(sorted(f"from {one.__module__} import {one.__name__}\n" for one in results))
+    by_module = {
+        one.__module__: sorted(same.__name__ for same in results if same.__module__ == one.__module__)
+        for one in results
+    }
+    imports = "".join(f"from {module} import {', '.join(names)}\n" for module, names in sorted(by_module.items()))
     names = ", ".join(f'"{name}"' for name in seqeval_cli.__all__)
     return "\n".join([HEAD + imports, f"__version__: str\n__all__ = [{names}]\n", *map(definition, functions)])
 
