@@ -159,7 +159,9 @@ def may_hold_spans(cell_type: pa.DataType) -> bool:
     return _lists(2, pa.types.is_integer)(cell_type)
 
 
-def decode_spans(column: pa.Array, place: Place, class_names: Sequence[str] = (), carry: bool = False) -> SpanLists:
+def decode_spans(
+    column: pa.Array | pa.ChunkedArray, place: Place, class_names: Sequence[str] = (), carry: bool = False
+) -> SpanLists:
     """Decode a column with a sequence's spans in each row. With `carry`, they keep their other keys."""
     column = plain(column)
     split = next((form.split for form in SPAN_FORMS if form.fits(column.type)), spans.split_unrecognised)

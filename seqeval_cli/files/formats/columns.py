@@ -181,7 +181,7 @@ def unnest(array: pa.Array) -> tuple[pa.Array, Indices]:
     return array.values.slice(first, last - first), np.subtract(offsets, first, dtype=np.int64)
 
 
-def to_numpy(array: pa.Array, place: Place = UNNAMED) -> Array:
+def to_numpy(array: pa.Array | pa.ChunkedArray, place: Place = UNNAMED) -> Array:
     """Convert numbers, or lists of them that are of one length at each depth, as `[len(array), ...]`.
 
     A null is NaN among floats, and MISSING among integers and booleans, which then become int64.

@@ -117,7 +117,7 @@ class CsvTable(Table):
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
 
-        def column(block: pa.RecordBatch, name: str) -> pa.Array:
+        def column(block: pa.RecordBatch, name: str) -> pa.Array | None:
             # Offsets count the spaces that a sequence's text starts with.
             whole = name.lower() == "text" and types[name] == pa.string() and not self.options.group_by
             return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])

@@ -42,7 +42,7 @@ def _rough_type(value: object, depth: int = 3) -> pa.DataType:
     if isinstance(value, Mapping) and depth:
         return pa.struct([("key", _rough_type(own, depth - 1)) for own in value.values()])
     if isinstance(value, PYTHON_LISTS) and depth:
-        if depth < 3 and any(isinstance(item, str) for item in value):
+        if depth < 3 and any(isinstance(_only_label(item), str) for item in value):
             return pa.list_(pa.string())
         return pa.list_(_rough_type(next((item for item in value if item is not None), None), depth - 1))
     return pa.null() if value is None else pa.string() if isinstance(value, str) else pa.float64()
@@ -74,9 +74,9 @@ def span_column(cells: Sequence[object], place: Place = UNNAMED, carry: bool = F
         if key not in columns:
             values = _carried([span.get(key) for span in objects]) if carry else pa.nulls(len(objects))
             columns[_encodable(key)] = values
-    items = pa.StructArray.from_arrays(list(columns.values()) or [pa.nulls(len(objects))], list(columns) or [""])
+    structs = pa.StructArray.from_arrays(list(columns.values()) or [pa.nulls(len(objects))], list(columns) or [""])
     mask = from_numpy(lacking.view(np.uint8)).cast(pa.bool_()) if lacking.any() else None
-    return pa.LargeListArray.from_arrays(from_numpy(offsets), items, mask=mask)
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), structs, mask=mask)
 
 
 def _cell_as_list(cell: object, row: int, place: Place) -> list[SpanObject]:
@@ -116,12 +116,17 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()  # a model may write half a surrogate pair
 
 
+def _only_label(value: object) -> object:
+    """Take a type out of the list in which Label Studio's `labels` has it."""
+    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) and len(value) < 2:
+        return value[0] if len(value) else None
+    return value
+
+
 def _string(value: object, index: int, where: SpanPlace) -> str | None:
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # one number of NumPy or PyTorch
         value = value.item()
-    if isinstance(value, list | tuple | np.ndarray) and len(value) < 2:  # `labels`
-        value = value[0] if len(value) else None
-    if value is None:
+    if (value := _only_label(value)) is None:
         return None
     if isinstance(value, str):
         return _encodable(value)

@@ -39,3 +39,8 @@ def test_a_carried_key_of_mixed_kinds_becomes_strings():
     column = span_column([[OBJECT | {"id": value} for value in (1, "a", 2**70, None)]], carry=True)
     carried = cells.decode_spans(column, UNNAMED, carry=True).spans.carried
     assert carried["id"].to_pylist() == ["1", "a", str(2**70), None]
+
+
+@pytest.mark.parametrize("triple", [[0, 3, "PER"], (0, 3, ["PER"])])
+def test_a_triple_that_no_type_holds_is_recognised(triple):
+    assert look_like_spans([[triple]])
