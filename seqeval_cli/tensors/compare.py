@@ -29,16 +29,6 @@ class Criteria:
     squeeze: bool = False
     allow: int = 0
 
-    def __post_init__(self) -> None:
-        if self.allow < 0:
-            raise InputError(f"--allow takes a number from 0, not {self.allow}.")
-        if self.axis < -1:
-            raise InputError(
-                f"--axis is {self.axis}.", "Give the axis of X at which Y's begin, or -1 for the last ones."
-            )
-        if self.broadcast not in ("y", "both", "none"):
-            raise InputError(f"There is no broadcast {self.broadcast!r}.", "--broadcast takes y, both or none.")
-
 
 @dataclass(frozen=True)
 class Comparison(Record):

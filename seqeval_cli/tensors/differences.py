@@ -29,11 +29,6 @@ class Tolerance:
     ulps: int | None = None
     equal_nan: bool = False
 
-    def __post_init__(self) -> None:
-        for name, value in (("atol", self.atol), ("rtol", self.rtol), ("ulps", self.ulps or 0)):
-            if not 0 <= value < math.inf:
-                raise InputError(f"--{name} is {value}.", "A tolerance is a finite number, 0 or more.")
-
 
 @dataclass(frozen=True, eq=False)
 class Differences:

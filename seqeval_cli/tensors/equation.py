@@ -32,8 +32,6 @@ class Equation:
 
 def read_equation(text: str, operands: Sequence[Operand], case: str | None = None) -> Equation:
     """Read the equation as Paddle does, with letters uncased, unless `case` is "keep"."""
-    if case not in (None, "fold", "keep"):
-        raise InputError(f"There is no case {case!r}.", "--case takes fold or keep.")
     require_few_operands(len(operands))
     text = _checked(text)
     if case or text == text.lower():
