@@ -118,7 +118,7 @@ def _encodable(text: str) -> str:
 
 def _only_label(value: object) -> object:
     """Take a type out of the list in which Label Studio's `labels` has it."""
-    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1) and len(value) < 2:
+    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", None) != 0 and len(value) < 2:
         return value[0] if len(value) else None
     return value
 
