@@ -1,5 +1,6 @@
 """How a batch is held: its tokens' values end to end, its spans as a table, and the offsets that cut both up."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -236,8 +237,7 @@ class Spans:
 
 
 def _concatenated(parts: Sequence[Spans], key: str) -> Column:
-    columns = [part.columns.get(key) for part in parts]
-    if any(isinstance(column, np.ndarray) for column in columns):
+    if any(isinstance(part.columns.get(key), np.ndarray) for part in parts):
         return np.concatenate([part.columns.get(key, np.broadcast_to(np.nan, len(part))) for part in parts])
     import pyarrow as pa
 
@@ -245,7 +245,9 @@ def _concatenated(parts: Sequence[Spans], key: str) -> Column:
     try:
         return pa.concat_tables(tables, promote_options="permissive")[key].combine_chunks()
     except pa.ArrowException:  # such as ids that are numbers here and strings there
-        return pa.concat_arrays([table[key].combine_chunks().cast(pa.string()) for table in tables])
+        values = (value for table in tables for value in table[key].to_pylist())
+        texts = [one if isinstance(one, str | None) else json.dumps(one, default=str) for one in values]
+        return pa.array(texts, pa.string())
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,6 @@ import numpy as np
 from seqeval_cli.errors import option, warn
 from seqeval_cli.sequences import Array
 
-DEFAULT_DRAWS = 1_000
-MAX_DRAWS = 1_000_000
 _FEW_SEQUENCES, _FEW_DRAWS = 10, 40
 _BLOCK = 1 << 18  # entries drawn at once
 

@@ -2,8 +2,7 @@
 
 import hashlib
 import operator
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -24,20 +23,15 @@ WHOLE_STRING = 600  # characters; a longer string is compared and counted by its
 _LONG_CHUNK = WHOLE_STRING // 3  # NFC at most triples a string, so one that is no longer stays whole
 
 
-def abridged(string: str) -> str:
-    """Replace the tail of a long string by a hash of 128 bits, so that equal results mean equal strings."""
-    if len(string) <= WHOLE_STRING:
-        return string
-    return f"{string[:WHOLE_STRING]}…{hashlib.sha256(string.encode()).hexdigest()[:32]}"
+def abridged(data: memoryview) -> str:
+    """Decode a string, with a hash of 128 bits in place of a long tail, so that equal results mean equal strings."""
+    head = str(data[: 4 * (WHOLE_STRING + 1)], "utf-8", "ignore")
+    return head if len(head) <= WHOLE_STRING else f"{head[:WHOLE_STRING]}…{hashlib.sha256(data).hexdigest()[:32]}"
 
 
 def without_hash(string: str) -> str:
     """Make an abridged string fit to be shown."""
     return string[: WHOLE_STRING + 1]
-
-
-def _key(string: str) -> str:
-    return abridged("".join(unicodedata.normalize("NFC", string).split()))
 
 
 def blocks_of(sizes: Indices) -> Iterator[slice]:
@@ -86,21 +80,33 @@ class Frame:
             "text": self.strings(chunks),
         }
 
-    def short_strings(self, chunks: Spans, shorten: Callable[[str], str] = abridged) -> pa.Array:
-        """Give the strings with each long one shortened, and never hold more than one of those whole.
+    def short_strings(self, chunks: Spans, *, as_compared: bool = False) -> pa.Array:
+        """Give the strings, or what --match text compares of them, with the long ones abridged.
 
-        Long spans that overlap can cover a text thousands of times.
+        Long spans that overlap can cover a text thousands of times, so they are never all copied.
         """
         long = self._sizes(chunks) > _LONG_CHUNK
+        strings = self.strings(chunks.take(~long) if long.any() else chunks)
+        strings = comparable(strings).cast(pa.string()) if as_compared else strings
         if not long.any():
-            return self.strings(chunks)
-        shortened = [None if string is None else shorten(string) for string in self._each_string(chunks.take(long))]
-        both = pa.concat_arrays([self.strings(chunks.take(~long)), pa.array(shortened, pa.string())])
+            return strings
+        others = [None if data is None else abridged(data) for data in self._views(chunks.take(long), as_compared)]
+        both = pa.concat_arrays([strings, pa.array(others, pa.string())])
         return both.take(np.argsort(np.argsort(long, kind="stable")))
 
-    def _each_string(self, chunks: Spans) -> Iterator[str | None]:
+    def _views(self, chunks: Spans, as_compared: bool) -> Iterator[memoryview | None]:
+        """Give each string's bytes: where they lie in the text if they can be had so, or else a block at a time."""
+        text = self.text.characters
+        in_text = chunks.located and self.unit == "chars" and self.text.known.all()
+        if in_text and (text.composed or not as_compared):  # any part of a text in NFC is in NFC
+            edges = map(text.bytes_of, self.among_characters(chunks))
+            data, (starts, ends) = (text.solid, map(text.solid_before, edges)) if as_compared else (text.data, edges)
+            yield from map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+            return
         for block in blocks_of(self._sizes(chunks)):
-            yield from self.strings(chunks.take(block)).to_pylist()
+            strings = self.strings(chunks.take(block))
+            for string in comparable(strings) if as_compared else strings:
+                yield memoryview(string.as_buffer()) if string.is_valid else None
 
     def _sizes(self, chunks: Spans) -> Indices:
         """Give a bound on the length of each string, without making it."""
@@ -113,7 +119,7 @@ class Frame:
 
     def keys(self, chunks: Spans, role: str, needed_by: str) -> pa.Array:
         """Give strings that are equal where the chunks' are, in NFC and without white space. None may be unknown."""
-        return comparable(_known(self.short_strings(chunks, _key), chunks, role, needed_by))
+        return _known(self.short_strings(chunks, as_compared=True), chunks, role, needed_by)
 
     def absent(self, chunks: Spans) -> Array:
         """Which strings are nowhere in their sequence. Of a sequence whose text is unknown, none is."""
@@ -242,8 +248,7 @@ def as_strings(frame: Frame, sides: Mapping[str, Side], *, distinct: bool) -> di
 
 def strings_on_axis(frame: Frame, sides: Mapping[str, Side]) -> pa.Array:
     """For each sequence, list the strings at the positions that `as_strings` gave, to stand in for its tokens."""
-    strings = pa.concat_arrays(
-        [frame.short_strings(side.in_text(), lambda string: without_hash(abridged(string))) for side in sides.values()]
-    )
+    strings = pa.concat_arrays([frame.short_strings(side.in_text()) for side in sides.values()])
     _, first = np.unique(np.hstack([side.chunks.starts for side in sides.values()]), return_index=True)
-    return pa.ListArray.from_arrays(pa.array(sides["gold"].offsets, pa.int32()), strings.take(first))
+    shown = pc.utf8_slice_codeunits(strings.take(first), 0, WHOLE_STRING + 1)
+    return pa.ListArray.from_arrays(pa.array(sides["gold"].offsets, pa.int32()), shown)

@@ -21,8 +21,6 @@ from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, owners, runs
 
-MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
-
 
 @dataclass(frozen=True, eq=False)
 class Side:
@@ -90,14 +88,12 @@ class Rules:
         """Checked, and in one spelling, so that equal settings have equal signatures."""
         if strict and scheme is None:
             raise needs_scheme("strict")
-        if match.lower() not in MATCHES:
-            raise InputError(f"There is no {option('match', match)}.", f"It takes {', '.join(MATCHES)}.")
         listed = None if types is None else tuple(sorted(set(types) - {""}))
         rules = cls(
             None if scheme is None else scheme_name(scheme),
             strict,
             suffix,
-            match.lower(),
+            match,
             listed,
             tuple(sorted(set(exclude))),
             _renamings(rename) if rename else (),

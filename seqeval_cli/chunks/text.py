@@ -44,6 +44,11 @@ class Characters:
         return bool(self.data.max(initial=0) < 0x80)
 
     @lazy
+    def composed(self) -> bool:
+        """Whether all the strings are in NFC."""
+        return bool(_composed(self.strings).equals(self.strings))
+
+    @lazy
     def _leads(self) -> Indices:
         """The byte at which each character begins, and the end."""
         return np.flatnonzero(np.append(self.data.view(np.int8) >= -64, True))

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, get_args
 
-from seqeval_cli.chunks.bootstrap import DEFAULT_DRAWS, Frequencies, interval
+from seqeval_cli.chunks.bootstrap import Frequencies, interval
 from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
 from seqeval_cli.chunks.groups import GroupCounts, Groups
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
@@ -17,6 +17,7 @@ from seqeval_cli.commands.chunk_eval.train import Seen
 from seqeval_cli.devices import Device
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.options.chunks import DEFAULT_DRAWS
 from seqeval_cli.run.job import Job
 
 

@@ -65,7 +65,10 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
         batches = Batches.of(inputs, resources)
         if self.strict and batches.plan.holds_spans:
             warn(f"{option('strict', True)} judges only tags, and {self.source} holds spans.")
-        job = ConvertJob(self.detached(), destination.for_column(batches.plan))
+        keys = _SpanKeys()
+        if batches.plan.holds_spans and not self.target_scheme:
+            keys = fold(_FindSpanKeys(), batches, replace(resources, resume=False))
+        job = ConvertJob(self.detached(), destination.for_column(batches.plan), keys)
         total = fold(
             job, batches, resources, {"output": output}, lambda total: total.suspicions.judge({ROLE: str(self.source)})
         )
@@ -79,6 +82,46 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
             fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
             warn(f"{self.target_scheme} cannot keep all chunks as they are: {total.blurred:,} of them {fate}.")
         return job.result(total)
+
+
+@dataclass(frozen=True, eq=False)
+class _SpanKeys:
+    """The other keys that any span has, and their types. An output's schema is fixed by its first batch."""
+
+    blank: Spans | None = None  # one row of nulls
+
+    @classmethod
+    def of(cls, spans: Spans) -> "_SpanKeys":
+        nulls = {key: pa.nulls(1, values.type) for key, values in spans.carried.items()}
+        return cls(Spans.of(("",), nulls, type=np.zeros(1, np.int32)) if nulls else None)
+
+    def __add__(self, later: "_SpanKeys") -> "_SpanKeys":
+        if self.blank is None or later.blank is None:
+            return later if self.blank is None else self
+        return _SpanKeys.of(Spans.concat([self.blank, later.blank]))
+
+    def columns_of(self, spans: Spans) -> "dict[str, pa.Array]":
+        """Give every key's values for these spans."""
+        if self.blank is None:
+            return {}
+        own = Spans.of(spans.names, spans.carried, type=spans.types)
+        return Spans.concat([self.blank, own]).take(slice(1, None)).carried
+
+
+class _FindSpanKeys(Job[_SpanKeys]):
+    command = "convert"
+
+    def settings(self) -> dict[str, object]:
+        return {}
+
+    def nothing(self) -> _SpanKeys:
+        return _SpanKeys()
+
+    def result(self, total: _SpanKeys) -> dict[str, object]:
+        return {}
+
+    def run(self, batch: Batch, device: Device) -> tuple[_SpanKeys, dict[str, Rows]]:
+        return _SpanKeys.of(batch.spans[ROLE].spans), {}
 
 
 @dataclass(frozen=True)
@@ -99,9 +142,11 @@ class ConvertJob(Job[ConvertTotal]):
 
     request: ConvertRequest  # detached
     destination: Destination
+    keys: _SpanKeys
 
     def settings(self) -> dict[str, Any]:
-        return self.request.settings()
+        keys = self.keys.columns_of(Spans.none())
+        return self.request.settings() | {"span keys": [f"{key}: {values.type}" for key, values in keys.items()]}
 
     def working_bytes(self, batch: Batch) -> int:
         return 300 * batch.token_count + 20 * batch.nbytes * bool(batch.spans)
@@ -120,7 +165,7 @@ class ConvertJob(Job[ConvertTotal]):
         tokens = batch.token_count if batch.has_tokens else None
         total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.suspicions)
         if scheme is None:
-            return total, {"output": span_rows(batch, frame, chunks, self.destination)}
+            return total, {"output": span_rows(batch, frame, chunks, self.keys.columns_of(chunks), self.destination)}
         if (overlapping := entangled(starts, ends)).any():
             raise _overlap(frame, chunks, first_of(overlapping))
         encoder = Encoder.of(chunks.with_columns(start=starts, end=ends), batch.offsets)

@@ -84,11 +84,13 @@ def require_fitting_tokens(batch: Batch) -> None:
         raise batch.misfit(pieces[0])
 
 
-def span_rows(batch: Batch, frame: Frame, chunks: Spans, destination: Destination) -> Rows:
+def span_rows(
+    batch: Batch, frame: Frame, chunks: Spans, carried_keys: dict[str, pa.Array], destination: Destination
+) -> Rows:
     starts, ends = frame.in_chars(chunks)
     types = pa.array(chunks.names, pa.string()).take(chunks.types)
     keys = {"start": starts, "end": ends, "type": types, "text": frame.strings(chunks)}
-    keys |= {key: values for key, values in chunks.carried.items() if key not in keys}
+    keys |= {key: values for key, values in carried_keys.items() if key not in keys}
     spans = pa.StructArray.from_arrays(list(keys.values()), list(keys))
     offsets = offsets_of(np.bincount(chunks.sequences, minlength=len(batch)))
     columns = {
