@@ -7,7 +7,7 @@ from seqeval_cli.chunks.placing import frame_of
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.chunks.text import Text
 from seqeval_cli.commands.request import Result, TagRequest
-from seqeval_cli.files.formats import is_conll
+from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
@@ -53,7 +53,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
 
 def reads_lines(source: Source) -> bool:
     """Whether it is CoNLL throughout."""
-    return source.values is None and all(is_conll(shard.file) for shard in source.shards)
+    return source.values is None and all(file_format(shard.file).has_lines for shard in source.shards)
 
 
 def lines_of(batch: Batch, positions: Indices) -> Indices | None:

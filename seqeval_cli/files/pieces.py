@@ -1,14 +1,19 @@
 """What a job asks of a file, under which names its columns are found, and the pieces that it is given."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import CONLL, Format
 from seqeval_cli.sequences import Array, Sequences, SpanLists
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Kind(Enum):
@@ -143,10 +148,7 @@ def place_among(origins: Sequence[Origin], sequence: int) -> tuple[str, int]:
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Consecutive whole sequences of one file, or of small ones that were read together.
-
-    Arrow values are typed `Any`, so that .npy runs never import it.
-    """
+    """Consecutive whole sequences of one file, or of small ones that were read together."""
 
     label: str  # of the file, or of the first of those read together: `place` gives a sequence's own
     first: int  # the number of its first sequence, counted from the start of that file
@@ -156,8 +158,8 @@ class Piece:
     # A null among ids or strings is MISSING, and among floats NaN.
     tokens: dict[str, Sequences]
     spelled: frozenset[str] = frozenset()  # the roles that the file holds as strings
-    fields: dict[str, Any] = field(default_factory=dict)  # TOKENS, TEXT and FIELD by role: a pyarrow.Array each
-    carried: Any = None  # on request, a pyarrow.RecordBatch of the columns that no per-token role consumed
+    fields: dict[str, pa.Array] = field(default_factory=dict)  # TOKENS, TEXT and FIELD by role
+    carried: pa.RecordBatch | None = None  # on request, the columns that no per-token role consumed
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
     suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
     origins: tuple[Origin, ...] = ()  # only where files were read together
@@ -168,7 +170,7 @@ class Piece:
         """The label of the file that holds this piece's sequence `index`, and its row there."""
         return place_among(self.origins or [(self.label, 0)], self.first + index)
 
-    def between(self, start: int, stop: int) -> "Piece":
+    def between(self, start: int, stop: int) -> Piece:
         if stop - start == self.count:
             return self
         return Piece(

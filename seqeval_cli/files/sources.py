@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import BRAT, EXTENSIONS, Format, file_format
 from seqeval_cli.files.storage import File, is_denied, remote
 from seqeval_cli.files.uris import decoded, is_remote, is_unclear, joined, location, shown, split_query
@@ -139,7 +139,9 @@ def _parents(relatives: Iterable[str]) -> set[str]:
 def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
     root, label = folder if is_remote(folder) else os.path.abspath(folder), shown(folder)
     if mark := next(filter(_is_mark, sizes), None):
-        hint = "Finish that run with --resume. To read only the shards that are there, remove this file."
+        hint = (
+            f"Finish that run with {option('resume', True)}. To read only the shards that are there, remove this file."
+        )
         raise InputError("the run that writes this folder has not finished.", hint, file=joined(label, mark))
     if any(relative.endswith(".arrow") for relative in sizes):
         sizes = _without_caches(root, label, sizes)

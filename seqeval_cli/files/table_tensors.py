@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +52,7 @@ def describe_column(source: Source, options: ReadOptions) -> tuple[str, int]:
     raise InputError("holds nothing.", "Did the step that writes it finish?", file=str(source))
 
 
-def column_batches(source: Source, options: ReadOptions, name: str | None = None) -> Iterator[Any]:
+def column_batches(source: Source, options: ReadOptions, name: str | None = None) -> Iterator[pa.RecordBatch]:
     """Record batches of the column of that name, or of all. Under --group-by, a row is a sequence."""
     first = next(_tables(source, options), None)
     keys = group_keys(first[1], required=False) if first else []
@@ -61,7 +61,7 @@ def column_batches(source: Source, options: ReadOptions, name: str | None = None
         yield batch if name is None else batch.select([0])
 
 
-def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> Iterator[Any]:
+def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> Iterator[pa.RecordBatch]:
     constants = {key: value for key, value in shard.partitions if key not in table.columns and name in (None, key)}
     if len(set(table.columns)) < len(table.columns) and name is None:
         raise InputError("has two columns of one name.", "Give each a name of its own.", file=table.file.label)
@@ -78,16 +78,16 @@ def _stored(shard: Shard, table: Table, name: str | None, keys: list[str]) -> It
 
 _KEPT_BYTES = 32 << 20  # a table up to this size is read but once
 
-Batches = Callable[[str | None], Iterable[Any]]  # record batches of the column of that name, or of all
+Batches = Callable[[str | None], Iterable[pa.RecordBatch]]  # record batches of the column of that name, or of all
 
 
 class Leaf(NamedTuple):
     name: str  # a struct's fields are "column.field"
     levels: tuple[Array, ...]  # the lists' lengths, outermost first; -1 for a null
-    values: Any  # a flat Arrow array
+    values: pa.Array  # a flat Arrow array
 
 
-def leaves(name: str, array: Any, levels: tuple[Array, ...] = ()) -> Iterator[Leaf]:
+def leaves(name: str, array: pa.Array, levels: tuple[Array, ...] = ()) -> Iterator[Leaf]:
     """A column taken apart: the lengths of its lists at each depth, and the values at the bottom."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
@@ -111,7 +111,7 @@ class _Survey:
     values: int = 0
     nulls: int = 0
     levels: list[list[Array]] = field(default_factory=list)
-    dtypes: set[np.dtype[Any]] = field(default_factory=set)
+    dtypes: set[np.dtype[np.generic]] = field(default_factory=set)
 
     def add(self, leaf: Leaf) -> None:
         self.values += len(leaf.values)
@@ -123,7 +123,7 @@ class _Survey:
             if len(lengths):  # the vectors of a billion tokens have one length, which takes no memory
                 level.append(lengths if np.ptp(lengths) else np.broadcast_to(int(lengths[0]), len(lengths)))
 
-    def ragged(self, label: str, rows: int, parts: Callable[[], Iterator[Any]]) -> Ragged:
+    def ragged(self, label: str, rows: int, parts: Callable[[], Iterator[pa.Array]]) -> Ragged:
         counts = [sum(map(len, level)) for level in self.levels] + [self.values]
         held = [rows] + [sum(int(np.maximum(part, 0).sum()) for part in level) for level in self.levels]
         if counts != held or len({dtype.kind == "O" for dtype in self.dtypes}) > 1:
@@ -142,9 +142,11 @@ class _Survey:
 class Column:
     """Reads forwards, holding only the rows last asked for. To go back it starts again."""
 
-    def __init__(self, shape: Shape, dtype: np.dtype[Any], nulls: int, parts: Callable[[], Iterator[Any]]) -> None:
+    def __init__(
+        self, shape: Shape, dtype: np.dtype[np.generic], nulls: int, parts: Callable[[], Iterator[pa.Array]]
+    ) -> None:
         self.shape, self.dtype, self.nulls, self._parts = shape, dtype, nulls, parts
-        self._unread: Iterator[Any] | None = None
+        self._unread: Iterator[pa.Array] | None = None
         self._held: Array = np.zeros(0, dtype)
         self._start = 0  # of the values held
 
@@ -170,7 +172,7 @@ class Column:
 def table_tensors(label: str, batches: Batches, name: str | None = None) -> dict[str, Ragged]:
     """Every column by name, or just the one; a struct is a tensor for each of its fields."""
     surveys: dict[str, _Survey] = {}
-    kept: list[dict[str, Any]] = []
+    kept: list[dict[str, pa.Array]] = []
     rows = size = 0
     for batch in batches(name):
         found = [(column, leaf) for column in batch.schema.names for leaf in leaves(column, batch[column])]
@@ -181,7 +183,7 @@ def table_tensors(label: str, batches: Batches, name: str | None = None) -> dict
         rows, size = rows + len(batch), size + batch.get_total_buffer_size()
         kept = [*kept, {leaf.name: leaf.values for _, leaf in found}] if size <= _KEPT_BYTES else []
 
-    def parts_of(path: str, column: str) -> Callable[[], Iterator[Any]]:
+    def parts_of(path: str, column: str) -> Callable[[], Iterator[pa.Array]]:
         if size <= _KEPT_BYTES:
             return lambda: (part[path] for part in kept if path in part)
         return lambda: (

@@ -1,14 +1,19 @@
 """Signs that inputs do not belong together: other ids, or other text. And rows that may hide padding."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.pieces import ORDER
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import is_shard
 from seqeval_cli.sequences import first_of, shared_start
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 TOO_MANY_ALIKE = 50  # sequences of one length, to be chance
 
@@ -17,13 +22,17 @@ def require_fields(batch: Batch) -> None:
     """The columns of --id and --by are there, and the ids agree."""
     for role, name in batch.plan.fields.items():
         if not batch.holding(role) and not is_shard(role, name):
-            raise InputError(f"--{role} names the column {name!r}, which no input has.")
+            raise InputError(f"{option(role)} names the column {name!r}, which no input has.")
     pieces = batch.holding("id")
     for piece in pieces[1:]:
         ours, theirs = pieces[0].fields["id"], piece.fields["id"]
         if (sequence := _first_difference(ours, theirs)) is not None:
             message = f"its id is {ours[sequence].as_py()!r}, but {theirs[sequence].as_py()!r} in {piece.label}."
-            hint = "To pair the rows by id, give --join." if batch.plan.inputs.spans else "Sort the inputs alike."
+            hint = (
+                f"To pair the rows by id, give {option('join', True)}."
+                if batch.plan.inputs.spans
+                else "Sort the inputs alike."
+            )
             raise InputError(message, hint, role=next(iter(pieces[0].tokens or pieces[0].spans)), sequence=sequence)
 
 
@@ -35,12 +44,13 @@ def warn_of_equal_lengths(batch: Batch) -> None:
     if untouched and len(lengths) >= enough and lengths.min() == lengths.max() > 1:
         warn(
             f"The first {len(lengths):,} sequences of {piece.label} all have {lengths[0]} tokens, and any padding "
-            "among them counts. Give --mask or --lengths, or --no-padding if every row is full."
+            f"among them counts. Give {option('mask')} or {option('lengths')}, "
+            f"or {option('no_padding', True)} if every row is full."
         )
 
 
 def warn_of_other_tokens(batch: Batch) -> bool:
-    """Whether it did."""
+    """Return True if a warning was issued."""
     texts = [(one, text.flatten()) for one in batch.holding("tokens") if (text := batch.tokens_in(one)) is not None]
     for piece, theirs in texts[1:]:
         own, ours = texts[0]
@@ -56,7 +66,7 @@ def warn_of_other_tokens(batch: Batch) -> bool:
 
 
 def warn_of_other_text(batch: Batch) -> bool:
-    """Whether it did."""
+    """Return True if a warning was issued."""
     own, *others = batch.gold_first("text")
     for piece in others:
         ours, theirs = own.fields["text"], piece.fields["text"]
@@ -75,7 +85,7 @@ def warn_of_other_text(batch: Batch) -> bool:
 
 
 def warn_of_other_order(batch: Batch) -> bool:
-    """Whether it did. Ids that have nothing in common only name the rows in two ways."""
+    """Return True if a warning was issued. Ids that have nothing in common only name the rows in two ways."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -88,13 +98,13 @@ def warn_of_other_order(batch: Batch) -> bool:
             warn(
                 f"Rows are paired by their order, and sequence {batch.first + sequence} has the id "
                 f"{ours[sequence].as_py()!r} in {own.place(sequence)[0]} but {theirs[sequence].as_py()!r} in "
-                f"{piece.place(sequence)[0]}. To pair them by id, give --id id --join."
+                f"{piece.place(sequence)[0]}. To pair them by id, give {option('id', 'id')} {option('join', True)}."
             )
             return True
     return False
 
 
-def _first_difference(ours: Any, theirs: Any, *, nulls_differ: bool = True) -> int | None:
+def _first_difference(ours: pa.Array, theirs: pa.Array, *, nulls_differ: bool = True) -> int | None:
     if ours.equals(theirs):
         return None
     import pyarrow as pa

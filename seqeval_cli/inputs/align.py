@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.formats import LINES
 from seqeval_cli.files.pieces import ORDER, Kind, Piece
 from seqeval_cli.files.sources import Shard
@@ -47,7 +46,7 @@ class Batches:
         batches, self._begun = self._begun or self._read(), None
         return gathered(batches, self.plan.batch_bytes // 4)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Batches], tuple[Plan]]:
         return Batches, (self.plan,)  # a worker begins its own pass
 
     def peek(self) -> Batch:
@@ -156,11 +155,14 @@ class Aligner:
     def _advice(self) -> str:
         inputs = self.plan.inputs
         if not inputs.reading.steps_first and any(stream.form is Form.PADDED for stream in self.plan.streams):
-            return f"{_SAME_SEQUENCES} If padded arrays are [steps, sequences], give --steps-first."
+            return f"{_SAME_SEQUENCES} If padded arrays are [steps, sequences], give {option('steps_first', True)}."
         if any(stream.format == LINES for stream in self.plan.streams):
             return f"{_SAME_SEQUENCES} Under :lines an empty line is a sequence too, even at the end of the file."
-        pairing = " If rows have ids, --id COLUMN --join pairs them, and --allow-missing lets predictions lack some."
-        return _SAME_SEQUENCES + pairing * inputs.spans
+        pairing = (
+            f" If rows have ids, {option('id', 'COLUMN')} {option('join', True)} pairs them, "
+            f"and {option('allow_missing', True)} lets predictions lack some."
+        )
+        return _SAME_SEQUENCES + worded(files=pairing) * inputs.spans
 
     def _look_for_slips(self, batch: Batch) -> None:
         if batch.first == 0 and batch.selections and _may_be_padded(self.plan):
@@ -262,7 +264,7 @@ class FlatCursor:
         self.tokens: int = sum(shape[0] for shape in shapes)
         self.taken = 0
         self._shards = iter(stream.shards)
-        self._array: Any = stream.array(next(self._shards))
+        self._array = stream.array(next(self._shards))
         self._position = 0
         self.token_bytes = row_bytes(self._array)
 

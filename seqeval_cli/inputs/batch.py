@@ -1,9 +1,11 @@
 """What a job computes on: the same sequences of every input. A batch knows where in the files they lie."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of, runs
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +47,14 @@ class Selection:
         absent = self.piece.absent
         return offsets if absent is None else offsets_of(np.where(absent, 0, np.diff(offsets)))
 
-    def keeping(self, positions: Indices, offsets: Indices) -> "Selection":
+    def keeping(self, positions: Indices, offsets: Indices) -> Selection:
         return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
 
-    def trimmed(self, offsets: Indices) -> "Selection":
+    def trimmed(self, offsets: Indices) -> Selection:
         """Only the start of each sequence."""
         return self.keeping(runs(self.offsets[:-1], offsets), offsets)
 
-    def applied_to(self, column: Any) -> Any:
+    def applied_to(self, column: pa.Array) -> pa.Array:
         """An Arrow column of the same piece, less the removed positions if it has a value for each token."""
         import pyarrow as pa
 
@@ -134,7 +139,7 @@ class Batch:
         return {role: 0 if mask is None else int(mask.sum()) for role, mask in absent.items()}
 
     @lazy
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, pa.Array]:
         """A value for each sequence: "id" and "by" as Arrow arrays, and "weights" as a NumPy array."""
         pieces = {role: self.holding(role) for role in self.plan.fields}
         fields = {role: _usual(own[0].fields[role]) if own else self._shards() for role, own in pieces.items()}
@@ -162,7 +167,7 @@ class Batch:
         return InputError(message, "Give a token for each tag that counts.", role="gold", sequence=at)
 
     @lazy
-    def text(self) -> Any:
+    def text(self) -> pa.Array | None:
         """Each sequence's raw text as Arrow strings, gold's where it has one; or None."""
         if not (found := [piece.fields["text"] for piece in self.gold_first("text")]):
             return None
@@ -180,22 +185,22 @@ class Batch:
         return self.tokens_in(piece, own=True) if "tokens" in piece.fields else None
 
     @lazy
-    def carried(self) -> Any:
+    def carried(self) -> pa.Table | None:
         """The inputs' other columns as a pyarrow.Table, or None."""
-        if not (pieces := [piece for piece in self.pieces if piece.carried is not None]):
+        if not (carriers := [(piece, piece.carried) for piece in self.pieces if piece.carried is not None]):
             return None
         import pyarrow as pa
 
         from seqeval_cli.files.outputs.tables import merged_metadata
 
-        columns: dict[str, Any] = {}
-        owners: dict[str, Any] = {}
+        columns: dict[str, pa.Array] = {}
+        owners: dict[str, pa.Schema] = {}
         # Where two inputs have a column of one name, the model's output wins over gold's file.
-        for piece in sorted(pieces, key=lambda piece: set(piece.tokens) == {"gold"}):
-            for name in piece.carried.schema.names:
+        for piece, own in sorted(carriers, key=lambda pair: set(pair[0].tokens) == {"gold"}):
+            for name in own.schema.names:
                 if name not in columns:
-                    columns[name] = self._kept_of(piece, piece.carried[name])
-                    owners[name] = piece.carried.schema
+                    columns[name] = self._kept_of(piece, own[name])
+                    owners[name] = own.schema
         return pa.table(columns, metadata=merged_metadata(owners)) if columns else None
 
     @property
@@ -217,7 +222,7 @@ class Batch:
     def gold_first(self, role: str) -> list[Piece]:
         return sorted(self.holding(role), key=lambda piece: "gold" not in piece.tokens and "gold" not in piece.spans)
 
-    def tokens_in(self, piece: Piece, *, own: bool = False) -> Any:
+    def tokens_in(self, piece: Piece, *, own: bool = False) -> pa.Array | None:
         """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags).
 
         It must count as the batch's tags do, or if `own` as the piece's.
@@ -227,11 +232,11 @@ class Batch:
             return text
         return text if np.array_equal(_offsets_in(text), tags.offsets if own and tags else self.offsets) else None
 
-    def rows(self, columns: dict[str, Any], primary: str | None = None) -> Rows:
+    def rows(self, columns: dict[str, pa.Array], primary: str | None = None) -> Rows:
         """An output with a row for each sequence, beside the input's other columns."""
         return Rows(columns, primary, self.carried, self.positions, self.tokens)
 
-    def phrases(self, starts: Indices, ends: Indices) -> Any:
+    def phrases(self, starts: Indices, ends: Indices) -> pa.Array:
         """The text of these runs of tokens, as Arrow strings; nulls where there is no text."""
         import pyarrow as pa
         import pyarrow.compute as pc
@@ -242,7 +247,7 @@ class Batch:
         words = self.tokens.flatten().take(runs(starts, offsets)).cast(pa.string()).fill_null("")
         return pc.binary_join(pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), words), " ")
 
-    def with_id(self, columns: dict[str, Any], name: str | None, sequences: Indices) -> dict[str, Any]:
+    def with_id(self, columns: dict[str, pa.Array], name: str | None, sequences: Indices) -> dict[str, pa.Array]:
         """A listing's columns, led by the --id of each row's sequence."""
         return {id_key(name, columns): self.fields["id"].take(sequences), **columns} if name else columns
 
@@ -279,11 +284,11 @@ class Batch:
     def _selection_in(self, piece: Piece) -> Selection | None:
         return self.selections[next(iter(piece.tokens))] if piece.tokens else None
 
-    def _kept_of(self, piece: Piece, column: Any) -> Any:
+    def _kept_of(self, piece: Piece, column: pa.Array) -> pa.Array:
         selection = self._selection_in(piece)
         return selection.applied_to(_usual(column)) if selection else _usual(column)
 
-    def _shards(self) -> Any:
+    def _shards(self) -> pa.Array:
         """For each sequence, the path of its shard of gold below the folder."""
         import pyarrow as pa
 
@@ -323,12 +328,12 @@ def sharing_names(named: list[dict[str, Sequences]], plan: Plan) -> list[dict[st
     return named
 
 
-def _offsets_in(lists: Any) -> Indices:
+def _offsets_in(lists: pa.Array) -> Indices:
     offsets: Indices = lists.offsets.to_numpy().astype(np.int64)
     return offsets - int(offsets[0])
 
 
-def _usual(column: Any) -> Any:
+def _usual(column: pa.Array) -> pa.Array:
     from seqeval_cli.files.outputs.tables import in_usual_type
 
     return in_usual_type(column)
@@ -371,14 +376,14 @@ class _Joined(Batch):
         return {role: sum(own[role] for own in each) for role in each[0]}
 
     @lazy
-    def text(self) -> Any:
+    def text(self) -> pa.Array | None:
         return _end_to_end([member.text for member in self._members])
 
     def tokens_of(self, role: str) -> Any:
         return _end_to_end([member.tokens_of(role) for member in self._members])
 
     @lazy
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, pa.Array]:
         return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
 
     @lazy
@@ -386,7 +391,7 @@ class _Joined(Batch):
         return _end_to_end([member.tokens for member in self._members])
 
     @lazy
-    def carried(self) -> Any:
+    def carried(self) -> pa.Table | None:
         return _end_to_end([member.carried for member in self._members])
 
     @property
@@ -424,9 +429,9 @@ def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
         yield joined()
 
 
-def _likeness(batch: Batch) -> list[Any]:
+def _likeness(batch: Batch) -> list[object]:
     """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
-    likeness: list[Any] = [
+    likeness: list[object] = [
         (role, stored.values.shape[1:], stored.values.dtype, one.padded and stored.offsets[1], naming)
         for role, one in batch.selections.items()
         for stored, naming in [(one.stored, role in one.piece.spelled or one.stored.names)]
@@ -438,7 +443,7 @@ def _likeness(batch: Batch) -> list[Any]:
     return likeness
 
 
-def _end_to_end(parts: list[Any]) -> Any:
+def _end_to_end(parts: list[pa.Array]) -> pa.Array:
     if any(part is None for part in parts):
         return None
     if isinstance(parts[0], np.ndarray):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.streams import LABEL_IDS
@@ -83,7 +83,7 @@ class _Axes:
         if self._possible and self._seen:
             warn(
                 f"{self.label} looks like [steps, sequences], but is read as [sequences, steps]. "
-                "If so, give --steps-first."
+                f"If so, give {option('steps_first', True)}."
             )
 
 
@@ -154,7 +154,7 @@ def pads_only_ends(selection: Selection, keep: Array) -> bool:
 def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> InputError:
     error = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
     if inputs.spans and all("tokens" in one.piece.fields for one in (selection, reference)):
-        error.hint += " If the same text is tokenised in two ways, give --align text."
+        error.hint += f" If the same text is tokenised in two ways, give {option('align', 'text')}."
     return error
 
 
@@ -187,7 +187,7 @@ def _unequal(selection: Selection, lengths: Indices, where: str, wrong: Array | 
     )
     hint = "Inputs must have the same tokens. Was one truncated, or split into sentences differently?"
     if selection.padded:
-        hint += " If padded arrays are [steps, sequences], give --steps-first."
+        hint += f" If padded arrays are [steps, sequences], give {option('steps_first', True)}."
     return InputError(message, hint, role=selection.role, sequence=sequence)
 
 

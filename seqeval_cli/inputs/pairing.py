@@ -6,13 +6,13 @@ Such an input is read into memory when the plan is made, and streams from there.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.outputs.tables import in_usual_type
 from seqeval_cli.files.pieces import Holding, Kind, Piece
@@ -22,6 +22,8 @@ from seqeval_cli.inputs.streams import Form, Stream, cuts, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions, with_shared_names
 from seqeval_cli.resources import require_memory
 from seqeval_cli.sequences import Indices, Sequences, SpanLists, first_of, offsets_of
+
+Ragged = TypeVar("Ragged", Sequences, SpanLists)
 
 
 def has_span_rows(stream: Stream) -> bool:
@@ -55,7 +57,7 @@ class Whole:
         self._piece: Piece | None = None
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Whole"], tuple[Stream]]:
         return Whole, (self.stream,)
 
     @property
@@ -82,15 +84,15 @@ class InMemory(Stream):
     whole: Whole
     offsets: Indices  # cut `rows` into sequences; without those, the tokens
     rows: Indices | None = None
-    keys: Any = None  # the sequences' ids, where no other input has them
+    keys: pa.Array | None = None  # the sequences' ids, where no other input has them
 
     @classmethod
-    def of(cls, whole: Whole, **arrangement: Any) -> "InMemory":
+    def of(cls, whole: Whole, offsets: Indices, rows: Indices | None = None) -> "InMemory":
         stream, (first, *others) = whole.stream, whole.stream.shards
         more = (*first.more, *(file for shard in others for file in (shard.file, *shard.more)))
         shard = replace(first, size=sum(one.size for one in stream.shards), more=more, first=0)
         own = {one.name: getattr(stream.with_shards([shard]), one.name) for one in fields(Stream)}
-        return cls(**own, whole=whole, **arrangement)
+        return cls(**own, whole=whole, offsets=offsets, rows=rows)
 
     def with_shards(self, shards: Sequence[Shard]) -> Self:
         return self
@@ -113,7 +115,7 @@ class InMemory(Stream):
         lacking, count = edges[1:] == edges[:-1], len(edges) - 1
         heads = np.where(lacking, -1, np.append(rows, -1)[edges[:-1]])
 
-        def taken(column: Any) -> Any:
+        def taken(column: Ragged) -> Ragged:
             found = column.take(rows)
             return replace(found, offsets=found.offsets[edges])
 
@@ -162,7 +164,11 @@ def _with_shard(piece: Piece, stream: Stream, shard: Shard) -> Piece:
 
 
 def _bytes_of(piece: Piece) -> int:
-    columns: list[Any] = [*(one.values for one in piece.tokens.values()), *piece.spans.values(), *piece.fields.values()]
+    columns: list[pa.Array] = [
+        *(one.values for one in piece.tokens.values()),
+        *piece.spans.values(),
+        *piece.fields.values(),
+    ]
     return 8 * piece.count + sum(int(column.nbytes) for column in columns)
 
 
@@ -178,7 +184,9 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
     first, starts = pieces[0], offsets_of(np.array([piece.count for piece in pieces]))
     if len(pieces) == 1:
         return first
-    for piece in pieces:
+    # A shard of empty sequences may not say how it would write tags.
+    first, *others = [piece for piece in pieces if any(one.tokens for one in piece.tokens.values())] or [first]
+    for piece in others:
         if piece.spelled != first.spelled or _numbering(piece) != _numbering(first):
             message = f"does not write its tags as {first.label} does, so their rows cannot be paired together."
             raise InputError(message, file=piece.label)
@@ -186,13 +194,13 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
     def joined(columns: list[Sequences]) -> Sequences:
         return Sequences.end_to_end(with_shared_names(columns))
 
-    def column(role: str) -> Any:
+    def column(role: str) -> pa.Array:
         own = [in_usual_type(piece.fields[role]) for piece in pieces]
         return pa.concat_arrays(own if len({one.type for one in own}) == 1 else [one.cast(pa.string()) for one in own])
 
     lines = [piece.lines for piece in pieces if piece.lines is not None]
     return Piece(
-        first.label,
+        pieces[0].label,
         0,
         int(starts[-1]),
         {role: joined([piece.tokens[role] for piece in pieces]) for role in first.tokens},
@@ -204,7 +212,7 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
     )
 
 
-def _numbering(piece: Piece) -> list[Any]:
+def _numbering(piece: Piece) -> list[tuple[str, ...] | None]:
     return [column.names for role, column in piece.tokens.items() if role not in piece.spelled]
 
 
@@ -215,12 +223,15 @@ def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     reference = next((one for one in sides + bounds if not has_span_rows(one) and one.form is not Form.FLAT), None)
     by_key = [one for one in sides if one is not reference and _needs_pairing(one, reference, inputs)]
     if inputs.allow_missing and not inputs.join and not by_key:
-        raise InputError("--allow-missing is for rows that are paired by id or name.", "Give --id COLUMN and --join.")
+        hint = f"Give {option('id', 'COLUMN')} and {option('join', True)}."
+        raise InputError(f"{option('allow_missing', True)} is for rows that are paired by id or name.", hint)
     if not by_key and not inputs.join:
         return streams
     if reference is None and (flat := next((one for one in sides if one.form is Form.FLAT), None)):
         raise InputError(
-            "is a flat array, whose sequences are unknown.", "Give --lod or --lengths.", file=str(flat.source)
+            "is a flat array, whose sequences are unknown.",
+            f"Give {option('lod')} or {option('lengths')}.",
+            file=str(flat.source),
         )
     wholes = [Whole(one) for one in by_key]
     keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, wholes)
@@ -250,10 +261,10 @@ def _require_table(stream: Stream) -> None:
         raise InputError("is an array, which has no ids to pair rows by.", file=str(stream.source))
 
 
-def _keys_in(piece: Piece, stream: Stream) -> Any:
+def _keys_in(piece: Piece, stream: Stream) -> pa.Array:
     """As text, so that 7 and "7" are one id."""
     if (keys := piece.fields.get("key", piece.fields.get("id"))) is None:
-        hint = "Pairing rows by id needs --id COLUMN, and that column in gold and in every prediction."
+        hint = f"Pairing rows by id needs {option('id', 'COLUMN')}, and that column in gold and in every prediction."
         raise InputError("has no ids.", hint, file=str(stream.source))
     if keys.null_count:
         index = first_of(keys.is_null().to_numpy(zero_copy_only=False))
@@ -269,11 +280,11 @@ def _error(piece: Piece, stream: Stream, index: int, message: str, hint: str) ->
     return InputError(message, hint, file=label, sequence=row)
 
 
-def _numbers(count: int) -> Any:
+def _numbers(count: int) -> pa.Array:
     return pa.array(np.arange(count)).cast(pa.large_string())
 
 
-def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> Any:
+def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> pa.Array:
     if not inputs.join and all(map(_is_numbered, wholes)):
         return _numbers(sum(map(reference.count, reference.shards)))
     _require_table(reference)
@@ -284,11 +295,11 @@ def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> Any:
     return keys
 
 
-def _keys_seen(wholes: list[Whole]) -> Any:
+def _keys_seen(wholes: list[Whole]) -> pa.Array:
     """Where every side has a row for each span."""
     filled = [whole for whole in wholes if whole.piece.count]
     if (numbered := list(filter(_is_numbered, filled))) and len(numbered) < len(filled):
-        hint = "Give every table the column of --id, or leave out --id."
+        hint = f"Give every table the column of {option('id')}, or leave out {option('id')}."
         raise InputError("numbers its sequences, and another input has ids.", hint, file=str(numbered[0].stream.source))
     keys = pa.concat_arrays([_keys_in(whole.piece, whole.stream) for whole in wholes]).unique()
     if all(pa.types.is_integer(whole.piece.fields["key"].type) for whole in filled):
@@ -296,7 +307,7 @@ def _keys_seen(wholes: list[Whole]) -> Any:
     return keys
 
 
-def _require_once(keys: Any, place: Callable[[int], tuple[str, int]]) -> None:
+def _require_once(keys: pa.Array, place: Callable[[int], tuple[str, int]]) -> None:
     codes = keys.dictionary_encode().indices.to_numpy()
     if (again := codes != np.arange(len(codes))).any():
         index = first_of(again)
@@ -305,7 +316,7 @@ def _require_once(keys: Any, place: Callable[[int], tuple[str, int]]) -> None:
         raise InputError(message, "Rows can be paired only by ids that occur once.", file=label, sequence=row)
 
 
-def _in_order(whole: Whole, keys: Any, reference: Stream | None, inputs: Inputs) -> InMemory:
+def _in_order(whole: Whole, keys: pa.Array, reference: Stream | None, inputs: Inputs) -> InMemory:
     stream, against = whole.stream, reference and reference.source
     _require_table(stream)
     own = _keys_in(whole.piece, stream)
@@ -326,14 +337,13 @@ def _in_order(whole: Whole, keys: Any, reference: Stream | None, inputs: Inputs)
     if not (has_span_rows(stream) or inputs.allow_missing or counts.all()):
         more = f", nor for {others:,} more" if (others := int((counts == 0).sum()) - 1) else ""
         message = f"has nothing for the id {keys[first_of(counts == 0)].as_py()!r} of {against}{more}."
-        raise InputError(
-            message, "To count those as predicting nothing, give --allow-missing.", file=str(stream.source)
-        )
+        hint = f"To count those as predicting nothing, give {option('allow_missing', True)}."
+        raise InputError(message, hint, file=str(stream.source))
     return InMemory.of(whole, offsets=offsets_of(counts), rows=np.argsort(sequences, kind="stable"))
 
 
 def with_sequences_of(gold: Stream, pred: Stream, bounds: Stream | None, inputs: Inputs) -> Stream:
-    """A CoNLL prediction without blank lines, cut as gold is if it has as many tokens. Any other stays as it is."""
+    """Cut a CoNLL prediction without blank lines as gold is cut, if it has as many tokens."""
     first = next(pred.pieces_from(0), None)
     if first is None or first.count > 1 or pred.count(pred.shards[0]) > 1:
         return pred

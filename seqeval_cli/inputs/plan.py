@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.arrays import find_array
 from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Wanted
 from seqeval_cli.inputs import Input, Inputs
@@ -46,7 +45,7 @@ class Plan:
         streams = [self.leader, *(stream for stream in self.streams if "gold" in stream.roles)]
         return {shard.file.label: shard.relative for stream in streams for shard in stream.shards}
 
-    def settings(self) -> list[Any]:
+    def settings(self) -> list[object]:
         """List what decides which positions count and how spans and columns are read, which --resume compares."""
         reading = self.inputs.reading
         special = [reading.ignore_ids, reading.ignore_tags, reading.outside]
@@ -97,7 +96,7 @@ class Plan:
 def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     reading = inputs.reading
     if reading.lod and reading.lengths:
-        raise InputError("--lod and --lengths both say where sequences end.", "Give one of them.")
+        raise InputError(f"{option('lod')} and {option('lengths')} both say where sequences end.", "Give one of them.")
     columns = sorted(filter(_may_be_there, inputs.columns), key=lambda column: column.kind is Kind.GOLD)
     options = replace(
         reading.options, spans=inputs.spans, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory
@@ -127,7 +126,8 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     if flats and not cutters:
         source = flats[0].source
         each = "each file of " if len(source.shards) > 1 else ""
-        warn(f"Nothing says where sequences end, so {each}{source} is one sequence. Give --lod or --lengths.")
+        cure = f"Give {option('lod')} or {option('lengths')}."
+        warn(f"Nothing says where sequences end, so {each}{source} is one sequence. {cure}")
         cutters = [replace(flats[0], form=Form.WHOLE)]
     leaders = cutters + [stream for stream in others if stream.holdings]
     leader = leader or next((stream for stream in leaders if stream.source.folder is not None), leaders[0])
@@ -173,7 +173,7 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     """The tables of tokens are also asked for what goes with each sequence."""
     tables = [one for one in streams if one.source.is_table and one.wanted[0].kind in PER_TOKEN and one.role != "mask"]
     if not tables and (role := next((role for role, name in fields.items() if not is_shard(role, name)), None)):
-        raise InputError(f"--{role} names a column, but no input is a table.")
+        raise InputError(f"{option(role)} names a column, but no input is a table.")
     holdings = {how for stream in streams for how in stream.holdings.values()}
     documents = inputs.text or bool(holdings)
     # Tags in another order differ in length, but any list of spans fits any row.

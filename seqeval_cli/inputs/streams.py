@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.dataset import Dataset
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.pieces import Kind, Piece, Wanted
@@ -22,6 +22,18 @@ from seqeval_cli.sequences import SPAN_BYTES, Array, Indices, NamedIds, Sequence
 PER_TOKEN = (Kind.GOLD, Kind.PRED, Kind.EMISSIONS, Kind.NUMBERS)
 LONGEST = 1 << 40  # tokens in a sequence; beyond any memory, and sums of lengths cannot overflow
 BOUNDS = ("lod", "lengths", "mask")  # found under the name of their option
+
+
+class Sliceable(Protocol):
+    """An array whose rows are read when they are sliced: a stored one, or a Python caller's."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]: ...
+
+    def __getitem__(self, rows: Any, /) -> Array: ...
 
 
 class Form(Enum):
@@ -53,10 +65,10 @@ class Stream(Dataset):
         label = self.source.label
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
 
-    def array(self, shard: Shard) -> Any:
+    def array(self, shard: Shard) -> Sliceable:
         """An array that can be sliced: a stored one, or a Python caller's."""
         if self.source.values is not None:
-            return self.source.values
+            return cast(Sliceable, self.source.values)
         array = open_array(shard.file, self.source.name, self.wanted[0].kind, self.role if self.role in BOUNDS else "")
         if not array.shape:
             raise InputError("holds a single number, not an array.", file=shard.file.label)
@@ -102,13 +114,13 @@ class Stream(Dataset):
         spelled = frozenset([] if column.names is None else [self.role])
         return Piece(label, first, len(column), {self.role: column}, spelled)
 
-    def read(self, array: Any, start: int, stop: int) -> Array:
+    def read(self, array: Sliceable, start: int, stop: int) -> Array:
         require_memory(
             (stop - start) * row_bytes(array), self.options.max_memory, f"Reading a sequence of {self.source}"
         )
         return np.asarray(array[start:stop])
 
-    def _rows(self, shard: Shard) -> Any:
+    def _rows(self, shard: Shard) -> Sliceable:
         array = self.array(shard)
         if self.form is Form.PADDED:
             if len(array.shape) < 2:
@@ -118,7 +130,7 @@ class Stream(Dataset):
             return _Swapped(array) if self.steps_first else array
         if len(array.shape) != 1:
             if sorted(array.shape)[:-1] != [1]:  # Paddle keeps these as a column, or as one row
-                message = f"has shape {list(array.shape)}, but --{self.role} takes a vector."
+                message = f"has shape {list(array.shape)}, but {option(self.role)} takes a vector."
                 raise InputError(message, file=shard.file.label)
             return self.read(array, 0, array.shape[0]).reshape(-1)
         return array
@@ -154,7 +166,7 @@ class Stream(Dataset):
 class _Swapped:
     """[steps, sequences, ...], seen as [sequences, steps, ...]."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Sliceable) -> None:
         self._array, self.dtype = array, array.dtype
         self.shape = (array.shape[1], array.shape[0], *array.shape[2:])
 
@@ -162,7 +174,7 @@ class _Swapped:
         return np.ascontiguousarray(np.swapaxes(self._array[:, sequences], 0, 1))
 
 
-def row_bytes(array: Any) -> int:
+def row_bytes(array: Sliceable) -> int:
     return int(math.prod(array.shape[1:]) * array.dtype.itemsize)
 
 
@@ -183,14 +195,14 @@ def whole_numbers(piece: Piece, role: str) -> Indices:
     """Lengths or offsets, checked."""
     found = np.asarray(piece.fields[role])
     if found.dtype.kind not in "iu":
-        raise InputError(f"--{role} must hold integers without nulls, not {found.dtype}.", file=piece.label)
+        raise InputError(f"{option(role)} must hold integers without nulls, not {found.dtype}.", file=piece.label)
     if len(wrong := np.flatnonzero((found < 0) | (found > LONGEST))):
-        raise InputError(f"entry {piece.first + wrong[0]} of --{role} is {found[wrong[0]]}.", file=piece.label)
+        raise InputError(f"entry {piece.first + wrong[0]} of {option(role)} is {found[wrong[0]]}.", file=piece.label)
     return found.astype(np.int64, copy=False)
 
 
 def _lengths_from_offsets(pieces: Iterator[Piece], before: int) -> Iterator[Piece]:
-    hint = "Offsets start at 0 and never fall, as in [0, 3, 5]; for lengths, use --lengths."
+    hint = f"Offsets start at 0 and never fall, as in [0, 3, 5]; for lengths, use {option('lengths')}."
     last: Indices | None = None
     for piece in pieces:
         offsets, first = whole_numbers(piece, "lod"), piece.first
@@ -232,7 +244,7 @@ def with_padding(streams: list[Stream], inputs: Inputs) -> tuple[list[Stream], b
     streams += _label_ids(streams, reading)
     if reading.steps_first:
         if not any(stream.form is Form.PADDED for stream in streams):
-            warn("--steps-first changes nothing, since no input is a padded array.")
+            warn(f"{option('steps_first', True)} changes nothing, since no input is a padded array.")
         streams = [replace(stream, steps_first=stream.form is Form.PADDED) for stream in streams]
     return streams, not bounded and _padding_is_marked(streams, inputs)
 
@@ -290,7 +302,10 @@ def _padding_is_marked(streams: list[Stream], inputs: Inputs) -> bool:
     if len(padded.shards) == 1 and padded.count(padded.shards[0]) <= 1:
         return False
     ignored = inputs.reading.ignore_ids[0]
-    hint = f"Give --lengths or --mask, put {ignored} in gold, or pass --no-padding if every row is full."
+    hint = (
+        f"Give {option('lengths')} or {option('mask')}, "
+        f"put {ignored} in gold, or pass {option('no_padding', True)} if every row is full."
+    )
     raise InputError(
         f"has shape {list(padded.array(padded.shards[0]).shape)}, and nothing says which positions are padding.",
         hint + f" If the prediction has the {ignored}, the two are swapped: gold comes first." * ("pred" in by_role),

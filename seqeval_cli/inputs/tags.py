@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.pieces import TAGS, Kind
 from seqeval_cli.inputs import IGNORED_ID, Reading
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, error_at, first_of
@@ -27,7 +27,9 @@ def ignored_positions(gold: Sequences, spelled: bool, given: Names, reading: Rea
         ids += [number for number, name in enumerate(names) if name in tags and spelled_id(name) is None]
     elif tags and not spelled and gold.tokens:
         raise InputError(
-            "holds ids, and --ignore-tag needs their names.", "Give --tags, or use --ignore-id.", role="gold"
+            f"holds ids, and {option('ignore_tag')} needs their names.",
+            f"Give {option('tags')}, or use {option('ignore_id')}.",
+            role="gold",
         )
     if spelled:  # text formats spell ids too
         ids = [code for code, name in enumerate(gold.names or ()) if name in tags or spelled_id(name) in ids]
@@ -83,7 +85,8 @@ def _from_numbers(column: Sequences, kind: Kind, role: str, named: bool) -> Sequ
     if not column.tokens:
         return replace(column, values=np.zeros(0, np.int32), names=column.names or (() if named else None))
     if named and column.names is None:
-        hint = "Name them with --tags, or use Paddle's numbering with --scheme and --num-chunk-types."
+        numbering = f"{option('scheme')} and {option('num_chunk_types')}"
+        hint = f"Name them with {option('tags')}, or use Paddle's numbering with {numbering}."
         raise InputError(f"{role} holds tag ids, and nothing says what they mean.", hint, role=role)
     if kind is Kind.PRED and values.dtype.kind in "fV" and values.ndim == 2:
         return replace(column, values=_best_tags(column, role))
@@ -148,9 +151,11 @@ def _checked(column: Sequences, role: str) -> Sequences:
         if ids[position] == MISSING:
             raise error_at(column.offsets, position, role, f"the {role} tag is null.")
         known = f": the {limit} tags have ids 0 to {limit - 1}" if column.names is not None else ""
-        hint = "If it marks padding, pass --ignore-id." if role == "gold" else "Are these the model's own --tags?"
+        hint = f"Are these the model's own {option('tags')}?"
+        if role == "gold":
+            hint = f"If it marks padding, pass {option('ignore_id')}."
         if ids[position] == IGNORED_ID:
-            hint = f"--ignore-id replaces the default, so add --ignore-id {IGNORED_ID} too."
+            hint = f"{option('ignore_id')} replaces the default, so add {option('ignore_id', IGNORED_ID)} too."
         raise error_at(column.offsets, position, role, f"the {role} id {ids[position]} is out of range{known}.", hint)
     return replace(column, values=ids if ids.dtype.kind == "i" else ids.astype(np.int32))
 
@@ -172,7 +177,8 @@ def _from_strings(column: Sequences, given: Names, role: str, named: bool) -> Se
         return column  # real names are in use as well, so a number among them is not an id
     if given is None:
         if named:
-            warn(f"The {role} tags are numbers, read as names. If they are ids, give --tags or --num-chunk-types.")
+            cure = f"{option('tags')} or {option('num_chunk_types')}"
+            warn(f"The {role} tags are numbers, read as names. If they are ids, give {cure}.")
         return column
     if any(spelled_id(name) not in (None, index) for index, name in enumerate(given)):
         return column
@@ -197,9 +203,9 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
     if (unknown := ids == MISSING).any():
         name = gold.names[gold.values[position := first_of(unknown)]]
         if emissions.names is None:
-            hint = "Name the emissions' columns with --tags."
+            hint = f"Name the emissions' columns with {option('tags')}."
             raise error_at(gold.offsets, position, "gold", f"nothing says which column the tag {name!r} is.", hint)
-        raise error_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's --tags.")
+        raise error_at(gold.offsets, position, "gold", f"the tag {name!r} is not among the model's {option('tags')}.")
     return ids
 
 

@@ -61,6 +61,7 @@ def json_lines(**columns):
 
 
 def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 

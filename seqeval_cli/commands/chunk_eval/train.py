@@ -1,7 +1,7 @@
 """Read the strings that are chunks in the data of --train."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,6 @@ from seqeval_cli.commands.chunk_eval.evaluation import Evaluation
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, warn
-from seqeval_cli.files.formats import is_conll
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
@@ -81,14 +80,14 @@ def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) ->
         gold=train,
         tokens=options.train_tokens,
         text=options.train_text,
-        group_by=_keys(options, train),
+        group_by=options.group_by,
         scheme=options.scheme if options.num_chunk_types or options.rules.scheme in ("plain", "token") else None,
         **{name: getattr(options, name) for name in _AS_FOR_GOLD},
     )
     inputs, resources = own.inputs(train), replace(resources, resume=False)
     found = fold(
         _Gather(own.detached()),
-        Batches.of(replace(inputs, columns=inputs.columns[:1], tokens=True), resources),
+        Batches.of(replace(inputs, columns=inputs.columns[:1], tokens=True, optional_keys=True), resources),
         resources,
     )
     found.suspicions.judge({"gold": str(train)})
@@ -96,13 +95,3 @@ def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) ->
     if not strings:
         warn(f"{train} has no chunks, so {option('train')} finds every string unseen.")
     return Seen(strings, hashlib.sha256(" ".join(sorted(strings)).encode()).hexdigest())
-
-
-def _keys(options: ChunkEvalOptions, train: Source) -> Sequence[str]:
-    """CoNLL goes by its blank lines where it lacks the columns of --group-by, which are then for another input."""
-    if not options.group_by or not is_conll(file := train.shards[0].file):
-        return options.group_by
-    from seqeval_cli.files.formats.conll.layout import read_layout
-
-    layout = read_layout(file, options.read_options)
-    return options.group_by if layout and layout.keys(options.group_by) else ()

@@ -93,14 +93,6 @@ def file_format(file: File, text_format: Format = CONLL) -> Format:
     return text_format if found == CONLL else found
 
 
-def holds_arrays(file: File) -> bool:
-    return file_format(file).holds_arrays
-
-
-def is_conll(file: File) -> bool:
-    return file_format(file).positional
-
-
 def named_format(files: Iterable[File], names: Sequence[str], encoding: str) -> Format:
     """Return the format of a source's plain text: that of PATH:NAME, unless the text has a column of that name."""
     name = names[0].lower() if names else ""

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 import pyarrow as pa
 
@@ -25,7 +24,7 @@ class ArrowTable(Table):
             self._names = self._schema.names  # here, since they may not be text
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema:
         return self._schema
 
     @property
@@ -34,14 +33,14 @@ class ArrowTable(Table):
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         with self._reading():
             yield from evened(skipping(self._stored_batches(columns), skip), self.options.batch_bytes)
 
     def _reading(self) -> AbstractContextManager[None]:
         return reading(self.file, "Arrow", pa.ArrowException, KeyError)  # a damaged file can lose a column midway
 
-    def _open(self, source: Any, options: Any = None) -> Any:
+    def _open(self, source: pa.NativeFile, options: pa.ipc.IpcReadOptions | None = None) -> pa.RecordBatchReader:
         source.seek(0)
         if self._indexed:
             return pa.ipc.open_file(source, options=options)
@@ -55,7 +54,7 @@ class ArrowTable(Table):
         source.seek(0)
         return pa.ipc.open_stream(source, options=options)
 
-    def _stored_batches(self, columns: Sequence[str]) -> Iterator[Any]:
+    def _stored_batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         fields = [index for index, name in enumerate(self.columns) if name in columns]
         with self.file.open_arrow() as source:
             reader = self._open(source, pa.ipc.IpcReadOptions(included_fields=fields))
@@ -65,7 +64,7 @@ class ArrowTable(Table):
                 yield batch if (schema := _without_views(batch.schema)) == batch.schema else batch.cast(schema)
 
 
-def _without_views(schema: Any) -> Any:
+def _without_views(schema: pa.Schema) -> pa.Schema:
     """polars writes its strings as views, which few of pyarrow's functions take."""
     plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
     return pa.schema(retyped(pa.struct(schema), lambda kind: plain.get(str(kind), kind)))

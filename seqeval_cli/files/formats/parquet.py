@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -45,7 +45,7 @@ class ParquetTable(Table):
             self.metadata = (self._schema.metadata or {}).get(b"huggingface")
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema:
         return self._schema
 
     @property
@@ -54,20 +54,20 @@ class ParquetTable(Table):
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         with self._reading():
             yield from evened(self._row_groups(columns, tags, skip), self.options.batch_bytes)
 
     def _reading(self) -> AbstractContextManager[None]:
         return reading(self.file, "Parquet", pa.ArrowException)
 
-    def _open(self, **options: Any) -> Any:
+    def _open(self, **options: object) -> pq.ParquetReader:
         reader = pq.ParquetReader()
         # Without these, whole row groups are fetched at once.
         reader.open(self._source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True, **options)
         return reader
 
-    def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[Any]:
+    def _row_groups(self, columns: Sequence[str], tags: Collection[str], skip: int) -> Iterator[pa.RecordBatch]:
         leaves, coded = leaves_of(self._reader, columns, tags)
         parts = (self._read(groups, leaves, coded) for groups in self._parts(leaves, skip))
         if self._footer.num_row_groups < 2 or self._is_remote:
@@ -91,7 +91,7 @@ class ParquetTable(Table):
         if part:
             yield part
 
-    def _read(self, groups: list[_Group], leaves: list[int], coded: list[int]) -> Iterator[Any]:
+    def _read(self, groups: list[_Group], leaves: list[int], coded: list[int]) -> Iterator[pa.RecordBatch]:
         reader = self._open(metadata=self._footer, read_dictionary=coded)  # each serves one thread
         for group in groups:
             rows = max(1, min(group.rows, group.rows * self.options.batch_bytes // group.size))
@@ -101,7 +101,7 @@ class ParquetTable(Table):
             yield from skipping(_checked(batches, group.rows), group.skip)
 
 
-def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tuple[list[int], list[int]]:
+def leaves_of(reader: pq.ParquetReader, columns: Sequence[str], tags: Collection[str]) -> tuple[list[int], list[int]]:
     """The leaves that store these columns, and those of them that are tags to be read as dictionaries."""
     layout, owners = reader.metadata.schema, [path[0] for path in reader.column_paths]
     leaves = [leaf for column in columns for leaf, owner in enumerate(owners) if owner == column]
@@ -109,7 +109,7 @@ def leaves_of(reader: Any, columns: Sequence[str], tags: Collection[str]) -> tup
     return leaves, coded
 
 
-def _chunks(reader: Any, index: int, leaves: list[int]) -> list[Any]:
+def _chunks(reader: pq.ParquetReader, index: int, leaves: list[int]) -> list[pq.ColumnChunkMetaData]:
     """What the footer says of these leaves in one row group.
 
     Where that is damaged, `column` aborts the process. Reading no rows first makes the same fault an OSError.
@@ -119,7 +119,7 @@ def _chunks(reader: Any, index: int, leaves: list[int]) -> list[Any]:
     return list(map(reader.metadata.row_group(index).column, leaves))
 
 
-def _checked(batches: Iterator[Any], rows: int) -> Iterator[Any]:
+def _checked(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     """A damaged page can end a row group early, without a word from pyarrow."""
     found = 0
     for batch in batches:
@@ -144,7 +144,7 @@ class JoinedTable(ParquetTable):
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         del self._origins[1:]  # of an earlier look
         with self._reading():
             leaves, coded = leaves_of(self._reader, columns, tags)
@@ -156,7 +156,7 @@ class JoinedTable(ParquetTable):
             batches = pa.concat_tables([pa.Table.from_batches(batches), *others]).combine_chunks().to_batches()
         return skipping(evened(batches, self.options.batch_bytes), skip)
 
-    def _alike(self, schema: Any, leaves: list[int], coded: list[int], room: int) -> Iterator[Any]:
+    def _alike(self, schema: pa.Schema, leaves: list[int], coded: list[int], room: int) -> Iterator[pa.Table]:
         layout, description = self._footer.schema, _description(self._footer)
         start = self._footer.num_rows
         for shard in self._others:
@@ -178,7 +178,7 @@ class JoinedTable(ParquetTable):
             yield from tables
 
 
-def _unpacked_size(reader: Any, leaves: list[int]) -> int:
+def _unpacked_size(reader: pq.ParquetReader, leaves: list[int]) -> int:
     """A small file can unpack to any size."""
     footer, size = reader.metadata, 0
     for index in range(footer.num_row_groups):
@@ -187,21 +187,21 @@ def _unpacked_size(reader: Any, leaves: list[int]) -> int:
     return size
 
 
-def _opened(shard: Shard, coded: list[int]) -> Any:
+def _opened(shard: Shard, coded: list[int]) -> pq.ParquetReader:
     content = pa.BufferReader(read_small(shard.file.path, shard.size))
     reader = pq.ParquetReader()
     reader.open(content, read_dictionary=coded, page_checksum_verification=True)
     return reader
 
 
-def _description(footer: Any) -> bytes | None:
+def _description(footer: pq.FileMetaData) -> bytes | None:
     return (footer.metadata or {}).get(b"huggingface")
 
 
 _MOST_AHEAD = 256 << 20  # bytes; enough for a row group of a million tokens and some dozens of tags
 
 
-def read_ahead(parts: Iterable[Iterator[Any]], max_memory: int | None) -> Iterator[Any]:
+def read_ahead(parts: Iterable[Iterator[pa.RecordBatch]], max_memory: int | None) -> Iterator[pa.RecordBatch]:
     """The record batches of these parts, and any error, in the same order whatever the threads."""
     waiting, begun = iter(parts), deque[_Prefetch]()
     try:
@@ -223,14 +223,14 @@ def read_ahead(parts: Iterable[Iterator[Any]], max_memory: int | None) -> Iterat
 class _Prefetch:
     """A part that a thread of its own reads, as long as what waits to be taken fits in `room` bytes."""
 
-    def __init__(self, batches: Iterator[Any], room: int) -> None:
-        self._ready, self._room = deque[tuple[Any, int]](), room
+    def __init__(self, batches: Iterator[pa.RecordBatch], room: int) -> None:
+        self._ready, self._room = deque[tuple[pa.RecordBatch, int]](), room
         self._changed = threading.Condition()
         self._over = False
         self._error: BaseException | None = None
         threading.Thread(target=self._read, args=(batches,), daemon=True).start()
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._ready or self._over)
@@ -248,7 +248,7 @@ class _Prefetch:
             self._over = True
             self._changed.notify_all()
 
-    def _read(self, batches: Iterator[Any]) -> None:
+    def _read(self, batches: Iterator[pa.RecordBatch]) -> None:
         try:
             for batch in batches:
                 with self._changed:

@@ -55,7 +55,7 @@ class Table(Header):
     def key_batches(self, wanted: Sequence[Wanted]) -> Iterator[list[pa.Array]]:
         """Give the key columns of each batch of rows; none where the file knows its sequences without them."""
         if self.rows != 0 and self.columns:
-            keys = column_roles(self, wanted).keys
+            keys = column_roles(self, wanted).keys if self.format.any_columns else []
             for batch in self.batches(keys or self.columns[:1], text=keys or self.columns[:1]):
                 yield batch.columns if keys else []
 
