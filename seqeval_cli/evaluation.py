@@ -1,7 +1,6 @@
 """Run a command on files and judge its results, without drawing or printing anything."""
 
 import os
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -82,7 +81,7 @@ class Evaluation(ExitStack):
 
     def prepare(self, command: str, given: Mapping[str, object]) -> None:
         """Find the sources and check the options, which are given by name, with paths as text."""
-        kind = pkgutil.resolve_name(f"seqeval_cli.commands.{COMMANDS[command].request}")
+        kind = COMMANDS[command].load("request")
         options = kind.declared
         values = {name: self._value(name, stated, given[name]) for name, stated in options.items() if name in given}
         self.request: Request[Any] = kind(**values)

@@ -9,7 +9,6 @@ import functools
 import inspect
 import json
 import os
-import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, cast
@@ -203,7 +202,7 @@ class Printer:
         from seqeval_cli.reports.terminal import render
 
         request = self.request
-        report = pkgutil.resolve_name(f"seqeval_cli.reports.{COMMANDS[request.command].report}")
+        report = COMMANDS[request.command].load("report")
         with speaking_to("python"):
             sections = report(request, [result] if request.result_for_each else result).sections()
             sections = [replace(section, note=in_keywords(section.note, ())) for section in sections]

@@ -1,7 +1,6 @@
 """Parse a command line with Typer, whose flags and help are made from the commands' options."""
 
 import inspect
-import pkgutil
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -34,7 +33,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, object]] | int:
 
 
 def _add_command(app: typer.Typer, command: str, with_flags: bool) -> None:
-    kind = pkgutil.resolve_name(f"seqeval_cli.options.{COMMANDS[command].options}")
+    kind = COMMANDS[command].load("options")
     flags = {name: stated for name, stated in kind.declared.items() if stated.flag and with_flags}
 
     def parsed(**values: Any) -> tuple[str, dict[str, object]]:

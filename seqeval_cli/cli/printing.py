@@ -2,7 +2,6 @@
 
 import errno
 import os
-import pkgutil
 import sys
 from collections.abc import Iterable, Mapping
 
@@ -19,7 +18,7 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
     with Evaluation() as evaluation:
         evaluation.prepare(command, given)
         outcome, format = _run(evaluation), evaluation.request.printed_format
-        report = pkgutil.resolve_name(f"seqeval_cli.reports.{COMMANDS[command].report}")(outcome.request, outcome.found)
+        report = COMMANDS[command].load("report")(outcome.request, outcome.found)
         result_file, page_file = map(evaluation.report_files.get, ("result", "page"))
         if report.summary and format not in FORMATS and not result_file:
             warn(f"The layout of {format} has no place for {option('summary')}. Save it with -o FILE.json.")

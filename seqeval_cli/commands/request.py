@@ -55,11 +55,12 @@ class Request(CommonOptions, ABC, Generic[Result]):
 
     def detached(self) -> Self:
         """Return a copy that can travel to workers: it needs no file, and has only the labels of inputs and outputs."""
-        return replace(self, **self._detached_fields())  # type: ignore[arg-type]
+        return type(self)(**self._detached_fields())  # type: ignore[arg-type]
 
     def _detached_fields(self) -> dict[str, object]:
-        names = (name for name, stated in self.declared.items() if stated.takes in (*SOURCES, *TARGETS))
-        return {name: _label_only(value) for name in names if (value := getattr(self, name))}
+        given = {name: value for name, value in vars(self).items() if name in self.declared}
+        files = (name for name, value in given.items() if value and self.declared[name].takes in (*SOURCES, *TARGETS))
+        return given | {name: _label_only(given[name]) for name in files}
 
 
 def _label_only(value: Source | Target | Sequence[Source]) -> object:

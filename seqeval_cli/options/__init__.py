@@ -5,7 +5,8 @@ signature and the settings that a resumed run compares all follow from it. Help 
 NumPy.
 """
 
-from typing import NamedTuple
+import importlib
+from typing import Any, Literal, NamedTuple
 
 
 class Command(NamedTuple):
@@ -15,6 +16,12 @@ class Command(NamedTuple):
     options: str  # below seqeval_cli.options
     request: str  # below seqeval_cli.commands
     report: str  # below seqeval_cli.reports
+
+    def load(self, part: Literal["options", "request", "report"]) -> Any:
+        """Import the class of options, the class of requests, or the function that makes the report."""
+        package = {"options": "options", "request": "commands", "report": "reports"}[part]
+        module, name = getattr(self, part).split(":")
+        return getattr(importlib.import_module(f"seqeval_cli.{package}.{module}"), name)
 
 
 _SCORE, _CORPUS = "Score predictions", "Check and convert a corpus"

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from enum import Enum
-from typing import Any, ClassVar, Literal, TypeAlias, TypedDict, Unpack, dataclass_transform
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypedDict, Unpack, dataclass_transform
 
 from seqeval_cli.errors import InputError, option
 
@@ -65,8 +65,7 @@ class Traits(TypedDict, total=False):
     annotation: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Option:
+class Option(NamedTuple):
     """All that is stated about an option or an argument, but for its name, which is its field's."""
 
     panel: Panel
@@ -220,7 +219,7 @@ def main_output(help: str, takes: Takes = "target", required: bool = False) -> F
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class Options:
-    """The base of a command's options. Each subclass is a frozen dataclass, whose docstring is the command's help.
+    """The base of a command's options. Each subclass is a dataclass, whose docstring is the command's help.
 
     A field with a plain default is no option. That is also how a command withdraws an option that it inherits.
     """
@@ -233,14 +232,21 @@ class Options:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if cls.__module__.startswith(__name__.rpartition(".")[0]):  # a request adds behaviour, and no fields
-            dataclass(cls, frozen=True, kw_only=True, eq=False, repr=False)
+            # Compiling methods for so many fields would show in the time of a small run.
+            dataclass(cls, kw_only=True, init=False, eq=False, repr=False)
             cls.declared = _declared(cls)
 
-    def __post_init__(self) -> None:
-        values = vars(self)
-        for name, stated in self.declared.items():
-            if values[name] is not stated.default:
-                values[name] = stated.checked(name, values[name])
+    def __init__(self, **given: object) -> None:
+        """Check and keep the values that are given. The class has the defaults of the rest."""
+        for name, value in given.items():
+            if stated := self.declared.get(name):
+                value = value if value is stated.default else stated.checked(name, value)
+            elif not hasattr(type(self), name):
+                raise TypeError(f"{type(self).__name__} has no field {name!r}.")
+            vars(self)[name] = value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(name)
 
     def check(self) -> None:
         """Refuse options that contradict each other, and warn of those that do nothing."""

@@ -1,5 +1,4 @@
 import os
-import pkgutil
 import re
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from seqeval_cli.options import COMMANDS
 
 
 def examples(command):
-    return pkgutil.resolve_name(f"seqeval_cli.options.{COMMANDS[command].options}").examples
+    return COMMANDS[command].load("options").examples
 
 
 def in_a_process(line, *flags):

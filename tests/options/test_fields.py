@@ -1,7 +1,6 @@
 """An option is stated once, and all else follows from its field."""
 
 import inspect
-import pkgutil
 from pathlib import Path
 
 import pytest
@@ -114,6 +113,6 @@ def test_a_value_is_checked_as_its_field_says(keywords, message):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_request_has_the_options_that_its_help_shows(name):
-    options = pkgutil.resolve_name(f"seqeval_cli.options.{COMMANDS[name].options}")
-    request = pkgutil.resolve_name(f"seqeval_cli.commands.{COMMANDS[name].request}")
+    options = COMMANDS[name].load("options")
+    request = COMMANDS[name].load("request")
     assert request.declared is options.declared and request.command == name
