@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.cells import TagProbabilities
 from seqeval_cli.files.formats.columns import as_lists, from_numpy, to_numpy
 from seqeval_cli.files.formats.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
@@ -54,14 +53,14 @@ def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadO
         warn(f"{file.label} seems to repeat its header, which is then read as a token. Were files joined?")
 
 
-def _field(strings: Any, lines: Sequences, name: str) -> Any:
+def _field(strings: pa.Array, lines: Sequences, name: str) -> pa.Array:
     def error(sequence: int | None, message: str, hint: str) -> InputError:
         return InputError(f"column {name!r} {message}", hint, line=int(lines.values[lines.offsets[sequence or 0]]))
 
     return one_per_sequence(strings, lines.offsets, error)
 
 
-def _numbers(strings: Any, column: int, kind: Kind) -> Array:
+def _numbers(strings: pa.Array, column: int, kind: Kind) -> Array:
     if kind is Kind.EMISSIONS:
         raise InputError("is read as CoNLL, whose columns cannot hold emissions.", "Give a table or an array.")
     try:
@@ -71,7 +70,7 @@ def _numbers(strings: Any, column: int, kind: Kind) -> Array:
 
 
 def require_misc_key(files: Sequence[File], one: Wanted, options: ReadOptions) -> None:
-    """A misspelt key of CoNLL-U's MISC would make every tag O. It is sought until some token of some shard has it."""
+    """Look for a key of CoNLL-U's MISC until some token has it, since a misspelt one would make every tag O."""
     keys, read = list[str](), False
     for file in files:
         if (layout := read_layout(file, options)) is None:
@@ -94,7 +93,7 @@ def require_misc_key(files: Sequence[File], one: Wanted, options: ReadOptions) -
 
 
 class ConllTable(Table):
-    """Columns are named by the header, or else by their numbers from 1."""
+    """A row for each sequence. The columns are named by the header, or else by their numbers from 1."""
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
@@ -103,12 +102,12 @@ class ConllTable(Table):
         self.unbroken = layout is not None and layout.unbroken and not layout.keys(options.group_by)
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema:
         return pa.schema([(name, pa.list_(pa.string())) for name in self._names])
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
-    ) -> Iterator[Any]:
+    ) -> Iterator[pa.RecordBatch]:
         return skipping(self._batches(columns), skip)
 
     def missing_keys(self) -> InputError | None:
@@ -134,7 +133,7 @@ class ConllTable(Table):
         wanted = [Wanted(name, Kind.GOLD, name) for name in self.options.names] or [Wanted("tag", Kind.TOKENS, "-1")]
         return sum(piece.count for piece in self.pieces(wanted))
 
-    def _batches(self, columns: Sequence[str]) -> Iterator[Any]:
+    def _batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         if self._layout is None:
             return
         numbers = [self._names.index(column) for column in columns]
@@ -192,23 +191,28 @@ class Vocabulary:
 
 def token_batches(
     file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
-) -> Iterator[tuple[Any, Indices]]:
-    """With the rows at which sequences begin. The columns: `line`, each vocabulary's name, and `string N`."""
+) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+    """Read batches with a row for each token, and give the rows at which sequences begin.
+
+    The columns are `line`, each vocabulary's name, and `string N` for each of `strings`.
+    """
     if not (keys := layout.keys(options.group_by)):
         return _between_blank_lines(file, options, layout, vocabularies, strings)
     batches = _between_blank_lines(file, options, layout, vocabularies, {*strings, *keys.values()})
 
-    def with_keys(batch: Any) -> Any:
+    def with_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, column in keys.items():
-            batch = batch.append_column(f"--group-by {name}", batch[f"string {column}"])
+            batch = batch.append_column(option("group_by", name), batch[f"string {column}"])
         return batch
 
-    return beginnings((with_keys(batch) for batch, _ in batches), [f"--group-by {name}" for name in keys], file.label)
+    return beginnings(
+        (with_keys(batch) for batch, _ in batches), [option("group_by", name) for name in keys], file.label
+    )
 
 
 def _between_blank_lines(
     file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
-) -> Iterator[tuple[Any, Indices]]:
+) -> Iterator[tuple[pa.RecordBatch, Indices]]:
     tagged = list(filter(layout.holds_tags, range(layout.last + 1)))
     tag_columns = [vocabulary.column for vocabulary in vocabularies] or tagged[-1:] or [layout.last]
     before, ended, warnings = 0, True, _MOST_WARNINGS if vocabularies else 0
@@ -217,7 +221,8 @@ def _between_blank_lines(
         tokens, ends, dropped = _token_lines(lines, before, layout, tag_columns)
         for line in _inside(dropped, tokens, ends, ended)[:warnings].tolist() if warnings and len(dropped) else ():
             warnings -= 1
-            why = "has no tag where one is read. If it is a token, declare its tag with --outside or --ignore-tag"
+            why = "has no tag where one is read. If it is a token, declare its tag with "
+            why += f"{option('outside')} or {option('ignore_tag')}"
             if lines.counts[line] < layout.width:
                 why = "has a field too few. If it is a token, complete it"
             text = lines.text(line)[:80]
@@ -243,7 +248,7 @@ def _between_blank_lines(
 def _token_lines(
     lines: Lines, before: int, layout: Layout, tag_columns: Collection[int]
 ) -> tuple[Indices, Indices, Indices]:
-    """The lines that are tokens, that end a sequence, and that are comments which could be meant as tokens.
+    """Find the lines that are tokens, that end a sequence, and that are comments which could be meant as tokens.
 
     `before` lines precede the block.
     """
@@ -269,7 +274,7 @@ def _token_lines(
 
 
 def _inside(dropped: Indices, tokens: Indices, ends: Indices, ended: bool) -> Indices:
-    """Those that follow a token of their sequence."""
+    """Keep the dropped lines that follow a token of their sequence."""
     token = np.append(-2 if ended else -1, tokens)[np.searchsorted(tokens, dropped)]
     end = np.append(-2, ends)[np.searchsorted(ends, dropped)]
     return dropped[token > end]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.cells import PROBABILITY
 from seqeval_cli.files.formats.conll.lines import bare, split_lines, tag_key
 from seqeval_cli.files.formats.spans import part_of
@@ -25,13 +25,15 @@ _HEADING = re.compile(  # the name of a column of tags, which no tag set has
 
 
 def column_at(number: str, width: int) -> int | None:
-    """From a number from 1, or from -1 backwards."""
+    """Turn a column's number, from 1 or from -1 backwards, into its index."""
     at = int(number) if re.fullmatch(r"[-+]?[0-9]{1,9}", number) else 0
     return (at - 1 if at > 0 else width + at) if 1 <= abs(at) <= width else None
 
 
 @dataclass(frozen=True)
 class TagForms:
+    """What a tag looks like, under the options given."""
+
     chunk_tag: re.Pattern[str]  # also a declared tag, layers of tags, and a tag with its probability
     prefixed: bool  # false where any word may be a tag
     special: tuple[str, ...]
@@ -43,13 +45,13 @@ class TagForms:
         return TagForms(re.compile(f"(?:{tags})(?:{PROBABILITY.pattern})?"), options.prefixed, options.special)
 
     def is_sure(self, field: str) -> bool:
-        """O, a prefix with a type, or a declared tag. A bare I may be a word."""
+        """Tell whether it is O, a prefix with a type, or a declared tag. A bare I may be a word."""
         if field in self.special:
             return True
         return bool(self.chunk_tag.fullmatch(field)) and (len(field) > 1 or field in "Oo")
 
     def pattern_of(self, cells: Sequence[str]) -> re.Pattern[str] | None:
-        """What most of a column's values look like, if they are tags or ids."""
+        """Find the pattern that most of a column's values have, if they are tags or ids."""
         counts = Counter(cells)
         for pattern in (self.chunk_tag, NUMBER):
             if sum(count for cell, count in counts.items() if pattern.fullmatch(cell)) > 0.6 * len(cells):
@@ -64,7 +66,7 @@ class Line:
     fields: list[str]
 
     def as_wide_as(self, width: int) -> list[str] | None:
-        """A tabbed line that would be short keeps its empty last fields."""
+        """Give its fields if it has so many. A tabbed line that would be short keeps its empty last fields."""
         if len(self.fields) < width <= self.text.count("\t") + 1:
             return list(map(bare, self.text.split("\t")[:width]))
         return self.fields if len(self.fields) == width else None
@@ -75,19 +77,21 @@ class Line:
 
 @dataclass
 class Sample:
+    """A file's first lines."""
+
     tokens: list[Line] = field(default_factory=list)  # or the header, but surely no comment
     hashed: list[Line] = field(default_factory=list)
     unbroken: bool = False  # no sequence ends between its tokens
 
     @staticmethod
     def width(lines: Sequence[Line]) -> int:
-        """The one that most lines can have, and of those the one that most have as they stand."""
+        """Find the width that most lines can have, and of those the one that most have as they stand."""
         counts = Counter(len(line.fields) for line in lines)
         likely = [width for width, _ in counts.most_common(5)]
         return max(likely, key=lambda width: sum(line.as_wide_as(width) is not None for line in lines))
 
     def header(self, forms: TagForms, names: Sequence[str], label: str) -> Line | None:
-        """`names` are the NAMEs of the columns that are read."""
+        """Find the header, if there is one. `names` are the NAMEs of the columns that are read."""
         rows = [line.fields for line in self.tokens]
         if rows and (_has_usual_names(rows[0], rows[1:], forms) or _heads(rows[0], rows[1:], forms, names)):
             return self.tokens[0]
@@ -111,7 +115,7 @@ def _has_usual_names(fields: list[str], rest: list[list[str]], forms: TagForms) 
 
 
 def _heads(fields: list[str], rest: list[list[str]], forms: TagForms, names: Sequence[str]) -> bool:
-    """Whether it holds a NAME, or starts with a usual name for the text and has no tag where one is read."""
+    """Tell whether a line holds a NAME, or starts with a usual name for the text and has no tag where one is read."""
     own = {field.lower() for field in fields}
     if any(name.strip().lower() in own and not NUMBER.fullmatch(name) for name in names):
         return True
@@ -153,7 +157,7 @@ def read_sample(file: File, encoding: str) -> Sample:
 
 
 def has_heading(file: File, encoding: str, name: str) -> bool:
-    """Whether the first line that is no comment holds this name."""
+    """Tell whether the first line that is no comment holds this name."""
     for block in line_blocks(file, encoding, 1 << 13):
         for line in block.decode().split("\n"):
             if line.strip() and not line.startswith(("#", *BOUNDARIES)):
@@ -171,6 +175,8 @@ _METADATA = re.compile(r"# ?[^\t=]+ = ")  # as in CoNLL-U
 
 @dataclass(frozen=True)
 class Layout:
+    """What the sample says of the whole file."""
+
     label: str
     cells: list[tuple[str, ...]]  # of the sampled token lines, by column
     header: list[str] | None
@@ -187,7 +193,7 @@ class Layout:
         return len(self.cells)
 
     def holds_tags(self, column: int) -> bool:
-        """With prefixes."""
+        """Tell whether a column holds tags with prefixes."""
         return self.patterns[column] is self.forms.chunk_tag
 
     @cached_property
@@ -228,7 +234,7 @@ class Layout:
         return self.conllu or all(after in (0, 1, before + 1) for before, after in pairwise(numbers))
 
     def is_token(self, text: str, fields: list[str], tag_columns: Collection[int]) -> bool:
-        """Whether a line that starts with `#`, and has the right number of fields, is a token and no comment."""
+        """Tell whether a line that starts with `#`, and has the right number of fields, is a token and no comment."""
         if self.conllu and self.indexed:
             return False
         alike = self.tabbed == ("\t" in text)
@@ -248,11 +254,11 @@ class Layout:
         return True
 
     def _has_only_types(self, column: int) -> bool:
-        """Then a bare I or B is a word."""
+        """Tell whether all of a column's chunks have types, so that a bare I or B is a word."""
         return all(map(self.forms.is_sure, self.cells[column])) and max(map(len, self.cells[column])) > 1
 
     def choose(self, wanted: Sequence[Wanted]) -> dict[Wanted, int]:
-        """Each role's column, from 0."""
+        """Choose each role's column, counted from 0."""
         found = {one: self._named(one) for one in wanted}
         chosen = {one: column for one, column in found.items() if column is not None}
         unnamed = [one for one in wanted if one not in chosen and one.name is None]
@@ -268,11 +274,9 @@ class Layout:
         for one in tags:
             self._warn_of_neighbours(one, chosen[one], set(chosen.values()))
         for one in unnamed:
-            text = int(self.indexed)
-            if one.kind is Kind.TOKENS and all(
-                chosen[other] != text for other in chosen if other.kind is not Kind.TOKENS
-            ):
-                chosen[one] = text
+            taken = {column for other, column in chosen.items() if other.kind is not Kind.TOKENS}
+            if one.kind is Kind.TOKENS and int(self.indexed) not in taken:
+                chosen[one] = int(self.indexed)
             elif one.required and one not in tags:
                 raise InputError(
                     f"is read as CoNLL, for its extension, and has no column for {one.role}.",
@@ -288,7 +292,7 @@ class Layout:
         return None if one.name.lower() in (name.lower() for name in self.header or ()) else one.name
 
     def keys(self, group_by: Sequence[str]) -> dict[str, int]:
-        """The columns of --group-by, which then take the place of blank lines. Empty unless it has them all."""
+        """Find the columns of `group_by`, which take the place of blank lines. Give none unless it has them all."""
         found = {key: self._named(Wanted(key, Kind.FIELD, key, required=False)) for key in group_by}
         keys = {key: column for key, column in found.items() if column is not None}
         return keys if len(keys) == len(found) else {}
@@ -296,16 +300,17 @@ class Layout:
     def without_keys(self, group_by: Sequence[str]) -> InputError:
         usual = "Give a name from its header, or a number. Where blank lines end the sequences, leave it out."
         hint = separator_hint(self.cells[0][0] if self.width == 1 else "") or usual
-        return InputError(f"has no column for --group-by {' '.join(group_by)}.", hint, file=self.label)
+        return InputError(f"has no column for {option('group_by', list(group_by))}.", hint, file=self.label)
 
     def warn_of_key(self) -> None:
-        """A table saved with tabs has a column where CoNLL has blank lines."""
+        """Warn of a table that was saved with tabs, and so has a key column where CoNLL has blank lines."""
         for column, cells in enumerate(self.cells if self.unbroken else ()):
             name = self.header[column] if self.header else str(column + 1)
             runs = [cell for cell, _ in groupby(filter(None, cells))]
             numbered = not column and self.width > 2 and all(re.search("[0-9]", cell) for cell in runs)
             if (_KEY.search(name) or numbered) and 1 < len(runs) == len(set(runs)) < len(cells):
-                warn(f"{self.label} has no blank lines. If a column tells its sequences apart, give --group-by {name}.")
+                hint = f"If a column tells its sequences apart, give {option('group_by', name)}."
+                warn(f"{self.label} has no blank lines. {hint}")
                 return
 
     @property
@@ -335,7 +340,7 @@ class Layout:
         raise InputError(f"has no column {one.name!r}.", hint, file=self.label)
 
     def _check_keyed(self, one: Wanted, column: int) -> None:
-        """MISC, read whole, would be scored as so many tags without prefixes."""
+        """Refuse CoNLL-U's MISC column, which would be scored as so many tags without prefixes."""
         if column < 0 or self.patterns[column]:
             return
         key = tag_key(self.cells[column])
@@ -384,12 +389,12 @@ def separator_hint(line: str) -> str:
     if line.lstrip().startswith(("{", "[")) and '"' in line:
         return "If this is JSON, end the file's name in .jsonl."
     if re.search(r".[,;|].", line) and "\t" not in line:
-        return "Fields split at tabs or spaces. If this is CSV, end the file's name in .csv and give --group-by."
+        return f"Fields split at tabs or spaces. If this is CSV, end its name in .csv and give {option('group_by')}."
     return ""
 
 
 def _refuse_spans(sample: Sample, forms: TagForms, label: str, wanted: bool) -> None:
-    """Files of spans that go by a name for CoNLL. Unless spans are `wanted`, a table's types may be tags."""
+    """Refuse files of spans that go by a name for CoNLL. Unless spans are `wanted`, a table's types may be tags."""
     if re.match(r"[^\s|]+\|t\|", sample.tokens[0].text):
         raise InputError("starts like PubTator, not CoNLL.", f"Give {label}:pubtator.", file=label)
     if re.match(r"T[0-9]+\t\S+ [0-9]+ [0-9;]+[^\t]*\t", sample.tokens[0].text):
@@ -404,7 +409,7 @@ def _refuse_spans(sample: Sample, forms: TagForms, label: str, wanted: bool) -> 
 
 
 def read_layout(file: File, options: ReadOptions) -> Layout | None:
-    """None if the file has no tokens."""
+    """Read the layout from the file's first lines. Give None if it has no tokens."""
     forms, sample = TagForms.of(options), read_sample(file, options.encoding)
     if sample.tokens:
         _refuse_spans(sample, forms, file.label, options.spans)
