@@ -2,13 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Literal, TypeAlias
 
-FrontEnd: TypeAlias = Literal["command line", "python"]
-_front_end: ContextVar[FrontEnd] = ContextVar("front end", default="command line")
+_in_python = ContextVar("in Python", default=False)  # as opposed to on the command line
 
 
 class InputError(ValueError):
@@ -91,14 +88,18 @@ class listening:
             self._listener(message)
 
 
-@contextmanager
-def speaking_to(front_end: FrontEnd) -> Iterator[None]:
-    """Word the messages that are made meanwhile for this front end."""
-    token = _front_end.set(front_end)
-    try:
-        yield
-    finally:
-        _front_end.reset(token)
+class in_python(listening):
+    """Word the messages that are made meanwhile for a Python caller, and pass on each warning once."""
+
+    def __init__(self) -> None:
+        self._listener, self._heard = _listener.get(), set()
+
+    def __enter__(self) -> None:
+        self._token, self._wording = _listener.set(self._once), _in_python.set(True)
+
+    def __exit__(self, *_: object) -> None:
+        _in_python.reset(self._wording)
+        _listener.reset(self._token)
 
 
 def option(name: str, value: object = None) -> str:
@@ -106,7 +107,7 @@ def option(name: str, value: object = None) -> str:
 
     A switch has the value True. The spelling depends on who called, so a message must not be cached.
     """
-    if _front_end.get() == "python":
+    if _in_python.get():
         return f"{name}={'' if value is None else repr(value)}"
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is True:
@@ -119,4 +120,4 @@ def option(name: str, value: object = None) -> str:
 
 def worded(*, files: str, python: str = "") -> str:
     """Choose between advice for those who give files and advice for those who give Python values."""
-    return python if _front_end.get() == "python" else files
+    return python if _in_python.get() else files

@@ -3,22 +3,19 @@
 A function names only its positional parameters. `public` gives it the rest, and `fields_from` converts them.
 """
 
-import contextlib
-import contextvars
 import functools
 import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from seqeval_cli.api.messages import in_keywords, reworded_error
 from seqeval_cli.api.values import Values, optional_array, token_source
 from seqeval_cli.commands.request import Request
-from seqeval_cli.errors import InputError, listening, speaking_to, warn
+from seqeval_cli.errors import InputError, in_python
 from seqeval_cli.files.outputs.targets import Collected
 from seqeval_cli.options import COMMANDS
 from seqeval_cli.options.common import MAX_THREADS, Target
@@ -26,15 +23,14 @@ from seqeval_cli.options.fields import Option, Options
 from seqeval_cli.records import Record
 
 TagNames: TypeAlias = Iterable[str] | Mapping[int, str] | Mapping[str, str] | str | os.PathLike[str] | None
+ShortCut: TypeAlias = Callable[..., Record | None]
 Function = TypeVar("Function", bound=Callable[..., Record])
 Result = TypeVar("Result", bound=Record)
 
 _THREADS = range(1, MAX_THREADS + 1)
 
 
-def public(
-    options: type[Options], short_cut: Callable[..., Record | None] | None = None
-) -> Callable[[Function], Function]:
+def public(options: type[Options], short_cut: ShortCut | None = None) -> Callable[[Function], Function]:
     """Give a function a keyword for each of a command's options, and word its messages for Python.
 
     A short cut serves the calls of a training loop, where planning and aligning would cost ten times the maths. It is
@@ -50,35 +46,31 @@ def public(
         required = frozenset(
             one.name for one in parameters if one.kind is one.KEYWORD_ONLY and one.default is one.empty
         )
-        switches = [one.name for one in parameters if one.default is False]
-
-        def either_way(arguments: tuple[object, ...], keywords: dict[str, object]) -> Record:
-            own = dict(keywords)
-            if short_cut and may_run(own.pop("device", None), own.pop("threads", None)) and understood.issuperset(own):
-                with contextlib.suppress(InputError, TypeError):
-                    if (found := short_cut(*arguments, **own)) is not None:
-                        return found
-            if not required <= keywords.keys() <= known:
-                raise TypeError(f"{function.__name__}() {_misuse(keywords, known, required)}")
-            return function(*arguments, **keywords)
 
         @functools.wraps(function)
         def call(*arguments: object, **keywords: object) -> Record:
-            outside = contextvars.copy_context()
-            try:
-                with (
-                    speaking_to("python"),
-                    listening(lambda text: outside.copy().run(warn, in_keywords(text, switches))),
-                ):
-                    return either_way(arguments, keywords)
-            except InputError as error:
-                reworded_error(error, switches)
-                raise
+            with in_python():
+                if short_cut and (found := _tried(short_cut, understood, arguments, dict(keywords))) is not None:
+                    return found
+                if not required <= keywords.keys() <= known:
+                    raise TypeError(f"{function.__name__}() {_misuse(keywords, known, required)}")
+                return function(*arguments, **keywords)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
         return cast(Function, call)
 
     return decorate
+
+
+def _tried(
+    short_cut: ShortCut, understood: frozenset[str], arguments: tuple[object, ...], keywords: dict[str, object]
+) -> Record | None:
+    if not may_run(keywords.pop("device", None), keywords.pop("threads", None)) or not understood.issuperset(keywords):
+        return None
+    try:
+        return short_cut(*arguments, **keywords)
+    except (InputError, TypeError):
+        return None
 
 
 def may_run(device: object, threads: object) -> bool:
@@ -203,9 +195,8 @@ class Printer:
 
         request = self.request
         report = COMMANDS[request.command].load("report")
-        with speaking_to("python"):
+        with in_python():
             sections = report(request, [result] if request.result_for_each else result).sections()
-            sections = [replace(section, note=in_keywords(section.note, ())) for section in sections]
         return render(sections, plain=True).rstrip("\n")
 
     def given_to(self, result: Result) -> Result:

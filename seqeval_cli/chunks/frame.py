@@ -14,7 +14,7 @@ from seqeval_cli.chunks.matching import COMPARED, occurrences
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.text import Characters, Text, comparable
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import Array, Column, Indices, Spans, first_of, offsets_of
 
 NEIGHBOURS = 5  # words of context on each side
@@ -207,7 +207,12 @@ def _known(strings: pa.Array, chunks: Spans, role: str, needed_by: str) -> pa.Ar
     if strings.null_count:
         sequence = int(chunks.sequences[first_of(strings.is_null().to_numpy(zero_copy_only=False))])
         message = f"{needed_by} needs each chunk's string, and one is unknown, as there is no text."
-        raise InputError(message, "Add a column of text or of tokens.", role=role, sequence=sequence)
+        raise InputError(
+            message,
+            worded(files="Add a column of text or of tokens.", python="Give text= or tokens=."),
+            role=role,
+            sequence=sequence,
+        )
     return strings
 
 

@@ -18,7 +18,7 @@ from seqeval_cli.chunks.suspicious_offsets import (
     unit_option,
 )
 from seqeval_cli.chunks.text import Text, Tokens, alike
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import Array, Indices, SpanLists, Spans, first_of, offsets_of, owners
 
 _LEAST_TOKEN = 3  # characters, on average and with its space
@@ -173,15 +173,16 @@ class _Reading:
             return
         if text.tokens is None and self.unit != "chars":
             # Only tags bound the spans' offsets. Without them, characters that are read as tokens would pass.
-            other = f" If the spans count tokens too, give {option('offsets', 'tokens')} or tokens-inclusive."
+            units = f"{option('offsets', 'tokens')} or {option('offsets', 'tokens-inclusive')}"
+            other = f" If the spans count tokens too, give {units}."
             raise InputError(
                 "These chunks count tokens and others count characters, but the tokens themselves are unknown.",
-                "Add a column of tokens." + other * self.from_tags,
+                worded(files="Add a column of tokens.", python="Give tokens=.") + other * self.from_tags,
                 role=self.role,
             )
         if text.tokens is None and snap:
             message = f"{option('snap', True)} widens spans to whole tokens, and no input has tokens."
-            raise InputError(message, "Add a column of tokens.")
+            raise InputError(message, worded(files="Add a column of tokens.", python="Give tokens=."))
         base = text.characters.offsets[self.sequences]
         starts, ends = (self.starts + base, self.ends + base) if self.unit == "chars" else self._token_edges()
         known = slice(None) if text.known.all() else text.known[self.sequences]

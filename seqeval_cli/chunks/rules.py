@@ -18,7 +18,7 @@ from seqeval_cli.chunks.schemes import (
 )
 from seqeval_cli.chunks.tags import lenient_chunks, well_formed
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, option, warn, worded
 from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, owners, runs
 
 
@@ -167,7 +167,8 @@ class Rules:
 
     def judge_drops(self, kept: int, dropped: int) -> None:
         """Refuse to drop all of gold's chunks, since every prediction would then score alike, and warn of many."""
-        found, hint = f"{self.strictly} drops", "`seqeval-cli validate` lists the schemes that fit."
+        found = f"{self.strictly} drops"
+        hint = worded(files="`seqeval-cli validate`", python="validate()") + " lists the schemes that fit."
         if dropped and not kept:
             raise InputError(
                 f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}"

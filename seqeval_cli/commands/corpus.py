@@ -20,20 +20,12 @@ ROLE = "gold"  # the column is found as gold is
 
 class CorpusRequest(ChunkOptions, TagRequest[Result]):
     @property
-    def source_scheme(self) -> str | None:
-        return self.scheme
-
-    @property
     def prefixed(self) -> bool:
         return self.scheme not in ("plain", "token")
 
-    @property
-    def unit(self) -> str | None:
-        return self.offsets
-
     def inputs(self, source: Source) -> Inputs:
         count, reading = self.num_chunk_types, self.reading
-        names = self.tag_names if count is None else paddle_names(self.source_scheme, count)
+        names = self.tag_names if count is None else paddle_names(self.scheme, count)
         return Inputs(
             (Input(ROLE, Kind.GOLD, source, names),),
             replace(reading, options=replace(reading.options, prefixed=self.prefixed)),
@@ -47,7 +39,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
 
     def frame(self, batch: Batch, side: SpanLists | Spans, *, in_characters: bool = False) -> Frame:
         text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
-        units = {ROLE: self.unit}
+        units = {ROLE: self.offsets}
         return frame_of({ROLE: side}, text, units=units, snap=self.snap, first=batch.first, in_characters=in_characters)
 
 

@@ -208,7 +208,7 @@ class ValidateJob(Job[ValidateTotal]):
 
     def _judged(self, batch: Batch) -> tuple[Frame, Spans, tuple[str, ...]]:
         """The frame of the chunks, those that are ill formed, and the schemes in which none is."""
-        request, scheme = self.request, self.request.source_scheme
+        request, scheme = self.request, self.request.scheme
         schemes: tuple[str, ...] = PREFIXED if request.prefixed else ()
         found, wrong = [], []
         column = batch.columns[ROLE]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from seqeval_cli.errors import option
 from seqeval_cli.reports.sections import Cell, Report, Section, Styled, counted, number
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def validate_report(request: "ValidateRequest", results: "list[ValidateResult]")
     labels = [str(source) for source in request.source]
 
     def sections() -> list[Section]:
-        return [one for pair in zip(labels, results, strict=True) for one in _validated(request.source_scheme, *pair)]
+        return [one for pair in zip(labels, results, strict=True) for one in _validated(request.scheme, *pair)]
 
     return Report(results, sections)
 
@@ -33,7 +34,7 @@ def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iter
                 (f"ill formed in {scheme}", Styled(number(result.ill_formed), "good" if result.valid else "bad"))
             )
         elif not result.valid:
-            note = "To list the ill-formed chunks, name the scheme that is meant, such as --scheme IOB2."
+            note = f"To list the ill-formed chunks, name the scheme that is meant, such as {option('scheme', 'IOB2')}."
     yield Section(label, rows=figures, align="ll", note=note)
     if result.types:
         yield _types(result)

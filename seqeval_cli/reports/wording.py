@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from seqeval_cli.chunks.groups import Groups
 from seqeval_cli.chunks.mistakes import NO_CHUNK
-from seqeval_cli.errors import worded
+from seqeval_cli.errors import option, worded
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import counted, percent
 
@@ -47,7 +47,7 @@ def scoring(signature: str) -> str:
     """Say how it was scored, in the words of the options."""
     settings = settings_in(signature)
     options = [
-        "--strict" if key == "mode" else f"--{key}" if value == "yes" else f"--{key} {value}"
+        option("strict") if key == "mode" else option(key) if value == "yes" else f"{option(key)} {value}"
         for key, value in settings.items()
         if key not in _NOT_OF_SCORING and value != _UNSAID.get(key)
     ]

@@ -9,46 +9,56 @@ import pytest
 
 import seqeval_cli
 from seqeval_cli import chunk_eval, compare, crf_decode, crf_fit, crf_score, einsum, multi_dot
-from seqeval_cli.api.messages import in_keywords
+from seqeval_cli.errors import in_python, option
+from seqeval_cli.options import COMMANDS
 
 GOLD, PRED = [["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "O", "O"]]
 EMISSIONS, IDS = [[[0.0, 1.0], [2.0, 0.0]]], [[1, 0]]
 
 
 @pytest.mark.parametrize(
-    ("flags", "keywords"),
+    ("name", "value", "flag", "keyword"),
     [
-        ("--strict needs --scheme.", "strict=True needs scheme=."),
-        ("such as --scheme IOB2.", "such as scheme='IOB2'."),
-        ("Use --offsets tokens-inclusive (--snap)", "Use offsets='tokens-inclusive' (snap=True)"),
-        ("--match takes exact, or --match text.", "match= takes exact, or match='text'."),
-        ("--bootstrap 10 is too few; --ignore-id -1.", "bootstrap=10 is too few; ignore_id=-1."),
-        ("as in --types PER,LOC.", "as in types='PER,LOC'."),
-        ("Give --rename PERSON=PER.", "Give rename={'PERSON': 'PER'}."),
-        ("the model's --tags and the tags' --pred-tags", "the model's tags= and the tags' pred_tags="),
-        ("--exclude 'a --strict' and \"it's --strict\"", "exclude='a --strict' and \"it's --strict\""),
-        ("Add a column of tokens, or --snap FILE.npz.", "Give tokens=, or snap=True."),
-        ("my--strict.txt, --strict.txt, --strict/x", "my--strict.txt, --strict.txt, --strict/x"),
+        ("pred_tags", None, "--pred-tags", "pred_tags="),
+        ("strict", True, "--strict", "strict=True"),
+        ("scheme", "IOB2", "--scheme IOB2", "scheme='IOB2'"),
+        ("ignore_id", -1, "--ignore-id -1", "ignore_id=-1"),
+        ("types", ["PER", "LOC"], "--types PER,LOC", "types=['PER', 'LOC']"),
+        ("rename", {"PERSON": "PER"}, "--rename PERSON=PER", "rename={'PERSON': 'PER'}"),
+        ("outside", "<PAD>", "--outside '<PAD>'", "outside='<PAD>'"),
     ],
 )
-def test_flags_become_keywords(flags, keywords):
-    assert in_keywords(flags, ["strict", "snap"]) == keywords
+def test_an_option_is_spelled_for_the_caller(name, value, flag, keyword):
+    with in_python():
+        assert option(name, value) == keyword
+    assert option(name, value) == flag
 
 
-def test_no_flag_is_left_in_any_message():
-    root, left = Path(seqeval_cli.__file__).parent, []
-    for path in root.rglob("*.py"):
-        if path.relative_to(root).parts[0] not in ("api", "cli", "reports"):
-            calls = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call))
-            worded = (
-                one
-                for call in calls
-                if getattr(call.func, "id", "") in ("InputError", "warn")
-                for one in ast.walk(call)
-            )
-            texts = (one.value for one in worded if isinstance(one, ast.Constant) and isinstance(one.value, str))
-            left += [text for text in texts if re.search("--[a-z]", in_keywords(text, ()))]
-    assert left == []
+def nodes_below_the_front_ends():
+    """Each file's nodes, but for docstrings, the help of options, and advice that is only for the command line."""
+    root = Path(seqeval_cli.__file__).parent
+    for path in set(root.rglob("*.py")) - set(root.glob("cli/*.py")):
+        nodes = set(ast.walk(ast.parse(path.read_bytes())))
+        for node in list(nodes):
+            is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            is_field = isinstance(node, ast.AnnAssign) and path.parent.name == "options"
+            is_field |= isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "examples"
+            if is_docstring or is_field or (isinstance(node, ast.keyword) and node.arg == "files"):
+                nodes -= set(ast.walk(node))
+        yield from ((path.relative_to(root), node) for node in nodes)
+
+
+def test_no_message_spells_a_flag_and_each_names_an_option_that_exists():
+    names = {name for command in COMMANDS.values() for name in command.load("options").declared}
+    flags = re.compile(rf"(?<![\w-])--({'|'.join(name.replace('_', '-') for name in names)})\b")
+    literal, named = [], set()
+    for path, node in nodes_below_the_front_ends():
+        if isinstance(node, ast.Constant) and flags.search(str(node.value)):
+            literal.append(f"{path}:{node.lineno}")
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "option":
+            named |= {one.value for one in node.args[:1] if isinstance(one, ast.Constant)}
+    assert literal == []
+    assert len(named) > 20 and named <= names
 
 
 @pytest.mark.parametrize("name", seqeval_cli.__all__)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from seqeval_cli.chunks.bootstrap import warn_if_few
 from seqeval_cli.chunks.rules import warn_of_lone_types
 from seqeval_cli.commands.chunk_eval.job import ChunkEvalJob, ChunkTotal
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.train import Seen, read_seen
 from seqeval_cli.errors import InputError, option, warn
@@ -17,7 +17,7 @@ from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
 
 
-class ChunkEvalRequest(ChunkEvalOptions):
+class ChunkEvalRequest(ChunkEvalSettings):
     """It gives a result for each prediction."""
 
     def compute(self, resources: Resources) -> list[ChunkEvalResult]:

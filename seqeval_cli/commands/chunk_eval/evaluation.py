@@ -11,7 +11,7 @@ from seqeval_cli.chunks.counts import Matched, Sum
 from seqeval_cli.chunks.matching import COMPARED, tally
 from seqeval_cli.chunks.mistakes import Mistakes, changed
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.outputs.rows import Rows
@@ -37,7 +37,7 @@ class Measure(Sum):
     per_group: ClassVar[bool] = False  # whether each group of --by has its keys too
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         raise NotImplementedError
 
     @classmethod
@@ -45,7 +45,7 @@ class Measure(Sum):
         """Measure one batch. The rows of a listing go to `evaluation.rows`."""
         raise NotImplementedError
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         """Give the keys to set in a result that has the scores."""
         raise NotImplementedError
 
@@ -79,7 +79,7 @@ class Tally(Measure):
                 by_group[name] = dict(zip(names, np.bincount(group_of, own).astype(np.int64).tolist(), strict=True))
         return cls({name: int(own.sum()) for name, own in counts.items()}, by_group)
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         return self.figures(self.sums)
 
     def group_keys(self, group: str) -> Mapping[str, object]:
@@ -94,7 +94,7 @@ class Evaluation:
     """
 
     batch: Batch
-    options: ChunkEvalOptions
+    options: ChunkEvalSettings
     arrays: ModuleType = np  # the device's
     source: str | None = None  # named in the rows of listings, where several predictions share them
     trained: frozenset[str] = frozenset()  # the strings of --train, as `Frame.keys` gives them
@@ -241,7 +241,7 @@ class Evaluation:
         batch, side = self.batch, self._tagged[role]
         if (tokens := batch.tokens_of(role)) is None:
             message = f"{option('align', 'text')} needs the tokens beside the tags, and here there are none."
-            raise InputError(message, "Add a column of tokens.", role=role)
+            raise InputError(message, worded(files="Add a column of tokens.", python="Give tokens=."), role=role)
         if not batch.missing[role]:
             return side.chunks, tokens
         lengths, chunks = np.diff(side.offsets), side.chunks

@@ -11,7 +11,7 @@ from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, tags_of
 from seqeval_cli.commands.chunk_eval.listings import ChangeCounts, Diagnosis, TopErrors
 from seqeval_cli.commands.chunk_eval.measures import Absent, ByFamiliarity, ByLength, ByScore
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
 from seqeval_cli.commands.chunk_eval.train import Seen
 from seqeval_cli.devices import Device
@@ -49,11 +49,11 @@ class ChunkTotal(Sum):
         return {one.name: kind for one in fields(cls) for kind in get_args(one.type) if issubclass(kind, Measure)}
 
     @classmethod
-    def measures(cls, options: ChunkEvalOptions) -> dict[str, type[Measure]]:
+    def measures(cls, options: ChunkEvalSettings) -> dict[str, type[Measure]]:
         """Give the measures that the options ask for, by their fields."""
         return {name: kind for name, kind in cls._registered().items() if kind.wanted(options)}
 
-    def result(self, options: ChunkEvalOptions, signature: str) -> ChunkEvalResult:
+    def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
         measures = [getattr(self, name) or kind() for name, kind in self.measures(options).items()]
         overall = figures(self.counts, listed, strict)
@@ -79,7 +79,7 @@ class ChunkTotal(Sum):
 class ChunkEvalJob(Job[ChunkTotal]):
     command = "chunk-eval"
 
-    options: ChunkEvalOptions  # detached
+    options: ChunkEvalSettings  # detached
     signature: str
     source: str | None  # named in the rows of listings, where several predictions share them
     seen: Seen | None = None  # the strings of --train

@@ -12,9 +12,9 @@ from seqeval_cli.chunks.matching import merged
 from seqeval_cli.chunks.mistakes import CHANGES, KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import Changes, ChunkEvalResult, TopError
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.sequences import Indices
 
@@ -33,7 +33,7 @@ class ChangeCounts(Measure):
     counts: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.baseline is not None
 
     @classmethod
@@ -42,7 +42,7 @@ class ChangeCounts(Measure):
             evaluation.rows["changes"] = _listing(evaluation, _change_table(evaluation))
         return cls({change: len(which) for change, which in evaluation.changed.items()})
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         return {"baseline": replace(result.baseline, changes=Changes(**self.counts))} if result.baseline else {}
 
 
@@ -56,7 +56,7 @@ class Diagnosis(Measure):
     examples: Examples = field(default_factory=Examples)
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.finds_mistakes
 
     @classmethod
@@ -71,7 +71,7 @@ class Diagnosis(Measure):
             evaluation.rows["errors"] = _listing(evaluation, _mistake_table(evaluation, sides, mistakes))
         return cls(mistakes.counts(), _examples(evaluation, sides, mistakes) if options.report else Examples())
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         labels = [*map(confusion_label, result.types), NO_CHUNK]
         zeros = dict.fromkeys(labels if len(result.types) <= _DENSE_TYPES else (), 0)  # a gate may demand one
         confusion = {gold: zeros | dict(sorted(self.counts.confusion.get(gold, {}).items())) for gold in labels}
@@ -89,7 +89,7 @@ class TopErrors(Measure):
     counts: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return bool(options.top_errors)
 
     @classmethod
@@ -102,13 +102,17 @@ class TopErrors(Measure):
         strings = pa.concat_arrays([evaluation.frame.short_strings(own) for own in wrong]).take(mistakes.order)
         if strings.null_count:
             message = f"{option('top_errors')} needs each chunk's string, and one is unknown."
-            raise InputError(message, "Add a column of text or of tokens.", role="gold")
+            raise InputError(
+                message,
+                worded(files="Add a column of text or of tokens.", python="Give text= or tokens=."),
+                role="gold",
+            )
         types = pa.array(mistakes.chunks.names, pa.string()).take(mistakes.chunks.types)
         found = pc.binary_join_element_wise(strings, types, pa.array(KINDS).take(mistakes.kinds), _SEPARATOR)
         keys, counts = (one.to_numpy(zero_copy_only=False).tolist() for one in found.value_counts().flatten())
         return cls(dict(zip(keys, counts, strict=True)))
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         from seqeval_cli.chunks.frame import without_hash
 
         most = options.top_errors or 0

@@ -9,7 +9,7 @@ import numpy as np
 from seqeval_cli.chunks.counts import LENGTHS, Counts, Scores, ratio
 from seqeval_cli.chunks.matching import equal, tally
 from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, Tally, scores_of
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import (
     Bin,
     Calibration,
@@ -31,7 +31,7 @@ class Absent(Tally):
     needs_strings = True
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.rules.by_strings
 
     @staticmethod
@@ -52,7 +52,7 @@ class ByLength(Measure):
     counts: Counts = field(default_factory=Counts)
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.by_length
 
     @classmethod
@@ -60,7 +60,7 @@ class ByLength(Measure):
         lengths = (evaluation.frame.lengths(evaluation.exact[role].in_text()) for role in ("gold", "pred"))
         return cls(_sliced(evaluation, LENGTHS, *(np.minimum(own, len(LENGTHS)) - 1 for own in lengths)))
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         return {"slices": replace(result.slices or Slices(), length=_slice_scores(LENGTHS, self.counts))}
 
 
@@ -73,7 +73,7 @@ class ByFamiliarity(Measure):
     counts: Counts = field(default_factory=Counts)
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.train is not None
 
     @classmethod
@@ -86,7 +86,7 @@ class ByFamiliarity(Measure):
 
         return cls(_sliced(evaluation, FAMILIARITY, unseen("gold"), unseen("pred")))
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         return {"slices": replace(result.slices or Slices(), train=_slice_scores(FAMILIARITY, self.counts))}
 
 
@@ -113,7 +113,7 @@ class ByScore(Measure):
     levels: Array | None = None  # [chunks, the sum of their scores, right chunks; thresholds]
 
     @staticmethod
-    def wanted(options: ChunkEvalOptions) -> bool:
+    def wanted(options: ChunkEvalSettings) -> bool:
         return options.calibration
 
     @classmethod
@@ -128,7 +128,7 @@ class ByScore(Measure):
         counted = (levels, None), (levels, scores), (levels[equal(gold, pred).pred], None)
         return cls(len(gold), np.array([np.bincount(own, weights, size) for own, weights in counted], np.float64))
 
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalOptions) -> Mapping[str, object]:
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         if self.levels is None:
             return {}
         rows = self.levels.reshape(3, _BINS, -1).sum(axis=2).T.tolist()

@@ -15,7 +15,7 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
-from seqeval_cli.options import chunks
+from seqeval_cli.options.chunks import ChunkEvalOptions
 
 # The order of a signature's keys. Those of any other option that affects a score follow, in the order of the help.
 _FIRST_KEYS = (
@@ -25,7 +25,9 @@ _FIRST_KEYS = (
 )
 
 
-class ChunkEvalOptions(chunks.ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
+class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
+    """The part of the request that its job needs too."""
+
     def check(self) -> None:
         super().check()
         if not self.pred and (self.gold.name is not None or (self.gold.format and self.gold.format.is_one_array)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.evaluation import Evaluation
-from seqeval_cli.commands.chunk_eval.options import ChunkEvalOptions
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, warn
 from seqeval_cli.files.outputs.rows import Rows
@@ -54,7 +54,7 @@ class _Gathered:
 class _Gather(Job[_Gathered]):
     command = "chunk-eval"
 
-    options: ChunkEvalOptions
+    options: ChunkEvalSettings
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -74,7 +74,7 @@ class _Gather(Job[_Gathered]):
         return _Gathered([keys.unique()], evaluation.frame.suspicions), {}
 
 
-def read_seen(options: ChunkEvalOptions, train: Source, resources: Resources) -> Seen:
+def read_seen(options: ChunkEvalSettings, train: Source, resources: Resources) -> Seen:
     """Read the training data as gold is read, but leniently and with all its types."""
     own = type(options)(
         gold=train,

@@ -15,7 +15,7 @@ from seqeval_cli.chunks.tags import Encoder, entangled, flattened
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, option, warn, worded
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
 from seqeval_cli.files.outputs.rows import Rows
@@ -178,11 +178,12 @@ class ConvertJob(Job[ConvertTotal]):
         to_spans = request.target_scheme is None
         if spans is not None and not spans.spans.located:
             raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
-        in_tokens = spans is None or (spans.unit or request.unit or "chars") != "chars"
+        in_tokens = spans is None or (spans.unit or request.offsets or "chars") != "chars"
         if batch.tokens is None and (in_tokens if to_spans else spans is not None):
             require_fitting_tokens(batch)
             what = "tokens to characters" if to_spans else "spans to tags"
-            hint = "Add a column of tokens, with a list of strings for each sequence."
+            hint = worded(files="Add a column of tokens", python="Give tokens=")
+            hint += ", with a list of strings for each sequence."
             raise InputError(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:
             frame = request.frame(
