@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqeval_cli.commands.request import Request
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats import Format
 from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, require_apart
@@ -56,9 +57,9 @@ class Outcome:
 @dataclass(frozen=True)
 class _Path(Target):
     path: str = field(kw_only=True, repr=False)  # unlike the label, with a URI's credentials
-    opener: Callable[["_Path", tuple[str, ...]], Writer | Folder] = field(kw_only=True)
+    opener: Callable[["_Path", tuple[Format, ...]], Writer | Folder] = field(kw_only=True)
 
-    def open(self, formats: tuple[str, ...]) -> Writer | Folder:
+    def open(self, formats: tuple[Format, ...]) -> Writer | Folder:
         return self.opener(self, formats)
 
 
@@ -145,7 +146,7 @@ class Evaluation(ExitStack):
             raise InputError("this output cannot have that extension.", hint, file=staged.target.label)
         return staged
 
-    def _open(self, target: _Path, formats: tuple[str, ...]) -> Writer | Folder:
+    def _open(self, target: _Path, formats: tuple[Format, ...]) -> Writer | Folder:
         if target.is_folder:
             self._claim(target.path)
             return Folder.at(target.path, formats)

@@ -131,7 +131,7 @@ class InMemory(Target):
 
     rows: Collected = field(default_factory=Collected)
 
-    def open(self, formats: tuple[str, ...]) -> Collected:
+    def open(self, formats: object) -> Collected:
         return self.rows
 
 

@@ -20,8 +20,8 @@ from seqeval_cli.crf.decode import Decoded, decode
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, warn
-from seqeval_cli.files.formats import TABLES
-from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
+from seqeval_cli.files.formats import CONLL, TABLES
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables, wants_text
 from seqeval_cli.inputs.align import Batches

@@ -12,6 +12,7 @@ from seqeval_cli.crf.loss import Loss, Survey, loss, survey
 from seqeval_cli.crf.model import Model, build_model
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn, worded
+from seqeval_cli.files.formats import ARCHIVES, NPY
 from seqeval_cli.files.formats.checkpoints import Checkpoint
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.inputs.align import Batches
@@ -72,7 +73,7 @@ class FitRequest(FitOptions, EmissionsRequest[FitResult]):
     def _writer(self) -> Writer | None:
         if not self.output:
             return None
-        writer = self.output.open((".npz", ".safetensors", ".npy"))
+        writer = self.output.open((*ARCHIVES, NPY))
         assert isinstance(writer, Writer)
         if self.fit_scale and _holds_one_array(writer):
             hint = "Write a checkpoint: .npz or .safetensors."

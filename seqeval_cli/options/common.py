@@ -10,6 +10,7 @@ from seqeval_cli.errors import InputError, option
 from seqeval_cli.options.fields import Options, Panel, choice, integer, source, switch, text, words
 
 if TYPE_CHECKING:
+    from seqeval_cli.files.formats import Format
     from seqeval_cli.files.outputs.rows import Writer
     from seqeval_cli.files.outputs.targets import Folder
     from seqeval_cli.files.sources import Source
@@ -29,7 +30,7 @@ class Target:
     label: str
     is_folder: bool = False
 
-    def open(self, formats: tuple[str, ...]) -> Writer | Folder:
+    def open(self, formats: tuple[Format, ...]) -> Writer | Folder:
         """Open it before the work, so that an output that cannot be written costs none."""
         raise NotImplementedError
 

@@ -16,8 +16,8 @@ from seqeval_cli.commands.convert.rows import Destination, require_fitting_token
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn, worded
-from seqeval_cli.files.formats import TABLES
-from seqeval_cli.files.outputs import ARRAY_OR_TABLE, CONLL
+from seqeval_cli.files.formats import CONLL, CONLLU, TABLES
+from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source as Source
 from seqeval_cli.inputs.align import Batches
@@ -58,7 +58,7 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
         return None if self.to == "spans" else self.to
 
     def compute(self, resources: Resources) -> ConvertResult:
-        output = self.output.open((*ARRAY_OR_TABLE, CONLL) if self.target_scheme else TABLES)
+        output = self.output.open((*ARRAY_OR_TABLE, CONLL, CONLLU) if self.target_scheme else TABLES)
         destination = Destination.of(output, self.source)
         rebuilt = not (self.target_scheme and destination.retags)
         inputs = replace(self.inputs(self.source), tokens=rebuilt, carry=rebuilt, text=not self.target_scheme)

@@ -8,8 +8,7 @@ import pyarrow as pa
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.commands.corpus import ROLE, reads_lines
 from seqeval_cli.errors import InputError, option, warn
-from seqeval_cli.files.formats import TABLES
-from seqeval_cli.files.outputs import CONLL, format_of
+from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format
 from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
 from seqeval_cli.files.outputs.targets import Folder
@@ -26,7 +25,7 @@ from seqeval_cli.sequences import MISSING, Array, Sequences, Spans, error_at, fi
 class Destination:
     """What the job must know of the output."""
 
-    format: str | None  # None: a folder, in which each shard keeps its own if it can
+    format: Format | None  # None: a folder, in which each shard keeps its own if it can
     retags: bool  # all is from CoNLL to CoNLL
     column: str | None = None  # of the table, that holds the tags read
 
@@ -34,25 +33,19 @@ class Destination:
     def of(cls, output: Writer | Folder, source: Source) -> "Destination":
         if isinstance(output, Folder):
             return cls(None, reads_lines(source))
-        if output.staged is None:
-            return cls(TABLES[0], False)
-        target = output.staged.target
-        alike = reads_lines(source) and source.shards[0].file.extension == target.extension
-        if target.extension in (".ann", ".pubtator", ".conllu") and not alike:
-            hint = "Use .conll, or a table such as .jsonl."
-            raise InputError(
-                "this output would not be in the format that its extension means.", hint, file=target.label
-            )
-        chosen = format_of(target.extension)
-        return cls(chosen, chosen == CONLL and reads_lines(source))
+        if output.staged is None or output.format is None:
+            return cls(PARQUET, False)
+        if output.format == CONLLU and not (reads_lines(source) and source.format == CONLLU):
+            message = "this output would not be in the format that its extension means."
+            raise InputError(message, "Use .conll, or a table such as .jsonl.", file=output.staged.target.label)
+        return cls(output.format, output.format.positional and reads_lines(source))
 
     def for_column(self, plan: Plan) -> "Destination":
         return self if plan.holds_spans else replace(self, column=_stream(plan).wanted[0].column)
 
-    def format_for(self, extension: str) -> str:
-        """For the rows of a shard with this extension."""
-        own = format_of(extension)
-        return self.format or (own if own in (CONLL, ".npy") else TABLES[0])
+    def format_for(self, own: Format) -> Format:
+        """Return the format in which the rows of a shard in the format `own` are written."""
+        return self.format or (own if own.positional or own == NPY else PARQUET)
 
 
 def _stream(plan: Plan) -> Stream:
@@ -111,26 +104,26 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     """And how many tags differ from those read, if tags were."""
     selection = batch.selections.get(ROLE)
     label = (selection.piece if selection else batch.pieces[0]).label
-    extension = File(label, label).extension
-    written = destination.format_for(extension)
-    for number, name in enumerate(tags.names or ()) if written == CONLL else ():
+    own = file_format(File(label, label))
+    written = destination.format_for(own)
+    for number, name in enumerate(tags.names or ()) if written.positional else ():
         if (name != name.strip() or not name.isprintable()) and number in tags.values:
             raise InputError(f"CoNLL cannot hold the tag {name!r}.", f"Use {option('rename')}, or write a table.")
     if selection is None:
-        name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == ".npy" else tags
+        name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == NPY else tags
         return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
     numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
     differs = np.array([numbers.get(name, -1) for name in old.names or ()], np.int32).take(old.values) != tags.values
-    if written == CONLL and selection.piece.lines is not None and (destination.retags or destination.format is None):
+    if written.positional and selection.piece.lines is not None and (destination.retags or destination.format is None):
         rows = Rows({}, edits=_edits(batch, selection, old, tags, differs))
-    elif written == ".npy":
+    elif written == NPY:
         rows = _array_rows(batch, selection, _as_ids(batch, tags))
-    elif written == CONLL:
+    elif written.positional:
         require_fitting_tokens(batch)
         rows = _table_rows(batch, selection, tags, "gold", keeps_columns=False)
-    elif extension in TABLES:
+    elif own.any_columns:
         name = destination.column or "gold"
         rows = _table_rows(batch, selection, tags, name, keeps_columns=True)
         if rows.carried is not None and not _has(rows.carried, name):

@@ -8,7 +8,7 @@ from functools import cached_property
 from seqeval_cli.commands.products.factors import SHOWN, Factor, computed
 from seqeval_cli.commands.request import Request, Result
 from seqeval_cli.errors import InputError, option, warn
-from seqeval_cli.files.formats import ARCHIVES
+from seqeval_cli.files.formats import ARCHIVES, Format
 from seqeval_cli.files.formats import TABLES as TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows, Writer
@@ -44,7 +44,7 @@ class ProductRequest(ProductOptions, Request[Result]):
     @abstractmethod
     def plan(self, operands: Sequence[Operand]) -> Product: ...
 
-    def opened(self, target: Target | None, formats: tuple[str, ...] | None = None) -> Writer | Folder | None:
+    def opened(self, target: Target | None, formats: tuple[Format, ...] | None = None) -> Writer | Folder | None:
         if target and self.explain:
             warn(f"{option('explain', True)} computes nothing, so {target.label} is not written.")
         if target is None or self.explain:

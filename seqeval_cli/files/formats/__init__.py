@@ -58,8 +58,8 @@ NPZ = Format("npz", (".npz",), is_archive=True)
 SAFETENSORS = Format("safetensors", (".safetensors",), is_archive=True)
 
 FORMATS = (PARQUET, ARROW, JSON, CSV, CONLL, CONLLU, LINES, BRAT, PUBTATOR, NPY, NPZ, SAFETENSORS)
-TABLES = tuple(extension for one in FORMATS if one.any_columns for extension in one.extensions)
-ARCHIVES = tuple(extension for one in FORMATS if one.is_archive for extension in one.extensions)
+TABLES = tuple(one for one in FORMATS if one.any_columns)
+ARCHIVES = tuple(one for one in FORMATS if one.is_archive)
 EXTENSIONS = {extension: one for one in FORMATS for extension in one.extensions}
 _BY_NAME = {one.name.lower(): one for one in (LINES, PUBTATOR)}  # as PATH:NAME, in place of CoNLL
 
@@ -107,7 +107,8 @@ def named_format(files: Iterable[File], names: Sequence[str], encoding: str) -> 
 def open_table(file: File, options: "ReadOptions") -> "Table":
     """Read the header of a file of rows."""
     if (own := file_format(file, options.text_format)).holds_arrays:
-        raise InputError("is not a table.", f"Give one of {', '.join(TABLES)}, or CoNLL.", file=file.label)
+        names = ", ".join(name for one in TABLES for name in one.extensions)
+        raise InputError("is not a table.", f"Give one of {names}, or CoNLL.", file=file.label)
     module, name = own.reader.split(":")
     reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return reader(file, options)

@@ -6,13 +6,11 @@ The writers are in `arrays`, `tables` and `conll`. One is chosen here, and impor
 import pkgutil
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import TABLES, Format, file_format
+from seqeval_cli.files.formats import NPY, TABLES, Format, file_format
 from seqeval_cli.files.outputs.rows import FileWriter
 from seqeval_cli.files.outputs.staging import Staged
-from seqeval_cli.files.storage import File
 
-ARRAY_OR_TABLE = (".npy", *TABLES)
-CONLL = "CoNLL"
+ARRAY_OR_TABLE = (NPY, *TABLES)
 
 # CoNLL has no one extension. It is written only under these, since other programs trust a name such as .xlsx or .xz.
 _CONLL_NAMES = (
@@ -34,18 +32,14 @@ _WRITERS = {  # by extension, as "module:Class"
 }
 
 
-def format_of(extension: str) -> str:
-    return CONLL if file_format(File("", f"file{extension}")).positional else extension
-
-
-def open_writer(staged: Staged, formats: tuple[str, ...]) -> FileWriter:
+def open_writer(staged: Staged, formats: tuple[Format, ...]) -> FileWriter:
     """Return a writer for a file that the user has named. Its extension must mean one of `formats`."""
     target = staged.target
-    allowed = target.extension in _WRITERS and format_of(target.extension) in formats
-    if allowed and (_is_text(file_format(target)) or not target.compression):
+    chosen = file_format(target) if target.extension in _WRITERS else None
+    if chosen and chosen in formats and (_is_text(chosen) or not target.compression):
         return writer_for(staged)
-    names = ", ".join(".conll" if name == CONLL else name for name in formats)
-    packing = " Text can be compressed as .gz or .zst." * (".csv" in formats)
+    names = ", ".join(name for one in formats for name in one.extensions or [".conll"])
+    packing = " Text can be compressed as .gz or .zst." * any(map(_is_text, formats))
     raise InputError("this output cannot have that extension.", f"Use one of {names}.{packing}", file=target.label)
 
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import InputError, option, warn
-from seqeval_cli.files.formats import TABLES, Format, file_format, open_table
-from seqeval_cli.files.outputs import CONLL, format_of
+from seqeval_cli.files.formats import CONLL, TABLES, Format, file_format, open_table
 from seqeval_cli.files.outputs.rows import OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
 from seqeval_cli.files.pieces import ReadOptions
@@ -33,10 +32,10 @@ class Folder:
 
     path: str
     label: str
-    formats: tuple[str, ...]  # that its rows can take; none, for each shard's result as JSON
+    formats: tuple[Format, ...]  # that its rows can take; none, for each shard's result as JSON
 
     @classmethod
-    def at(cls, path: str, formats: tuple[str, ...]) -> "Folder":
+    def at(cls, path: str, formats: tuple[Format, ...]) -> "Folder":
         return cls(path if is_remote(path) else os.path.abspath(path), shown(path), formats)
 
     def format_for(self, shard: Shard) -> Format:
@@ -45,7 +44,7 @@ class Folder:
 
     def name_for(self, shard: Shard) -> str:
         file = File("", shard.relative)
-        if format_of(file.extension) in self.formats:
+        if file_format(file) in self.formats:
             return shard.relative
         stem = os.path.splitext(shard.relative)[0] if file.compression else shard.relative
         return os.path.splitext(stem)[0] + (".parquet" if self.formats else ".json")
@@ -221,18 +220,19 @@ def listed_rows(outputs: Outputs) -> Iterable[dict[str, object]] | None:
     return rows if isinstance(rows, Iterable) else None
 
 
-def _formats(output: Writer | Folder) -> tuple[str, ...]:
+def _formats(output: Writer | Folder) -> tuple[Format, ...]:
     if isinstance(output, Folder):
         return output.formats
-    return TABLES if output.staged is None else (format_of(output.staged.target.extension),)
+    return TABLES if output.format is None else (output.format,)
 
 
 def wants_tables(outputs: Outputs, besides: str = "") -> bool:
     """Return True if the input's other columns have anywhere to go."""
-    return any(one in TABLES for name, output in outputs.items() if name != besides for one in _formats(output))
+    return any(one.any_columns for name, output in outputs.items() if name != besides for one in _formats(output))
 
 
 def wants_text(outputs: Outputs) -> bool:
+    """Return True if an output may be CoNLL, which needs the tokens."""
     return any(CONLL in _formats(output) for output in outputs.values())
 
 
