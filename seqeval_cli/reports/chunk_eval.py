@@ -2,39 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
 from seqeval_cli.chunks.counts import in_order
 from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, summary_of
 from seqeval_cli.errors import warn
-from seqeval_cli.reports.sections import Cell, Report, Section, Styled, counted, inert, number, percent
-from seqeval_cli.reports.wording import (
-    CHANGES,
-    MEANINGS,
-    bin_cells,
-    calibration_note,
-    caveats,
-    direction,
-    group_change,
-    groups_shown,
-    most_confused,
-    of_slices,
-    points,
-    ratio,
-    scoring,
-    significance,
-    size,
-    type_change,
-)
+from seqeval_cli.reports import wording
+from seqeval_cli.reports.sections import Cell, Keyed, Report, Section, Styled, Verdicts, counted, inert, number, percent
+from seqeval_cli.reports.wording import caveats, points, ratio, significance
 
 if TYPE_CHECKING:
     from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
-    from seqeval_cli.commands.gates import Verdict
 
 _BEYOND_CONLLEVAL = ("missing", "absent", "slices", "top_errors", "calibration")
-Keyed: TypeAlias = Mapping[str, Any]  # a result, or a part of one
-
 _COUNTS, _RATIOS = ("gold", "pred", "correct"), ("precision", "recall", "f1")
 _HEADERS = [*_COUNTS, "precision", "recall", "F1"]
 _TYPES_ACROSS = 12  # as many as fit side by side
@@ -47,17 +28,15 @@ def report(request: "ChunkEvalRequest", results: "Sequence[ChunkEvalResult]") ->
     summary = summary_of(results) if request.summary else None
 
     def text() -> str:
-
         unshown = [key for key in _BEYOND_CONLLEVAL if any(result.get(key) for result in results)]
         if unshown and not request.output:
             warn(f"The layout of conlleval has no place for {', '.join(unshown)}. Save the result with -o FILE.json.")
-        return "".join(map(conlleval_text, results))
+        return "".join(map(_conlleval_text, results))
 
-    def markdown(verdicts: "Sequence[Sequence[Verdict]]") -> list[Section]:
+    def markdown(verdicts: Verdicts) -> list[Section]:
+        return _comment(results, labels, summary, verdicts)
 
-        return comment(results, labels, summary, verdicts)
-
-    def page(inputs: Sequence[Keyed], verdicts: "Sequence[Sequence[Verdict]]") -> str:
+    def page(inputs: Sequence[Keyed], verdicts: Verdicts) -> str:
         from seqeval_cli.reports.page import render_page
 
         return render_page(results, inputs, verdicts, summary)
@@ -93,8 +72,8 @@ def _cells(scores: Keyed) -> list[str]:
 
 
 def _tested(baseline: Keyed) -> Styled:
-    """Only a significant change has a colour."""
-    sign = direction(baseline)
+    """Spell the change from the baseline, in colour only if it is significant."""
+    sign = wording.direction(baseline)
     return Styled(points(baseline["delta"]), "good" if sign > 0 else "bad" if sign else "plain")
 
 
@@ -105,7 +84,7 @@ def by_type(result: Keyed) -> Section:
         ["weighted", *_cells(result["weighted"])],
     ]
     accuracy = "" if result["accuracy"] is None else f", {percent(result['accuracy'])}% of tags right"
-    notes = [f"{size(result)}{accuracy}.", *caveats(result)]
+    notes = [f"{wording.size(result)}{accuracy}.", *caveats(result)]
     if interval := result.get("interval"):
         notes.append(f"95% interval of F1: {percent(interval['low'])} to {percent(interval['high'])}.")
     rows = [[name, *_cells(scores)] for name, scores in result["types"].items()]
@@ -114,7 +93,7 @@ def by_type(result: Keyed) -> Section:
 
 def against_baseline(result: Keyed) -> Section:
     baseline = result["baseline"]
-    rows = [[name, *type_change(result, name)] for name in baseline["types"]]
+    rows = [[name, *wording.type_change(result, name)] for name in baseline["types"]]
     total: list[Cell] = ["micro", percent(baseline["f1"]), percent(result["f1"]), _tested(baseline)]
     interval = f"95% interval of the change: {points(baseline['low'])} to {points(baseline['high'])}"
     note = f"{interval}, p = {baseline['p_value']:.3g}: {significance(baseline)}."
@@ -124,7 +103,7 @@ def against_baseline(result: Keyed) -> Section:
 def what_changed(result: Keyed) -> list[Section]:
     if not (changes := result.get("baseline", {}).get("changes")):
         return []
-    rows = [[name, number(changes[key]), meaning] for key, (name, meaning) in CHANGES.items()]
+    rows = [[name, number(changes[key]), meaning] for key, (name, meaning) in wording.CHANGES.items()]
     return [Section("What broke, and what was fixed", ["change", "chunks", "meaning"], rows, align="lrl")]
 
 
@@ -141,7 +120,7 @@ def side_by_side(results: Sequence[Keyed], labels: Sequence[str]) -> Section:
         notes += [f"{label}: {caveat}" for caveat in caveats(result)]
     headers = ["prediction", *_HEADERS[3:], "95% interval", "change", "p", "broken", "fixed"][: len(rows[0])]
     return Section(
-        "", headers, rows, note=" ".join([f"{size(first)}, {counted(first['gold'], 'gold chunk')}.", *notes])
+        "", headers, rows, note=" ".join([f"{wording.size(first)}, {counted(first['gold'], 'gold chunk')}.", *notes])
     )
 
 
@@ -154,7 +133,7 @@ def f1_by_type(results: Sequence[Keyed], heads: Sequence[str]) -> Section:
 
 
 def types_across(section: Section) -> Section:
-    """A table with a row for each type, turned so that the types head its columns, if they fit."""
+    """Turn a table with a row for each type so that the types head its columns, if they fit."""
     if len(section.rows) > _TYPES_ACROSS:
         return section
     heads, *rows = zip(section.headers, *section.totals, *section.rows, strict=True)
@@ -162,17 +141,17 @@ def types_across(section: Section) -> Section:
 
 
 def details(result: Keyed, *, numbered: bool) -> list[Section]:
-    """What further options add. `numbered`: where long names would not fit above columns, give numbers."""
+    """Make the tables that further options add. If `numbered`, numbers stand for names too long to head columns."""
     sections = []
     if "groups" in result:
         sections.append(_by_group(result["groups"]))
     for key, slices in result.get("slices", {}).items():
-        title, head, note = of_slices(result, key)
+        title, head, note = wording.of_slices(result, key)
         sections.append(
             Section(title, [head, *_HEADERS], [[name, *_cells(slices[name])] for name in slices], note=note)
         )
     if "errors" in result:
-        kinds = [[kind, number(count), MEANINGS[kind]] for kind, count in result["errors"].items()]
+        kinds = [[kind, number(count), wording.MEANINGS[kind]] for kind, count in result["errors"].items()]
         sections.append(Section("Mistakes", ["kind", "chunks", "meaning"], kinds, align="lrl"))
     if "confusion" in result:
         sections.append(_confusion(result["confusion"], numbered))
@@ -182,13 +161,15 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
         sections.append(Section("Commonest mistakes", ["text", "type", "kind", "count"], rows, align="lll", note=note))
     if "calibration" in result:
         calibration, heads = result["calibration"], ["score, %", "chunks", "mean score", "precision"]
-        sections.append(Section("Calibration", heads, bin_cells(calibration), note=calibration_note(calibration)))
+        sections.append(
+            Section("Calibration", heads, wording.bin_cells(calibration), note=wording.calibration_note(calibration))
+        )
     return sections
 
 
 def _by_group(groups: Mapping[str, Keyed]) -> Section:
-    groups, note = groups_shown(groups)
-    rows = [[name, number(one["sequences"]), *_cells(one), *group_change(one)] for name, one in groups.items()]
+    groups, note = wording.groups_shown(groups)
+    rows = [[name, number(one["sequences"]), *_cells(one), *wording.group_change(one)] for name, one in groups.items()]
     compared = any("baseline" in group for group in groups.values())
     return Section(
         "By group", ["group", "sequences", *_HEADERS, *["baseline F1", "change"] * compared], rows, note=note
@@ -196,7 +177,7 @@ def _by_group(groups: Mapping[str, Keyed]) -> Section:
 
 
 def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Section:
-    labels = most_confused(confusion, _TYPES_ACROSS)
+    labels = wording.most_confused(confusion, _TYPES_ACROSS)
     numbered = numbered and sum(map(len, labels)) > 40
 
     def cell(gold: str, pred: str) -> Styled:
@@ -223,12 +204,13 @@ def of_prediction(label: str, sections: Sequence[Section]) -> list[Section]:
     return [replace(section, title=f"{label}: {section.title}") for section in sections]
 
 
-def comment(
+def _comment(
     results: Sequence[ChunkEvalResult],
     labels: Sequence[str],
     summary: Keyed | None,
-    verdicts: "Sequence[Sequence[Verdict]]",
+    verdicts: Verdicts,
 ) -> list[Section]:
+    """Order the Markdown as a pull request's comment: the verdict, the change, and what broke."""
     from seqeval_cli.reports.gates import gate_section, tally_of
 
     every = [verdict for own in verdicts for verdict in own]
@@ -241,7 +223,7 @@ def comment(
     if len(failed.rows) < len(every):
         folded.append(replace(gate_section(verdicts, labels), title="All gates"))
     signature = results[0]["signature"]
-    closing = Section(note=f"{scoring(signature)} Settings: {signature}")
+    closing = Section(note=f"{wording.scoring(signature)} Settings: {signature}")
     return [verdict, *shown, *(replace(section, folded=True) for section in folded), closing]
 
 
@@ -252,7 +234,7 @@ def _headline(result: Keyed) -> str:
 
 
 def _of_one(result: ChunkEvalResult) -> tuple[list[Section], list[Section]]:
-    """The sections that show at once, and those that are folded."""
+    """Return the sections that show at once, and those that are folded."""
     types, further = by_type(result), details(result, numbered=False)
     if "baseline" not in result:
         return [types], further
@@ -274,8 +256,8 @@ def _of_several(results: Sequence[Keyed], labels: Sequence[str]) -> tuple[list[S
     return [side_by_side(results, labels), types_across(f1_by_type(results, labels))], folded
 
 
-def conlleval_text(result: Mapping[str, Any]) -> str:
-    """Spans may have no tokens and no accuracy. A dash stands there, since any number would be wrong."""
+def _conlleval_text(result: Keyed) -> str:
+    """Lay a result out as the Perl script conlleval does. A dash stands for the tokens or accuracy that spans lack."""
     tokens, accuracy = result["tokens"], result["accuracy"]
     found = f"found: {result['pred']} phrases; correct: {result['correct']}."
     lines = [f"processed {'-' if tokens is None else tokens} tokens with {result['gold']} phrases; {found}"]
@@ -289,7 +271,7 @@ def conlleval_text(result: Mapping[str, Any]) -> str:
     return "".join(line + "\n" for line in lines)
 
 
-def _ratios(scores: Mapping[str, Any]) -> str:
+def _ratios(scores: Keyed) -> str:
     # In the script's own order of operations, so that halves round as they do there.
     precision, recall = (100 * scores["correct"] / scores[side] if scores[side] else 0 for side in ("pred", "gold"))
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0

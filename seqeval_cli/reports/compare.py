@@ -1,7 +1,6 @@
 """The tables of compare."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -63,11 +62,12 @@ def _place(name: str, found: Comparison, pair: Pair) -> str:
 def _values(pair: Pair) -> list[str]:
     """NumPy prints the fewest digits that tell a float from its neighbours, which is too few beside another type."""
 
-    def shown(value: Any) -> str:
+    def shown(value: object) -> str:
         if isinstance(value, str):
             return repr(str(value)[:80])
-        widened = isinstance(value, np.generic) and type(pair.x) is not type(pair.y)
-        return "null" if value is None else str(value.item() if widened else value)[:80]
+        if isinstance(value, np.generic) and type(pair.x) is not type(pair.y):
+            value = value.item()
+        return "null" if value is None else str(value)[:80]
 
     return [shown(pair.x), shown(pair.y)]
 

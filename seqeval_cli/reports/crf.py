@@ -85,7 +85,6 @@ def _row_sections(rows: Iterable[Mapping[str, object]] | None) -> list[Section]:
     if rows is None:
         return []
     from seqeval_cli.files.outputs.targets import SpooledRows
-    from seqeval_cli.reports.sections import PagedSection
 
     def cells(page: Iterable[Mapping[str, object]]) -> list[list[str]]:
         return [list(map(_value, row.values())) for row in page]
@@ -96,7 +95,7 @@ def _row_sections(rows: Iterable[Mapping[str, object]] | None) -> list[Section]:
     if not (first := next(pages, None)):
         return []
     align = "".join("r" if isinstance(value, int | float) else "l" for value in first[0].values())
-    return [PagedSection("", list(first[0]), cells(first), align=align, later=map(cells, pages))]
+    return [Section("", list(first[0]), cells(first), align=align, later=map(cells, pages))]
 
 
 def _worst_sections(

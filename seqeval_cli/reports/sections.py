@@ -3,8 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from seqeval_cli.commands.gates import Verdict
+
+Keyed: TypeAlias = Mapping[str, Any]  # a result or a part of one, by its JSON keys
+Verdicts: TypeAlias = "Sequence[Sequence[Verdict]]"  # of the gates, on each result
 
 # Control characters, and those that reorder text: in a token or a file name they must show, not act.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,6 +34,7 @@ class Section:
     align: str = "l"  # "l" or "r" for each column; further columns are "r"
     note: str = ""
     folded: bool = False  # in Markdown, only its title shows until it is opened
+    later: Iterable[Sequence[Sequence[Cell]]] = ()  # further pages, where `rows` is only the first
 
     def is_left(self, column: int) -> bool:
         return self.align[column : column + 1] == "l"
@@ -37,16 +44,16 @@ class Section:
 class Report:
     """A command's results, and how to draw them. Only what is asked for is drawn."""
 
-    results: Sequence[Mapping[str, Any]]
+    results: Sequence[Keyed]
     sections: Callable[[], Sequence[Section]]
-    summary: Mapping[str, Any] | None = None
+    summary: Keyed | None = None
     text: Callable[[], str] | None = None  # in the command's own format
-    comment: Callable[[Sequence[Any]], Sequence[Section]] | None = None  # from verdicts: its own order for Markdown
-    page: Callable[[Sequence[Mapping[str, Any]], Sequence[Any]], str] | None = None  # from inputs and verdicts
+    comment: Callable[[Verdicts], Sequence[Section]] | None = None  # from verdicts: its own order for Markdown
+    page: Callable[[Sequence[Keyed], Verdicts], str] | None = None  # from inputs and verdicts
 
 
 def message(kind: str, text: str, hint: str = "") -> str:
-    """A warning or an error, with its hint below."""
+    """Spell a warning or an error, with its hint below."""
     lines = [f"{'':{len(kind) + 2}}{inert(line)}\n" for line in hint.split("\n")] if hint else []
     return "".join([f"{kind}: {inert(text)}\n", *lines])
 
@@ -59,6 +66,7 @@ def styled_parts(cell: Cell) -> list[Styled]:
 
 
 def inert(text: str) -> str:
+    """Escape the characters on which a terminal or a browser would act."""
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -71,7 +79,7 @@ def percent(fraction: float | None) -> str:
 
 
 def number(value: float | None, digits: int = 6) -> str:
-    """Integers whole, and floats to so many significant digits, or two decimals if that is more."""
+    """Spell integers whole, and floats to so many significant digits, or two decimals if that is more."""
     if value is None:
         return "-"
     if isinstance(value, int):
@@ -81,17 +89,10 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value + 0.0:,.{digits}g}"
 
 
-@dataclass(frozen=True)
-class PagedSection(Section):
-    """Its `rows` are only the first page."""
-
-    later: Iterable[Sequence[Sequence[Cell]]] = field(default=(), kw_only=True)
-
-
 def paged_text(sections: Sequence[Section], render: Callable[[list[Section]], str], one_header: bool) -> Iterator[str]:
-    """A terminal's columns are as wide as their page needs, so there each page repeats the header."""
+    """Draw a page at a time. A terminal's columns are as wide as their page needs, so there the header repeats."""
     for index, section in enumerate(sections):
         yield "\n" * bool(index) + render([section])
-        for rows in section.later if isinstance(section, PagedSection) else ():
+        for rows in section.later:
             text = render([replace(section, rows=rows)])
             yield text.split("\n", 2)[2] if one_header else "\n" + text

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias
 
 from seqeval_cli.chunks.groups import Groups
 from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.errors import option, worded
 from seqeval_cli.records import plain
-from seqeval_cli.reports.sections import counted, percent
-
-Keyed: TypeAlias = Mapping[str, Any]  # a result or a part of one, by its JSON keys
+from seqeval_cli.reports.sections import Keyed, counted, percent
 
 MEANINGS = {
     "type": "right boundaries, wrong type",

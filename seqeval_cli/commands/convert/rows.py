@@ -111,7 +111,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
             raise InputError(f"CoNLL cannot hold the tag {name!r}.", f"Use {option('rename')}, or write a table.")
     if selection is None:
         name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == NPY else tags
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens), None
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), tokens=batch.tokens), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
     numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
@@ -138,7 +138,7 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
     """With the positions that do not count, unless the output loses the --mask or --lengths that tells them."""
     bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
     if selection.kept is None or (bounded and not keeps_columns):
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), text=batch.tokens, in_place=True)
+        return Rows({name: tags}, name, _with_ids(batch, batch.carried), tokens=batch.tokens, in_place=True)
     piece, tags = selection.piece, _with_ignored(batch.plan, selection, tags)
     carried = None if piece.carried is None else usual_table(piece.carried, piece.carried.schema.names)
     text = None if batch.tokens is None else piece.fields.get("tokens")
@@ -148,7 +148,7 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
         places[selection.kept] = np.arange(len(selection.kept))
         words = batch.tokens.flatten().take(pa.array(places, mask=places < 0))
         text = pa.ListArray.from_arrays(pa.array(tags.offsets, pa.int32()), words)
-    return Rows({name: tags}, name, _with_ids(batch, carried), text=text, in_place=True)
+    return Rows({name: tags}, name, _with_ids(batch, carried), tokens=text, in_place=True)
 
 
 def _with_ignored(plan: Plan, selection: Selection, tags: Sequences) -> Sequences:

@@ -3,7 +3,7 @@
 The writers are in `arrays`, `tables` and `conll`. One is chosen here, and imported only then.
 """
 
-import pkgutil
+import importlib
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import NPY, TABLES, Format, file_format
@@ -45,8 +45,8 @@ def open_writer(staged: Staged, formats: tuple[Format, ...]) -> FileWriter:
 
 def writer_for(staged: Staged) -> FileWriter:
     """Return the writer of the format in which the file would be read."""
-    reference = _WRITERS.get(staged.target.extension, _WRITERS[".conll"])
-    writer: type[FileWriter] = pkgutil.resolve_name(f"{__name__}.{reference}")
+    module, name = _WRITERS.get(staged.target.extension, _WRITERS[".conll"]).split(":")
+    writer: type[FileWriter] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return writer(staged)
 
 

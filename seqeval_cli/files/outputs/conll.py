@@ -54,10 +54,10 @@ class ConllWriter(FileWriter):
             warn(f"{label}: CoNLL cannot hold empty sequences, so they are left out.")
         if not pred.tokens:
             return
-        if rows.text is None:
+        if rows.tokens is None:
             text = pa.repeat("_", pred.tokens)
         else:
-            text = pc.replace_substring_regex(rows.text.flatten().fill_null("_"), r"[\t\r\n]", " ")
+            text = pc.replace_substring_regex(rows.tokens.flatten().fill_null("_"), r"[\t\r\n]", " ")
             if pc.any(pc.match_substring_regex(text, "^(-DOCSTART-|-X-)")).as_py():
                 message = "a token starts with -DOCSTART- or -X-, which CoNLL reads as the end of a sequence."
                 raise InputError(message, "Write a table instead.", file=label)

@@ -56,7 +56,7 @@ class Rows:
     primary: str | None = None  # the column that a .npy holds
     carried: "pa.Table | None" = None  # the input's other columns
     positions: Positions | None = None
-    text: "pa.ListArray | None" = None  # the tokens, for CoNLL
+    tokens: "pa.ListArray | None" = None  # for CoNLL
     edits: Edits | None = None  # in place of columns, for CoNLL that is copied
     in_place: bool = False  # a column that replaces a carried one stands where that did, and not last
 

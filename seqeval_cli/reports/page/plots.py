@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from seqeval_cli.reports.wording import Keyed
+from seqeval_cli.reports.sections import Keyed
 
 SIDE = 280  # of a square plot, in its own pixels
 _LABELLED = 14  # points of a plot; the others are named under the pointer
