@@ -11,8 +11,7 @@ from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, t
 from seqeval_cli.api.values import Values
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
-from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
-from seqeval_cli.commands.chunk_eval.job import ChunkTotal
+from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source

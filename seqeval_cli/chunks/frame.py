@@ -87,7 +87,9 @@ class Frame:
         """
         long = self._sizes(chunks) > _LONG_CHUNK
         strings = self.strings(chunks.take(~long) if long.any() else chunks)
-        strings = comparable(strings).cast(pa.string()) if as_compared else strings
+        if as_compared:
+            coded = strings.dictionary_encode()
+            strings = comparable(coded.dictionary).cast(pa.string()).take(coded.indices)
         if not long.any():
             return strings
         others = [None if data is None else abridged(data) for data in self._views(chunks.take(long), as_compared)]

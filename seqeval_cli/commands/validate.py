@@ -28,7 +28,7 @@ from seqeval_cli.records import HIDDEN, NULLABLE, Record
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
-from seqeval_cli.sequences import Array, Spans
+from seqeval_cli.sequences import Array, Column, Spans
 
 LISTED = 100  # problems in the JSON
 _MOST_STRINGS = 2_000  # kept in a total, so that memory stays flat
@@ -167,7 +167,7 @@ class ValidateJob(Job[ValidateTotal]):
     lines: bool  # those rows have a line
     files: bool  # and the shard that it is in
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return self.request.settings()
 
     @property
@@ -226,7 +226,7 @@ class ValidateJob(Job[ValidateTotal]):
             wrong.append(chunks.take(ill_formed))
         return request.frame(batch, Spans.concat(found)), request.frame(batch, Spans.concat(wrong)).sides[ROLE], schemes
 
-    def _problem_columns(self, batch: Batch, frame: Frame, chunks: Spans) -> dict[str, Any]:
+    def _problem_columns(self, batch: Batch, frame: Frame, chunks: Spans) -> dict[str, Column]:
         columns = frame.described(chunks) | {"sequence": batch.first + chunks.sequences}
         if self.lines:
             lines = None if self.spans else lines_of(batch, chunks.starts)

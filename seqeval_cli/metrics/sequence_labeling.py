@@ -135,13 +135,14 @@ def _laid_out(blocks: Iterable[Iterable[Sequence[Any]]], width: int, digits: int
     return "\n".join([line("", *_COLUMNS), *texts])
 
 
-def accuracy_score(y_true: Iterable[Any], y_pred: Iterable[Any]) -> Any:
+def accuracy_score(y_true: Iterable[object], y_pred: Iterable[object]) -> float:
     """The share of the tokens whose tag is right. The tags may be of any kind, in one list or a list of lists."""
     gold, pred = _tokens(y_true, y_pred)
-    return sum(map(operator.eq, gold, pred)) / len(gold)
+    right: int = sum(map(operator.eq, gold, pred))
+    return right / len(gold)
 
 
-def performance_measure(y_true: Iterable[Any], y_pred: Iterable[Any]) -> dict[str, int]:
+def performance_measure(y_true: Iterable[object], y_pred: Iterable[object]) -> dict[str, int]:
     """Counts of tokens. TP: a right tag other than O. FP: a wrong one. FN: a wrong O. TN: a right O."""
     counts = dict.fromkeys(("TP", "FP", "FN", "TN"), 0)
     for (gold, pred), tokens in Counter(zip(*_tokens(y_true, y_pred), strict=True)).items():

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqeval_cli
-from seqeval_cli.commands.chunk_eval import job
+from seqeval_cli.commands import chunk_eval
 from seqeval_cli.commands.chunk_eval.evaluation import Tally
 
 
@@ -122,12 +122,12 @@ class Unanswered(Tally):
 
 
 @dataclass(frozen=True)
-class LargerTotal(job.ChunkTotal):
+class LargerTotal(chunk_eval.ChunkTotal):
     unanswered: Unanswered | None = None
 
 
 def test_one_line_registers_a_measure_that_adds_over_shards_and_groups(cli, monkeypatch):
-    monkeypatch.setattr(job, "ChunkTotal", LargerTotal)
+    monkeypatch.setattr(chunk_eval, "ChunkTotal", LargerTotal)
     chance = random.Random(1)
     rows = [{"gold": ["B-X"], "pred": [chance.choice(["O", "B-X"])], "site": chance.choice("abc")} for _ in range(12)]
     for number in range(4):

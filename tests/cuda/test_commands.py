@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from seqeval_cli.cli import COMMANDS
+from seqeval_cli.options import COMMANDS
 
 MODEL = "test.parquet --tags tags.txt --dtype float64"
 TWO = "test.conll --baseline baseline.conll"

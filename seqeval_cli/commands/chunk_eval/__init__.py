@@ -1,20 +1,153 @@
-"""chunk-eval. `options` says what is asked, `evaluation` finds a batch's chunks, and `job` adds up what they earn."""
+"""chunk-eval: what one batch comes to, the total of all batches, and the request that judges it.
 
-from dataclasses import replace
+`options` says what is asked, and `evaluation` finds a batch's chunks. `measures` and `listings` add to the counts.
+"""
 
-from seqeval_cli.chunks.bootstrap import warn_if_few
+import functools
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, get_args
+
+from seqeval_cli.chunks.bootstrap import Frequencies, interval, warn_if_few
+from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
+from seqeval_cli.chunks.groups import GroupCounts, Groups
 from seqeval_cli.chunks.rules import warn_of_lone_types
-from seqeval_cli.commands.chunk_eval.job import ChunkEvalJob, ChunkTotal
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, tags_of
+from seqeval_cli.commands.chunk_eval.listings import ChangeCounts, Diagnosis, TopErrors
+from seqeval_cli.commands.chunk_eval.measures import Absent, ByFamiliarity, ByLength, ByScore, Seen, read_seen
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.chunk_eval.train import Seen, read_seen
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
+from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import TABLES
+from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.options.chunks import DEFAULT_DRAWS
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.fold import fold
+from seqeval_cli.run.job import Job
+
+
+@dataclass(frozen=True)
+class ChunkTotal(Sum):
+    """What chunk-eval adds up over the batches. A field that no option asks for is None."""
+
+    counts: Counts = field(default_factory=Counts)
+    seen: frozenset[str] = frozenset()  # every type as it is written, counted or not
+    baseline: Counts | None = None
+    frequencies: Frequencies | None = None
+    missing: int = 0
+    by_group: GroupCounts | None = None
+    baseline_by_group: GroupCounts | None = None
+    suspicions: SuspiciousOffsets | None = None
+
+    # A line here is all that registers a measure.
+    absent: Absent | None = None
+    changes: ChangeCounts | None = None
+    diagnosis: Diagnosis | None = None
+    top_errors: TopErrors | None = None
+    by_length: ByLength | None = None
+    by_familiarity: ByFamiliarity | None = None
+    by_score: ByScore | None = None
+
+    @classmethod
+    @functools.cache
+    def _registered(cls) -> dict[str, type[Measure]]:
+        return {one.name: kind for one in fields(cls) for kind in get_args(one.type) if issubclass(kind, Measure)}
+
+    @classmethod
+    def measures(cls, options: ChunkEvalSettings) -> dict[str, type[Measure]]:
+        """Give the measures that the options ask for, by their fields."""
+        return {name: kind for name, kind in cls._registered().items() if kind.wanted(options)}
+
+    def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
+        listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
+        measures = [getattr(self, name) or kind() for name, kind in self.measures(options).items()]
+        overall = figures(self.counts, listed, strict)
+        more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
+        if options.by:
+            keys = [measure.group_keys for measure in measures if measure.per_group]
+            more["groups"] = (
+                Groups(self.by_group, self.baseline_by_group, listed, strict, keys) if self.by_group else {}
+            )
+        if self.frequencies is not None:  # an empty shard has nothing to draw
+            found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
+            more["interval" if draws else "page_interval"] = found
+            if draws and self.baseline:
+                before = figures(self.baseline, listed)
+                more["baseline"] = compared(overall, before, self.frequencies, draws, options.seed)
+        result = ChunkEvalResult(**vars(overall), signature=signature, **more)
+        for measure in measures:
+            result = result.with_keys(measure.keys(result, options))
+        return result
+
+
+@dataclass(frozen=True)
+class ChunkEvalJob(Job[ChunkTotal]):
+    command = "chunk-eval"
+
+    options: ChunkEvalSettings  # detached
+    signature: str
+    source: str | None  # named in the rows of listings, where several predictions share them
+    seen: Seen | None = None  # the strings of --train
+
+    def settings(self) -> dict[str, object]:
+        return self.options.settings() | {"source": self.source, "train": self.seen and self.seen.digest}
+
+    @property
+    def numbers_rows(self) -> bool:
+        return bool(self.options.errors or self.options.changes)
+
+    @property
+    def needs_strings(self) -> bool:
+        return bool(self.options.changes) or any(
+            kind.needs_strings for kind in ChunkTotal.measures(self.options).values()
+        )
+
+    def working_bytes(self, batch: Batch) -> int:
+        spans = sum(len(one.spans) for one in batch.spans.values())
+        return (400 if self.needs_strings else 160) * (batch.token_count + 2 * spans) + 100 * len(batch)
+
+    def nothing(self) -> ChunkTotal:
+        return ChunkTotal()
+
+    def renumbered(self, total: ChunkTotal, shift: int) -> ChunkTotal:
+        return total.renumbered(shift)
+
+    def result(self, total: ChunkTotal) -> ChunkEvalResult:
+        return total.result(self.options, self.signature)
+
+    def run(self, batch: Batch, device: Device) -> tuple[ChunkTotal, dict[str, Rows]]:
+        options, measures = self.options, ChunkTotal.measures(self.options)
+        trained = self.seen.strings if self.seen else frozenset()
+        evaluation = Evaluation(batch, options, device.arrays, self.source, trained)
+        needs_chunks = measures or evaluation.framed or options.by or options.threshold is not None
+        if device.kind == "cpu" and not needs_chunks:
+            gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
+            if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
+                return self._total(batch, [counted]), {}
+        by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
+        total = self._total(batch, [one.counted(by_sequence) for one in evaluation.matched])
+        more: dict[str, Any] = {"suspicions": evaluation.frame.suspicions if evaluation.framed else None}
+        if groups := evaluation.groups:
+            for name, matched in zip(("by_group", "baseline_by_group"), evaluation.matched, strict=False):
+                more[name] = GroupCounts.of(matched, *groups)
+        more |= {name: kind.of(evaluation) for name, kind in measures.items()}
+        return replace(total, **more), evaluation.rows
+
+    def _total(self, batch: Batch, sides: list[Counted]) -> ChunkTotal:
+        """Make the total that every run has, from the prediction and perhaps the baseline."""
+        fractions = [one for side in sides for one in side.fractions]
+        return ChunkTotal(
+            sides[0].counts,
+            frozenset().union(*(side.seen for side in sides)),
+            sides[1].counts if self.options.baseline else None,
+            Frequencies.of(fractions) if fractions else None,
+            batch.missing["pred"] if self.options.allow_missing else 0,
+        )
 
 
 class ChunkEvalRequest(ChunkEvalSettings):

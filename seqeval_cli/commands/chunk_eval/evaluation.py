@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from seqeval_cli.chunks.counts import Matched, Sum
-from seqeval_cli.chunks.matching import COMPARED, tally
+from seqeval_cli.chunks.matching import COMPARED, equal, tally
 from seqeval_cli.chunks.mistakes import Mistakes, changed
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
@@ -147,6 +147,15 @@ class Evaluation:
     def exact(self) -> dict[str, Side]:
         """The sides for exact matching, on the host: by their boundaries, or by their strings if some have none."""
         return self._exactly(self.kept)
+
+    @lazy
+    def exact_in_text(self) -> dict[str, Spans]:
+        return {role: self.exact[role].in_text() for role in ("gold", "pred")}
+
+    @lazy
+    def right(self) -> Indices:
+        """The rows of gold's exact chunks that the prediction has."""
+        return equal(self.exact["gold"].chunks, self.exact["pred"].chunks).gold
 
     @property
     def unthresholded(self) -> dict[str, Side]:

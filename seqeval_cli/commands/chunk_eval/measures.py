@@ -1,28 +1,40 @@
-"""The measures that list nothing: absent strings, scores by slice, and calibration."""
+"""The measures that list nothing: absent strings, scores by slice, and calibration. It also reads --train."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import LENGTHS, Counts, Scores, ratio
+from seqeval_cli.chunks.counts import LENGTHS, Counts, Scores, Sum, ratio
 from seqeval_cli.chunks.matching import equal, tally
+from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, Tally, scores_of
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import (
-    Bin,
-    Calibration,
-    ChunkEvalResult,
-    CurvePoint,
-    Slices,
-)
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.commands.chunk_eval.results import Bin, Calibration, ChunkEvalResult, CurvePoint, Slices
+from seqeval_cli.devices import Device
+from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.resources import Resources
+from seqeval_cli.run.fold import fold
+from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array, owners
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 
 FAMILIARITY = ("seen", "unseen")
 _THRESHOLDS = np.arange(100) / 100
 _BINS = 10
+_AS_FOR_GOLD = (
+    *("tags", "num_chunk_types", "suffix", "outside", "ignore_tag", "ignore_id"),
+    *("offsets", "snap", "encoding"),
+)
 
 
 class Absent(Tally):
@@ -57,7 +69,7 @@ class ByLength(Measure):
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Self:
-        lengths = (evaluation.frame.lengths(evaluation.exact[role].in_text()) for role in ("gold", "pred"))
+        lengths = map(evaluation.frame.lengths, evaluation.exact_in_text.values())
         return cls(_sliced(evaluation, LENGTHS, *(np.minimum(own, len(LENGTHS)) - 1 for own in lengths)))
 
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
@@ -80,7 +92,7 @@ class ByFamiliarity(Measure):
     def of(cls, evaluation: Evaluation) -> Self:
         def unseen(role: str) -> Array:
             # A set, since Arrow would hash all the training data again for each batch.
-            keys = evaluation.frame.keys(evaluation.exact[role].in_text(), role, option("train")).dictionary_encode()
+            keys = evaluation.frame.keys(evaluation.exact_in_text[role], role, option("train")).dictionary_encode()
             seen = map(evaluation.trained.__contains__, keys.dictionary.to_numpy(zero_copy_only=False))
             return np.where(np.fromiter(seen, bool, len(keys.dictionary))[keys.indices.to_numpy()], 0, 1)
 
@@ -96,8 +108,7 @@ def _sliced(evaluation: Evaluation, names: Sequence[str], gold: Array, pred: Arr
     def by_name(slices: Array, worth: int = 1) -> dict[str, int]:
         return {names[number]: worth * count for number, count in tally(slices, len(names)).items()}
 
-    right = equal(evaluation.exact["gold"].chunks, evaluation.exact["pred"].chunks).gold
-    return Counts(gold=by_name(gold), pred=by_name(pred), halves=by_name(gold[right], worth=2))
+    return Counts(gold=by_name(gold), pred=by_name(pred), halves=by_name(gold[evaluation.right], worth=2))
 
 
 def _slice_scores(names: Sequence[str], counts: Counts) -> dict[str, Scores]:
@@ -142,3 +153,70 @@ class ByScore(Measure):
             for threshold, pred, right in zip(_THRESHOLDS.tolist(), kept, correct, strict=True)
         ]
         return {"calibration": Calibration(bins, ece, curve, max(curve, key=lambda point: point.f1))}
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """The strings of the training data, as `Frame.keys` gives them."""
+
+    strings: frozenset[str]
+    digest: str  # for --resume
+
+
+@dataclass(frozen=True, eq=False)
+class _Gathered(Sum):
+    parts: "list[pa.Array]" = field(default_factory=list)
+    suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
+
+    def __add__(self, later: "_Gathered") -> "_Gathered":
+        import pyarrow as pa
+
+        parts = self.parts + later.parts
+        # Merging only when the rest outweigh the first keeps the time and the memory linear.
+        if parts and sum(map(len, parts)) > 2 * len(parts[0]):
+            parts = [pa.chunked_array(parts).unique()]
+        return _Gathered(parts, self.suspicions + later.suspicions)
+
+
+@dataclass(frozen=True)
+class _Gather(Job[_Gathered]):
+    command = "chunk-eval"
+
+    options: ChunkEvalSettings
+
+    def settings(self) -> dict[str, object]:
+        return {}
+
+    def nothing(self) -> _Gathered:
+        return _Gathered()
+
+    def result(self, total: _Gathered) -> Mapping[str, object]:
+        return {}
+
+    def renumbered(self, total: _Gathered, shift: int) -> _Gathered:
+        return total.renumbered(shift)
+
+    def run(self, batch: Batch, device: Device) -> tuple[_Gathered, dict[str, Rows]]:
+        evaluation = Evaluation(batch, self.options)
+        keys = evaluation.frame.keys(evaluation.kept["gold"].in_text(), "gold", option("train"))
+        return _Gathered([keys.unique()], evaluation.frame.suspicions), {}
+
+
+def read_seen(options: ChunkEvalSettings, train: Source, resources: Resources) -> Seen:
+    """Read the training data as gold is read, but leniently and with all its types."""
+    own = type(options)(
+        gold=train,
+        tokens=options.train_tokens,
+        text=options.train_text,
+        group_by=options.group_by,
+        scheme=options.scheme if options.num_chunk_types or options.rules.scheme in ("plain", "token") else None,
+        **{name: getattr(options, name) for name in _AS_FOR_GOLD},
+    )
+    inputs, resources = own.inputs(train), replace(resources, resume=False)
+    inputs = replace(inputs, columns=inputs.columns[:1], tokens=True, optional_keys=True)
+    found = fold(_Gather(own.detached()), Batches.of(inputs, resources), resources)
+    found.suspicions.judge({"gold": str(train)})
+    strings = frozenset().union(*(part.to_numpy(zero_copy_only=False) for part in found.parts))
+    if not strings:
+        warn(f"{train} has no chunks, so {option('train')} finds every string unseen.")
+    return Seen(strings, hashlib.sha256(" ".join(sorted(strings)).encode()).hexdigest())
