@@ -165,9 +165,12 @@ class Piece:
     origins: tuple[Origin, ...] = ()  # only where files were read together
     spans: dict[str, SpanLists] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
     absent: Array | None = None  # once rows are paired by id: the sequences that this input lacks, which are empty
+    taken_from: tuple[Piece, Array] | None = None  # and the whole input, with each sequence's row in it or -1
 
     def place(self, index: int) -> tuple[str, int]:
         """The label of the file that holds this piece's sequence `index`, and its row there."""
+        if self.taken_from and (row := int(self.taken_from[1][index])) >= 0:
+            return self.taken_from[0].place(row)
         return place_among(self.origins or [(self.label, 0)], self.first + index)
 
     def between(self, start: int, stop: int) -> Piece:
@@ -186,4 +189,5 @@ class Piece:
             self.origins,
             {role: column.between(start, stop) for role, column in self.spans.items()},
             None if self.absent is None else self.absent[start:stop],
+            self.taken_from and (self.taken_from[0], self.taken_from[1][start:stop]),
         )

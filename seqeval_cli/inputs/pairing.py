@@ -30,25 +30,6 @@ def has_span_rows(stream: Stream) -> bool:
     return Holding.SPAN_ROWS in stream.holdings.values()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Rearranged(Piece):
-    """It remembers the row that each of its sequences came from."""
-
-    whole: Piece
-    rows: Indices  # or -1
-
-    def place(self, index: int) -> tuple[str, int]:
-        row = int(self.rows[index])
-        return (self.label, self.first + index) if row < 0 else self.whole.place(row)
-
-    def between(self, start: int, stop: int) -> Piece:
-        return _remembering(super().between(start, stop), self.whole, self.rows[start:stop])
-
-
-def _remembering(piece: Piece, whole: Piece, rows: Indices) -> Piece:
-    return _Rearranged(**{one.name: getattr(piece, one.name) for one in fields(Piece)}, whole=whole, rows=rows)
-
-
 class Whole:
     """All of a stream as one piece. A worker reads it for itself."""
 
@@ -136,7 +117,7 @@ class InMemory(Stream):
             spans=spans,
             absent=lacking if lacking.any() and not has_span_rows(self) else None,
         )
-        return piece if has_span_rows(self) else _remembering(piece, whole, heads)
+        return piece if has_span_rows(self) else replace(piece, taken_from=(whole, heads))
 
 
 def _recut(whole: Piece, edges: Indices, first: int) -> Piece:

@@ -55,6 +55,13 @@ def test_a_shard_in_which_another_column_would_be_chosen_is_refused(cli, later):
     assert "1.parquet" in error and repr(list(later)[-1]) in error and "'spans'" in error
 
 
+@pytest.mark.parametrize("names", [("pred", "predictions"), ("predictions", "pred")])
+def test_json_shards_that_name_their_predictions_differently_are_refused(cli, names):
+    for number, name in enumerate(names):
+        save(f"in/{number}.jsonl", [{"text": TEXT, "gold": [ANN], name: [ANN]}])
+    assert "has the column 'predictions', but pred is read from 'pred'" in cli("chunk-eval in").error
+
+
 @pytest.mark.parametrize("extension", FORMATS)
 @pytest.mark.parametrize("blank", [0, 1])
 def test_convert_keeps_a_column_that_is_blank_in_one_shard(cli, extension, blank):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import cells
 from seqeval_cli.files.formats.columns import described, is_text, nesting
-from seqeval_cli.files.formats.schema import Header, SharedHeader, common_type, has_blanks
+from seqeval_cli.files.formats.schema import Header, SharedHeader
 from seqeval_cli.files.formats.spans import SPAN_HINT, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
     ORDER,
@@ -70,9 +70,8 @@ def settle(
     No more shards are opened than it takes to learn the type of every column that may be read.
     """
     names = {name for one in wanted for name in _names_for(one)}
-    header, carried = None, dict[str, pa.DataType | None]()
+    header, seen = None, 0
     found: dict[Wanted, str | None] | InputError = {}
-    seen = 0
     for count, (table, size) in enumerate(tables, 1):
         _prepare(table, wanted, carry)
         if table.rows == 0 or not table.columns:  # it need have no useful columns, but no spans are a prediction
@@ -80,34 +79,34 @@ def settle(
                 if header is None and _span_parts(table, wanted):
                     return _as_span_rows(table, wanted), {}
             continue
-        if header is None:
-            header = SharedHeader(table, names)
-        else:
-            header.add(table)
+        header, seen = header or SharedHeader(table, names), seen + size
+        header.add(table)
         if _span_parts(header, wanted):
             return _as_span_rows(table, wanted), {}
         try:
             found = _find_columns(header, wanted)
-        except InputError as error:
+        except InputError as error:  # a later shard may have what is missing
             found = error
-        for column in table.schema if carry else ():
-            known = carried.get(column.name, column.type)
-            carried[column.name] = None if known is None else common_type(known, column.type)
-        seen += size
-        blank = any(map(header.is_blank, _called(header, names)))
-        blank |= any(has_blanks(kind) for kind in carried.values() if kind is not None)
         sampling = count < _SAMPLE_SHARDS and seen < _SAMPLE_BYTES
-        may_gain = table.format.sparse and (sampling or isinstance(found, InputError))
-        if not (blank or may_gain or (carry and not table.format.typed and seen < _SURVEY_BYTES)):
+        may_gain = table.format.sparse and (isinstance(found, InputError) or (sampling and _may_improve(found)))
+        may_widen = carry and not table.format.typed and seen < _SURVEY_BYTES
+        if not (header.lacks_types or may_gain or may_widen):
             break
     if isinstance(found, InputError):
         raise found
     if header is None:
         return {}, {}
-    settled = _settled(header, found)
-    plain = {one.column: one for one in settled.values() if one.column and one.holding is not Holding.SPANS}
-    types = {column: _own_type(header, one, column) for column, one in plain.items()}
-    return settled, {column: kind for column, kind in (carried | types | carried).items() if kind is not None}
+    settled, types = _settled(header, found), header.carried_types
+    for one in settled.values():
+        if one.column and one.column not in types and one.holding is not Holding.SPANS:
+            types[one.column] = _type(header, one, one.column)
+    return settled, types
+
+
+def _may_improve(found: dict[Wanted, str | None]) -> bool:
+    """Tell whether some role that matters lacks the column that it would take before any other."""
+    chosen = ((one, (column or "").strip().lower()) for one, column in found.items() if not _dispensable(one))
+    return any(_names_for(one)[:1] != (name,) for one, name in chosen)
 
 
 def _prepare(table: Header, wanted: Sequence[Wanted], carry: bool) -> None:
@@ -130,7 +129,7 @@ def _as_span_rows(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, Wante
     return {one: replace(one, holding=Holding.SPAN_ROWS) for one in chunks}
 
 
-def _settled(header: Header, found: dict[Wanted, str | None]) -> dict[Wanted, Wanted]:
+def _settled(header: SharedHeader, found: dict[Wanted, str | None]) -> dict[Wanted, Wanted]:
     holding = _holding(header, found)
     spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     refuse_one_for_both(header.file.label, spans)
@@ -140,7 +139,7 @@ def _settled(header: Header, found: dict[Wanted, str | None]) -> dict[Wanted, Wa
     settled = {}
     for one, column in found.items():
         if column is not None:
-            seen = tuple(name.strip().lower() for name in _called(header, _names_for(one)))
+            seen = tuple(name.strip().lower() for name in _called(header.witness(column), _names_for(one)))
             own = Holding.SPANS if one in spans else holding.get(one.role)
             settled[one] = replace(one, holding=own, column=column, candidates=seen)
     return settled
@@ -165,13 +164,13 @@ def _in_shard(table: Header, one: Wanted, column: str) -> str | None:
         return other
     new = [name for name in _called(table, _names_for(one)) if name.strip().lower() not in one.candidates]
     if new and one.required and (best := _fitting(table, one)) in new and not table.is_blank(best):
-        message = f"has the column {best!r}, but {one.role} is read from {column!r}, as in the shards before it."
+        message = f"has the column {best!r}, but {one.role} is read from {column!r}, as in other shards."
         raise InputError(message, "Give the shards the same columns, or name the one to read as PATH:NAME.", file=label)
     if own is None and table.format.sparse and (one.holding is Holding.SPANS or one.kind in _PER_SEQUENCE):
         return column  # which is null in all its rows
     if own is None and one.required:
         hint = f"Its columns are {listed(table.columns)}."
-        raise InputError(f"has no column {column!r}, which other shards have.", hint, file=label)
+        raise InputError(f"has no {one.role} column {column!r}, which other shards have.", hint, file=label)
     return own or (column if table.format.sparse and one.kind is Kind.TOKENS else None)
 
 
@@ -185,17 +184,18 @@ def column_roles(table: Header, wanted: Sequence[Wanted], carry: bool = False) -
     holding = _holding(table, {one: column for one, column in found.items() if column in table.columns})
     spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     roles = {one: column for one, column in found.items() if column is not None and one not in spans}
-    shapes = {one: _shape(table, one, column) for one, column in roles.items()}
+    types = {one: _type(table, one, column) for one, column in roles.items()}
 
     # --group-by is given once for all inputs, and some of them may have a row per sequence.
     per_token = [one for one in roles if one.kind not in (Kind.FIELD, *_ILLUSTRATING)]
-    ready = bool(per_token) and all(_fits(one.kind, *shapes[one]) for one in per_token)
-    either = all(one.kind is Kind.NUMBERS or (one.kind is Kind.PRED and _is_vector(*shapes[one])) for one in per_token)
+    ready = bool(per_token) and all(cells.fits(one.kind, types[one]) for one in per_token)
+    either = all(one.kind is Kind.NUMBERS or (one.kind is Kind.PRED and _is_vector(types[one])) for one in per_token)
     keys = [] if spans or (ready and not either) else group_keys(table, required=bool(per_token) and not ready)
 
-    for one, (depth, element) in shapes.items():
+    for one, kind in types.items():
+        element = nesting(kind)[1]
         comparable = one.role != ORDER or element in (pa.string(), pa.large_string()) or pa.types.is_integer(element)
-        if comparable and _fits(one.kind, depth + bool(keys and one.kind is not Kind.FIELD), element):
+        if comparable and cells.fits(one.kind, kind, bool(keys and one.kind is not Kind.FIELD)):
             continue
         if not _dispensable(one):
             raise _misfit(table, one, roles[one], grouped=bool(keys or spans))
@@ -218,7 +218,7 @@ def _carried(table: Header, consumed: set[str]) -> list[str]:
 
 
 def _dispensable(one: Wanted) -> bool:
-    """Whether a column that cannot play the role is passed over."""
+    """Tell whether a column that cannot play the role is passed over."""
     return not one.required and (one.kind in _ILLUSTRATING or one.role == ORDER)
 
 
@@ -230,22 +230,22 @@ def _column(table: Header, one: Wanted) -> str | None:
             return fitting
         if one.name is not None and (named := find_name(label, table.columns, one.name, one.kind, required=False)):
             return named
-        if not one.required or not table.look_further():
+        if not one.required:
+            return None
+        if not table.look_further():
             break
-    if not one.required:
-        return None
     if one.name is None and one.kind in TAGS and table.options.spans and not _called(table, USUAL_NAMES[one.kind]):
         _refuse_near_spans(table, one)
     return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
 
 
 def _refuse_near_spans(table: Header, one: Wanted) -> None:
-    """Says more than that no column was found."""
+    """Raise a more helpful error if the table seems to hold spans in a form that is not read."""
     label = table.file.label
     if {"data", "annotations"} <= set(table.columns):
         raise InputError("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
     for column in _called(table, SPAN_NAMES):
-        depth, element = _shape(table, one, column)
+        depth, element = nesting(_type(table, one, column))
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + SPAN_HINT
         if depth == 0 and is_text(element):
             hint = "Write each list itself, not its JSON as a string."
@@ -263,7 +263,7 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         return find_name(label, usual, None, one.kind, required=one.required)
     if one.kind is Kind.EMISSIONS:  # as Trainer.predict calls them
         others = [column for column in _called(table, USUAL_NAMES[Kind.PRED]) if _may_be(table, one, column)]
-        others = [column for column in others if pa.types.is_floating(_shape(table, one, column)[1])]
+        others = [column for column in others if pa.types.is_floating(nesting(_type(table, one, column))[1])]
     elif one.kind in TAGS and table.options.spans:
         # Predictions that are null throughout are none, and not the spans beside them, which may be gold's.
         sure = USUAL_NAMES[one.kind] if one.kind is Kind.PRED else USUAL_NAMES[one.kind][:1]
@@ -290,25 +290,25 @@ def _may_be(table: Header, one: Wanted, column: str, named_so: bool = False) -> 
     try:
         if one.kind in TAGS and table.options.spans and _holds(table, one, column) is Holding.SPANS:
             return True
-        depth, element = _shape(table, one, column)
+        kind = _type(table, one, column)
     except InputError:
         return True  # a damaged column is reported, not passed over
     if named_so:  # `ner` is a name for tags too, but no usual one
-        return depth < 2 and bool(pa.types.is_null(element))
+        return table.is_blank(column)
     grouped = one.kind not in _PER_SEQUENCE and bool(group_keys(table, required=False))
-    return _fits(one.kind, depth, element) or (grouped and _fits(one.kind, depth + 1, element))
+    return cells.fits(one.kind, kind) or (grouped and cells.fits(one.kind, kind, 1))
 
 
 def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
-    """None where it has only empty lists and nulls."""
+    """Say whether a column holds tags or spans, or None if it has only empty lists and nulls."""
     if table.holds_spans(column):
         return Holding.SPANS
-    depth, element = nesting(table.type_of(column, True))
+    depth, element = nesting(kind := table.type_of(column, True))
     named_so = column.strip().lower() in SPAN_NAMES
     if pa.types.is_null(element) and depth < 2:
         return Holding.SPANS if named_so and not one.holding else None
     meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
-    return Holding.SPANS if meant and _may_be_triples(depth, element) else Holding.TAGS
+    return Holding.SPANS if meant and cells.may_hold_spans(kind) else Holding.TAGS
 
 
 def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holding]:
@@ -317,7 +317,7 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
         return {one.role: Holding.TAGS for one in chunks}
     holding = {one.role: own for one, column in chunks.items() if (own := _holds(table, one, column))}
     untyped = [one for one, column in chunks.items() if not table.holds_spans(column)]
-    triples = [one for one in untyped if _may_be_triples(*_shape(table, one, chunks[one]))]
+    triples = [one for one in untyped if cells.may_hold_spans(table.type_of(chunks[one], True))]
     if any(holding.get(one.role) is Holding.SPANS for one in triples):
         holding |= {one.role: Holding.SPANS for one in triples}
     for one, column in chunks.items():
@@ -341,7 +341,8 @@ def _warn_of_rival(table: Header, predicted: list[str], found: dict[Wanted, str 
         return
     label = table.file.label
     for column in table.columns:
-        if column not in found.values() and column.strip().lower() not in USUAL_KINDS and _typed_spans(table, column):
+        explained = column in found.values() or column.strip().lower() in USUAL_KINDS or table.is_key(column)
+        if not explained and _typed_spans(table, column):
             warn(
                 f"{label}: column {read[0]!r} is read as the predictions, but {column!r} holds spans too. "
                 f"Name the one that is meant, as in {label}:{column}."
@@ -349,7 +350,7 @@ def _warn_of_rival(table: Header, predicted: list[str], found: dict[Wanted, str 
 
 
 def _typed_spans(table: Header, column: str) -> bool:
-    """Unlike spaCy's sentences and groups, or relations."""
+    """Tell whether a column holds spans with types, unlike spaCy's sentences and groups, or relations."""
     if table.columns.count(column) > 1 or not table.holds_spans(column):
         return False
     try:
@@ -363,11 +364,6 @@ def _typed_spans(table: Header, column: str) -> bool:
     return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
 
 
-def _may_be_triples(depth: int, element: pa.DataType) -> bool:
-    """Whose types are ids. They may also be logits."""
-    return depth == 2 and bool(pa.types.is_integer(element))
-
-
 def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:
     if one.kind not in TAGS or not (one.required or one.role in holding):
         return False
@@ -376,7 +372,7 @@ def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:
 
 
 def _span_parts(table: Header, wanted: Sequence[Wanted]) -> list[str]:
-    """The columns of a table with a row per span; none if it is no such table."""
+    """List the columns of a table with a row for each span, or none if it is no such table."""
     chunks, parts = [one for one in wanted if one.kind in TAGS], keys_by_part(table.columns)
     if not table.options.spans or not chunks or not parts.keys() >= {"start", "end", "type"}:
         return []
@@ -410,43 +406,33 @@ def _span_row_roles(table: Header, wanted: Sequence[Wanted], parts: list[str]) -
 
 
 def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputError:
-    label, (depth, element) = table.file.label, _shape(table, one, column)
+    label, kind = table.file.label, _type(table, one, column)
+    depth, element = nesting(kind)
     hint = f"Name another column, as in {label}:NAME."
-    if not grouped and _fits(one.kind, depth + 1, element):
+    if not grouped and cells.fits(one.kind, kind, 1):
         hint = group_by_hint()
         if one.kind in TAGS and table.options.spans and is_text(element):
             hint += " If each is a model's reply, parse it, and write the list itself."
     elif pa.types.is_struct(element) or depth > 1:
         hint += records_hint(label)
     expected = cells.EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)
-    found = described(table.type_of(column, one.kind in TAGS))
-    return InputError(f"column {column!r} holds {found}, not {expected} for each sequence.", hint, file=label)
+    return InputError(f"column {column!r} holds {described(kind)}, not {expected} for each sequence.", hint, file=label)
 
 
-def _fits(kind: Kind, depth: int, element: pa.DataType) -> bool:
-    """Whether values nested so deep can be one sequence's worth of `kind`."""
-    return depth >= 0 and cells.fits(kind, element, depth)
-
-
-def _own_type(table: Header, one: Wanted, column: str) -> pa.DataType | None:
-    """Return a column's type, or None if no type holds it and the role can do without."""
+def _type(table: Header, one: Wanted, column: str) -> pa.DataType:
+    """Return a column's type. One that is blank or left out here has the type that it has in the other shards."""
+    known = table.known_types.get(column, pa.null())
+    if column not in table.columns:
+        return known
     try:
-        return table.type_of(column, one.kind in (*TAGS, *_ILLUSTRATING) or one.role == ORDER)
+        kind = table.type_of(column, one.kind in (*TAGS, *_ILLUSTRATING) or one.role == ORDER)
     except InputError:
         if _dispensable(one):
-            return None
+            return pa.struct([])  # which fits no such role
         raise
+    return known if column in table.known_types and pa.types.is_null(nesting(kind)[1]) else kind
 
 
-def _shape(table: Header, one: Wanted, column: str) -> tuple[int, pa.DataType]:
-    """Return how deep a column's lists nest, and what they hold. A blank one is as it is in the other shards."""
-    known = table.known_types.get(column)
-    kind = known if known is not None and column not in table.columns else _own_type(table, one, column)
-    if kind is None:
-        return -2, pa.null()
+def _is_vector(kind: pa.DataType) -> bool:
     depth, element = nesting(kind)
-    return nesting(known) if known is not None and pa.types.is_null(element) else (depth, element)
-
-
-def _is_vector(depth: int, element: pa.DataType) -> bool:
     return depth == 1 and bool(pa.types.is_floating(element))

@@ -80,9 +80,13 @@ class SharedHeader(Header):
         self._names, self._latest = names, first
         self._columns = list(first.columns)
         self._witnesses = dict.fromkeys(first.columns, first)
+        self._carried: dict[str, pa.DataType | None] = {}  # None where no one type holds a column
 
     def add(self, table: Header) -> None:
         self._latest = table
+        for column in table.schema if table.carrying else ():
+            known = None if column.name in table.unreadable else self._carried.get(column.name, column.type)
+            self._carried[column.name] = None if known is None else _common_type(known, column.type)
         for column in table.columns:
             if (witness := self._witnesses.get(column)) is None:
                 self._columns.append(column)
@@ -90,6 +94,20 @@ class SharedHeader(Header):
             elif column.strip().lower() in self._names and witness.is_blank(column):
                 says_more = not table.is_blank(column) or nesting(table.type_of(column, True))[0] > 0
                 self._witnesses[column] = table if says_more else witness
+
+    def witness(self, column: str) -> Header:
+        """Return the shard that describes this column."""
+        return self._witnesses[column]
+
+    @property
+    def carried_types(self) -> dict[str, pa.DataType]:
+        return {column: kind for column, kind in self._carried.items() if kind is not None}
+
+    @property
+    def lacks_types(self) -> bool:
+        """Whether a column that may be read has been blank, wholly or in part, in every shard so far."""
+        followed = (column for column in self._columns if column.strip().lower() in self._names)
+        return any(map(self.is_blank, followed)) or any(map(has_blanks, self.carried_types.values()))
 
     @property
     def schema(self) -> pa.Schema:
@@ -118,7 +136,7 @@ def has_blanks(kind: pa.DataType) -> bool:
     return has_blanks(kind.value_type) if is_list(kind) else bool(pa.types.is_null(kind))
 
 
-def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     """Return a type that holds the values of both, if there is one."""
     if one == other:
         return one
@@ -134,7 +152,7 @@ def in_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
         return cells
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), kind)
-    if common_type(cells.type, kind) == kind:
+    if _common_type(cells.type, kind) == kind:
         with suppress(pa.ArrowException):
             return cells.cast(kind)
     return cells
