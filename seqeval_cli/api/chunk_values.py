@@ -11,11 +11,17 @@ from seqeval_cli.sequences import Sequences
 
 
 def chunk_sources(
-    sides: Mapping[str, Values], *, flat: bool = False, scores: Container[str] = (), expect_spans: bool = False
+    sides: Mapping[str, Values],
+    *,
+    flat: bool = False,
+    scores: Container[str] = (),
+    expect_spans: bool = False,
+    carry: bool = False,
 ) -> dict[str, Source]:
     """Make a source of each argument, by its name. Those in `scores` may be logits.
 
-    Empty lists alone are spans if another side is, or if the caller has reason to `expect_spans`.
+    Empty lists alone are spans if another side is, or if the caller has reason to `expect_spans`. With `carry`, spans
+    keep their other keys.
     """
     sides = {name: _repeatable(values) for name, values in sides.items()}
     rows = {name: as_list(values) for name, values in sides.items() if is_list(values)}
@@ -24,7 +30,7 @@ def chunk_sources(
 
     def source(name: str, values: Values) -> Source:
         if name in found and (undecided if found[name] is None else found[name]):
-            return _span_source(name, rows[name])
+            return _span_source(name, rows[name], carry)
         # A data set's column may have the names of its ids.
         values = values if hasattr(values, "features") else rows.get(name, values)
         return token_source(name, values, flat=flat, scores=name in scores)
@@ -65,11 +71,11 @@ def _is_one_span(row: Values) -> bool:
     return isinstance(row, Mapping) and any(isinstance(part, str) for part in row.values())
 
 
-def _span_source(name: str, rows: list[Values]) -> Source:
+def _span_source(name: str, rows: list[Values], carry: bool) -> Source:
     from seqeval_cli.files.formats.span_values import spans_of
 
     try:
-        return Source(name, values=spans_of(rows))
+        return Source(name, values=spans_of(rows, carry))
     except InputError as error:
         error.file = name
         raise

@@ -41,18 +41,19 @@ def convert(source: Values, to: str | type, **keywords: Values) -> ConvertResult
     >>> convert([["O", "B-LOC"]], "spans", tokens=[["in", "Oslo"]]).spans
     [[{'start': 3, 'end': 7, 'type': 'LOC', 'text': 'Oslo'}]]
     """
-    own, output = _sources(source, keywords), InMemory("output")
+    own, output = _sources(source, keywords, carry=True), InMemory("output")
     request = ConvertRequest(**fields_from(ConvertRequest, {**keywords, "to": to}, **own, output=output))
     result, columns = request.run(), output.rows.columns()
     result = replace(result, gold=columns.get("gold"), text=columns.get("text"), spans=columns.get("spans"))
     return printable(result, request)
 
 
-def _sources(source: Values, keywords: Mapping[str, Values]) -> dict[str, object]:
+def _sources(source: Values, keywords: Mapping[str, Values], *, carry: bool = False) -> dict[str, object]:
     tokens, text = keywords.get("tokens"), keywords.get("text")
     expect_spans = text is not None or tokens is not None or keywords.get("offsets") is not None
+    flat = keywords.get("lod") is not None
     return {
-        **chunk_sources({"source": source}, flat=keywords.get("lod") is not None, expect_spans=expect_spans),
+        **chunk_sources({"source": source}, flat=flat, expect_spans=expect_spans, carry=carry),
         "tokens": None if tokens is None else tokens_source("tokens", tokens),
         "text": None if text is None else text_source("text", text),
     }

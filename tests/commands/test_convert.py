@@ -206,7 +206,7 @@ def test_brat_becomes_a_table_with_the_files_names(cli):
     Path("in/one.txt").write_text("in Oslo")
     Path("in/one.ann").write_text("T1\tLOC 3 7\tOslo\n")
     assert cli("convert in --to spans -o b.jsonl").stderr == ""
-    spans = [{"start": 3, "end": 7, "type": "LOC", "text": "Oslo"}]
+    spans = [{"start": 3, "end": 7, "type": "LOC", "text": "Oslo", "id": "T1"}]
     assert rows_in("b.jsonl") == [{"id": "one", "text": "in Oslo", "spans": spans}]
     assert "no tokens" in cli("convert in --to IOB2 -o b.conll").error
 

@@ -58,6 +58,17 @@ def test_convert_keeps_the_other_keys_of_a_span_however_late_they_come(cli, sour
     ]
 
 
+def test_a_python_callers_spans_keep_their_keys():
+    written = span(0, 3, score=0.5, kb_id="Q1", meta={})
+    assert seqeval_cli.convert([[written], []], "spans", text=["Ann", "x"]).spans == [[written | {"text": "Ann"}], []]
+
+
+def test_an_empty_object_reaches_parquet_as_text(cli):
+    save("a.jsonl", [{"text": "Ann", "spans": [span(0, 3, meta={})]}])
+    assert cli("convert a.jsonl --to spans -o b.parquet").status == 0
+    assert pq.read_table("b.parquet")["spans"].to_pylist() == [[span(0, 3, text="Ann", meta="{}")]]
+
+
 @pytest.mark.parametrize("word", ["Köln ", "Ko\u0308ln "])
 def test_long_strings_are_equal_only_if_all_of_them_is(word):
     start = word * 300

@@ -16,9 +16,10 @@ from seqeval_cli.commands.convert.rows import Destination, require_fitting_token
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn, worded
-from seqeval_cli.files.formats import CONLL, CONLLU, TABLES
+from seqeval_cli.files.formats import CONLL, CONLLU, PARQUET, TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Source as Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
@@ -68,6 +69,7 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
         keys = _SpanKeys()
         if batches.plan.holds_spans and not self.target_scheme:
             keys = fold(_FindSpanKeys(), batches, replace(resources, resume=False))
+            keys = keys.for_parquet() if isinstance(output, Folder) or output.format == PARQUET else keys
         job = ConvertJob(self.detached(), destination.for_column(batches.plan), keys)
         total = fold(
             job, batches, resources, {"output": output}, lambda total: total.suspicions.judge({ROLE: str(self.source)})
@@ -99,6 +101,11 @@ class _SpanKeys:
         if self.blank is None or later.blank is None:
             return later if self.blank is None else self
         return _SpanKeys.of(Spans.concat([self.blank, later.blank]))
+
+    def for_parquet(self) -> "_SpanKeys":
+        """Parquet cannot hold an object without keys, so a key that has one is written as JSON text."""
+        empty = [key for key, values in self.columns_of(Spans.none()).items() if "struct<>" in str(values.type)]
+        return self + _SpanKeys.of(Spans.of((), dict.fromkeys(empty, pa.nulls(0, pa.string()))))
 
     def columns_of(self, spans: Spans) -> "dict[str, pa.Array]":
         """Give every key's values for these spans."""
@@ -144,7 +151,7 @@ class ConvertJob(Job[ConvertTotal]):
     destination: Destination
     keys: _SpanKeys
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         keys = self.keys.columns_of(Spans.none())
         return self.request.settings() | {"span keys": [f"{key}: {values.type}" for key, values in keys.items()]}
 

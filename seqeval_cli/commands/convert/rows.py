@@ -101,7 +101,7 @@ def span_rows(
 
 
 def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[Rows, int | None]:
-    """And how many tags differ from those read, if tags were."""
+    """Make the rows of these tags, and count how many differ from those read, if tags were."""
     selection = batch.selections.get(ROLE)
     label = (selection.piece if selection else batch.pieces[0]).label
     own = file_format(File(label, label))
@@ -124,18 +124,14 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
         require_fitting_tokens(batch)
         rows = _table_rows(batch, selection, tags, "gold", keeps_columns=False)
     elif own.any_columns:
-        name = destination.column or "gold"
-        rows = _table_rows(batch, selection, tags, name, keeps_columns=True)
-        if rows.carried is not None and not _has(rows.carried, name):
-            hint = "Convert the shards one by one."
-            raise InputError(f"does not have its tags in the column {name!r}, as other shards do.", hint, role=ROLE)
+        rows = _table_rows(batch, selection, tags, destination.column or "gold", keeps_columns=True)
     else:
         rows = _table_rows(batch, selection, tags, "gold", keeps_columns=batch.plan.in_memory)
     return rows, int(differs.sum())
 
 
 def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, keeps_columns: bool) -> Rows:
-    """With the positions that do not count, unless the output loses the --mask or --lengths that tells them."""
+    """Keep the positions that do not count, unless the output loses the --mask or --lengths that tells them."""
     bounded = any(one.role in ("mask", "lengths") for stream in batch.plan.streams for one in stream.wanted)
     if selection.kept is None or (bounded and not keeps_columns):
         return Rows({name: tags}, name, _with_ids(batch, batch.carried), tokens=batch.tokens, in_place=True)
@@ -202,7 +198,7 @@ def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
 
 
 def _array_rows(batch: Batch, selection: Selection, ids: Sequences) -> Rows:
-    """Shaped as the input was."""
+    """Shape the ids as the input was shaped."""
     stored = selection.stored
     values = np.full(stored.tokens, REMOVED_ID) if ROLE in selection.piece.spelled else stored.values.reshape(-1)
     values = values.astype(np.int64)

@@ -23,10 +23,10 @@ _FROM_ITEM = [form.from_item for form in SPAN_FORMS if form.from_item]
 _UNTYPED = (pa.ArrowException, OverflowError, UnicodeError)
 
 
-def spans_of(cells: Iterable[object]) -> SpanLists:
+def spans_of(cells: Iterable[object], carry: bool = False) -> SpanLists:
     """Decode an Arrow array, or a Python value for each sequence."""
-    column = cells if isinstance(cells, pa.Array | pa.ChunkedArray) else span_column(list(cells))
-    return decode_spans(column, UNNAMED)
+    column = cells if isinstance(cells, pa.Array | pa.ChunkedArray) else span_column(list(cells), carry=carry)
+    return decode_spans(column, UNNAMED, carry=carry)
 
 
 def look_like_spans(cells: Iterable[object]) -> bool | None:
