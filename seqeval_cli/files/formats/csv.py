@@ -54,6 +54,7 @@ class CsvTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
         self._types: dict[str, pa.DataType] = {}
+        self._listing: dict[str, bool | None] = {}  # whether a column's first cells are lists; None if it has none
         with open_text(file, options.encoding, newline="") as stream:
             start = stream.read(MAX_LINE)
         refuse_binary(file, start)
@@ -74,10 +75,12 @@ class CsvTable(Table):
         return pa.schema([(name, self._types[name]) for name in self._names])
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
-        columns = (self._cells(block, column) for block in self._sampled_blocks())
-        if (cells := next((cells for cells in columns if cells.null_count < len(cells)), None)) is None:
+        if column not in self._listing:
+            columns = (self._cells(block, column) for block in self._sampled_blocks())
+            filled = (cells for cells in columns if cells.null_count < len(cells))
+            self._listing[column] = next(map(_look_like_lists, filled), None)
+        if (lists := self._listing[column]) is None:
             return pa.null()
-        lists = _look_like_lists(cells)
         if as_tags and not lists:
             return pa.string()
         self._survey([column])

@@ -1,15 +1,15 @@
 """Cut JSON text into blocks of whole objects, and parse those. The lists in CSV cells are parsed here too."""
 
 import contextlib
+import functools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from operator import attrgetter
-from typing import IO, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
@@ -20,12 +20,15 @@ from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Indices, offsets_of
 
+if TYPE_CHECKING:
+    import msgspec  # a file that pyarrow parses whole never loads it
+
 MAX_DEPTH = 64  # pyarrow recurses where it infers types
 UNPARSED = (pa.ArrowException, UnicodeError)
 _SHARE = 1 << 19  # bytes that one thread parses
 _FORMS = "A JSON table is an array of objects, or an object on each line."
 
-Cell: TypeAlias = bytes | msgspec.Raw  # one value's JSON
+Cell: TypeAlias = "bytes | msgspec.Raw"  # one value's JSON
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,8 @@ class Block:
 
     def rows(self) -> Sequence[Mapping[str, Cell]]:
         """Split each object into its keys and the JSON of their values, as it is written."""
+        import msgspec
+
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
             rows = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines(self.text)
             # msgspec keeps the last of a repeated key, which leaves a colon over.
@@ -206,23 +211,31 @@ def as_written(cell: Cell) -> Cell:
     return cell if cell.startswith((b'"', b"[", b"{")) else b'"' + cell + b'"'
 
 
-class _Triple(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    start: int
-    end: int
-    type: str
+@functools.cache
+def _triples_decoder() -> "msgspec.json.Decoder[list[list[msgspec.Struct] | None]]":
+    import msgspec
+
+    class Triple(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+        start: int
+        end: int
+        type: str
+
+    return msgspec.json.Decoder(list[list[Triple] | None])
 
 
 def parse_triples(cells: Sequence[Cell]) -> pa.Array | None:
     """Parse lists of [0, 4, "PER"], which pyarrow refuses for mixing types, as span objects. Give None for all else."""
+    import msgspec
+
     try:
-        rows = msgspec.json.decode(b"[" + b",".join(cells) + b"]", type=list[list[_Triple] | None])
+        rows = _triples_decoder().decode(b"[" + b",".join(cells) + b"]")
         triples = list(chain.from_iterable(filter(None, rows)))
         starts, ends = (
             np.fromiter(map(attrgetter(part), triples), np.int64, len(triples)) for part in ("start", "end")
         )
     except (msgspec.DecodeError, OverflowError):
         return None
-    types = pa.array([triple.type for triple in triples], pa.string())
+    types = pa.array(list(map(attrgetter("type"), triples)), pa.string())
     spans = pa.StructArray.from_arrays([from_numpy(starts), from_numpy(ends), types], ["start", "end", "type"])
     offsets = offsets_of(np.array([len(row or ()) for row in rows], np.int64))
     mask = pa.array([row is None for row in rows]) if None in rows else None
