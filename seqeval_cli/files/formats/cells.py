@@ -33,7 +33,7 @@ from seqeval_cli.files.formats.spans import SpanObject, SpanParts
 from seqeval_cli.files.pieces import TAGS, Kind
 from seqeval_cli.sequences import MISSING, Sequences, SpanLists, first_of
 
-Decoded: TypeAlias = "Sequences | SpanLists | pa.Array"
+Decoded: TypeAlias = "Sequences | pa.Array"
 TypeTest: TypeAlias = Callable[[pa.DataType], bool]
 
 
@@ -154,11 +154,6 @@ def holds_spans(cell_type: pa.DataType) -> bool:
     return any(form.fits(cell_type) for form in SPAN_FORMS) and not fits(Kind.PRED, cell_type)
 
 
-def may_hold_spans(cell_type: pa.DataType) -> bool:
-    """Tell whether cells of this type may be triples whose types are ids, as well as logits."""
-    return _lists(2, pa.types.is_integer)(cell_type)
-
-
 def decode_spans(
     column: pa.Array | pa.ChunkedArray, place: Place, class_names: Sequence[str] = (), carry: bool = False
 ) -> SpanLists:
@@ -177,32 +172,23 @@ def decode_span_rows(
     return spans.from_parts(SpanParts(columns, None), Place(None, first), class_names, carry)
 
 
+@dataclass
 class Decoder:
-    """Decodes one column of one file, a batch at a time.
+    """Decodes one column of one file, a batch at a time, unless it holds spans."""
 
-    `spans` says that it is read as spans, and `carry` that those keep their other keys. `complete` refuses any null.
-    """
+    column: str
+    kind: Kind
+    file_label: str
+    class_names: tuple[str, ...] = ()  # of its ids
+    complete: bool = False  # any null is refused
+    spelled: bool = False  # the last batch held tags as strings
 
-    def __init__(
-        self,
-        column: str | None,
-        kind: Kind,
-        file_label: str,
-        class_names: Sequence[str] = (),
-        spans: bool = False,
-        carry: bool = False,
-        complete: bool = False,
-    ) -> None:
-        self.column, self.kind, self.class_names = column, kind, tuple(class_names)
-        self.spans, self.carry, self.complete = spans, carry, complete
-        self.probabilities = TagProbabilities(f"column {column!r} of {file_label}")
-        self.spelled = False  # whether the last batch held tags as strings
+    def __post_init__(self) -> None:
+        self.probabilities = TagProbabilities(f"column {self.column!r} of {self.file_label}")
 
     def __call__(self, cells: pa.Array, first: int) -> Decoded:
         """Decode a batch whose first row is sequence number `first`."""
         place = Place(self.column, first)
-        if self.spans:
-            return decode_spans(cells, place, self.class_names, self.carry)
         if self.complete and (row := first_null(cells)) is not None:
             raise place.error(row, "has a null.", "Fill it or drop its row.")
         form = _form_of(self.kind, cells.type)
