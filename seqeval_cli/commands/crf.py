@@ -23,6 +23,7 @@ from seqeval_cli.options.common import Names
 from seqeval_cli.options.crf import CrfOptions, EmissionsOptions
 from seqeval_cli.records import plain
 from seqeval_cli.resources import Resources, require_memory
+from seqeval_cli.run.job import Job, Total
 from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences, Spans, error_at
 
 _SHOWN_TOKENS = 120  # of each of the worst sequences, whose list must stay small enough to travel
@@ -37,14 +38,6 @@ class Crf:
     dtype: str | None
     scale: float = 1.0  # of the emissions
     table: TagTable | None = None  # where chunks are wanted
-
-    def settings(self) -> dict[str, object]:
-        """Return the options whose values only the loaded model tells."""
-        model = self.model
-        return {"start": model.start, "end": model.end, "transitions": model.transitions} | {
-            "tags": self.names,
-            "scale": self.scale,
-        }
 
     def emissions(self, batch: Batch) -> Sequences:
         """As the kernels take them: scaled, and in the type to compute in."""
@@ -161,8 +154,20 @@ def _spelled(tags: Sequences | None) -> list[str]:
     return list((ids.astype(str) if tags.names is None else np.array(tags.names, object)[ids]).tolist())
 
 
-def uses_blas(device: Device) -> bool:
-    return kernel_name(device) == "numpy"
+@dataclass(frozen=True)
+class CrfJob(Job[Total]):
+    """A job that runs a CRF's kernels over emissions."""
+
+    crf: Crf
+
+    def settings(self) -> dict[str, object]:
+        """Return the options whose values only the loaded model tells."""
+        crf, model = self.crf, self.crf.model
+        weights = {"start": model.start, "end": model.end, "transitions": model.transitions}
+        return {**weights, "tags": crf.names, "scale": crf.scale, "dtype": crf.dtype}
+
+    def uses_blas(self, device: Device) -> bool:
+        return kernel_name(device) == "numpy"
 
 
 def joined_kernels(earlier: str, later: str) -> str:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.commands.crf import (
-    Crf,
+    CrfJob,
     CrfRequest,
     RankedSequence,
     WorstSequences,
     chunk_rows,
     joined_kernels,
-    uses_blas,
     worst_of,
 )
 from seqeval_cli.crf.decode import Decoded, decode
@@ -31,7 +30,6 @@ from seqeval_cli.options.crf import DecodeOptions
 from seqeval_cli.records import HIDDEN, Record, hidden
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
-from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array, Sequences
 
 
@@ -71,7 +69,7 @@ class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
         crf = self.load_crf(batches, resources)
         if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
             batches = Batches(batches.plan.for_growth(1 + self.top_k // crf.model.tag_count))
-        job = DecodeJob(self.detached(), crf)
+        job = DecodeJob(crf, self.detached())
         return replace(job.result(fold(job, batches, resources, outputs)), rows=listed_rows(outputs))
 
     def _outputs(self) -> Outputs:
@@ -111,14 +109,13 @@ class DecodeTotal:
 
 
 @dataclass(frozen=True)
-class DecodeJob(Job[DecodeTotal]):
+class DecodeJob(CrfJob[DecodeTotal]):
     command = "crf-decode"
 
     request: DecodeRequest  # detached
-    crf: Crf
 
     def settings(self) -> dict[str, object]:
-        return self.request.settings() | self.crf.settings()
+        return self.request.settings() | super().settings()
 
     def nothing(self) -> DecodeTotal:
         return DecodeTotal(WorstSequences(self.request.worst or 0, []))
@@ -190,9 +187,6 @@ class DecodeJob(Job[DecodeTotal]):
     @property
     def numbers_rows(self) -> bool:
         return bool(self.request.chunks or self.request.top_k)
-
-    def uses_blas(self, device: Device) -> bool:
-        return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
         request = self.request

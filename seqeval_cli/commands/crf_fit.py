@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from seqeval_cli.commands.crf import Crf, EmissionsRequest, uses_blas
+from seqeval_cli.commands.crf import Crf, CrfJob, EmissionsRequest
 from seqeval_cli.crf.fit import Optimum, fit, fit_bytes
 from seqeval_cli.crf.kernels import kernel_name
 from seqeval_cli.crf.loss import Loss, Survey, loss, survey
@@ -22,7 +22,6 @@ from seqeval_cli.options.crf import FitOptions
 from seqeval_cli.records import HIDDEN, Record
 from seqeval_cli.resources import Resources, Watcher, require_memory
 from seqeval_cli.run.fold import passes
-from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array
 
 Sums = TypeVar("Sums", Loss, Survey)
@@ -136,19 +135,11 @@ class _AllPasses:
 
 
 @dataclass(frozen=True)
-class _Pass(Job[Sums]):
+class _Pass(CrfJob[Sums]):
     command = "crf-fit"
-
-    crf: Crf
-
-    def settings(self) -> dict[str, object]:
-        return self.crf.settings()
 
     def result(self, total: Sums) -> dict[str, object]:
         return vars(total)
-
-    def uses_blas(self, device: Device) -> bool:
-        return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
         return self.crf.working_bytes(batch, backward=True)

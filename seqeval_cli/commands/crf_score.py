@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.commands.crf import (
-    Crf,
+    CrfJob,
     CrfRequest,
     RankedSequence,
     WorstSequences,
     chunk_rows,
     joined_kernels,
-    uses_blas,
     worst_of,
 )
 from seqeval_cli.crf.kernels import kernel_name
@@ -31,7 +30,6 @@ from seqeval_cli.options.crf import ScoreOptions
 from seqeval_cli.records import HIDDEN, Record, hidden
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
-from seqeval_cli.run.job import Job
 from seqeval_cli.sequences import Array, Sequences
 
 
@@ -76,7 +74,7 @@ class ScoreRequest(ScoreOptions, CrfRequest[ScoreResult]):
         text, carry = bool(self.worst or self.chunks), wants_tables(outputs, besides="chunks")
         inputs = replace(self.inputs(needs_gold=True), weights=self.weights, tokens=text, carry=carry)
         batches = Batches.of(inputs, resources)
-        job = ScoreJob(self.detached(), self.load_crf(batches, resources))
+        job = ScoreJob(self.load_crf(batches, resources), self.detached())
         result = job.result(fold(job, batches, resources, outputs))
         if isinstance(gradient, Writer):
             gradient.write(Rows({"grad_transitions": result.grad_transitions}, "grad_transitions"))
@@ -107,14 +105,13 @@ class ScoreTotal:
 
 
 @dataclass(frozen=True)
-class ScoreJob(Job[ScoreTotal]):
+class ScoreJob(CrfJob[ScoreTotal]):
     command = "crf-score"
 
     request: ScoreRequest  # detached
-    crf: Crf
 
     def settings(self) -> dict[str, object]:
-        return self.request.settings() | self.crf.settings()
+        return self.request.settings() | super().settings()
 
     def nothing(self) -> ScoreTotal:
         return ScoreTotal(WorstSequences(self.request.worst or 0, []))
@@ -212,9 +209,6 @@ class ScoreJob(Job[ScoreTotal]):
     @property
     def numbers_rows(self) -> bool:
         return bool(self.request.chunks)
-
-    def uses_blas(self, device: Device) -> bool:
-        return uses_blas(device)
 
     def working_bytes(self, batch: Batch) -> int:
         request = self.request

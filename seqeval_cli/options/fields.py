@@ -91,13 +91,13 @@ class Option(NamedTuple):
     @property
     def description(self) -> str:
         """The help, with the choices, whether it repeats, and the default."""
+        repeats = " Repeatable." * (self.repeats and self.panel is not Panel.ARGUMENTS)
         if len(self.choices) > 1:
             listed = [one + " (default)" * (one in (self.default, self.implied)) for one in self.choices]
-            return f"{self.help}: {_either(listed)}."
+            return f"{self.help}: {_either(listed)}.{repeats}"
         default = ", ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
-        repeats = self.repeats and self.panel is not Panel.ARGUMENTS
         shown = self.takes != "switch" and default not in (None, "")
-        return self.help + " Repeatable." * repeats + f" Default: {default}." * shown
+        return self.help + repeats + f" Default: {default}." * shown
 
     def checked(self, name: str, given: object) -> object:
         """Check a value, and return it in one spelling, so that equal settings compare equal."""
@@ -105,12 +105,10 @@ class Option(NamedTuple):
             return given
         if not self.repeats:
             return self._one(name, given)
-        values: Sequence[object] = (
-            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        )
-        if self.takes == "commas" and isinstance(given, str):
-            values = split_commas([given])
-        values = [self._one(name, value) if self.takes == "int" else str(value) for value in values]
+        several = split_commas([given]) if self.takes == "commas" and isinstance(given, str) else given
+        if isinstance(several, str) or not isinstance(several, Iterable):
+            several = [given]
+        values = [self._one(name, one if self.takes == "int" else str(one)) for one in several]
         if not values and self.default is not None:
             return self.default
         return tuple(values if self.ordered else sorted(set(values)))  # type: ignore[type-var]
@@ -131,7 +129,7 @@ class Option(NamedTuple):
             given = int(given)  # as in allow=1e6
         try:
             value = operator.index(given) if self.takes == "int" else float(given)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             value = math.nan
         if not self.low <= value <= self.high or (self.finite and math.isinf(value)):
             kind = "whole number" if self.takes == "int" else "finite number" if self.finite else "number"
