@@ -14,7 +14,7 @@ from files.store import Store
 from run.corpus import MODEL, figures, rows_in
 from run.servers import wait_for
 
-from seqeval_cli.files import stores
+from seqeval_cli.files import storage
 from seqeval_cli.files.outputs.targets import Folder
 
 CONLL = b"Ann B-PER B-PER\nsat O B-LOC\n\n"
@@ -106,7 +106,7 @@ def test_a_folder_in_plain_azure_blob_is_written(cli, store, table):
 
 
 def test_a_store_that_is_down_is_given_up(cli, store, monkeypatch):
-    monkeypatch.setattr(stores, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(storage, "RETRY_SECONDS", 0.2)
     store.down = True
     assert "gs://bucket/test.conll: cannot be reached" in cli(f"chunk-eval {store.gs('test.conll')}").error
 
