@@ -139,7 +139,8 @@ def test_archives_of_flat_arrays_are_shards(cli, table):
     expected = figures(cli(f"crf-score whole.parquet {MODEL} --worst 3 -o expected.parquet --json"))
     for output in ("-o out/", "-o out/ --resume", ""):
         run = cli(f"crf-score flat --lengths flat:lengths {MODEL} --worst 3 {output} --json")
-        assert (figures(run), run.stderr) == (nearly(expected), "")
+        assert figures(run) == nearly(expected)
+        assert run.stderr == "warning: --resume skipped 13 of 13 shards.\n" * ("--resume" in output)
     assert [row["nll"] for row in rows_in("out")] == nearly([row["nll"] for row in rows_in("expected.parquet")])
 
 
