@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import CONLLU, PARQUET, Format, file_format, named_format, open_table
+from seqeval_cli.files import formats
+from seqeval_cli.files.formats import BY_NAME, CONLL, CONLLU, PARQUET, TABLES, Format, file_format
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
@@ -36,6 +38,7 @@ class Dataset:
     carry_partitions: bool = True  # and with those that key=value folders give
     unlocated: frozenset[str] = frozenset()  # the roles whose spans are strings without offsets
     unbroken: bool = False  # it is CoNLL, and its first lines show no end of a sequence
+    last_column: int | None = None  # it is CoNLL without a header, and this one is read unless another is named
 
     @property
     def shards(self) -> tuple[Shard, ...]:
@@ -106,8 +109,9 @@ class Dataset:
     def pieces(self, shard: Shard, first: int = 0, skip: int = 0) -> Iterator[Piece]:
         """Read a shard whose sequences are numbered from `first`, less the first `skip` of them."""
         with _placing([(shard.file.label, 0)], first):
-            more = (self._table(shard, file) for file in shard.more)
-            for piece in self._table(shard).pieces(_stored(self.wanted, shard), self.carry, skip, more):
+            table, more = self._table(shard), (self._table(shard, file) for file in shard.more)
+            self._require_same_columns(table)
+            for piece in table.pieces(_stored(self.wanted, shard), self.carry, skip, more):
                 if piece.first + piece.count > skip:
                     yield self._completed(piece.between(max(0, skip - piece.first), piece.count), shard)
 
@@ -134,6 +138,14 @@ class Dataset:
         table = open_table(file or shard.file, self.options_of(shard))
         table.known_types = self.schema
         return table
+
+    def _require_same_columns(self, table: Table) -> None:
+        """Refuse CoNLL that may lack the predictions of the other shards, and would have gold read in their place."""
+        own, usual = table.last_column, self.last_column
+        by_place = any(one.kind is Kind.PRED and one.name is None for one in self.wanted)
+        if by_place and own is not None and usual is not None and own != usual:
+            message = f"its last tags are in column {own + 1}, but those of other shards in column {usual + 1}."
+            raise InputError(message, f"If the predictions are last in every shard, give {self.source.label}:-1.")
 
     def _small_run(self, index: int) -> list[Shard]:
         room, run = self.options.batch_bytes // 4, list[Shard]()
@@ -178,7 +190,7 @@ class Dataset:
             with _placing([(shard.file.label, 0)], 0):
                 if (holdings := (table := self._table(shard)).holding(self.wanted)) is not None:
                     wanted = tuple(replace(one, holding=holdings.get(one.role)) for one in self.wanted)
-                    return replace(self, wanted=wanted, unbroken=table.unbroken)
+                    return replace(self, wanted=wanted, unbroken=table.unbroken, last_column=table.last_column)
         return self
 
     def _with_schema(self, asked: Sequence[Wanted]) -> Self:
@@ -242,6 +254,27 @@ class Dataset:
             raise InputError(message, "Cut text files between sequences, or use CSV or Parquet.", file=label)
         head, rest = Excerpt(path, label, 0, borrowed), Excerpt(path, label, borrowed, rows)
         return replace(owner, more=(*owner.more, head)), replace(shard, file=rest)
+
+
+def named_format(files: Iterable[File], names: Sequence[str], encoding: str) -> Format:
+    """Return the format of a source's plain text: that of PATH:NAME, unless the text has a column of that name."""
+    name = names[0].lower() if names else ""
+    if name not in BY_NAME:
+        return CONLL
+    from seqeval_cli.files.formats.conll.layout import has_heading
+
+    first = next((file for file in files if file_format(file) == CONLL), None)
+    return CONLL if first and has_heading(first, encoding, name) else BY_NAME[name]
+
+
+def open_table(file: File, options: ReadOptions) -> Table:
+    """Read the header of a file of rows."""
+    if (own := file_format(file, options.text_format)).holds_arrays:
+        names = ", ".join(name for one in TABLES for name in one.extensions)
+        raise InputError("is not a table.", f"Give one of {names}, or CoNLL.", file=file.label)
+    module, name = own.reader.split(":")
+    reader: type[Table] = getattr(importlib.import_module(f"{formats.__name__}.{module}"), name)
+    return reader(file, options)
 
 
 def _partition_key(one: Wanted, shard: Shard) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import named_format, open_table
+from seqeval_cli.files.dataset import named_format, open_table
 from seqeval_cli.files.formats.column_roles import group_keys
 from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped

@@ -55,6 +55,14 @@ def test_a_shard_in_which_another_column_would_be_chosen_is_refused(cli, later):
     assert "1.parquet" in error and repr(list(later)[-1]) in error and "'spans'" in error
 
 
+def test_a_conll_shard_without_its_predictions_is_not_scored_with_gold(cli):
+    write("gold.conll", "Ann B-PER\n\nBo B-PER\n")
+    write("pred/0.conll", "Ann B-PER O\n")
+    write("pred/1.conll", "Bo B-PER\n")
+    assert "1.conll: its last tags are in column 2" in cli("chunk-eval gold.conll pred").error
+    assert counts(cli("chunk-eval gold.conll pred:-1 --json")) == [2, 1, 1]
+
+
 @pytest.mark.parametrize("names", [("pred", "predictions"), ("predictions", "pred")])
 def test_json_shards_that_name_their_predictions_differently_are_refused(cli, names):
     for number, name in enumerate(names):

@@ -4,17 +4,10 @@ A format is a subclass of `Table` in a module of its own, and an entry of `FORMA
 since most runs are short, and a run on arrays needs no pyarrow.
 """
 
-import importlib
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.storage import File
-
-if TYPE_CHECKING:
-    from seqeval_cli.files.formats.table import Table
-    from seqeval_cli.files.pieces import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ FORMATS = (PARQUET, ARROW, JSON, CSV, CONLL, CONLLU, LINES, BRAT, PUBTATOR, NPY,
 TABLES = tuple(one for one in FORMATS if one.any_columns)
 ARCHIVES = tuple(one for one in FORMATS if one.is_archive)
 EXTENSIONS = {extension: one for one in FORMATS for extension in one.extensions}
-_BY_NAME = {one.name.lower(): one for one in (LINES, PUBTATOR)}  # as PATH:NAME, in place of CoNLL
+BY_NAME = {one.name.lower(): one for one in (LINES, PUBTATOR)}  # as PATH:NAME, in place of CoNLL
 
 _FROM_TORCH = (
     "import torch, safetensors.torch as s; x = torch.load({0!r}, 'cpu'); "
@@ -91,24 +84,3 @@ def file_format(file: File, text_format: Format = CONLL) -> Format:
         raise pickle_refusal(file.label, _CONVERSIONS[file.extension].format(file.label))
     found = EXTENSIONS.get(file.extension, CONLL)
     return text_format if found == CONLL else found
-
-
-def named_format(files: Iterable[File], names: Sequence[str], encoding: str) -> Format:
-    """Return the format of a source's plain text: that of PATH:NAME, unless the text has a column of that name."""
-    name = names[0].lower() if names else ""
-    if name not in _BY_NAME:
-        return CONLL
-    from seqeval_cli.files.formats.conll.layout import has_heading
-
-    first = next((file for file in files if file_format(file) == CONLL), None)
-    return CONLL if first and has_heading(first, encoding, name) else _BY_NAME[name]
-
-
-def open_table(file: File, options: "ReadOptions") -> "Table":
-    """Read the header of a file of rows."""
-    if (own := file_format(file, options.text_format)).holds_arrays:
-        names = ", ".join(name for one in TABLES for name in one.extensions)
-        raise InputError("is not a table.", f"Give one of {names}, or CoNLL.", file=file.label)
-    module, name = own.reader.split(":")
-    reader: type[Table] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    return reader(file, options)

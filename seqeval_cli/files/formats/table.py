@@ -28,6 +28,7 @@ class Table(Header):
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
     unbroken = False  # its first lines show no end of a sequence, in a format that has such ends
+    last_column: int | None = None  # of those that may hold tags, where no header names the columns
 
     @abstractmethod
     def batches(

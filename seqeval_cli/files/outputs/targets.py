@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.errors import InputError, option, warn
-from seqeval_cli.files.formats import CONLL, TABLES, Format, file_format, open_table
+from seqeval_cli.files.dataset import open_table
+from seqeval_cli.files.formats import CONLL, TABLES, Format, file_format
 from seqeval_cli.files.outputs.rows import OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import PARTIAL, Staged, stage_below, write_below
 from seqeval_cli.files.pieces import ReadOptions

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import open_table
+from seqeval_cli.files.dataset import open_table
 from seqeval_cli.files.formats.conll import lines as conll_lines
 from seqeval_cli.files.formats.tag_names import read_tag_names
 from seqeval_cli.files.pieces import ReadOptions

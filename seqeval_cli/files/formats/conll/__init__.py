@@ -100,6 +100,7 @@ class ConllTable(Table):
         self._layout = layout = read_layout(file, options)
         self._names = [] if layout is None else layout.header or [str(column + 1) for column in range(layout.width)]
         self.unbroken = layout is not None and layout.unbroken and not layout.keys(options.group_by)
+        self.last_column = layout.last if layout and not layout.header else None
 
     @property
     def schema(self) -> pa.Schema:
