@@ -154,6 +154,11 @@ def holds_spans(cell_type: pa.DataType) -> bool:
     return any(form.fits(cell_type) for form in SPAN_FORMS) and not fits(Kind.PRED, cell_type)
 
 
+def may_hold_spans(cell_type: pa.DataType) -> bool:
+    """Tell whether cells of this type may be triples whose types are ids, as well as logits."""
+    return _lists(2, pa.types.is_integer)(cell_type)
+
+
 def decode_spans(
     column: pa.Array | pa.ChunkedArray, place: Place, class_names: Sequence[str] = (), carry: bool = False
 ) -> SpanLists:
