@@ -63,7 +63,7 @@ _FROM_TORCH = (
 )
 _FROM_PADDLE = "import numpy, paddle; numpy.savez('converted.npz', **paddle.load({0!r}, return_numpy=True))"
 _FROM_PICKLE = "import numpy, pickle; numpy.save('converted.npy', pickle.load(open({0!r}, 'rb')))"
-_CONVERSIONS = {
+PICKLES = {  # by extension, a line of Python that converts such a pickle
     **dict.fromkeys((".pt", ".pth", ".th", ".bin", ".ckpt"), _FROM_TORCH),
     **dict.fromkeys((".pkl", ".pickle"), _FROM_PICKLE),
     ".pdparams": _FROM_PADDLE,
@@ -80,7 +80,7 @@ def pickle_refusal(label: str, conversion: str) -> InputError:
 
 def file_format(file: File, text_format: Format = CONLL) -> Format:
     """Return the format that the file's extension means; for CoNLL's or an unknown one, `text_format`."""
-    if file.extension in _CONVERSIONS:
-        raise pickle_refusal(file.label, _CONVERSIONS[file.extension].format(file.label))
+    if file.extension in PICKLES:
+        raise pickle_refusal(file.label, PICKLES[file.extension].format(file.label))
     found = EXTENSIONS.get(file.extension, CONLL)
     return text_format if found == CONLL else found

@@ -6,18 +6,19 @@ The writers are in `arrays`, `tables` and `conll`. One is chosen here, and impor
 import importlib
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import NPY, TABLES, Format, file_format
+from seqeval_cli.files.formats import NPY, PICKLES, TABLES, Format, file_format
 from seqeval_cli.files.outputs.rows import FileWriter
 from seqeval_cli.files.outputs.staging import Staged
 
 ARRAY_OR_TABLE = (NPY, *TABLES)
 
-# CoNLL has no one extension. It is written only under these, since other programs trust a name such as .xlsx or .xz.
-_CONLL_NAMES = (
-    *(".conll", ".conll03", ".conll2003", ".conllu", ".txt", ".tsv", ".tab", ".dat", ".data", ".out", ""),
-    *(".bio", ".iob", ".iob1", ".iob2", ".bioes", ".iobes", ".bilou", ".bmes", ".ner", ".tags", ".gold", ".pred"),
-    *(".train", ".dev", ".valid", ".test", ".testa", ".testb"),
-)
+# CoNLL has no one extension, and is written under any. But other programs would trust these to mean something else.
+_RESERVED = {
+    *(".xz", ".lzma", ".bz2", ".lz4", ".br", ".z", ".zstd", ".gzip", ".gz", ".zst", ".zip", ".7z", ".tar", ".tgz"),
+    *(".pq", ".parq", ".ipc", ".arrows", ".ndjson", ".orc", ".avro", ".h5", ".hdf5", ".mat", ".joblib", ".spacy"),
+    *(".xls", ".xlsx", ".ods", ".db", ".sqlite", ".md", ".html", ".htm", ".xml", ".yaml", ".yml", ".pdf"),
+    *PICKLES,
+}
 _WRITERS = {  # by extension, as "module:Class"
     ".npy": "arrays:NpyWriter",
     ".npz": "arrays:NpzWriter",
@@ -28,14 +29,13 @@ _WRITERS = {  # by extension, as "module:Class"
     ".jsonl": "tables:JsonLinesWriter",
     ".json": "tables:JsonWriter",
     ".csv": "tables:CsvWriter",
-    **dict.fromkeys(_CONLL_NAMES, "conll:ConllWriter"),
 }
 
 
 def open_writer(staged: Staged, formats: tuple[Format, ...]) -> FileWriter:
     """Return a writer for a file that the user has named. Its extension must mean one of `formats`."""
     target = staged.target
-    chosen = file_format(target) if target.extension in _WRITERS else None
+    chosen = None if target.extension in _RESERVED else file_format(target)
     if chosen and chosen in formats and (_is_text(chosen) or not target.compression):
         return writer_for(staged)
     names = ", ".join(name for one in formats for name in one.extensions or [".conll"])
@@ -45,7 +45,7 @@ def open_writer(staged: Staged, formats: tuple[Format, ...]) -> FileWriter:
 
 def writer_for(staged: Staged) -> FileWriter:
     """Return the writer of the format in which the file would be read."""
-    module, name = _WRITERS.get(staged.target.extension, _WRITERS[".conll"]).split(":")
+    module, name = _WRITERS.get(staged.target.extension, "conll:ConllWriter").split(":")
     writer: type[FileWriter] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return writer(staged)
 

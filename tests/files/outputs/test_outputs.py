@@ -120,15 +120,15 @@ def test_a_read_only_folder_is_found_before_the_input_is_read(cli):
     assert "locked/b.csv: cannot be written" in cli(f"{DECODE} a.parquet -o locked/b.csv").error
 
 
-@pytest.mark.parametrize("name", ["conll.xz", "conll.bz2", "zip", "txt.gz.gz", "bin", "CKPT", "pickle", "ann", "odd"])
+@pytest.mark.parametrize("name", ["conll.xz", "conll.bz2", "zip", "txt.gz.gz", "bin", "CKPT", "pickle", "ann", "xlsx"])
 def test_conll_is_not_written_under_a_name_that_means_something_else(cli, name):
     write_parquet("a.parquet", emissions=LOGITS)
     assert "cannot have that extension" in cli(f"{DECODE} a.parquet -o b.{name}").error
     assert os.listdir() == ["a.parquet"]
 
 
-@pytest.mark.parametrize("name", ["b", "b.txt", "b.TSV", "b.testb", "b.iob2.gz"])
-def test_conll_is_written_under_its_usual_names(cli, name):
+@pytest.mark.parametrize("name", ["b", "b.txt", "b.TSV", "b.testb", "b.iob2.gz", "b.v2"])
+def test_conll_is_written_under_any_other_name(cli, name):
     write_parquet("a.parquet", emissions=LOGITS)
     assert cli(f"{DECODE} a.parquet -o {name}").status == cli(f"{DECODE} a.parquet -o c.conll").status == 0
     assert pa.input_stream(name).read() == Path("c.conll").read_bytes()
