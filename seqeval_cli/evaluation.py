@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from seqeval_cli.commands.request import Request
+from seqeval_cli.doubts import accepting
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import Format
 from seqeval_cli.files.outputs import open_writer
@@ -84,13 +85,15 @@ class Evaluation(ExitStack):
         """Find the sources and check the options, which are given by name, with paths as text."""
         kind = COMMANDS[command].load("request")
         options = kind.declared
-        values = {name: self._value(name, stated, given[name]) for name, stated in options.items() if name in given}
-        self.request: Request[Any] = kind(**values)
-        self.request.check()
-        if self.request.floors or self.request.max:
-            from seqeval_cli.commands.gates import parse_gates
+        accepted = cast("Sequence[str]", options["accept"].checked("accept", given.get("accept", ())))
+        with accepting(accepted):  # finding the sources may raise a doubt already
+            values = {name: self._value(name, one, given[name]) for name, one in options.items() if name in given}
+            self.request: Request[Any] = kind(**values)
+            self.request.check()
+            if self.request.floors or self.request.max:
+                from seqeval_cli.commands.gates import parse_gates
 
-            self._gates = parse_gates(self.request.floors, self.request.max)
+                self._gates = parse_gates(self.request.floors, self.request.max)
         if each := self.request.result_for_each:
             self.inputs[each] = self.request.labels
         for name, value in values.items():
@@ -101,7 +104,8 @@ class Evaluation(ExitStack):
     def run(self, watcher: Watcher | None = None) -> Outcome:
         """Compute the results, and judge each by the gates."""
         request, each = self.request, self.request.result_for_each
-        found = request.compute(replace(request.resources, watcher=watcher))
+        with accepting(request.accept):
+            found = request.compute(replace(request.resources, watcher=watcher))
         results = found if each else [found]
         inputs = [self.inputs | ({each: label} if each else {}) for label in request.labels]
         if not self._gates:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Generic, Self, TypeVar
 
+from seqeval_cli.doubts import accepting
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Reading
@@ -21,8 +22,9 @@ class Request(CommonOptions, ABC, Generic[Result]):
     """The base of every request. A command's own request inherits first from its options, and then from this."""
 
     def run(self, watcher: Watcher | None = None) -> Result:
-        self.check()
-        return self.compute(replace(self.resources, watcher=watcher))
+        with accepting(self.accept):
+            self.check()
+            return self.compute(replace(self.resources, watcher=watcher))
 
     @abstractmethod
     def compute(self, resources: Resources) -> Result: ...

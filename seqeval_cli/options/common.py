@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from seqeval_cli.doubts import DOUBTS
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.options.fields import Options, Panel, choice, integer, source, switch, text, words
 
@@ -63,6 +64,15 @@ class CommonOptions(Options):
     )
     encoding: str = text(
         INPUT, "NAME", "Of text files.", spelling=_encoding_spelling, default="utf-8", affects="result", keyword=False
+    )
+    accept: Sequence[str] = choice(
+        INPUT,
+        "DOUBT",
+        "Read the input as it stands, despite a doubt",
+        DOUBTS,
+        repeats=True,
+        default=(),
+        affects="result",
     )
 
     format: str | None = choice(

@@ -16,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from seqeval_cli import __version__
 from seqeval_cli.devices import Device, open_device
+from seqeval_cli.doubts import accepted_doubts, accepting
 from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged, partial_beside
@@ -198,6 +199,7 @@ def _user() -> object:
 class Call(Generic[Value]):
     function: Callable[[], Value]
     about: str  # the shards, for an error
+    accepted: frozenset[str] = field(default_factory=accepted_doubts)
 
 
 @dataclass(frozen=True)
@@ -225,7 +227,7 @@ def answer(payload: bytes) -> _Reply[object]:
     """Make a call, on a worker. Bad input comes back as a value, since trying again would not mend it."""
     call = pickle.loads(payload)
     warnings: list[str] = []
-    with listening(warnings.append):
+    with listening(warnings.append), accepting(call.accepted):
         try:
             return _Reply(call.function(), warnings)
         except InputError as error:
