@@ -166,16 +166,9 @@ class Group(MeasuredFigures):
 class Groups(Columnar, Mapping[str, Group]):
     """Each group's figures, made when they are asked for."""
 
-    def __init__(
-        self,
-        counts: GroupCounts,
-        baseline: GroupCounts | None,
-        listed: Sequence[str],
-        strict: bool,
-        measures: Sequence[Callable[[str], Mapping[str, object]]] = (),
-    ) -> None:
-        """Each of `measures` gives more keys, for a group's name."""
-        names, self._measures = in_order(counts.names), measures
+    def __init__(self, counts: GroupCounts, baseline: GroupCounts | None, listed: Sequence[str], strict: bool) -> None:
+        names = in_order(counts.names)
+        self._measures: list[Callable[[str], Mapping[str, object]]] = []
         self._counts, self._listed, self._strict = counts.arranged(names, listed), listed, strict
         self._before = None if baseline is None else baseline.arranged(names, ()).f1()
 
@@ -194,6 +187,10 @@ class Groups(Columnar, Mapping[str, Group]):
         before = None if self._before is None else float(self._before[number])
         change = None if before is None else Change(before, own.f1 - before)
         return Group(**vars(own), baseline=change, measures=self._measured(name))
+
+    def add_keys(self, keys: Callable[[str], Mapping[str, object]]) -> None:
+        """Give every group the further keys that a function makes for its name."""
+        self._measures.append(keys)
 
     def _measured(self, name: str) -> dict[str, object]:
         return {key: value for measure in self._measures for key, value in measure(name).items()}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from seqeval_cli.chunks.counts import in_order
-from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, summary_of
 from seqeval_cli.errors import warn
 from seqeval_cli.reports import wording
@@ -184,7 +183,7 @@ def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Se
         count = confusion[gold].get(pred, 0)
         return Styled(number(count), "good" if gold == pred else "plain") if count else Styled("-", "dim")
 
-    heads = [str(place) if numbered and label != NO_CHUNK else label for place, label in enumerate(labels, 1)]
+    heads = [str(place) if numbered else label for place, label in enumerate(labels[:-1], 1)] + labels[-1:]
     rows: list[Sequence[Cell]] = [
         [gold if head == gold else f"{head}. {gold}", *(cell(gold, pred) for pred in labels)]
         for head, gold in zip(heads, labels, strict=True)

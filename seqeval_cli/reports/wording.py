@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from seqeval_cli.chunks.groups import Groups
-from seqeval_cli.chunks.mistakes import NO_CHUNK
 from seqeval_cli.errors import option, worded
 from seqeval_cli.records import plain
 from seqeval_cli.reports.sections import Keyed, counted, percent
@@ -91,6 +89,8 @@ def of_slices(result: Keyed, key: str) -> tuple[str, str, str]:
 
 def groups_shown(groups: Keyed) -> tuple[Keyed, str]:
     """Choose as many groups as anyone would read, and a note if those are not all."""
+    from seqeval_cli.chunks.groups import Groups
+
     if not isinstance(groups, Groups) or len(groups) <= _MOST_GROUPS:
         return plain(groups), ""
     note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(groups):,} groups. The JSON has them all."
@@ -139,6 +139,8 @@ def calibration_note(calibration: Keyed) -> str:
 
 def most_confused(confusion: Mapping[str, Mapping[str, int]], most: int) -> list[str]:
     """List the labels of the commonest types, in their own order, and then O."""
+    from seqeval_cli.chunks.mistakes import NO_CHUNK
+
     types = [label for label in confusion if label != NO_CHUNK]
     common = sorted(types, key=lambda name: -sum(confusion[name].values()) - confusion[NO_CHUNK].get(name, 0))[:most]
     return [*(name for name in types if name in common), NO_CHUNK]

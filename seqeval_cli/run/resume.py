@@ -153,7 +153,7 @@ class ShardRecords(Generic[Total]):
             stored = json.loads(self._text(shard))
             if (stored["version"], stored["settings"]) != (__version__, self._settings):
                 return None  # another version may count differently
-            record: ShardRecord[Total] = msgspec.convert(stored, self._kind, dec_hook=_load_array, str_keys=True)
+            record: ShardRecord[Total] = msgspec.convert(stored, self._kind, dec_hook=_load, str_keys=True)
             return record
         except (FileNotFoundError, ValueError, KeyError, TypeError, msgspec.ValidationError):
             return None  # a damaged record vouches for nothing
@@ -193,5 +193,8 @@ def _store_array(value: Array | np.generic) -> object:
     return value.item()
 
 
-def _load_array(_: type, stored: dict[str, Any]) -> Array:
+def _load(kind: type, stored: dict[str, Any]) -> object:
+    """Rebuild what msgspec cannot: a part of a total that knows how to restore itself, or else an array."""
+    if hasattr(kind, "restored"):
+        return kind.restored(stored, functools.partial(msgspec.convert, dec_hook=_load, str_keys=True))
     return np.array(stored["values"], stored["dtype"]).reshape(stored["shape"])

@@ -5,8 +5,8 @@ import random
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqeval_cli
-from seqeval_cli.commands import chunk_eval
-from seqeval_cli.commands.chunk_eval.evaluation import Tally
+from seqeval_cli.commands.chunk_eval import measures
+from seqeval_cli.commands.chunk_eval.measures.tally import Tally
 
 
 def save(name, rows):
@@ -119,12 +119,8 @@ class Unanswered(Tally):
     per_group = True
 
     @staticmethod
-    def wanted(options):
-        return True
-
-    @staticmethod
-    def count(evaluation):
-        chunks = np.bincount(evaluation.kept["pred"].in_text().sequences, minlength=len(evaluation.batch))
+    def count(scored):
+        chunks = np.bincount(scored.kept["pred"].in_text().sequences, minlength=len(scored.batch))
         return {"sequences": chunks == 0}
 
     @staticmethod
@@ -132,13 +128,18 @@ class Unanswered(Tally):
         return {"unanswered": sums.get("sequences", 0)}
 
 
-@dataclass(frozen=True)
-class LargerTotal(chunk_eval.ChunkTotal):
-    unanswered: Unanswered | None = None
+def test_a_plain_run_imports_no_measure():
+    Path("a.conll").write_text("Ann B-PER B-PER\n")
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from seqeval_cli.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "chunk-eval", "a.conll"], capture_output=True, text=True)
+    assert "100.00" in done.stdout
+    unused = (".measures.", ".listings", ".training", "chunks.groups", "chunks.examples", "chunks.mistakes")
+    assert [name for name in done.stdout.split() if any(part in name for part in unused)] == []
 
 
 def test_one_line_registers_a_measure_that_adds_over_shards_and_groups(cli, monkeypatch):
-    monkeypatch.setattr(chunk_eval, "ChunkTotal", LargerTotal)
+    monkeypatch.setitem(sys.modules, f"{measures.__name__}.unanswered", SimpleNamespace(Unanswered=Unanswered))
+    monkeypatch.setitem(measures.MEASURES, "unanswered.Unanswered", lambda *_: True)
     chance = random.Random(1)
     rows = [{"gold": ["B-X"], "pred": [chance.choice(["O", "B-X"])], "site": chance.choice("abc")} for _ in range(12)]
     for number in range(4):

@@ -1,22 +1,18 @@
 """chunk-eval: what one batch comes to, the total of all batches, and the request that judges it.
 
-`options` says what is asked, and `evaluation` finds a batch's chunks. `measures` and `listings` add to the counts.
+`options` says what is asked, `scored_batch` finds a batch's chunks, and `measures` add to the counts.
 """
 
-import functools
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, get_args
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, cast
 
 from seqeval_cli.chunks.bootstrap import Frequencies, interval, warn_if_few
 from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
-from seqeval_cli.chunks.groups import GroupCounts, Groups
 from seqeval_cli.chunks.rules import warn_of_lone_types
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
-from seqeval_cli.commands.chunk_eval.evaluation import Evaluation, Measure, tags_of
-from seqeval_cli.commands.chunk_eval.listings import ChangeCounts, Diagnosis, TopErrors
-from seqeval_cli.commands.chunk_eval.measures import Absent, ByFamiliarity, ByLength, ByScore, Seen, read_seen
+from seqeval_cli.commands.chunk_eval.measures import Measures, wanted_measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
+from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch, tags_of
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import TABLES
@@ -26,9 +22,14 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
-from seqeval_cli.resources import Resources, require_memory
+from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
+
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.groups import Groups
+    from seqeval_cli.commands.chunk_eval.measures.groups import ByGroup
+    from seqeval_cli.commands.chunk_eval.training import Seen
 
 
 @dataclass(frozen=True)
@@ -40,39 +41,12 @@ class ChunkTotal(Sum):
     baseline: Counts | None = None
     frequencies: Frequencies | None = None
     missing: int = 0
-    by_group: GroupCounts | None = None
-    baseline_by_group: GroupCounts | None = None
-    suspicions: SuspiciousOffsets | None = None
-
-    # A line here is all that registers a measure.
-    absent: Absent | None = None
-    changes: ChangeCounts | None = None
-    diagnosis: Diagnosis | None = None
-    top_errors: TopErrors | None = None
-    by_length: ByLength | None = None
-    by_familiarity: ByFamiliarity | None = None
-    by_score: ByScore | None = None
-
-    @classmethod
-    @functools.cache
-    def _registered(cls) -> dict[str, type[Measure]]:
-        return {one.name: kind for one in fields(cls) for kind in get_args(one.type) if issubclass(kind, Measure)}
-
-    @classmethod
-    def measures(cls, options: ChunkEvalSettings) -> dict[str, type[Measure]]:
-        """Give the measures that the options ask for, by their fields."""
-        return {name: kind for name, kind in cls._registered().items() if kind.wanted(options)}
+    measures: Measures = field(default_factory=Measures)
 
     def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
-        measures = [getattr(self, name) or kind() for name, kind in self.measures(options).items()]
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
-        if options.by:
-            keys = [measure.group_keys for measure in measures if measure.per_group]
-            more["groups"] = (
-                Groups(self.by_group, self.baseline_by_group, listed, strict, keys) if self.by_group else {}
-            )
         if self.frequencies is not None:  # an empty shard has nothing to draw
             found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
             more["interval" if draws else "page_interval"] = found
@@ -80,8 +54,10 @@ class ChunkTotal(Sum):
                 before = figures(self.baseline, listed)
                 more["baseline"] = compared(overall, before, self.frequencies, draws, options.seed)
         result = ChunkEvalResult(**vars(overall), signature=signature, **more)
-        for measure in measures:
+        for measure in (self.measures or {name: kind() for name, kind in wanted_measures(options).items()}).values():
             result = result.with_keys(measure.keys(result, options))
+            if measure.per_group and result.groups:
+                cast("Groups", result.groups).add_keys(measure.group_keys)
         return result
 
 
@@ -92,7 +68,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
     options: ChunkEvalSettings  # detached
     signature: str
     source: str | None  # named in the rows of listings, where several predictions share them
-    seen: Seen | None = None  # the strings of --train
+    seen: "Seen | None" = None  # the strings of --train
 
     def settings(self) -> dict[str, object]:
         return self.options.settings() | {"source": self.source, "train": self.seen and self.seen.digest}
@@ -103,9 +79,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
     @property
     def needs_strings(self) -> bool:
-        return bool(self.options.changes) or any(
-            kind.needs_strings for kind in ChunkTotal.measures(self.options).values()
-        )
+        return bool(self.options.changes) or any(kind.needs_strings for kind in wanted_measures(self.options).values())
 
     def working_bytes(self, batch: Batch) -> int:
         spans = sum(len(one.spans) for one in batch.spans.values())
@@ -121,22 +95,18 @@ class ChunkEvalJob(Job[ChunkTotal]):
         return total.result(self.options, self.signature)
 
     def run(self, batch: Batch, device: Device) -> tuple[ChunkTotal, dict[str, Rows]]:
-        options, measures = self.options, ChunkTotal.measures(self.options)
-        trained = self.seen.strings if self.seen else frozenset()
-        evaluation = Evaluation(batch, options, device.arrays, self.source, trained)
-        needs_chunks = measures or evaluation.framed or options.by or options.threshold is not None
+        options, trained = self.options, self.seen.strings if self.seen else frozenset()
+        scored = ScoredBatch(batch, options, device.arrays, self.source, trained)
+        measures = wanted_measures(options, framed=scored.framed)
+        needs_chunks = measures or scored.framed or options.threshold is not None
         if device.kind == "cpu" and not needs_chunks:
             gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
             if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
                 return self._total(batch, [counted]), {}
         by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
-        total = self._total(batch, [one.counted(by_sequence) for one in evaluation.matched])
-        more: dict[str, Any] = {"suspicions": evaluation.frame.suspicions if evaluation.framed else None}
-        if groups := evaluation.groups:
-            for name, matched in zip(("by_group", "baseline_by_group"), evaluation.matched, strict=False):
-                more[name] = GroupCounts.of(matched, *groups)
-        more |= {name: kind.of(evaluation) for name, kind in measures.items()}
-        return replace(total, **more), evaluation.rows
+        total = self._total(batch, [one.counted(by_sequence) for one in scored.matched])
+        taken = Measures({name: kind.of(scored) for name, kind in measures.items()})
+        return replace(total, measures=taken), scored.rows
 
     def _total(self, batch: Batch, sides: list[Counted]) -> ChunkTotal:
         """Make the total that every run has, from the prediction and perhaps the baseline."""
@@ -158,10 +128,14 @@ class ChunkEvalRequest(ChunkEvalSettings):
         for name, target in (("errors", self.errors), ("changes", self.changes)):
             if target:
                 outputs[name] = target.open(TABLES)
-        seen = read_seen(self, self.train, resources) if self.train else None
+        seen = None
+        if self.train:
+            from seqeval_cli.commands.chunk_eval.training import read_seen
+
+            seen = read_seen(self, self.train, resources)
         return [self._score(pred, seen, resources, outputs) for pred in self.predictions]
 
-    def _score(self, pred: Source, seen: Seen | None, resources: Resources, outputs: Outputs) -> ChunkEvalResult:
+    def _score(self, pred: Source, seen: "Seen | None", resources: Resources, outputs: Outputs) -> ChunkEvalResult:
         source = str(pred) if len(self.pred) > 1 else None
         job = ChunkEvalJob(self.detached(), self.signature, source, seen)
         batches = Batches.of(replace(self.inputs(pred), tokens=job.needs_strings), resources)
@@ -169,19 +143,15 @@ class ChunkEvalRequest(ChunkEvalSettings):
             named = f"{option('offsets')}, {option('pred_offsets')} and {option('snap', True)}"
             warn(f"{named} are for spans, and every input holds tags.")
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
-        if groups := total.by_group:
-            what, needed = f"The result for {len(groups.names):,} groups", groups.result_bytes(len(self.rules.listed))
-            require_memory(needed, resources.max_memory, what, f"Give {option('by')} a column with fewer values.")
+        if groups := total.measures.get("groups.ByGroup"):
+            cast("ByGroup", groups).require_memory(self, resources.max_memory)
         return job.result(total)
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
         """Refuse, or warn of, what only the whole input shows."""
         counts = total.counts
-        if total.suspicions:
-            sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline}
-            shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
-            named = {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
-            total.suspicions.judge(named)
+        for measure in total.measures.values():
+            measure.judge(self, pred)
         self.rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold)
         for role, own in (("predicted", counts), ("baseline", total.baseline)):
             if own and own.dropped_pred and not own.pred:

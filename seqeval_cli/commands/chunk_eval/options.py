@@ -58,6 +58,12 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
     def finds_mistakes(self) -> bool:
         return bool(self.errors or self.report)
 
+    def named_sides(self, pred: Source) -> dict[str, str]:
+        """Name each role's source for a message, with the role too where several share gold's."""
+        sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline}
+        shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
+        return {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
+
     def inputs(self, pred: Source) -> Inputs:
         count, own, reading = self.num_chunk_types, self.names, self.reading
         names = self.tag_names if count is None else paddle_names(self.rules.scheme, count)

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
 from seqeval_cli.chunks.counts import Change, Figures, MeasuredFigures, Scores, in_order
-from seqeval_cli.chunks.examples import Examples
-from seqeval_cli.chunks.groups import Group
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
+
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.examples import Examples
+    from seqeval_cli.chunks.groups import Group
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class ChunkEvalResult(MeasuredFigures):
     """The JSON keys of chunk-eval. One that was not asked for is None, and absent from the mapping."""
 
     signature: str
-    groups: Mapping[str, Group] | None = None
+    groups: "Mapping[str, Group] | None" = None
     interval: Interval | None = None
     baseline: Baseline | None = None
     errors: dict[str, int] | None = None
@@ -88,7 +90,7 @@ class ChunkEvalResult(MeasuredFigures):
     slices: Slices | None = None
     top_errors: list[TopError] | None = None
     calibration: Calibration | None = None
-    examples: Examples | None = field(default=None, metadata=HIDDEN, repr=False)  # for --report
+    examples: "Examples | None" = field(default=None, metadata=HIDDEN, repr=False)  # for --report
     page_interval: Interval | None = field(default=None, metadata=HIDDEN, repr=False)  # and without --bootstrap
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
     changes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # and of --changes

@@ -1,18 +1,15 @@
-"""One batch under chunk-eval: its sides, all on one axis, and the base of the measures that are taken of them."""
+"""One batch under chunk-eval: its sides, all on one axis."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Matched, Sum
+from seqeval_cli.chunks.counts import Matched
 from seqeval_cli.chunks.matching import COMPARED, equal, tally
-from seqeval_cli.chunks.mistakes import Mistakes, changed
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.inputs.batch import Batch
@@ -23,71 +20,13 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from seqeval_cli.chunks.frame import Frame
+    from seqeval_cli.chunks.mistakes import Mistakes
 
 NO_VALUE = "(null)"
 
 
-class Measure(Sum):
-    """A total beside the counts, and its JSON keys. A field of `ChunkTotal` registers it.
-
-    It is a frozen dataclass whose fields add, and whose defaults are the total of no sequences.
-    """
-
-    needs_strings: ClassVar[bool] = False  # whether the tokens must be read beside the tags
-    per_group: ClassVar[bool] = False  # whether each group of --by has its keys too
-
-    @staticmethod
-    def wanted(options: ChunkEvalSettings) -> bool:
-        raise NotImplementedError
-
-    @classmethod
-    def of(cls, evaluation: "Evaluation") -> Self:
-        """Measure one batch. The rows of a listing go to `evaluation.rows`."""
-        raise NotImplementedError
-
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
-        """Give the keys to set in a result that has the scores."""
-        raise NotImplementedError
-
-    def group_keys(self, group: str) -> Mapping[str, object]:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Tally(Measure):
-    """A measure made of numbers that each sequence has. It gives `count` and `figures`, and they are summed for it."""
-
-    sums: dict[str, int] = field(default_factory=dict)
-    by_group: dict[str, dict[str, int]] = field(default_factory=dict)  # by the name of the sum, and then by group
-
-    @staticmethod
-    def count(evaluation: "Evaluation") -> Mapping[str, Array]:
-        """Give each sum's whole number for every sequence."""
-        raise NotImplementedError
-
-    @staticmethod
-    def figures(sums: Mapping[str, int]) -> Mapping[str, object]:
-        """Make the JSON keys, of the whole input or of one group."""
-        raise NotImplementedError
-
-    @classmethod
-    def of(cls, evaluation: "Evaluation") -> Self:
-        counts, by_group = cls.count(evaluation), {}
-        if cls.per_group and evaluation.groups:
-            group_of, names = evaluation.groups
-            for name, own in counts.items():
-                by_group[name] = dict(zip(names, np.bincount(group_of, own).astype(np.int64).tolist(), strict=True))
-        return cls({name: int(own.sum()) for name, own in counts.items()}, by_group)
-
-    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
-        return self.figures(self.sums)
-
-    def group_keys(self, group: str) -> Mapping[str, object]:
-        return self.figures({name: own[group] for name, own in self.by_group.items() if group in own})
-
-
 @dataclass(eq=False)
-class Evaluation:
+class ScoredBatch:
     """What measures ask of one batch, each part made when it is first used. Sides are by role.
 
     Tags on the same tokens stay on their device. Anything else is placed in its text, on the host.
@@ -167,12 +106,16 @@ class Evaluation:
         return self.matchable if self.options.rules.match == "distinct" and not self.located else self.exact
 
     @lazy
-    def mistakes(self) -> Mistakes:
+    def mistakes(self) -> "Mistakes":
+        from seqeval_cli.chunks.mistakes import Mistakes
+
         return Mistakes.of(self.diagnosed["gold"], self.diagnosed["pred"])
 
     @lazy
     def changed(self) -> dict[str, Indices]:
         """Which of the exact chunks changed in each way since the baseline, if there is one."""
+        from seqeval_cli.chunks.mistakes import changed
+
         roles = ("gold", "pred", "baseline")
         return changed(*(self.exact[role].chunks for role in roles)) if self.options.baseline else {}
 

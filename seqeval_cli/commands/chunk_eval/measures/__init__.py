@@ -1,0 +1,72 @@
+"""What chunk-eval adds up beside the counts. Each measure is a module, which is imported only if a run needs it."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import ClassVar, Self
+
+from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
+from seqeval_cli.commands.chunk_eval.results import (
+    ChunkEvalResult,
+)
+from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
+from seqeval_cli.files.sources import Source
+
+# Each measure's module and class, and whether a run needs it, given its options and whether its sides must be placed
+# in their text. Their keys are set in this order.
+MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
+    "offsets.Offsets": lambda options, framed: framed,
+    "groups.ByGroup": lambda options, _: options.by,
+    "absent.Absent": lambda options, _: options.rules.by_strings,
+    "changes.ChangeCounts": lambda options, _: options.baseline,
+    "diagnosis.Diagnosis": lambda options, _: options.finds_mistakes,
+    "top_errors.TopErrors": lambda options, _: options.top_errors,
+    "slices.ByLength": lambda options, _: options.by_length,
+    "slices.ByFamiliarity": lambda options, _: options.train,
+    "calibration.ByScore": lambda options, _: options.calibration,
+}
+
+
+class Measure(Sum):
+    """A total beside the counts, with JSON keys or a doubt to judge. A line of `MEASURES` registers it.
+
+    It is a frozen dataclass whose fields add, and whose defaults are the total of no sequences.
+    """
+
+    needs_strings: ClassVar[bool] = False  # whether the tokens must be read beside the tags
+    per_group: ClassVar[bool] = False  # whether each group of --by has its keys too
+
+    @classmethod
+    def of(cls, scored: ScoredBatch) -> Self:
+        """Measure one batch. The rows of a listing go to `scored.rows`."""
+        raise NotImplementedError
+
+    def judge(self, options: ChunkEvalSettings, pred: Source) -> None:
+        """Refuse, or warn of, what only the total of the whole input shows."""
+
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
+        """Give the keys to set in a result that has the scores."""
+        return {}
+
+    def group_keys(self, group: str) -> Mapping[str, object]:
+        raise NotImplementedError
+
+
+def measure_named(name: str) -> type[Measure]:
+    module, _, own = name.partition(".")
+    kind: type[Measure] = getattr(importlib.import_module(f"{__name__}.{module}"), own)
+    return kind
+
+
+def wanted_measures(options: ChunkEvalSettings, *, framed: bool = False) -> dict[str, type[Measure]]:
+    """Import the measures that a run needs, and give them by their names."""
+    return {name: measure_named(name) for name, wanted in MEASURES.items() if wanted(options, framed)}
+
+
+class Measures(dict[str, Measure]):
+    """The total of each measure that was taken, by its name in `MEASURES`. The class tells --resume how to read it."""
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, object], convert: Callable[[object, type[Measure]], Measure]) -> Self:
+        """Rebuild the totals from a shard's record, in which only their names tell their classes."""
+        return cls({name: convert(stored[name], measure_named(name)) for name in MEASURES if name in stored})

@@ -1,0 +1,82 @@
+"""Which chunks are wrong, and how."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from seqeval_cli.chunks.examples import Examples, gather_examples
+from seqeval_cli.chunks.mistakes import KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
+from seqeval_cli.chunks.rules import Side
+from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing
+from seqeval_cli.commands.chunk_eval.measures import Measure
+from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_DENSE_TYPES = 200  # beyond this, the confusion matrix leaves out its zeros
+
+
+@dataclass(frozen=True)
+class Diagnosis(Measure):
+    """The kinds of mistake and the confused types. --errors lists the mistakes, and --report shows examples."""
+
+    needs_strings = True
+
+    counts: MistakeCounts = field(default_factory=MistakeCounts)
+    examples: Examples = field(default_factory=Examples)
+
+    @classmethod
+    def of(cls, scored: ScoredBatch) -> Self:
+        options, sides = scored.options, scored.diagnosed
+        if options.rules.typed:
+            mistakes = scored.mistakes
+        else:
+            sides = {role: side.untyped() for role, side in sides.items()}
+            mistakes = Mistakes.of(sides["gold"], sides["pred"])
+        if options.errors:
+            scored.rows["errors"] = listing(scored, _mistake_table(scored, sides, mistakes))
+        return cls(mistakes.counts(), _examples(scored, sides, mistakes) if options.report else Examples())
+
+    def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
+        labels = [*map(confusion_label, result.types), NO_CHUNK]
+        zeros = dict.fromkeys(labels if len(result.types) <= _DENSE_TYPES else (), 0)  # a gate may demand one
+        confusion = {gold: zeros | dict(sorted(self.counts.confusion.get(gold, {}).items())) for gold in labels}
+        confusion[NO_CHUNK].pop(NO_CHUNK, None)  # nothing counts the places where neither side has a chunk
+        errors = {kind: self.counts.kinds.get(kind, 0) for kind in KINDS}
+        return {"errors": errors, "confusion": confusion, "examples": self.examples}
+
+
+def _examples(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> Examples:
+    from seqeval_cli.chunks.frame import strings_on_axis
+
+    batch, frame, located = scored.batch, scored.frame, scored.located
+    return gather_examples(
+        mistakes,
+        sides["gold"].offsets,
+        batch.first,
+        unit=frame.unit if located else "strings",
+        tokens=batch.tokens if located else strings_on_axis(frame, sides),
+        frame=frame,
+        baseline=sides["baseline"].chunks if "baseline" in sides else None,
+        changed=scored.changed if scored.diagnosed is scored.exact else {},
+        ids=batch.fields.get("id"),
+        groups=scored.groups,
+    )
+
+
+def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "pa.Table":
+    import pyarrow as pa
+
+    parts = (sides["gold"], mistakes.of_gold), (sides["pred"], mistakes.of_pred)
+    table = pa.concat_tables(described(scored, *part) for part in parts).take(mistakes.order)
+    faced = mistakes.opposite >= 0
+    opposite = described(scored, sides["pred"], mistakes.opposite[faced], context=False)
+    opposite = opposite.take(pa.array(np.cumsum(faced) - 1, mask=~faced))
+    for name in PLACE:
+        table = table.add_column(table.num_columns - 1, f"opposite_{name}", opposite[name])
+    return table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
