@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
+from seqeval_cli.doubts import accepted_doubts
 from seqeval_cli.errors import InputError
 from seqeval_cli.files import formats
 from seqeval_cli.files.formats import BY_NAME, CONLL, CONLLU, PARQUET, TABLES, Format, file_format
-from seqeval_cli.files.pieces import TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import first_of
@@ -111,6 +113,7 @@ class Dataset:
         with _placing([(shard.file.label, 0)], first):
             table, more = self._table(shard), (self._table(shard, file) for file in shard.more)
             self._require_same_columns(table)
+            self._doubt_rivals(table, shard)
             for piece in table.pieces(_stored(self.wanted, shard), self.carry, skip, more):
                 if piece.first + piece.count > skip:
                     yield self._completed(piece.between(max(0, skip - piece.first), piece.count), shard)
@@ -128,6 +131,7 @@ class Dataset:
             with _placing(origins, first):
                 table = JoinedTable(run, self.options, origins)
                 table.known_types = self.schema
+                self._doubt_rivals(table, run[0])
                 for piece in table.pieces(_stored(self.wanted, run[0]), self.carry):
                     yield self._completed(replace(piece, origins=tuple(origins)), run[0])
 
@@ -146,6 +150,31 @@ class Dataset:
         if by_place and own is not None and usual is not None and own != usual:
             message = f"its last tags are in column {own + 1}, but those of other shards in column {usual + 1}."
             raise InputError(message, f"If the predictions are last in every shard, give {self.source.label}:-1.")
+
+    def _doubt_rivals(self, table: Table, shard: Shard) -> None:
+        """Where predictions come by default from a column such as `spans`, see that no other column may be meant."""
+        unnamed = (one.column for one in self.wanted if one.kind is Kind.PRED and one.name is None)
+        predicted = next((column for column in unnamed if column and column.strip().lower() in SPAN_NAMES), None)
+        if predicted is None or "column" in accepted_doubts():
+            return
+        from seqeval_cli.files.formats.rivals import doubt_rivals
+
+        @functools.cache
+        def in_all_rows() -> None:
+            (whole := self._table(shard)).look_further()
+            doubt_rivals(whole, self.wanted, predicted, self.source.label)
+
+        doubt_rivals(table, self.wanted, predicted, self.source.label)
+        table.on_new_column = in_all_rows
+
+    def _doubt_empty(self, roles: Collection[str]) -> None:
+        """Look at the columns of these roles, in which no shard has a span."""
+        for one in self.wanted:
+            if one.role in roles and one.column and one.required and self.options.spans:
+                from seqeval_cli.files.formats.rivals import doubt_empty
+
+                with _placing([(self.source.label, 0)], 0):
+                    doubt_empty(lambda: map(self._table, self.shards), one, self.wanted, self.source.label)
 
     def _small_run(self, index: int) -> list[Shard]:
         room, run = self.options.batch_bytes // 4, list[Shard]()
@@ -218,6 +247,7 @@ class Dataset:
                     unknown, first = unknown - found.keys(), first + piece.count
                     if not unknown:
                         break
+        self._doubt_empty(unknown | {one.role for one in self.wanted if one.kind in TAGS and one.holding is None})
         return replace(self, unlocated=frozenset(unlocated))
 
     def _with_whole_sequences(self) -> Self:

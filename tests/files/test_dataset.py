@@ -43,7 +43,7 @@ def test_a_shard_of_null_predictions_is_not_scored_with_the_spans_beside_them(cl
 def test_predictions_that_are_null_throughout_are_none(cli):
     save("gold.jsonl", [{"text": TEXT, "spans": [ANN]}])
     save("pred.parquet", [{"spans": [ANN], "pred": None}])
-    assert counts(cli("chunk-eval gold.jsonl pred.parquet --json")) == [1, 0, 0]
+    assert counts(cli("chunk-eval gold.jsonl pred.parquet --accept column --json")) == [1, 0, 0]
 
 
 @pytest.mark.parametrize("later", [{"spans": [ANN], "pred": [BO]}, {"predictions": [BO]}])

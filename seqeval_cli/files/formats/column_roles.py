@@ -18,7 +18,6 @@ from seqeval_cli.files.pieces import (
     ORDER,
     SPAN_NAMES,
     TAGS,
-    USUAL_KINDS,
     USUAL_NAMES,
     Holding,
     Kind,
@@ -133,9 +132,6 @@ def _settled(header: SharedHeader, found: dict[Wanted, str | None]) -> dict[Want
     holding = _holding(header, found)
     spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     refuse_one_for_both(header.file.label, spans)
-    blank = [column for one, column in found.items() if column and one.kind in TAGS and one.role not in holding]
-    _warn_of_empty(header, blank, found)
-    _warn_of_rival(header, [column for one, column in spans.items() if one.kind is Kind.PRED and not one.name], found)
     settled = {}
     for one, column in found.items():
         if column is not None:
@@ -325,43 +321,6 @@ def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holdin
             message = f"column {column!r} holds {own.name.lower()}, unlike the other shards."
             raise InputError(message, "Do they belong together?", file=table.file.label)
     return holding
-
-
-def _warn_of_empty(table: Header, empty: list[str], found: dict[Wanted, str | None]) -> None:
-    """An annotation tool may export a `label` that nobody filled, beside the `entities`."""
-    unread = [column for column in _called(table, SPAN_NAMES) if column not in found.values()] if empty else []
-    if unread:
-        label = table.file.label
-        warn(f"{label}: column {empty[0]!r} is read, and is empty. Is {label}:{unread[0]} meant?")
-
-
-def _warn_of_rival(table: Header, predicted: list[str], found: dict[Wanted, str | None]) -> None:
-    """A script may add its output to the rows of gold, whose `entities` would then score 100."""
-    if not (read := [column for column in _called(table, SPAN_NAMES) if column in predicted]):
-        return
-    label = table.file.label
-    for column in table.columns:
-        explained = column in found.values() or column.strip().lower() in USUAL_KINDS or table.is_key(column)
-        if not explained and _typed_spans(table, column):
-            warn(
-                f"{label}: column {read[0]!r} is read as the predictions, but {column!r} holds spans too. "
-                f"Name the one that is meant, as in {label}:{column}."
-            )
-
-
-def _typed_spans(table: Header, column: str) -> bool:
-    """Tell whether a column holds spans with types, unlike spaCy's sentences and groups, or relations."""
-    if table.columns.count(column) > 1 or not table.holds_spans(column):
-        return False
-    try:
-        depth, element = nesting(table.type_of(column, True))
-    except InputError:  # no one type holds JSON's triples
-        return True
-    if not pa.types.is_struct(element):
-        return True
-    parts = keys_by_part(key.name for key in element).keys()
-    by_type = depth == 0 and any(is_text(nesting(key.type)[1]) for key in element)
-    return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
 
 
 def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:

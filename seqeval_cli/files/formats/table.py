@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +27,7 @@ class Table(Header):
     """
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
+    on_new_column: Callable[[], None] | None = None  # to call if a row has one that the first rows did not show
     unbroken = False  # its first lines show no end of a sequence, in a format that has such ends
     last_column: int | None = None  # of those that may hold tags, where no header names the columns
 

@@ -175,13 +175,16 @@ class JsonTable(Table):
                 rows = block.rows()
                 count, found = len(rows), {field.name: self._column(block, rows, field) for field in others}
                 found |= {name: self._span_column(block, _cells(rows, name), name, first) for name in spans}
-                late = set(itertools.chain.from_iterable(rows)) - self._sampled.keys()
-                late = {name for name in late if any(bytes(cell)[0] in b"[{" for cell in _cells(rows, name))}
+                new = set(itertools.chain.from_iterable(rows)) - self._sampled.keys()
+                late = {name for name in new if any(bytes(cell)[0] in b"[{" for cell in _cells(rows, name))}
             else:
                 count = len(table)
                 found = {name: table[name].combine_chunks() for name in columns if name in table.schema.names}
-                late = {field.name for field in table.schema if pa.types.is_nested(field.type)} - self._sampled.keys()
+                new = set(table.schema.names) - self._sampled.keys()
+                late = {name for name in new if pa.types.is_nested(table[name].type)}
             self._refuse_latecomers(late, spans)
+            if new and self.on_new_column:
+                self.on_new_column()
             yield pa.RecordBatch.from_arrays([found.get(name, pa.nulls(count)) for name in columns], columns)
             first += count
 

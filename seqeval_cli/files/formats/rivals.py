@@ -1,0 +1,101 @@
+"""The doubt `column` in a table: the column that is read has a rival, or has nothing in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from seqeval_cli.doubts import doubt
+from seqeval_cli.errors import InputError, warn
+from seqeval_cli.files.formats.columns import is_list, is_text, nesting
+from seqeval_cli.files.formats.spans import keys_by_part
+from seqeval_cli.files.formats.table import Table
+from seqeval_cli.files.pieces import SPAN_NAMES, Holding, Kind, Wanted
+
+
+def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source: str) -> None:
+    """Stop if a shard has an unread column that may be the predictions, which are taken from the column `predicted`.
+
+    A script may add its output to the rows of gold, whose `entities` would then score 100.
+    """
+    for column in _unread(table, wanted):
+        if column.strip().lower().startswith("pred"):
+            reason = "may be meant, by its name"
+        elif _has_spans(table, column):
+            reason = "holds spans too"
+        else:
+            continue
+        doubt(
+            "column",
+            f"column {predicted!r} would be read as the predictions, but {column!r} {reason}.",
+            f"Name the one to read, as {source}:{column} or {source}:{predicted}.",
+            file=table.file.label,
+        )
+
+
+def doubt_empty(tables: Callable[[], Iterator[Table]], one: Wanted, wanted: Sequence[Wanted], source: str) -> None:
+    """Stop if a role's column, in which no shard has a span, is null throughout or stands beside spaCy's groups."""
+    column = str(one.column)
+    if not any(_has_values(table, column) for table in tables()):
+        cure = f"Did the step that fills it run? A row without chunks has []. To read another, give {source}:NAME."
+        doubt("column", f"column {column!r} is null in every row.", cure, file=source)
+        return
+    if one.name is not None:
+        return
+    beside = None
+    for table in tables():
+        table.look_further()
+        for other in _unread(table, wanted):
+            if other.strip().lower() not in SPAN_NAMES:
+                continue
+            if group := _span_group(table, other):
+                finding = f"column {column!r} would be read, and is empty, but {other!r} has spaCy's groups of spans."
+                doubt("column", finding, f"Name the group to read, as in {source}:{other}.{group}.", file=source)
+                return
+            beside = beside or other
+    if beside and column.strip().lower() not in SPAN_NAMES:  # a tool may export a `label` that nobody filled
+        warn(f"{source}: column {column!r} is read, and is empty. Is {source}:{beside} meant?")
+
+
+def _unread(table: Table, wanted: Sequence[Wanted]) -> list[str]:
+    names = (*(one.column or one.name for one in wanted), *table.options.names)
+    read = {name.strip().lower() for name in names if name}
+    return [column for column in table.columns if column.strip().lower() not in read and not table.is_key(column)]
+
+
+def _has_values(table: Table, column: str) -> bool:
+    if column not in table.columns and not (table.look_further() and column in table.columns):
+        return False
+    batches = table.span_batches([column], [column], tags=(), text=(), skip=0)
+    return any(batch[column].null_count < len(batch) for batch in batches)
+
+
+def _span_group(table: Table, column: str) -> str | None:
+    """Name a group of spans in a column such as spaCy's `spans`, if it has one."""
+    with suppress(InputError):
+        if pa.types.is_struct(kind := table.type_of(column, True)):
+            groups = (group for group in kind if is_list(group.type) and pa.types.is_struct(group.type.value_type))
+            return next((str(group.name) for group in groups), None)
+    return None
+
+
+def _has_spans(table: Table, column: str) -> bool:
+    """Tell whether a column can be read as spans with types and has some, unlike spaCy's sentences, or relations."""
+    if table.columns.count(column) > 1 or not table.holds_spans(column) or not _may_have_types(table, column):
+        return False
+    with suppress(InputError):
+        rival = Wanted("rival", Kind.GOLD, column, holding=Holding.SPANS)
+        return any(len(piece.spans["rival"].spans) for piece in table.pieces([rival]))
+    return False
+
+
+def _may_have_types(table: Table, column: str) -> bool:
+    try:
+        depth, element = nesting(table.type_of(column, True))
+    except InputError:  # no one type holds JSON's triples
+        return True
+    if not pa.types.is_struct(element):
+        return True
+    parts = keys_by_part(key.name for key in element).keys()
+    by_type = depth == 0 and any(is_list(key.type) and is_text(key.type.value_type) for key in element)
+    return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
