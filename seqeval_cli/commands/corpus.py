@@ -6,7 +6,7 @@ from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.placing import frame_of
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.chunks.text import Text
-from seqeval_cli.commands.request import Result, TagRequest
+from seqeval_cli.commands.request import Result, TagRequest, span_style
 from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
@@ -26,15 +26,22 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
     def inputs(self, source: Source) -> Inputs:
         count, reading = self.num_chunk_types, self.reading
         names = self.tag_names if count is None else paddle_names(self.scheme, count)
+        options = replace(
+            reading.options,
+            prefixed=self.prefixed,
+            style=span_style(self.key, self.type_first),
+            without_offsets=(ROLE,) if self.offsets == "none" else (),
+            text_column=self.text_column,
+        )
         return Inputs(
             (Input(ROLE, Kind.GOLD, source, names),),
-            replace(reading, options=replace(reading.options, prefixed=self.prefixed)),
+            replace(reading, options=options),
             tokens=True,
             named=True,
             spans=True,
             apart=True,
             tokens_source=self.tokens,
-            text_source=self.text,
+            text_source=self.text_source,
         )
 
     def frame(self, batch: Batch, side: SpanLists | Spans, *, in_characters: bool = False) -> Frame:

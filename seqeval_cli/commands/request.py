@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 from seqeval_cli.doubts import accepting
-from seqeval_cli.files.pieces import ReadOptions
+from seqeval_cli.files.pieces import ReadOptions, SpanStyle
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Reading
 from seqeval_cli.options.common import CommonOptions, Names, TagOptions, Target
@@ -61,7 +61,8 @@ class Request(CommonOptions, ABC, Generic[Result]):
 
     def _detached_fields(self) -> dict[str, object]:
         given = {name: value for name, value in vars(self).items() if name in self.declared}
-        files = (name for name, value in given.items() if value and self.declared[name].takes in (*SOURCES, *TARGETS))
+        files = [name for name, value in given.items() if value and self.declared[name].takes in (*SOURCES, *TARGETS)]
+        files += [name for name, value in given.items() if isinstance(value, Source)]
         return given | {name: _label_only(given[name]) for name in files}
 
 
@@ -69,6 +70,12 @@ def _label_only(value: Source | Target | Sequence[Source]) -> object:
     if isinstance(value, Source):
         return Source(value.label, name=value.name)
     return Target(value.label, value.is_folder) if isinstance(value, Target) else list(map(_label_only, value))
+
+
+def span_style(key: Sequence[str], type_first: bool) -> SpanStyle:
+    """Return the way to read spans that --key and --type-first ask for."""
+    pairs = (one.partition("=") for one in key)
+    return SpanStyle(tuple((part, name) for part, _, name in pairs), type_first)
 
 
 class TagRequest(TagOptions, Request[Result]):

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import CONLL, Format
@@ -123,6 +123,19 @@ def refuse_one_for_both(label: str, spans: Mapping[Wanted, str]) -> None:
         raise InputError("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
 
 
+class SpanStyle(NamedTuple):
+    """How one side's spans are read."""
+
+    keys: tuple[tuple[str, str], ...] = ()  # parts of a span, each with the key that --key gives it
+    type_first: bool = False
+    links: bool = False  # each span's link is kept
+    predicted: bool = False  # an item without its string or its type is passed over, and is no error
+    strings_only: bool = False  # offsets are dropped unread
+    reply: bool = False  # a model wrote the values, so no predicted item is an error
+    whole: bool = False  # no other rows could show that the keys of the items passed over are the right ones
+    annotations: bool = False  # each cell lists Label Studio's annotations, so an empty list is none
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     group_by: tuple[str, ...] = ()
@@ -135,6 +148,15 @@ class ReadOptions:
     spans: bool = False  # gold and predictions may be spans
     names: tuple[str, ...] = ()  # the NAMEs asked of the file, by which its header is known
     text_format: Format = CONLL  # of the files whose extension means nothing else
+    style: SpanStyle = SpanStyle()  # noqa: RUF009  # what holds for the spans of every role
+    strings: bool = False  # strings are compared or located, so spans with and without offsets may mix
+    without_offsets: tuple[str, ...] = ()  # the roles whose offsets are dropped
+    text_column: str | None = None  # in place of the usual ones
+    paths: tuple[str, ...] = ()  # the names with dots that are asked for, which may lead into objects
+
+    def style_of(self, one: Wanted) -> SpanStyle:
+        """Say how the spans of this role are read."""
+        return self.style._replace(predicted=one.kind is Kind.PRED, strings_only=one.role in self.without_offsets)
 
 
 Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together

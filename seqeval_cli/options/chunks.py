@@ -25,8 +25,17 @@ if TYPE_CHECKING:
 ARGUMENTS, SCORING, SPANS = Panel.ARGUMENTS, Panel.SCORING, Panel.SPANS
 DIAGNOSIS, CHUNKS = Panel.DIAGNOSIS, Panel.CHUNKS
 MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
-UNITS = ("chars", "tokens", "tokens-inclusive")
+UNITS = ("chars", "tokens", "tokens-inclusive", "utf16", "none")
+PARTS = ("start", "end", "type", "text", "score", "link")
 DEFAULT_DRAWS, MAX_DRAWS = 1_000, 1_000_000
+
+
+def _key_spelling(given: str) -> str:
+    part, _, key = given.partition("=")
+    if part.strip().lower() not in PARTS or not key:
+        hint = f"PART is one of {', '.join(PARTS)}, as in type=category."
+        raise InputError(f"{option('key')} takes PART=KEY, not {given!r}.", hint)
+    return f"{part.strip().lower()}={key}"
 
 
 class ChunkOptions(TagOptions):
@@ -34,9 +43,20 @@ class ChunkOptions(TagOptions):
 
     offsets: str | None = choice(SPANS, "UNIT", "What spans count", UNITS)
     snap: bool = switch(SPANS, "Widen spans to whole tokens.")
+    key: Sequence[str] = text(
+        SPANS,
+        "PART=KEY",
+        "The key of a span's start, end, type, text, score or link.",
+        "pairs",
+        _key_spelling,
+        repeats=True,
+        default=(),
+    )
+    type_first: bool = switch(SPANS, "A pair of strings is the type and then the string.")
     num_chunk_types: int | None = integer(INPUT, "N", "Paddle's numbering, with --scheme.")
     tokens: Source | None = source(INPUT, "SOURCE", "A list of strings for each sequence.", flag=False)
-    text: Source | None = source(INPUT, "SOURCE", "A string for each sequence.", flag=False)
+    # A column, or a Python caller's string for each sequence.
+    text: str | Source | None = text(INPUT, "COLUMN", "Each sequence's text.", annotation="Values")
 
     def check(self) -> None:
         super().check()
@@ -46,6 +66,14 @@ class ChunkOptions(TagOptions):
         if self.num_chunk_types is not None and self.suffix:
             message = f"{option('suffix', True)} is for named tags, and {option('num_chunk_types')} for ids."
             raise InputError(message, "Give one of them.")
+
+    @property
+    def text_column(self) -> str | None:
+        return self.text if isinstance(self.text, str) else None
+
+    @property
+    def text_source(self) -> Source | None:
+        return None if isinstance(self.text, str) else self.text
 
 
 class ChunkEvalOptions(ChunkOptions):

@@ -10,7 +10,7 @@ from seqeval_cli import __version__
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.request import TagRequest
+from seqeval_cli.commands.request import TagRequest, span_style
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
@@ -73,7 +73,14 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
         ]
         if self.baseline:
             columns.append(Input("baseline", Kind.PRED, self.baseline, own["baseline_tags"] or names))
-        options = replace(reading.options, prefixed=self.rules.scheme not in ("plain", "token"))
+        options = replace(
+            reading.options,
+            prefixed=self.rules.scheme not in ("plain", "token"),
+            style=span_style(self.key, self.type_first),
+            strings=self.rules.by_strings,
+            without_offsets=tuple(role for role, unit in self.units.items() if unit == "none"),
+            text_column=self.text_column,
+        )
         return Inputs(
             tuple(columns),
             replace(reading, options=options),
@@ -85,7 +92,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             join=self.join,
             allow_missing=self.allow_missing,
             tokens_source=self.tokens,
-            text_source=self.text,
+            text_source=self.text_source,
         )
 
     @property
@@ -98,6 +105,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             "mode": "strict" if self.strict else "lenient",
             "match": self.match,
             **{name: own and f"{zlib.crc32(json.dumps(own).encode()):08x}" for name, own in self.names.items()},
+            "text": self.text_column,
             "bootstrap": self.draws,
             "seed": self.seed if self.draws else None,
             "rename": tuple(map("=".join, self.rules.rename)),
