@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 ARGUMENTS, SCORING, SPANS = Panel.ARGUMENTS, Panel.SCORING, Panel.SPANS
 DIAGNOSIS, CHUNKS = Panel.DIAGNOSIS, Panel.CHUNKS
-MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token")
+MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token", "link")
 UNITS = ("chars", "tokens", "tokens-inclusive", "utf16", "none")
 PARTS = ("start", "end", "type", "text", "score", "link")
 DEFAULT_DRAWS, MAX_DRAWS = 1_000, 1_000_000
@@ -105,6 +105,20 @@ class ChunkEvalOptions(ChunkOptions):
     types: Sequence[str] | None = words(SCORING, "A,B", "Count only these, and list each.", "commas", default=None)
     exclude: Sequence[str] = words(SCORING, "TYPE", "Count this nowhere.")
     rename: Sequence[str] = words(SCORING, "OLD=NEW", "Rename a type on every side.", "pairs")
+    links: bool = switch(SCORING, "A chunk is right only if its link, such as kb_id, is too.")
+    link_prefix: Sequence[str] = words(SCORING, "PREFIX", "Drop a namespace, such as MESH:, from the ids of links.")
+    beta: float | None = number(
+        SCORING, "B", "Add F-beta, in which recall weighs B times as much as precision.", 0, True
+    )
+    coverage: bool = switch(SCORING, "Add how much of gold is covered, whatever the predicted type.", affects="result")
+    whole: bool = switch(SCORING, "Add the share of sequences in which everything is right.", affects="result")
+    intent: Sequence[str] = words(
+        SCORING, "COLUMN", "Add how often both sides agree in it.", ordered=True, annotation="Iterable[object] | None"
+    )
+    pred_intent: Sequence[str] = words(
+        SCORING, "COLUMN", "In place of --intent, for PRED.", ordered=True, annotation="Iterable[object] | None"
+    )
+    given_intents: tuple[Sequence[str], Sequence[str]] | None = None  # a Python caller's, for gold and the prediction
 
     pred_offsets: str | None = choice(SPANS, "UNIT", "In place of --offsets, for PRED and --baseline", UNITS)
     threshold: float | None = number(SPANS, "P", "Drop predicted spans that score under P.")
@@ -155,6 +169,12 @@ class ChunkEvalOptions(ChunkOptions):
         if self.align and self.match == "token":
             token, align = option("match", "token"), option("align", "text")
             raise InputError(f"{token} needs the same tokens on both sides, and {align} is for other ones.")
+        if self.link_prefix and not self.compares_links:
+            hint = f"Give {option('links', True)} or {option('match', 'link')}."
+            raise InputError(f"{option('link_prefix')} is for links, and none are compared.", hint)
+        if self.pred_intent and len(self.pred_intent) != len(self.intent):
+            found = f"{option('pred_intent')} names {len(self.pred_intent)} and {option('intent')} {len(self.intent)}"
+            raise InputError(f"Columns of intents come in pairs, but {found}.", "Give as many of each, in one order.")
         if self.changes and not self.baseline:
             message = f"{option('changes', True)} needs {option('baseline')}."
             raise InputError(message, "Give the earlier predictions to compare with.")
@@ -165,6 +185,10 @@ class ChunkEvalOptions(ChunkOptions):
     @property
     def floors(self) -> Sequence[str]:
         return (*self.min, "baseline.high=0") if self.fail_if_worse else self.min
+
+    @property
+    def compares_links(self) -> bool:
+        return self.links or self.match == "link"
 
     @property
     def draws(self) -> int | None:

@@ -29,6 +29,7 @@ _MATCHES = {
     "text": "same type and string, anywhere in the sequence",
     "distinct": "same type and string, each once in a sequence",
     "token": "each token under its type",
+    "link": "same type and id, each once in a sequence",
 }
 _UNSAID = {"scheme": "any", "mode": "lenient"}  # at these values
 _NOT_OF_SCORING = ("match", "bootstrap", "seed", "version", "tags", "pred-tags", "baseline-tags")
