@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ DIAGNOSIS, CHUNKS = Panel.DIAGNOSIS, Panel.CHUNKS
 MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token", "link")
 UNITS = ("chars", "tokens", "tokens-inclusive", "utf16", "none")
 PARTS = ("start", "end", "type", "text", "score", "link")
+REPLY_FORMS = ("json", "xml", "brackets")
 DEFAULT_DRAWS, MAX_DRAWS = 1_000, 1_000_000
 
 
@@ -36,6 +38,21 @@ def _key_spelling(given: str) -> str:
         hint = f"PART is one of {', '.join(PARTS)}, as in type=category."
         raise InputError(f"{option('key')} takes PART=KEY, not {given!r}.", hint)
     return f"{part.strip().lower()}={key}"
+
+
+def _form_spelling(given: str) -> str:
+    """Check the name of a form of replies, or a regular expression."""
+    if given.lower() in REPLY_FORMS:
+        return given.lower()
+    found = f"{option('parse')} and {option('pred_parse')} take {', '.join(REPLY_FORMS)} or a regular expression"
+    try:
+        groups = re.compile(given).groupindex
+    except (re.error, RecursionError, OverflowError) as error:
+        raise InputError(f"{found}, and {given!r} does not compile: {error}.") from None
+    if "text" not in groups:
+        hint = "Name the group that holds the chunk, as in @@(?P<text>.*?)##."
+        raise InputError(f"{found}, and {given!r} has no group called text.", hint)
+    return given
 
 
 class ChunkOptions(TagOptions):
@@ -53,6 +70,14 @@ class ChunkOptions(TagOptions):
         default=(),
     )
     type_first: bool = switch(SPANS, "A pair of strings is the type and then the string.")
+    parse: str | None = text(
+        SPANS,
+        "FORM",
+        "Read replies or marked-up text: json, xml, brackets, or a regular expression.",
+        spelling=_form_spelling,
+    )
+    locate: str | None = choice(SPANS, "HOW", "Find predicted strings in the text", ("once", "all"))
+    ignore_case: bool = switch(SPANS, "Compare and locate strings whatever their letter case.")
     num_chunk_types: int | None = integer(INPUT, "N", "Paddle's numbering, with --scheme.")
     tokens: Source | None = source(INPUT, "SOURCE", "A list of strings for each sequence.", flag=False)
     # A column, or a Python caller's string for each sequence.
@@ -121,6 +146,9 @@ class ChunkEvalOptions(ChunkOptions):
     given_intents: tuple[Sequence[str], Sequence[str]] | None = None  # a Python caller's, for gold and the prediction
 
     pred_offsets: str | None = choice(SPANS, "UNIT", "In place of --offsets, for PRED and --baseline", UNITS)
+    pred_parse: str | None = text(
+        SPANS, "FORM", "In place of --parse, for PRED and --baseline.", spelling=_form_spelling
+    )
     threshold: float | None = number(SPANS, "P", "Drop predicted spans that score under P.")
     align: str | None = choice(SPANS, "text", "Compare tags on two tokenisations by their characters.", ["text"])
 
