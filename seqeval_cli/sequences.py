@@ -115,6 +115,7 @@ class Spans:
     sequence    the span's sequence in the batch
     score       float64, and NaN where a span has none
     string      its own text, which should stand at its offsets; Arrow strings that may be null
+    gaps        of a span in pieces, whose start and end are its extent; see chunks/discontinuous.py
     word        the same as a tokeniser spells it, which need not stand there
 
     In `SpanLists`, positions count within each sequence. Everywhere else they lie on the axis on which a batch's
@@ -145,6 +146,11 @@ class Spans:
     def located(self) -> bool:
         """Whether the spans have offsets."""
         return "start" in self.columns
+
+    @property
+    def in_pieces(self) -> bool:
+        """Whether some of the spans may have gaps."""
+        return "gaps" in self.columns
 
     @property
     def starts(self) -> Array:

@@ -2,7 +2,7 @@
 
 import hashlib
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -63,6 +63,10 @@ class Frame:
         own = pa.nulls(len(chunks), pa.string()) if (own := chunks.strings) is None else own.cast(pa.string())
         if not chunks.located:
             return own
+        if chunks.in_pieces:
+            from seqeval_cli.chunks.discontinuous import joined_strings
+
+            return pc.coalesce(joined_strings(chunks, self.strings), own)
         if self.unit == "tokens":
             tokens = self.text.tokens
             return own if tokens is None else tokens.phrases(chunks.starts, chunks.ends).cast(pa.string())
@@ -99,7 +103,7 @@ class Frame:
     def _views(self, chunks: Spans, as_compared: bool) -> Iterator[memoryview | None]:
         """Give each string's bytes: where they lie in the text if they can be had so, or else a block at a time."""
         text = self.text.characters
-        in_text = chunks.located and self.unit == "chars" and self.text.known.all()
+        in_text = chunks.located and self.unit == "chars" and self.text.known.all() and not chunks.in_pieces
         if in_text and (text.composed or not as_compared):  # any part of a text in NFC is in NFC
             edges = map(text.bytes_of, self.among_characters(chunks))
             data, (starts, ends) = (text.solid, map(text.solid_before, edges)) if as_compared else (text.data, edges)
@@ -162,13 +166,10 @@ class Frame:
     def lengths(self, chunks: Spans) -> Indices:
         """How many tokens each chunk touches, or words where there are no tokens; at least one."""
         if chunks.located and (self.unit == "tokens" or self.text.tokens is not None):
-            first, stop = self.in_tokens(chunks)
-            tokens: Indices = stop - first
-            return tokens.clip(1)
+            return _count_touched(chunks, self.in_tokens).clip(1)
         words, in_text = np.zeros(len(chunks), np.int64), self.text.known[chunks.sequences]
         if chunks.located and self.unit == "chars":
-            first, stop = touched(self.text.characters.words, *self.among_characters(chunks))
-            words = stop - first
+            words = _count_touched(chunks, lambda one: touched(self.text.characters.words, *self.among_characters(one)))
         else:
             in_text[:] = False
         if not in_text.all():
@@ -203,6 +204,15 @@ class Frame:
     def _where_known(self, chunks: Spans, strings: pa.Array, otherwise: pa.Array) -> pa.Array:
         known = self.text.known
         return strings if known.all() else pc.if_else(known[chunks.sequences], strings, otherwise)
+
+
+def _count_touched(chunks: Spans, ranges: Callable[[Spans], tuple[Indices, Indices]]) -> Indices:
+    if chunks.in_pieces:
+        from seqeval_cli.chunks.discontinuous import count_touched
+
+        return count_touched(chunks, ranges)
+    first, stop = ranges(chunks)
+    return stop - first
 
 
 def _known(strings: pa.Array, chunks: Spans, role: str, needed_by: str) -> pa.Array:

@@ -14,6 +14,11 @@ MAX_PAIRS = 1_000_000  # of a gold and a predicted chunk that overlap, in one cl
 COMPARED = ("start", "end", "type")  # the columns in which equal chunks agree
 
 
+def compared(chunks: Spans) -> Spans:
+    """Keep only the columns that matching reads."""
+    return chunks.select(*COMPARED, *["gaps"] * chunks.in_pieces)
+
+
 def tally(keys: Array, size: int) -> dict[int, int]:
     """How often each key that occurs does, on the host. The keys are below `size`, which may be huge."""
     xp = namespace(keys)
@@ -29,8 +34,15 @@ def tally(keys: Array, size: int) -> dict[int, int]:
 
 
 def sort_keys(*sides: Spans, typed: bool = True) -> list[Array]:
-    """A number for each chunk of each side, which compares as (start, end, type) does. On the host."""
+    """A number for each chunk of each side, which compares as (start, end, gaps, type) does. On the host."""
     columns = [[one.starts, one.ends - one.starts, *[one.types] * typed] for one in sides]
+    if any(one.in_pieces for one in sides):
+        from seqeval_cli.chunks.discontinuous import shapes
+
+        numbers = shapes(sides)
+        kinds = max(int(own.max(initial=0)) for own in numbers) + 1
+        for own, shape in zip(columns, numbers, strict=True):
+            own[1] = own[1].astype(np.int64) * kinds + shape
     sizes = [max(int(own.max(initial=0)) for own in column) + 1 for column in zip(*columns, strict=True)]
     if math.prod(sizes) >= 2**63:
         ranks = np.unique(np.hstack(columns), axis=1, return_inverse=True)[1].reshape(-1)
@@ -178,6 +190,10 @@ def credits(gold: Spans, pred: Spans, match: str, offsets: Indices) -> Spans:
 
 def first_overlapping(chunks: Spans, others: Spans) -> Array:
     """For each chunk, the index of the first of the others that overlaps it, or -1."""
+    if chunks.in_pieces or others.in_pieces:
+        from seqeval_cli.chunks.discontinuous import first_sharing
+
+        return first_sharing(chunks, others, first_overlapping)
     first = np.maximum.accumulate(others.ends).searchsorted(chunks.starts, side="right")
     return np.where(np.append(others.starts, np.iinfo(np.int64).max)[first] < chunks.ends, first, -1)
 
@@ -216,8 +232,13 @@ def best_overlaps(gold: Spans, pred: Spans, offsets: Indices) -> Indices:
     for first, stop in _blocks(pairs):
         outer_gold, inner_pred = _pairs_in(in_gold, edges[0][first], edges[0][stop])
         outer_pred, inner_gold = _pairs_in(in_pred, edges[1][first], edges[1][stop])
-        rows = np.hstack([outer_gold, inner_gold]) - edges[0][first]
-        matched.append(_largest_matching(rows, np.hstack([inner_pred, outer_pred]) - edges[1][first]) + edges[0][first])
+        rows, columns = np.hstack([outer_gold, inner_gold]), np.hstack([inner_pred, outer_pred])
+        if gold.in_pieces or pred.in_pieces:
+            from seqeval_cli.chunks.discontinuous import sharing
+
+            shared = sharing(ours, theirs, rows, columns)
+            rows, columns = rows[shared], columns[shared]
+        matched.append(_largest_matching(rows - edges[0][first], columns - edges[1][first]) + edges[0][first])
     return np.sort(order[np.hstack(matched)])
 
 

@@ -45,20 +45,21 @@ class Mistakes:
 
     @classmethod
     def of(cls, gold_side: Side, pred_side: Side) -> "Mistakes":
-        """A chunk's kind looks at every chunk opposite, whether or not another has matched it."""
+        """The chunks that are exactly right are set aside. A wrong one's kind looks at every other that is opposite."""
         gold, pred = gold_side.chunks.on_host(), pred_side.chunks.on_host()
         same = equal(gold, pred)
-        of_gold, of_pred = unpaired(gold, same.gold), unpaired(pred, same.pred)
-        wrong, of_pred = gold.take(of_gold), of_pred[first_overlapping(pred.take(of_pred), gold) < 0]
+        of_gold, left = unpaired(gold, same.gold), unpaired(pred, same.pred)
+        wrong, others = gold.take(of_gold), pred.take(left)
+        of_pred = left[first_overlapping(others, wrong) < 0]
         kinds = np.repeat(np.array([_MISSED, _SPURIOUS], np.int8), [len(of_gold), len(of_pred)])
         opposite = np.full(len(kinds), -1)
         for kind, facing in (  # each overrules those before it
-            (_BOTH, first_overlapping(wrong, pred)),
-            (_BOUNDARY, _first_of_its_type(wrong, pred)),
-            (_TYPE, _first_in_its_place(wrong, pred)),
+            (_BOTH, first_overlapping(wrong, others)),
+            (_BOUNDARY, _first_of_its_type(wrong, others)),
+            (_TYPE, _first_in_its_place(wrong, others)),
         ):
             found = np.flatnonzero(facing >= 0)
-            kinds[found], opposite[found] = kind, facing[found]
+            kinds[found], opposite[found] = kind, left[facing[found]]
         chunks, order = merged([wrong, pred.take(of_pred)])
         return cls(gold, pred, kinds[order], chunks, opposite[order], of_gold, of_pred, order)
 

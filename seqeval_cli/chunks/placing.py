@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.frame import Frame, blocks_of, touched
+from seqeval_cli.chunks.frame import Frame, touched
 from seqeval_cli.chunks.matching import sort_keys
+from seqeval_cli.chunks.offset_evidence import evidence
 from seqeval_cli.chunks.suspicious_offsets import (
     INCLUSIVE,
     Cases,
@@ -17,11 +18,9 @@ from seqeval_cli.chunks.suspicious_offsets import (
     quoted,
     unit_option,
 )
-from seqeval_cli.chunks.text import Text, Tokens, alike
+from seqeval_cli.chunks.text import Text, Tokens
 from seqeval_cli.errors import InputError, option, worded
-from seqeval_cli.sequences import Array, Indices, SpanLists, Spans, first_of, offsets_of, owners
-
-_LEAST_TOKEN = 3  # characters, on average and with its space
+from seqeval_cli.sequences import Indices, SpanLists, Spans, first_of, offsets_of, owners
 
 
 def frame_of(
@@ -50,7 +49,7 @@ def frame_of(
     for reading in readings:
         reading.check()
         if unit == "chars":
-            reading.into_characters(snap)
+            (reading.pieces_into_characters if reading.spans.in_pieces else reading.into_characters)(snap)
     if unit == "tokens" and text.token_offsets is not None:
         offsets = text.token_offsets
     else:
@@ -127,44 +126,21 @@ class _Reading:
             what = f"the text, which has {length} characters" if self.unit == "chars" else f"the {length} tokens"
             there = f" What is left from its start is {quoted(rest)}." if (rest := self._standing(at)) else ""
             raise self._error(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
-        if self.own is not None and (self.unit == "chars" or text.tokens is not None):
-            self._compare(self.own, edges, known)
-        elif self.unit == "chars" and known.all():
-            self._count_cut_words(edges)
+        self.suspicions += evidence(self._as_they_stand(), text, self.unit == "chars", self._misfitting)
 
-    def _count_cut_words(self, edges: Indices) -> None:
-        """With no text of their own, offsets that count otherwise show only in where they cut words."""
-        within, sequences = self.text.characters.within_word, self.sequences
-        starts, ends = self.starts + edges[sequences], self.ends + edges[sequences]
-        late, short = (np.flatnonzero(within(edge, sequences)) for edge in (starts, ends))
-        cut = np.union1d(late, short)
+    def _as_they_stand(self) -> Spans:
+        return self.spans.with_columns(start=self.starts, end=self.ends, sequence=self.sequences)
 
-        def cases(which: Indices) -> Cases:
-            if not len(which):
-                return Cases()
-            return self._cases(which, f"{self._named(which[0])} stands at {quoted(self._standing(which[0]))}.")
+    def pieces_into_characters(self, snap: bool) -> None:
+        """As `into_characters`, for each piece of spans that have gaps."""
+        from seqeval_cli.chunks.discontinuous import pieces_of, rejoined
 
-        self.suspicions = replace(
-            self.suspicions,
-            unchecked=len(ends),
-            short=cases(short[~within(ends[short] + 1, sequences[short])]),
-            late=cases(late[~within(starts[late] - 1, sequences[late])]),
-            small=cases(cut[self.ends[cut] * _LEAST_TOKEN <= np.diff(edges)[sequences[cut]]]),
-        )
-
-    def _compare(self, strings: pa.Array, edges: Indices, known: Array) -> None:
-        which = np.flatnonzero(known & strings.is_valid().to_numpy(zero_copy_only=False))
-        base, tokens = edges[self.sequences[which]], self.text.tokens
-        cut = self.text.characters.slices if self.unit == "chars" or tokens is None else tokens.phrases
-        starts, ends = self.starts[which] + base, self.ends[which] + base
-        own = (strings if len(which) == len(strings) else strings.take(which)).cast(pa.large_string())
-        same = [alike(cut(starts[block], ends[block]), own[block]) for block in blocks_of(ends - starts)]
-        differing = which[~np.hstack(same)]
-        self.suspicions = replace(self.suspicions, checked=len(which))
-        if len(differing):
-            at = int(differing[0])
-            example = f"{self._named(at)} stands at {quoted(self._standing(at))}. {self._cause(at)}"
-            self.suspicions = replace(self.suspicions, differing=self._cases(differing, example))
+        pieces = pieces_of(self._as_they_stand())
+        self.starts, self.ends, self.sequences = pieces.starts, pieces.ends, pieces.sequences
+        self.into_characters(snap)
+        whole = rejoined(pieces.with_columns(start=self.starts, end=self.ends))
+        self.starts, self.ends, self.sequences = whole.starts, whole.ends, whole.sequences
+        self.spans = self.spans.with_columns(gaps=whole.columns["gaps"])
 
     def into_characters(self, snap: bool) -> None:
         """Count in characters, without white space at the edges; and with `snap`, in whole tokens."""
@@ -254,6 +230,11 @@ class _Reading:
 
     def _cases(self, which: Indices, example: str) -> Cases:
         return Cases(len(which), self.first + int(self.sequences[which[0]]), example)
+
+    def _misfitting(self, which: Indices) -> Cases:
+        at = int(which[0])
+        cause = "" if self._written(at)[2] is None else f" {self._cause(at)}"
+        return self._cases(which, f"{self._named(at)} stands at {quoted(self._standing(at))}.{cause}")
 
     def _written(self, at: int) -> tuple[int, int, str | None]:
         side, own = self.spans, None if self.own is None else self.own[at].as_py()

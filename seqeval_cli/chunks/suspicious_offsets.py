@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from seqeval_cli.chunks.counts import Sum
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.doubts import doubt
+from seqeval_cli.errors import option, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
 INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
@@ -33,19 +34,21 @@ class Cases:
 
 @dataclass(frozen=True)
 class SideSuspicions(Sum):
-    checked: int = 0  # own texts that could be compared with the text at their offsets
-    differing: Cases = Cases()
-    unchecked: int = 0  # spans in a known text that have none of their own
-    short: Cases = Cases()  # those of them that stop one letter before a word does,
+    checked: int = 0  # spans in a known text
+    differing: Cases = Cases()  # those of them whose own text is not what stands at their offsets,
+    misplaced: Cases = Cases()  # not even in its letters and digits
+    short: Cases = Cases()  # those without a text of their own that stop one letter before a word does,
     late: Cases = Cases()  # that start one letter after a word does,
     small: Cases = Cases()  # and that cut a word, with offsets no larger than those of tokens
+    utf16: Cases = Cases()  # spans after a character beyond U+FFFF that fit only as UTF-16,
+    not_utf16: int = 0  # and those that do not fit so
     cutting: Cases = Cases()
     blank: int = 0  # spans of white space alone
     lacking: int = 0  # rows without a list of spans
     unaligned: Cases = Cases()  # sequences whose tokens are not in their text, where no score needs them to be
 
-    def habit(self, role: str) -> str | None:
-        """A way in which most spans miss the words of their text, with its likely cause."""
+    def misreading(self, role: str) -> tuple[str, str] | None:
+        """Give a sign that the offsets count otherwise than they were read, and its cure."""
         tokens = f"Do they count tokens? Then give {option('offsets' if role == 'gold' else 'pred_offsets', 'tokens')}"
         cases, symptom, cause = max(
             (self.short, "stop one letter before their word does", INCLUSIVE),
@@ -53,8 +56,18 @@ class SideSuspicions(Sum):
             (self.small, "cut a word near the start of the text", f"{tokens}, or tokens-inclusive."),
             key=lambda habit: habit[0].count,
         )
-        if 2 * cases.count > self.unchecked >= ENOUGH_TO_TELL:
-            return f"{cases.count:,} of {self.unchecked:,} spans {symptom}. {_first(cases)} {cause}"
+        if 2 * cases.count > self.checked >= ENOUGH_TO_TELL:
+            return f"{cases.count:,} of {self.checked:,} spans {symptom}. {_first(cases)}", cause
+        otherwise_misplaced = self.misplaced.count > 2 * self.utf16.count and 5 * self.misplaced.count > self.checked
+        if self.utf16.count > self.not_utf16 and not otherwise_misplaced:
+            found = _counted(self.utf16.count, "span fits its words", "spans fit their words")
+            return (
+                f"After an emoji or another character beyond U+FFFF, {found} only if offsets count UTF-16 units. "
+                f"{_first(self.utf16)}",
+                f"Browsers count so, and with them doccano and Label Studio: give {unit_option(role, 'utf16')}.",
+            )
+        if 5 * self.misplaced.count > self.checked:
+            return _differing(self.misplaced, self.checked), ""
         return None
 
 
@@ -65,16 +78,16 @@ class SuspiciousOffsets(Sum):
     sides: dict[str, SideSuspicions] = field(default_factory=dict)  # by role
 
     def judge(self, files: Mapping[str, str] | None = None) -> None:
+        """Stop at a side whose offsets seem to count otherwise, and warn of spans that only fit badly."""
         named = [(role, (files or {}).get(role, role), side) for role, side in self.sides.items()]
-        for _, name, side in named:
-            if 2 * side.differing.count > side.checked:
-                raise InputError(_differing(side), file=name)
         for role, name, side in named:
-            if side.differing.count:
-                warn(f"{name}: {_differing(side)}")
-            if habit := side.habit(role):
-                warn(f"{name}: {habit}")
-            elif side.cutting.count:  # --snap would only hide a habit
+            if misreading := side.misreading(role):
+                doubt("offsets", *misreading, file=name)
+        for role, name, side in named:
+            accepted = side.misreading(role) is not None
+            if side.differing.count and not accepted:
+                warn(f"{name}: {_differing(side.differing, side.checked)}")
+            if side.cutting.count and not accepted:
                 warn(
                     f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
                     f"{_first(side.cutting)} {option('snap', True)} widens spans to whole tokens."
@@ -98,10 +111,10 @@ def _first(cases: Cases) -> str:
     return f"In sequence {cases.sequence}: {cases.example}"
 
 
-def _differing(side: SideSuspicions) -> str:
+def _differing(cases: Cases, checked: int) -> str:
     return (
-        f"For {side.differing.count:,} of {_counted(side.checked, 'span', 'spans')}, the span's own text differs "
-        f"from the text at its offsets. {_first(side.differing)}"
+        f"For {cases.count:,} of {_counted(checked, 'span', 'spans')}, the span's own text differs from the text at "
+        f"its offsets. {_first(cases)}"
     )
 
 
@@ -138,11 +151,13 @@ def _readings(
     """Each is a question for the user, a text, and the range that the offsets would mean in it."""
     if unit == "chars" and document is not None:
         if not document.isascii():
-            for what, encoding, width in (("UTF-16 units, as JavaScript does", "utf-16-le", 2), ("bytes", "utf-8", 1)):
+            utf16 = f"Do the offsets count UTF-16 units, as JavaScript does? Then give {unit_option(role, 'utf16')}."
+            utf8 = "Do the offsets count bytes? They must count Unicode code points."
+            for question, encoding, width in ((utf16, "utf-16-le", 2), (utf8, "utf-8", 1)):
                 data = document.encode(encoding)
                 if len(document) * width < len(data) >= end * width:
                     first, stop = (len(data[: at * width].decode(encoding, "ignore")) for at in (start, end))
-                    yield f"Do the offsets count {what}? They must count Unicode code points.", document, first, stop
+                    yield question, document, first, stop
         if "\r\n" in document:
             question = "The text has CRLF line ends. Were the offsets counted with LF alone?"
             yield question, document.replace("\r\n", "\n"), start, end

@@ -21,7 +21,6 @@ _WIDE_SPACES = {
 }
 
 _LONG_RANGE = 64  # bytes, on average, from which copying range by range beats an index for each byte
-_IN_WORD = np.array([bytes([byte]).isalnum() for byte in range(256)])  # of ASCII
 
 
 def strings_from(data: Array, offsets: Indices) -> pa.Array:
@@ -130,17 +129,6 @@ class Characters:
         starts[loose[filled]] = self.positions_of(self.solid_byte(low[filled]))
         ends[loose[filled]] = self.positions_of(self.solid_byte(high[filled] - 1) + 1)
         return starts, ends, int((~filled).sum())
-
-    def within_word(self, positions: Indices, strings: Indices) -> Array:
-        """Which positions lie between two letters of their string. Only ASCII's count, as other scripts may not part
-        their words."""
-        at = self.bytes_of(positions)
-        within: Array = _IN_WORD[self.data.take(at - 1, mode="clip")] & _IN_WORD[self.data.take(at, mode="clip")]
-        which = np.flatnonzero(within)
-        within[which] = (self.offsets[strings[which]] < positions[which]) & (
-            positions[which] < self.offsets[strings[which] + 1]
-        )
-        return within
 
 
 def comparable(strings: pa.Array) -> pa.Array:

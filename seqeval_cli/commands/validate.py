@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.chunks.counts import LENGTHS, Sum, plus
+from seqeval_cli.chunks.discontinuous import count_entangled
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import layers_of, tag_table
@@ -186,7 +187,9 @@ class ValidateJob(Job[ValidateTotal]):
             frame = self.request.frame(batch, batch.spans[ROLE])
             chunks = frame.sides[ROLE]
             ill_formed = chunks.take(slice(0))
-            if chunks.located:
+            if chunks.in_pieces:
+                total = replace(total, overlapping=count_entangled(chunks))
+            elif chunks.located:
                 total = replace(total, overlapping=int(entangled(chunks.starts, chunks.ends).sum()))
         else:
             frame, ill_formed, schemes = self._judged(batch)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqeval_cli.chunks.counts import Matched
-from seqeval_cli.chunks.matching import COMPARED, equal, tally
+from seqeval_cli.chunks.matching import compared, equal, tally
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.errors import InputError, option, worded
@@ -218,7 +218,7 @@ class ScoredBatch:
             else:
                 written, dropped = batch.spans[role].spans, np.zeros(0, np.int64)
                 seen = frozenset(written.names[at] for at in tally(written.types, len(written.names)))
-            chunks = placed.select(*COMPARED) if placed.located else placed  # `as_strings` gives those a position
+            chunks = compared(placed) if placed.located else placed  # `as_strings` gives those a position
             sides[role] = Side(frame.offsets, chunks, seen, dropped, tokens, tags, placed)
         return sides
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.tags import Encoder, entangled, flattened
+from seqeval_cli.chunks.text import alike
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device
@@ -164,7 +166,7 @@ class ConvertJob(Job[ConvertTotal]):
     def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
         request, scheme = self.request, self.request.target_scheme
         frame, seen, dropped = self._read(batch)
-        chunks = frame.sides[ROLE].of_types(request.rules.keeps)
+        chunks = _unbroken(frame, frame.sides[ROLE].of_types(request.rules.keeps))
         starts, ends = _whole_tokens(frame, chunks) if scheme else (chunks.starts, chunks.ends)
         if request.flatten:
             kept = flattened(starts, ends)
@@ -219,6 +221,21 @@ def _named(frame: Frame, chunks: Spans, at: int) -> str:
     (row,) = pa.table(frame.described(chunks.take(slice(at, at + 1)))).to_pylist()
     _, start, end, name, text = row.values()
     return f"from {start} to {end} ({name[:60]!r}{f', {text[:60]!r}' if text else ''})"
+
+
+def _unbroken(frame: Frame, chunks: Spans) -> Spans:
+    """Take each span in pieces as its extent, which only white space between the pieces allows."""
+    if not chunks.in_pieces:
+        return chunks
+    extents = chunks.without("gaps")
+    same = alike(frame.strings(chunks).fill_null(""), frame.strings(extents).fill_null(""))
+    whole = pc.is_null(chunks.columns["gaps"]).to_numpy(zero_copy_only=False)
+    if (broken := ~whole & ~(same & frame.text.known[chunks.sequences])).any():
+        at = first_of(broken)
+        message = f"The span {_named(frame, chunks, at)} is in pieces, which no output can hold."
+        hint = f"Give it one piece, or leave out its type with {option('exclude')}."
+        raise InputError(message, hint, role=ROLE, sequence=int(chunks.sequences[at]))
+    return extents
 
 
 def _whole_tokens(frame: Frame, chunks: Spans) -> tuple[Indices, Indices]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, warn
+from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.cells import decode_spans
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
@@ -24,21 +24,42 @@ _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)
 _PUBTATOR_TEXT = re.compile(r"([^\t|]+)\|([ta])\|(.*)")
 
 
+def _offset(written: str, line: int) -> int:
+    if not (written.isascii() and written.isdecimal() and len(written) < 11 and int(written) <= MAX_OFFSET):
+        raise InputError(f"this span has the offset {written[:20]!r}.", WHOLE_OFFSETS, line=line)
+    return int(written)
+
+
 @dataclass
 class _Document:
     key: str
     text: str | None = None
     spans: list[tuple[int, int, str, str | None, str | None]] = field(default_factory=list)
+    gaps: list[list[int] | None] = field(default_factory=list)  # as the column of `Spans`
 
     def add(self, start: str, end: str, kind: str, text: str | None, other: str | None, line: int) -> None:
-        for offset in (start, end):
-            if not (offset.isascii() and offset.isdecimal() and len(offset) < 11 and int(offset) <= MAX_OFFSET):
-                raise InputError(f"this span has the offset {offset[:20]!r}.", WHOLE_OFFSETS, line=line)
+        first, stop = _offset(start, line), _offset(end, line)
         if not kind.strip():
             raise InputError("this span has no type.", line=line)
         if len(self.spans) == MAX_SPANS:
             raise InputError(f"this document has over {MAX_SPANS:,} spans, which is the limit.", line=line)
-        self.spans.append((int(start), int(end), kind, text or None, other or None))
+        self.spans.append((first, stop, kind, text or None, other or None))
+        self.gaps.append(None)
+
+    def add_pieces(self, offsets: list[str], kind: str, text: str | None, other: str | None, line: int) -> None:
+        """Add one span, given the start and end of each of its pieces. Pieces that overlap are one."""
+        written = [_offset(offset, line) for offset in offsets]
+        edges: list[int] = []
+        for first, stop in sorted(zip(written[::2], written[1::2], strict=True)):
+            if stop <= first:
+                raise InputError(f"this span's piece from {first} to {stop} does not end after its start.", line=line)
+            if edges and first < edges[-1]:
+                edges[-1] = max(edges[-1], stop)
+            else:
+                edges += [first, stop]
+        text = text if edges == written else None  # its own text has the pieces as they were written
+        self.add(str(edges[0]), str(edges[-1]), kind, text, other, line)
+        self.gaps[-1] = [edge - edges[0] for edge in edges[1:-1]] or None
 
 
 class _StandoffTable(Table):
@@ -75,6 +96,8 @@ class _StandoffTable(Table):
         roles, first = self.holding(wanted), 0
         for batch in self._whole_batches():
             spans = replace(decode_spans(batch["spans"], Place(None, first), carry=carry), unit="chars")
+            if (gaps := batch["gaps"].flatten()).null_count < len(gaps):
+                spans = replace(spans, spans=spans.spans.with_columns(gaps=gaps))
             fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
             fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.TEXT}
             carried = batch.select(["id", "text"]) if carry else None
@@ -112,7 +135,8 @@ def _schema(other_key: str) -> pa.Schema:
 
 def _batch(documents: list[_Document], schema: pa.Schema) -> pa.RecordBatch:
     columns = [each.key for each in documents], [each.text for each in documents], [each.spans for each in documents]
-    return pa.record_batch(list(map(pa.array, columns, schema.types)), schema=schema)
+    batch = pa.record_batch(list(map(pa.array, columns, schema.types)), schema=schema)
+    return batch.append_column("gaps", pa.array([each.gaps for each in documents], pa.list_(pa.list_(pa.int64()))))
 
 
 class BratTable(_StandoffTable):
@@ -129,10 +153,9 @@ class BratTable(_StandoffTable):
                 raise InputError(f"{line[:80]!r} is not a span.", hint, line=number)
             offsets, text = re.findall("[0-9]+", found[2]), found[3] or found[4]
             if len(offsets) > 2:
-                warn("Some brat spans are in pieces. Each is read as its extent, from its first start to its last end.")
-                ordered = sorted(offsets, key=lambda offset: (len(offset), offset))
-                offsets, text = [ordered[0], ordered[-1]], None
-            document.add(offsets[0], offsets[1], found[1], text, line.split(maxsplit=1)[0], number)
+                document.add_pieces(offsets, found[1], text, line.split(maxsplit=1)[0], number)
+            else:
+                document.add(offsets[0], offsets[1], found[1], text, line.split(maxsplit=1)[0], number)
         yield document
 
     def _text(self) -> str | None:
