@@ -31,6 +31,7 @@ class InputError(ValueError):
         self.role, self.sequence, self.token = role, sequence, token
         self.file, self.line = file, line
         self.row: int | None = None  # the sequence's number within its own shard
+        self.among_other_ids = False  # the rows about it have different ids in two inputs, which may be the cause
 
     @property
     def finding(self) -> str:

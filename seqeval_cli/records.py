@@ -78,6 +78,11 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if hasattr(value, "as_py"):  # Python's times, unlike Arrow's, have no nanoseconds
+        try:
+            return plain(value.as_py())
+        except (ValueError, OverflowError):
+            return value.cast("string").as_py()
     if hasattr(value, "tolist"):
         # Python has no type for a long double, so NumPy leaves it as it is.
         narrow = {"g": float, "G": complex}.get(value.dtype.char)

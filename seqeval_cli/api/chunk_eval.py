@@ -15,6 +15,7 @@ from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
+from seqeval_cli.inputs.hidden_padding import TOO_MANY_ALIKE, one_length
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
 
 # The keywords that give tokens or texts, and whose they are.
@@ -30,6 +31,8 @@ def _plain_evaluation(
         return None
     gold, pred = sides
     if not gold.tokens or gold.offsets.tobytes() != pred.offsets.tobytes() or not are_usual(gold.names):
+        return None
+    if len(gold) >= TOO_MANY_ALIKE and one_length(gold):  # which may be the doubt `padding`
         return None
     request, signature, printer = _prepared(scheme, strict)
     rules = request.rules

@@ -75,7 +75,7 @@ class Crf:
 def chunk_rows(batch: Batch, chunks: Spans, table: TagTable, id_column: str | None) -> Rows:
     first = batch.offsets[chunks.sequences]
     columns = {
-        "sequence": batch.first + chunks.sequences,
+        "sequence": batch.numbers[chunks.sequences],
         "start": chunks.starts - first,
         "end": chunks.ends - first,
         "type": np.array(table.types, str)[chunks.types],
@@ -109,10 +109,10 @@ class RankedSequence:
         path: Sequences | None,
     ) -> "RankedSequence":
         return cls(
-            sequence=batch.first + index,
+            sequence=int(batch.numbers[index]),
             loss=float(loss),
             figures={name: float(value) for name, value in figures.items()},
-            id=plain(batch.fields["id"][index].as_py()) if "id" in batch.fields else None,
+            id=plain(batch.fields["id"][index]) if "id" in batch.fields else None,
             length=int(batch.offsets[index + 1] - batch.offsets[index]),
             tokens=[] if batch.tokens is None else batch.tokens[index].values[:_SHOWN_TOKENS].fill_null("").to_pylist(),
             gold=_spelled(gold and gold.between(index, index + 1)),

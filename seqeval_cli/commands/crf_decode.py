@@ -151,7 +151,7 @@ class DecodeJob(CrfJob[DecodeTotal]):
         request = self.request
         columns: dict[str, Any] = {}
         if request.top_k:
-            columns |= {"sequence": batch.first + decoded.sequence, "rank": decoded.rank}
+            columns |= {"sequence": batch.numbers[decoded.sequence], "rank": decoded.rank}
         if (gold := batch.columns.get("gold")) is not None:
             columns["gold"] = gold.take(decoded.sequence) if request.top_k else gold
         columns |= {"pred": decoded.paths, "score": decoded.score}

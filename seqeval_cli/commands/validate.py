@@ -230,7 +230,7 @@ class ValidateJob(Job[ValidateTotal]):
         return request.frame(batch, Spans.concat(found)), request.frame(batch, Spans.concat(wrong)).sides[ROLE], schemes
 
     def _problem_columns(self, batch: Batch, frame: Frame, chunks: Spans) -> dict[str, Column]:
-        columns = frame.described(chunks) | {"sequence": batch.first + chunks.sequences}
+        columns = frame.described(chunks) | {"sequence": batch.numbers[chunks.sequences]}
         if self.lines:
             lines = None if self.spans else lines_of(batch, chunks.starts)
             columns["line"] = pa.nulls(len(chunks), pa.int64()) if lines is None else lines.astype(np.int64)

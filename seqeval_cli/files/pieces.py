@@ -48,6 +48,9 @@ USUAL_NAMES = {
 }
 USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.TEXT}
 ORDER = "order"  # the role of a column `id` that no option names, read only to see that the rows belong together
+ANSWER = "answer"  # the role of Prodigy's verdict on a row of gold
+SPARE = (ORDER, ANSWER)  # a column of another type than these roles need is passed over
+SKIPPED = "skipped"  # a field of gold's piece: Arrow booleans, true for the rows that are left out of every input
 SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
 
 
@@ -146,6 +149,7 @@ class ReadOptions:
     prefixed: bool = True  # false where any word may be a tag
     special: tuple[str, ...] = ()  # tags without a prefix that the user has declared, such as <PAD>
     spans: bool = False  # gold and predictions may be spans
+    best_paths: bool = False  # of a table with `sequence` and `rank`, only the rows of rank 0 are read
     names: tuple[str, ...] = ()  # the NAMEs asked of the file, by which its header is known
     text_format: Format = CONLL  # of the files whose extension means nothing else
     style: SpanStyle = SpanStyle()  # noqa: RUF009  # what holds for the spans of every role
@@ -183,7 +187,6 @@ class Piece:
     fields: dict[str, pa.Array] = field(default_factory=dict)  # TOKENS, TEXT and FIELD by role
     carried: pa.RecordBatch | None = None  # on request, the columns that no per-token role consumed
     lines: Sequences | None = None  # CoNLL: each token's line, from 1
-    suggests_padding: bool = False  # the table has a column of masks, or one whose type fixes the sequences' length
     origins: tuple[Origin, ...] = ()  # only where files were read together
     spans: dict[str, SpanLists] = field(default_factory=dict)  # the GOLD and PRED roles that are not tags
     absent: Array | None = None  # once rows are paired by id: the sequences that this input lacks, which are empty
@@ -194,6 +197,23 @@ class Piece:
         if self.taken_from and (row := int(self.taken_from[1][index])) >= 0:
             return self.taken_from[0].place(row)
         return place_among(self.origins or [(self.label, 0)], self.first + index)
+
+    def take(self, indices: Array) -> Piece:
+        """Keep these sequences, which still know their rows."""
+        return Piece(
+            self.label,
+            self.first,
+            len(indices),
+            {role: column.take(indices) for role, column in self.tokens.items()},
+            self.spelled,
+            {role: column.take(indices) for role, column in self.fields.items()},
+            None if self.carried is None else self.carried.take(indices),
+            None if self.lines is None else self.lines.take(indices),
+            self.origins,
+            {role: column.take(indices) for role, column in self.spans.items()},
+            None if self.absent is None else self.absent[indices],
+            (self, indices),
+        )
 
     def between(self, start: int, stop: int) -> Piece:
         if stop - start == self.count:
@@ -207,7 +227,6 @@ class Piece:
             {role: column[start:stop] for role, column in self.fields.items()},
             None if self.carried is None else self.carried[start:stop],
             None if self.lines is None else self.lines.between(start, stop),
-            self.suggests_padding,
             self.origins,
             {role: column.between(start, stop) for role, column in self.spans.items()},
             None if self.absent is None else self.absent[start:stop],

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.formats import LINES
-from seqeval_cli.files.pieces import ORDER, Kind, Piece
+from seqeval_cli.files.pieces import ORDER, Piece
 from seqeval_cli.files.sources import Shard
-from seqeval_cli.inputs import Inputs
-from seqeval_cli.inputs.agreement import (
-    require_fields,
-    warn_of_equal_lengths,
-    warn_of_other_order,
-    warn_of_other_text,
-    warn_of_other_tokens,
-)
+from seqeval_cli.inputs import Inputs, agreement
 from seqeval_cli.inputs.batch import Batch, gathered
+from seqeval_cli.inputs.evidence import Evidence, combined
+from seqeval_cli.inputs.hidden_padding import check_axes, count_padded_rows, judge_padded_rows
 from seqeval_cli.inputs.padding import Padding, kept_by, remove_by_label_ids, remove_word_pieces, unequal_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
-from seqeval_cli.inputs.streams import Form, Stream, fitting, row_bytes, whole_numbers
+from seqeval_cli.inputs.streams import Form, Stream, fitting, row_bytes, skipped_rows, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
-from seqeval_cli.sequences import Array, Indices, Sequences, offsets_of
+from seqeval_cli.sequences import Array, Indices, offsets_of
 
 _SAME_SEQUENCES = "Every input must hold the same sequences, in the same order."
 
@@ -40,7 +36,9 @@ class Batches:
 
     @classmethod
     def of(cls, inputs: Inputs, resources: Resources) -> Batches:
-        return cls(make_plan(inputs, resources))
+        plan = make_plan(inputs, resources)
+        check_axes(plan)
+        return cls(plan)
 
     def __iter__(self) -> Iterator[Batch]:
         batches, self._begun = self._begun or self._read(), None
@@ -56,10 +54,10 @@ class Batches:
             read.append(batch)
             if batch.token_count:
                 break
-        if not read:
-            raise self.plan.no_sequences()
+        if not (filled := list(filter(len, read))):
+            raise self.plan.no_sequences(skipped=bool(read))
         self._begun = chain(read, rest)
-        return read[-1]
+        return filled[-1]
 
     def _read(self) -> Iterator[Batch]:
         plan, shards = self.plan, self.plan.leader.shards
@@ -85,10 +83,6 @@ class Aligner:
         self._companions = [Cursor(stream, stream.pieces_from(first)) for stream in plan.companions]
         self._flats = [FlatCursor(stream) for stream in plan.flats]
         self._padding = Padding()
-        # By the field that each compares. One that has warned is dropped.
-        self._checks = {ORDER: warn_of_other_order, "text": warn_of_other_text}
-        if not plan.inputs.own_tokens:
-            self._checks["tokens"] = warn_of_other_tokens
         cutting = [stream for stream in plan.streams if may_cut(stream)] or [plan.leader]
         bounds = [stream for stream in cutting if stream.role in ("lod", "lengths") or stream.form is Form.WHOLE]
         tables = [stream for stream in cutting if stream.form is Form.TABLE]
@@ -114,19 +108,45 @@ class Aligner:
                 cutter = next(cursor for cursor in cursors if cursor.stream.wanted is self._cutter.wanted)
                 token_bytes = max(1, sum(flat.token_bytes for flat in self._flats))
                 tokens = self.plan.batch_bytes // token_bytes
-                count = fitting(self._offsets_ahead(cutter, min(count, max(1, tokens))), tokens)
+                count = fitting(_offsets_of(cutter.peek(min(count, max(1, tokens)))), tokens)
             batch = Batch(self.plan, self.next, count)
-            for cursor in cursors:
-                batch.add(cursor.take(count), padded=cursor.stream.form is Form.PADDED)
-            with batch.placing():
-                if self.plan.fields:
-                    require_fields(batch)
-                if batch.selections or self._flats:
-                    self._remove_padding(batch)
-                self._look_for_slips(batch)
+            flats = self._take(batch, cursors)
+            if len(batch):
+                self._check(batch, flats)
             self.next += count
             yield batch
-        self._padding.warn_of_axes()
+
+    def _take(self, batch: Batch, cursors: list[Cursor]) -> list[FlatCursor]:
+        """Give a batch its pieces, less the rows that gold skips. Return the flat arrays that are still to be cut."""
+        count, flats = len(batch), self._flats
+        taken = [(cursor.stream, cursor.take(count)) for cursor in cursors]
+        gold = next((piece for stream, piece in taken if "gold" in stream.roles), None)
+        if gold is not None and (skipped := skipped_rows(gold)) is not None:
+            batch.skip(unskipped := np.flatnonzero(~skipped))
+            if skipped.any() and flats:
+                offsets = _offsets_of(next(piece for stream, piece in taken if stream.wanted is self._cutter.wanted))
+                taken += [(flat.stream, flat.take(offsets, batch.first, str(self._cutter.source))) for flat in flats]
+                flats = []
+            if skipped.any():
+                taken = [(stream, piece.take(unskipped)) for stream, piece in taken if len(unskipped)]
+        for stream, piece in taken:
+            batch.add(piece, padded=stream.form is Form.PADDED)
+        return flats
+
+    def _check(self, batch: Batch, flats: list[FlatCursor]) -> None:
+        """Remove a batch's padding, see that its inputs belong together, and note what only the whole can settle."""
+        several = len(batch.pieces) > 1
+        with batch.placing():
+            if self.plan.fields:
+                agreement.require_fields(batch)
+            if several:
+                agreement.compare_order(batch)
+                agreement.require_same_text(batch)
+            if batch.selections or flats:
+                self._remove_padding(batch, flats)
+                count_padded_rows(batch)
+            if several:
+                agreement.compare_tokens(batch)
 
     def skip(self, count: int) -> None:
         """Pass over a shard of so many sequences."""
@@ -164,21 +184,7 @@ class Aligner:
         )
         return _SAME_SEQUENCES + worded(files=pairing) * inputs.spans
 
-    def _look_for_slips(self, batch: Batch) -> None:
-        if batch.first == 0 and batch.selections and _may_be_padded(self.plan):
-            warn_of_equal_lengths(batch)
-        for field, warns in list(self._checks.items()):
-            if len(batch.holding(field)) > 1 and warns(batch):
-                del self._checks[field]
-
-    @staticmethod
-    def _offsets_ahead(cursor: Cursor, count: int) -> Indices:
-        piece = cursor.peek(count)
-        if "lengths" in piece.fields:
-            return offsets_of(whole_numbers(piece, "lengths"))
-        return next(iter(piece.tokens.values())).offsets
-
-    def _remove_padding(self, batch: Batch) -> None:
+    def _remove_padding(self, batch: Batch, flats: list[FlatCursor]) -> None:
         selections, inputs = batch.selections, self.plan.inputs
         if bounds := batch.holding("lengths"):
             offsets = offsets_of(whole_numbers(bounds[0], "lengths"))
@@ -186,12 +192,12 @@ class Aligner:
             self._padding.trim(batch, offsets, bounds[0].label)
         else:
             offsets = (selections.get(self._cutter.role) or next(iter(selections.values()))).offsets
-        self._cut(batch, [flat for flat in self._flats if flat not in self._unpadded], offsets)
+        self._cut(batch, [flat for flat in flats if flat not in self._unpadded], offsets)
         remove_by_label_ids(batch, self._padding)
         if mask := selections.get("mask"):
             self._padding.remove(batch, mask, kept_by(mask), selections)
         # A flat array that lacks the padding still has the ignored positions if gold is one, or if its size says so.
-        waiting = self._unpadded
+        waiting = [flat for flat in flats if flat in self._unpadded]
         if any(flat.stream.role == "gold" or flat.tokens == self._unmasked for flat in waiting):
             self._cut(batch, waiting, batch.offsets)
             waiting = []
@@ -222,10 +228,33 @@ def _positions_kept_by_mask(plan: Plan) -> int | None:
     return None
 
 
-def _may_be_padded(plan: Plan) -> bool:
-    """Whether rows that all have one length deserve a warning. A caller's lists do, unless they are of strings."""
-    spelled = any(type(one := stream.source.values) is Sequences and one.names is not None for stream in plan.streams)
-    return not spelled and not plan.padding_told and set(plan.kinds.values()) != {Kind.NUMBERS}
+def _offsets_of(cutter: Piece) -> Indices:
+    if "lengths" in cutter.fields:
+        return offsets_of(whole_numbers(cutter, "lengths"))
+    return next(iter(cutter.tokens.values())).offsets
+
+
+def judge_evidence(evidence: Mapping[str, Evidence], plan: Plan) -> None:
+    """Raise any doubt that the evidence of the whole input shows."""
+    agreement.judge_order(evidence, plan)
+    agreement.judge_tokens(evidence)
+    judge_padded_rows(evidence)
+
+
+def judge_order_alone(plan: Plan) -> None:
+    """Read on through the `id` columns after an error, since rows in another order would be its cause."""
+    streams = [replace(one, carry=False) for one in plan.streams if any(own.role == ORDER for own in one.wanted)]
+    cursors = [Cursor(stream, stream.pieces_from(0)) for stream in streams]
+    evidence: dict[str, Evidence] = {}
+    try:
+        while count := min(cursor.ready() for cursor in cursors):
+            batch = Batch(plan, 0, count)
+            batch.pieces = [cursor.take(count) for cursor in cursors]
+            agreement.compare_order(batch)
+            evidence = combined(evidence, batch.evidence)
+    except InputError:
+        return  # the first error stands
+    agreement.judge_order(evidence, plan)
 
 
 class Cursor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import TAGS, Piece
+from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence, combined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
@@ -86,6 +88,9 @@ class Batch:
         self.plan = plan
         self.first = first  # the number of its first sequence in the whole input
         self._count = count
+        self.unskipped: Indices | None = None  # where gold may skip rows: the others, counted from `first`
+        self.rows_read = count  # the skipped ones too
+        self.evidence: dict[str, Evidence] = {}
         self.pieces: list[Piece] = []
         self.selections: dict[str, Selection] = {}  # by role
 
@@ -96,6 +101,20 @@ class Batch:
 
     def __len__(self) -> int:
         return self._count
+
+    def skip(self, unskipped: Indices) -> None:
+        """Hold only these of its rows. The pieces that are added must have no others."""
+        self.unskipped, self._count = unskipped, len(unskipped)
+
+    @property
+    def skipped(self) -> int | None:
+        """How many rows of gold were left out, or None if gold has no way to mark any."""
+        return None if self.unskipped is None else self.rows_read - len(self)
+
+    @lazy
+    def numbers(self) -> Indices:
+        """Each sequence's number in the whole input, in which skipped rows keep theirs."""
+        return self.first + (np.arange(len(self)) if self.unskipped is None else self.unskipped)
 
     @property
     def offsets(self) -> Indices:
@@ -161,7 +180,7 @@ class Batch:
 
     def misfit(self, piece: Piece) -> InputError:
         """For a piece whose tokens are not as many as the tags."""
-        given = np.diff(_offsets_in(self._kept_of(piece, piece.fields["tokens"])))
+        given = np.diff(_offsets_in(self.kept_of(piece, piece.fields["tokens"])))
         at = first_of(given != (tags := np.diff(self.offsets)))
         message = f"There are {given[at]} tokens for {tags[at]} tags."
         return InputError(message, "Give a token for each tag that counts.", role="gold", sequence=at)
@@ -169,7 +188,8 @@ class Batch:
     @lazy
     def text(self) -> pa.Array | None:
         """Each sequence's raw text as Arrow strings, gold's where it has one; or None."""
-        if not (found := [piece.fields["text"] for piece in self.gold_first("text")]):
+        found = [piece.fields["text"] for piece in self.gold_first("text")]
+        if not found or not (self.plan.inputs.text or self.plan.holds_spans or self.plan.in_memory):
             return None
         import pyarrow as pa
 
@@ -199,7 +219,7 @@ class Batch:
         for piece, own in sorted(carriers, key=lambda pair: set(pair[0].tokens) == {"gold"}):
             for name in own.schema.names:
                 if name not in columns:
-                    columns[name] = self._kept_of(piece, own[name])
+                    columns[name] = self.kept_of(piece, own[name])
                     owners[name] = own.schema
         return pa.table(columns, metadata=merged_metadata(owners)) if columns else None
 
@@ -227,7 +247,7 @@ class Batch:
 
         It must count as the batch's tags do, or if `own` as the piece's.
         """
-        text, tags = self._kept_of(piece, piece.fields["tokens"]), self._selection_in(piece)
+        text, tags = self.kept_of(piece, piece.fields["tokens"]), self._selection_in(piece)
         if (tags if own else self.selections or None) is None:
             return text
         return text if np.array_equal(_offsets_in(text), tags.offsets if own and tags else self.offsets) else None
@@ -262,13 +282,14 @@ class Batch:
         except InputError as error:
             if error.file is None and error.role is not None:
                 self.place(error, error.role, error.sequence or 0)
+            error.among_other_ids = any(name.startswith(OTHER_IDS) for name in self.evidence)
             raise
 
     def place(self, error: InputError, role: str, index: int) -> None:
         selection = self.selections.get(role)
         error.file, row = self._piece_of(role).place(index)
         if error.sequence is not None:
-            error.sequence, error.row = self.first + index, row
+            error.sequence, error.row = int(self.numbers[min(index, len(self) - 1)]), row
             error.line = selection.line(index, error.token) if selection else None
 
     def _piece_of(self, role: str) -> Piece:
@@ -284,7 +305,8 @@ class Batch:
     def _selection_in(self, piece: Piece) -> Selection | None:
         return self.selections[next(iter(piece.tokens))] if piece.tokens else None
 
-    def _kept_of(self, piece: Piece, column: pa.Array) -> pa.Array:
+    def kept_of(self, piece: Piece, column: pa.Array) -> pa.Array:
+        """Remove from a piece's column the positions that its tags have lost."""
         selection = self._selection_in(piece)
         return selection.applied_to(_usual(column)) if selection else _usual(column)
 
@@ -296,7 +318,7 @@ class Batch:
         if self.plan.flats and piece.label not in paths:  # a flat array has the shards of what cuts it
             piece = self.pieces[0]
         labels, starts = zip(*(piece.origins or [(piece.place(0)[0], 0)]), strict=True)
-        owners = np.searchsorted(starts, piece.first + np.arange(len(self)), side="right") - 1
+        owners = np.searchsorted(starts, piece.first + self.numbers - self.first, side="right") - 1
         return pa.array([paths.get(label, label) for label in labels]).take(owners)
 
     def named(self) -> dict[str, Sequences]:
@@ -346,6 +368,10 @@ class _Joined(Batch):
         super().__init__(members[0].plan, members[0].first, sum(map(len, members)))
         self._members, self.pieces = members, members[0].pieces
         self._offsets = offsets_of(np.concatenate([np.diff(member.offsets) for member in members]))
+        self.rows_read = sum(member.rows_read for member in members)
+        self.evidence = reduce(combined, (member.evidence for member in members))
+        if any(member.unskipped is not None for member in members):
+            self.unskipped = np.concatenate([member.numbers for member in members]) - self.first
 
     @property
     def offsets(self) -> Indices:
@@ -404,8 +430,9 @@ class _Joined(Batch):
         return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
 
     def place(self, error: InputError, role: str, index: int) -> None:
-        member = next(member for member in reversed(self._members) if member.first <= self.first + index)
-        member.place(error, role, self.first + index - member.first)
+        starts = offsets_of(np.array([len(member) for member in self._members[:-1]]))
+        at = int(starts.searchsorted(index, side="right")) - 1
+        self._members[at].place(error, role, index - int(starts[at]))
 
 
 def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:

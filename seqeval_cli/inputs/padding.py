@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.streams import LABEL_IDS
@@ -58,47 +58,11 @@ class _Removal:
 
 
 @dataclass
-class _Axes:
-    """pytorch-crf puts the steps first. Then each column of kept positions is ones and zeros, but not each row."""
-
-    label: str = ""
-    _last: Array | None = None  # the latest row
-    _possible: bool = True
-    _seen: bool = False  # a row that no sequence would be, below another
-
-    def look(self, remover: Selection, keep: Array) -> None:
-        if not (self._possible and remover.padded and remover.kept is None and len(keep)):
-            return
-        rows, self.label = keep.reshape(len(remover.stored), -1), remover.piece.label
-        if self._last is None:
-            # A first column of zeros is [CLS], and no empty sequence.
-            self._possible = bool(rows[0, 0])
-        elif self._last.shape == rows.shape[1:]:
-            rows = np.vstack([self._last, rows])
-        self._possible &= bool((rows[1:] <= rows[:-1]).all())
-        self._seen |= self._possible and len(rows) > 1 and bool((rows[:, 1:] > rows[:, :-1]).any())
-        self._last = rows[-1]
-
-    def warn(self) -> None:
-        if self._possible and self._seen:
-            warn(
-                f"{self.label} looks like [steps, sequences], but is read as [sequences, steps]. "
-                f"If so, give {option('steps_first', True)}."
-            )
-
-
-@dataclass
 class Padding:
     """Remembers how each input was padded in earlier batches, since it must be so throughout."""
 
     _widths: dict[str, int | None] = field(default_factory=dict)  # by role: the one length of all rows so far
     _already_removed: dict[tuple[str, str], bool] = field(default_factory=dict)
-    _axes: _Axes = field(default_factory=_Axes)
-
-    def warn_of_axes(self) -> None:
-        """At the end of a shard."""
-        self._axes.warn()
-        self._axes = _Axes()
 
     def trim(self, batch: Batch, offsets: Indices, label: str) -> None:
         """To the lengths that the file `label` gives."""
@@ -107,8 +71,6 @@ class Padding:
 
     def remove(self, batch: Batch, remover: Selection, keep: Array, roles: Iterable[str]) -> None:
         """From these roles."""
-        if not batch.plan.inputs.reading.steps_first:
-            self._axes.look(remover, keep)
         whole = _Removal(keep, remover.offsets)
         for role in roles:
             selection = batch.selections[role]

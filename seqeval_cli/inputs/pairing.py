@@ -12,16 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.outputs.tables import in_usual_type
 from seqeval_cli.files.pieces import Holding, Kind, Piece
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs
-from seqeval_cli.inputs.streams import Form, Stream, cuts, whole_numbers
+from seqeval_cli.inputs.streams import Form, Stream, cuts, skipped_rows, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions, with_shared_names
 from seqeval_cli.resources import require_memory
-from seqeval_cli.sequences import Indices, Sequences, SpanLists, first_of, offsets_of
+from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of
 
 Ragged = TypeVar("Ragged", Sequences, SpanLists)
 
@@ -215,8 +216,8 @@ def paired(streams: list[Stream], inputs: Inputs) -> list[Stream]:
             file=str(flat.source),
         )
     wholes = [Whole(one) for one in by_key]
-    keys = _keys_seen(wholes) if reference is None else _keys_of(reference, inputs, wholes)
-    ordered = {id(whole.stream): _in_order(whole, keys, reference, inputs) for whole in wholes}
+    keys, skipped = (_keys_seen(wholes), None) if reference is None else _keys_of(reference, inputs, wholes)
+    ordered = {id(whole.stream): _in_order(whole, keys, skipped, reference, inputs) for whole in wholes}
     first = reference or replace(ordered[id(by_key[0])], keys=keys if inputs.reading.id or inputs.carry else None)
     return [first, *(ordered.get(id(one), one) for one in streams if one is not (reference or by_key[0]))]
 
@@ -265,15 +266,22 @@ def _numbers(count: int) -> pa.Array:
     return pa.array(np.arange(count)).cast(pa.large_string())
 
 
-def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> pa.Array:
+def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> tuple[pa.Array, Array | None]:
+    """Give each row's key, and mark the rows that are skipped, which need no prediction and may repeat an id."""
     if not inputs.join and all(map(_is_numbered, wholes)):
-        return _numbers(sum(map(reference.count, reference.shards)))
+        return _numbers(sum(map(reference.count, reference.shards))), None
     _require_table(reference)
     needed = tuple(one for one in reference.wanted if one.kind not in (Kind.TOKENS, Kind.TEXT))
-    found = [_keys_in(piece, reference) for piece in replace(reference, wanted=needed, carry=False).pieces_from(0)]
-    keys = pa.concat_arrays([pa.array([], pa.large_string()), *found])
-    _require_once(keys, lambda sequence: (str(reference.source), sequence))
-    return keys
+    found, marks = [pa.array([], pa.large_string())], [np.zeros(0, bool)]
+    for piece in replace(reference, wanted=needed, carry=False).pieces_from(0):
+        found.append(_keys_in(piece, reference))
+        marks.append(np.zeros(piece.count, bool) if (own := skipped_rows(piece)) is None else own)
+    keys, skipped = pa.concat_arrays(found), np.concatenate(marks)
+    rows = np.flatnonzero(~skipped)
+    _require_once(keys.take(rows), lambda index: (str(reference.source), int(rows[index])))
+    if skipped.any():
+        keys = pc.if_else(pc.and_(skipped, pc.is_in(keys, keys.take(rows))), None, keys)
+    return keys, skipped
 
 
 def _keys_seen(wholes: list[Whole]) -> pa.Array:
@@ -282,7 +290,16 @@ def _keys_seen(wholes: list[Whole]) -> pa.Array:
     if (numbered := list(filter(_is_numbered, filled))) and len(numbered) < len(filled):
         hint = f"Give every table the column of {option('id')}, or leave out {option('id')}."
         raise InputError("numbers its sequences, and another input has ids.", hint, file=str(numbered[0].stream.source))
-    keys = pa.concat_arrays([_keys_in(whole.piece, whole.stream) for whole in wholes]).unique()
+    each = [_keys_in(whole.piece, whole.stream) for whole in wholes]
+    for whole, own in zip(wholes[1:], each[1:], strict=True):
+        if len(own) and len(each[0]) and not pc.is_in(own, each[0]).true_count:
+            finding = (
+                f"shares no key with {wholes[0].stream.source}: its first is {own[0].as_py()!r}, "
+                f"and that one's is {each[0][0].as_py()!r}. So no span could be right."
+            )
+            cure = f"Write the keys alike, or name the right column with {option('id')}."
+            doubt("ids", finding, cure, file=str(whole.stream.source))
+    keys = pa.concat_arrays(each).unique()
     if all(pa.types.is_integer(whole.piece.fields["key"].type) for whole in filled):
         return keys.take(pc.sort_indices(keys.cast(pa.int64())))
     return keys
@@ -292,12 +309,15 @@ def _require_once(keys: pa.Array, place: Callable[[int], tuple[str, int]]) -> No
     codes = keys.dictionary_encode().indices.to_numpy()
     if (again := codes != np.arange(len(codes))).any():
         index = first_of(again)
-        label, row = place(index)
-        message = f"the id {keys[index].as_py()!r} repeats that of sequence {codes[index]}."
+        (label, row), (other, before) = place(index), place(int(codes[index]))
+        where = "" if other == label else f"{other}, "
+        message = f"the id {keys[index].as_py()!r} repeats that of {where}sequence {before}."
         raise InputError(message, "Rows can be paired only by ids that occur once.", file=label, sequence=row)
 
 
-def _in_order(whole: Whole, keys: pa.Array, reference: Stream | None, inputs: Inputs) -> InMemory:
+def _in_order(
+    whole: Whole, keys: pa.Array, skipped: Array | None, reference: Stream | None, inputs: Inputs
+) -> InMemory:
     stream, against = whole.stream, reference and reference.source
     _require_table(stream)
     own = _keys_in(whole.piece, stream)
@@ -315,9 +335,10 @@ def _in_order(whole: Whole, keys: pa.Array, reference: Stream | None, inputs: In
     if counts.max(initial=0) > MAX_SPANS:
         message = f"has {counts.max():,} spans in one sequence, and the limit is {MAX_SPANS:,}."
         raise InputError(message, file=str(stream.source), sequence=int(counts.argmax()))
-    if not (has_span_rows(stream) or inputs.allow_missing or counts.all()):
-        more = f", nor for {others:,} more" if (others := int((counts == 0).sum()) - 1) else ""
-        message = f"has nothing for the id {keys[first_of(counts == 0)].as_py()!r} of {against}{more}."
+    lacking = counts == 0 if skipped is None else (counts == 0) & ~skipped
+    if not (has_span_rows(stream) or inputs.allow_missing) and lacking.any():
+        more = f", nor for {others:,} more" if (others := int(lacking.sum()) - 1) else ""
+        message = f"has nothing for the id {keys[first_of(lacking)].as_py()!r} of {against}{more}."
         hint = f"To count those as predicting nothing, give {option('allow_missing', True)}."
         raise InputError(message, hint, file=str(stream.source))
     return InMemory.of(whole, offsets=offsets_of(counts), rows=np.argsort(sequences, kind="stable"))

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Wanted
+from seqeval_cli.files.pieces import ANSWER, ORDER, TAGS, Holding, Kind, Wanted
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, SpanLists
 
+_LONGEST_UNCUT = 256  # tokens of a flat array that may well be one sequence
 _RIDERS = ("weights", "tokens", "text")  # roles that say nothing of where sequences end
 
 
@@ -85,7 +87,9 @@ class Plan:
         """An output for each shard lies in the same key=value folders, so it needs no columns for them."""
         return self._with_streams(lambda stream: replace(stream, carry_partitions=False))
 
-    def no_sequences(self) -> InputError:
+    def no_sequences(self, *, skipped: bool = False) -> InputError:
+        if skipped:
+            return InputError("Every row of gold is skipped, as rejected, ignored or not annotated.")
         return InputError("holds no sequences.", "Did the step that writes it finish?", file=self.leader.source.label)
 
     def _with_streams(self, change: Callable[[Stream], Stream]) -> "Plan":
@@ -101,6 +105,8 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     options = replace(
         reading.options, spans=inputs.spans, batch_bytes=resources.batch_bytes, max_memory=resources.max_memory
     )
+    if any(column.kind in TAGS for column in columns) and (inputs.by or "").lower() != "rank":
+        options = replace(options, best_paths=True)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
     streams = _merged([*(_token_stream(one, columns) for one in columns + masks), *_sequence_streams(inputs)])
     streams = _opened([replace(stream, options=options) for stream in streams])
@@ -124,10 +130,7 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     others = [stream for stream in streams if stream.form is not Form.FLAT]
     cutters = [stream for stream in others if may_cut(stream)]
     if flats and not cutters:
-        source = flats[0].source
-        each = "each file of " if len(source.shards) > 1 else ""
-        cure = f"Give {option('lod')} or {option('lengths')}."
-        warn(f"Nothing says where sequences end, so {each}{source} is one sequence. {cure}")
+        _doubt_uncut(flats[0], inputs)
         cutters = [replace(flats[0], form=Form.WHOLE)]
     leaders = cutters + [stream for stream in others if stream.holdings]
     leader = leader or next((stream for stream in leaders if stream.source.folder is not None), leaders[0])
@@ -142,6 +145,17 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
         ragged_padding=ragged_padding,
         padding_told=bool(reading.lod or reading.lengths or reading.mask or reading.no_padding),
     )
+
+
+def _doubt_uncut(flat: Stream, inputs: Inputs) -> None:
+    each = "each file of " if len(flat.shards) > 1 else ""
+    finding = f"Nothing says where sequences end, so {each}{flat.source} is one sequence"
+    cure = f"Give {option('lod')} or {option('lengths')}."
+    tokens = sum(flat.array(shard).shape[0] for shard in flat.shards)
+    if tokens > _LONGEST_UNCUT and inputs.cuts_matter:
+        doubt("sequences", f"{finding}, though it has {tokens:,} tokens.", cure)
+    elif "sequences" not in accepted_doubts():
+        warn(f"{finding}. {cure}")
 
 
 def may_cut(stream: Stream) -> bool:
@@ -176,15 +190,17 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         raise InputError(f"{option(role)} names a column, but no input is a table.")
     holdings = {how for stream in streams for how in stream.holdings.values()}
     documents = inputs.text or bool(holdings)
-    # Tags in another order differ in length, but any list of spans fits any row.
-    by_order = holdings == {Holding.SPANS} and len(tables) > 1 and "id" not in fields
+    by_order = len(tables) > 1 and "id" not in fields
+    texts = documents or (len(tables) > 1 and sum("text" in map(str.lower, one.column_names()) for one in tables) > 1)
 
     def asking(stream: Stream) -> Stream:
         # Two tables' text is read even unasked, to see that they belong together.
         extra = [Wanted("tokens", Kind.TOKENS, required=False)] if inputs.tokens or documents or len(tables) > 1 else []
-        extra += [Wanted("text", Kind.TEXT, required=False)] * documents
-        if by_order and not stream.format.has_lines and not stream.options.group_by:
-            extra.append(Wanted(ORDER, Kind.FIELD, "id", required=False))
+        extra += [Wanted("text", Kind.TEXT, required=False)] * texts
+        if not (stream.format.has_lines or stream.options.group_by or Holding.SPAN_ROWS in stream.holdings.values()):
+            extra += [Wanted(ORDER, Kind.FIELD, "id", required=False)] * by_order
+            if "gold" in stream.roles and stream.format.any_columns:
+                extra.append(Wanted(ANSWER, Kind.FIELD, "answer", required=False))
         for role, name in fields.items():
             required = len(tables) == 1 or (role == "id" and not stream.format.has_lines)
             extra.append(Wanted(role, Kind.FIELD, name, required and not is_shard(role, name)))

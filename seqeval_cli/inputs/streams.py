@@ -11,7 +11,7 @@ import numpy as np
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.dataset import Dataset
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
-from seqeval_cli.files.pieces import Kind, Piece, Wanted
+from seqeval_cli.files.pieces import ANSWER, SKIPPED, Kind, Piece, Wanted
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File
 from seqeval_cli.inputs import Inputs, Reading
@@ -64,6 +64,16 @@ class Stream(Dataset):
     def shards(self) -> tuple[Shard, ...]:
         label = self.source.label
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
+
+    def column_names(self) -> list[str]:
+        """List the columns that the first filled shard shows, or the arrays of an archive."""
+        shard = next((shard for shard in self.shards if shard.size), None)
+        if shard is None or self.source.values is not None:
+            return []
+        format = self.format_of(shard)
+        if format.is_archive:
+            return list(open_arrays(shard.file))
+        return self._table(shard).columns if format.any_columns else []
 
     def array(self, shard: Shard) -> Sliceable:
         """An array that can be sliced: a stored one, or a Python caller's."""
@@ -189,6 +199,19 @@ def cuts(offsets: Indices, tokens: int, start: int = 0) -> Iterator[tuple[int, i
         stop = start + fitting(offsets[start:], tokens)
         yield start, stop
         start = stop
+
+
+def skipped_rows(gold: Piece) -> Array | None:
+    """Mark the rows that a reader skips, or that Prodigy's annotator did not accept. None if gold has no such marks."""
+    if (marks := gold.fields.get(SKIPPED)) is not None:
+        return np.asarray(marks.fill_null(False))
+    if (answers := gold.fields.get(ANSWER)) is None:
+        return None
+    from seqeval_cli.files.formats.columns import is_text
+
+    if not is_text(answers.type):
+        return None
+    return np.array([answer in ("reject", "ignore") for answer in answers.to_pylist()], bool)
 
 
 def whole_numbers(piece: Piece, role: str) -> Indices:

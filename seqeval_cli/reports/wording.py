@@ -61,6 +61,8 @@ def caveats(result: Keyed) -> list[str]:
     said = []
     if dropped := result.get("dropped"):
         said.append(f"Ill-formed chunks dropped: {dropped['gold']:,} gold, {dropped['pred']:,} predicted.")
+    if result.get("skipped"):
+        said.append(f"Rows of gold that are skipped: {result['skipped']:,}.")
     if "missing" in result:
         said.append(f"Sequences without a prediction: {result['missing']:,}.")
     if result.get("absent") is not None:

@@ -12,7 +12,7 @@ from typing import Protocol
 from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.targets import Folder, Outputs
-from seqeval_cli.inputs.align import Batches
+from seqeval_cli.inputs.align import Batches, judge_evidence, judge_order_alone
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream
@@ -102,7 +102,7 @@ class Passes:
         work = Work(job, resources.device, self._threads, resources.max_memory)
         runner, tasks, advance = self._started = self._started or self._start(work, writers)
         outcomes = runner.run(work, tasks, writers, advance)
-        return _checked(_added(job, tasks, outcomes), plan).total
+        return _checked(_added(job, plan, tasks, outcomes), plan).total
 
     def _start(self, work: Work[Total], writers: Mapping[str, Writer]) -> tuple[Runner, list[Task], Advance]:
         plan, resources = self._batches.plan, self._resources
@@ -189,9 +189,9 @@ def _fold_into_folders(
             # A record names the shards of the other inputs that served its own, so those must be known.
             tasks = _tasks(job, Batches(plan), runner, count, any(len(one.shards) > 1 for one in plan.companions))
             outcomes = runner.run(work, tasks, writers, _watched(plan, resources, stack))
-            whole = _checked(_added(job, tasks, outcomes), plan)
+            whole = _checked(_added(job, plan, tasks, outcomes), plan)
         if resume:
-            _tell_skipped(whole.skipped, len(plan.leader.shards))
+            _tell_skipped(whole.resumed, len(plan.leader.shards))
         judge(whole.total)
         work.write_empty(plan.leader.shards, whole.unwritten)
         return whole.total
@@ -210,13 +210,15 @@ def _tasks(job: Job[Total], batches: Batches, runner: Runner, count: int, always
     return cut_into_tasks(batches, count, numbered=numbered)
 
 
-def _added(job: Job[Total], tasks: list[Task], outcomes: Iterator[Outcome[Total]]) -> Outcome[Total]:
+def _added(job: Job[Total], plan: Plan, tasks: list[Task], outcomes: Iterator[Outcome[Total]]) -> Outcome[Total]:
     whole = Outcome(job.nothing())
     for task in tasks:
         shift = whole.sequences - task.plan.first
         try:
             outcome = next(outcomes)
         except InputError as error:
+            if error.among_other_ids:
+                judge_order_alone(plan)
             if error.sequence is not None:
                 error.sequence += shift
             raise
@@ -226,8 +228,9 @@ def _added(job: Job[Total], tasks: list[Task], outcomes: Iterator[Outcome[Total]
 
 
 def _checked(whole: Outcome[Total], plan: Plan) -> Outcome[Total]:
-    if not whole.sequences:
-        raise plan.no_sequences()
+    if whole.sequences == whole.skipped:
+        raise plan.no_sequences(skipped=bool(whole.skipped))
+    judge_evidence(whole.evidence, plan)
     if not whole.tokens and not plan.holds_spans:
         warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
     return whole

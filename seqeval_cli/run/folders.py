@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.formats import Format
@@ -34,13 +34,13 @@ class FolderWork(Work[Total]):
     def written_paths(self) -> list[str]:
         return [joined(folder.path, UNFINISHED) for folder in self.folders.values()]
 
-    def write_empty(self, shards: Sequence[Shard], empty: list[tuple[Task, int]]) -> None:
+    def write_empty(self, shards: Sequence[Shard], empty: list[tuple[Task, int, Outcome[Total]]]) -> None:
         """Write the shards without sequences. They borrow a neighbour's columns, so the folder reads as one table."""
-        unwritten = {task.shards[0].relative for task, _ in empty}
+        unwritten = {task.shards[0].relative for task, *_ in empty}
         written = [shard for shard in shards if shard.relative not in unwritten]
-        records, nothing = self._records(), Outcome(self.job.nothing())
+        records = self._records()
         borrowed: dict[tuple[str, Format], Rows | None] = {}
-        for task, first in empty:
+        for task, first, outcome in empty:
             (shard,), plan = task.shards, task.plan
             mirrored = next(stream for stream in plan.streams if next(iter(plan.kinds)) in stream.roles)
             with self._opened(shard) as (staged, writers):
@@ -51,8 +51,8 @@ class FolderWork(Work[Total]):
                     if rows := self.job.rows_of_empty(plan) or borrowed[name, format]:
                         writer.write(rows)
                 read = records.fingerprints(task, first) if self.divisible else []
-                self._write_results(task, nothing.total, staged, writers)
-                records.commit(shard, staged, writers, records.record(read, first, nothing, []))
+                self._write_results(task, outcome.total, staged, writers)
+                records.commit(shard, staged, writers, records.record(read, first, outcome, []))
 
     def _run_shards(self, task: Task, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
         plan = task.plan
@@ -66,7 +66,7 @@ class FolderWork(Work[Total]):
                     shared.skip(record.sequences)
                 for message in record.warnings:
                     warn(message)
-                outcome.add(Outcome(record.total, record.sequences, record.tokens, skipped=1))
+                outcome.add(record.outcome())
             else:
                 aligner = shared or Aligner(own.plan, first)
                 outcome.add(self._write_shard(own, aligner, records, writers, advance, whole=not shared))
@@ -92,8 +92,9 @@ class FolderWork(Work[Total]):
                 outcome = self._run_batches(aligner.batches(shard), {**writers, **own}, advance)
             if whole:
                 aligner.finish()
-            if own and not outcome.sequences:
-                outcome.unwritten.append((task, first))  # only the other shards can tell its columns
+            if own and outcome.sequences == outcome.skipped:
+                # Only the other shards can tell its columns.
+                outcome = replace(outcome, unwritten=[(task, first, outcome)])
             else:
                 self._write_results(task, outcome.total, staged, own)
                 records.commit(shard, staged, own, records.record(read, first, outcome, warnings))

@@ -20,6 +20,7 @@ from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import Excerpt, File, remote
 from seqeval_cli.files.uris import is_remote, joined
+from seqeval_cli.inputs.evidence import Evidence
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.run.job import Job, Total
 from seqeval_cli.run.tasks import Outcome, Task
@@ -85,8 +86,13 @@ class ShardRecord(Generic[Total]):
     first: int | None  # the number of the shard's first sequence, if an output shows it
     sequences: int
     tokens: int
+    skipped: int
+    evidence: dict[str, Evidence]
     warnings: list[str]
     total: Total  # with sequences numbered from the shard's first
+
+    def outcome(self) -> Outcome[Total]:
+        return Outcome(self.total, self.sequences, self.tokens, self.skipped, self.evidence, resumed=1)
 
 
 class ShardRecords(Generic[Total]):
@@ -112,7 +118,8 @@ class ShardRecords(Generic[Total]):
         self, inputs: list[tuple[str, Fingerprint]], first: int, done: Outcome[Total], warnings: list[str]
     ) -> ShardRecord[Total]:
         total, shown = self._job.renumbered(done.total, -first), first if self._job.numbers_rows else None
-        return ShardRecord(__version__, self._settings, inputs, {}, shown, done.sequences, done.tokens, warnings, total)
+        counts = done.sequences, done.tokens, done.skipped
+        return ShardRecord(__version__, self._settings, inputs, {}, shown, *counts, done.evidence, warnings, total)
 
     def commit(
         self, shard: Shard, staged: Mapping[str, Staged], writers: Mapping[str, Writer], record: ShardRecord[Total]

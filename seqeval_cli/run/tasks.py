@@ -18,6 +18,7 @@ from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.evidence import Evidence, combined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream, whole_numbers
 from seqeval_cli.resources import on_threads, require_memory, task_threads
@@ -64,16 +65,21 @@ class Outcome(Generic[Total]):
     """What some batches or shards came to."""
 
     total: Total
-    sequences: int = 0
+    sequences: int = 0  # that were read, with the skipped rows
     tokens: int = 0
-    skipped: int = 0  # shards whose totals came from their records
-    unwritten: list[tuple[Task, int]] = field(default_factory=list)  # empty shards, and their first numbers
+    skipped: int = 0  # rows of gold
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    resumed: int = 0  # shards whose totals came from their records
+    # The shards that had no rows to write, each with its first number and its outcome.
+    unwritten: "list[tuple[Task, int, Outcome[Total]]]" = field(default_factory=list)
 
     def add(self, later: "Outcome[Total]") -> None:
         self.total += later.total
         self.sequences += later.sequences
         self.tokens += later.tokens
         self.skipped += later.skipped
+        self.evidence = combined(self.evidence, later.evidence)
+        self.resumed += later.resumed
         self.unwritten += later.unwritten
 
 
@@ -125,12 +131,17 @@ class Work(Generic[Total]):
         return outcome
 
     def _compute(self, batch: Batch) -> tuple[Outcome[Total], dict[str, Rows]]:
+        total, outputs = self._run_job(batch) if len(batch) else (self.job.nothing(), {})
+        if batch.skipped is not None:
+            total = self.job.skipping(total, batch.skipped)
+        return Outcome(total, batch.rows_read, batch.token_count, batch.skipped or 0, batch.evidence), outputs
+
+    def _run_job(self, batch: Batch) -> tuple[Total, dict[str, Rows]]:
         with batch.placing(), self.device.active():
             what = f"A batch of {batch.token_count:,} tokens, of {batch.pieces[0].label},"
             needed = batch.nbytes + self.job.working_bytes(batch)
             require_memory(needed, self.max_memory, what, "A sequence cannot be split.")
-            total, outputs = self.job.run(batch, self.device)
-        return Outcome(total, len(batch), batch.token_count), outputs
+            return self.job.run(batch, self.device)
 
 
 def _covering(stream: Stream, first: int | None, stop: int | None) -> Stream:

@@ -42,11 +42,13 @@ class ChunkTotal(Sum):
     frequencies: Frequencies | None = None
     missing: int = 0
     measures: Measures = field(default_factory=Measures)
+    skipped: int | None = None
 
     def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
+        more["skipped"] = self.skipped
         if self.frequencies is not None:  # an empty shard has nothing to draw
             found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
             more["interval" if draws else "page_interval"] = found
@@ -87,6 +89,9 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
     def nothing(self) -> ChunkTotal:
         return ChunkTotal()
+
+    def skipping(self, total: ChunkTotal, rows: int) -> ChunkTotal:
+        return replace(total, skipped=rows)
 
     def renumbered(self, total: ChunkTotal, shift: int) -> ChunkTotal:
         return total.renumbered(shift)

@@ -29,7 +29,7 @@ def listing(scored: ScoredBatch, table: "pa.Table") -> Rows:
 
     batch, sequences = scored.batch, table["sequence"].to_numpy()
     columns = {name: table[name].combine_chunks() for name in table.column_names} | {
-        "sequence": batch.first + sequences
+        "sequence": batch.numbers[sequences]
     }
     if scored.source is not None:
         columns = {"source": pa.repeat(scored.source, len(sequences))} | columns

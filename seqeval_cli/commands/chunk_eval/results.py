@@ -86,6 +86,7 @@ class ChunkEvalResult(MeasuredFigures):
     errors: dict[str, int] | None = None
     confusion: dict[str, dict[str, int]] | None = None
     missing: int | None = None
+    skipped: int | None = None
     absent: int | None = None
     slices: Slices | None = None
     top_errors: list[TopError] | None = None

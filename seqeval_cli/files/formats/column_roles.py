@@ -15,8 +15,8 @@ from seqeval_cli.files.formats.columns import described, is_text, nesting
 from seqeval_cli.files.formats.schema import Header, SharedHeader
 from seqeval_cli.files.formats.spans import SPAN_HINT, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
-    ORDER,
     SPAN_NAMES,
+    SPARE,
     TAGS,
     USUAL_NAMES,
     Holding,
@@ -190,7 +190,9 @@ def column_roles(table: Header, wanted: Sequence[Wanted], carry: bool = False) -
 
     for one, kind in types.items():
         element = nesting(kind)[1]
-        comparable = one.role != ORDER or element in (pa.string(), pa.large_string()) or pa.types.is_integer(element)
+        comparable = (
+            one.role not in SPARE or element in (pa.string(), pa.large_string()) or pa.types.is_integer(element)
+        )
         if comparable and cells.fits(one.kind, kind, bool(keys and one.kind is not Kind.FIELD)):
             continue
         if not _dispensable(one):
@@ -215,7 +217,7 @@ def _carried(table: Header, consumed: set[str]) -> list[str]:
 
 def _dispensable(one: Wanted) -> bool:
     """Tell whether a column that cannot play the role is passed over."""
-    return not one.required and (one.kind in _ILLUSTRATING or one.role == ORDER)
+    return not one.required and (one.kind in _ILLUSTRATING or one.role in SPARE)
 
 
 def _column(table: Header, one: Wanted) -> str | None:
@@ -384,7 +386,7 @@ def _type(table: Header, one: Wanted, column: str) -> pa.DataType:
     if column not in table.columns:
         return known
     try:
-        kind = table.type_of(column, one.kind in (*TAGS, *_ILLUSTRATING) or one.role == ORDER)
+        kind = table.type_of(column, one.kind in (*TAGS, *_ILLUSTRATING) or one.role in SPARE)
     except InputError:
         if _dispensable(one):
             return pa.struct([])  # which fits no such role

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.cells import Decoder, class_labels, decode_span_rows, decode_spans
 from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
-from seqeval_cli.files.pieces import ORDER, TAGS, Holding, Kind, Piece, Wanted
+from seqeval_cli.files.pieces import SPARE, TAGS, Holding, Kind, Piece, Wanted
 from seqeval_cli.files.storage import Excerpt
 from seqeval_cli.sequences import Sequences, SpanLists
 
@@ -68,7 +68,7 @@ class Table(Header):
         return _table_pieces(itertools.chain([self], more), wanted, carry, skip)
 
     def count_sequences(self, more: Sequence["Table"] = ()) -> int:
-        if more or group_keys(self, required=False):
+        if more or group_keys(self, required=False) or _rank_column(self):
             return sum(piece.count for piece in self.pieces([], more=more))
         first = self.columns[:1]
         return sum(map(len, self.batches(first, text=first))) if self.rows is None else self.rows
@@ -110,13 +110,15 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
     """Read the chosen columns, in the types that they have in the whole source."""
     spans, carried = [column for column in chosen.spans.values() if column], chosen.carried or []
     columns = list(dict.fromkeys([*carried, *chosen.roles.values(), *chosen.keys, *spans, *chosen.parts]))
+    if (rank := _rank_column(table)) and rank not in columns:
+        columns.append(rank)
     present = set(table.schema.names if carried else table.columns)
     stored = [column for column in columns if column in present] or table.columns[:1]
     known = {column: kind for column, kind in table.known_types.items() if column in columns and column not in spans}
     text = [*chosen.named(*TAGS, Kind.TOKENS, Kind.TEXT), *chosen.parts]
     text += [key for key in chosen.keys if key not in chosen.named(Kind.FIELD)]
     text += [column for column, kind in known.items() if kind == pa.string()]
-    table.spare = set(chosen.roles.values()) - {name for one, name in chosen.roles.items() if one.role != ORDER}
+    table.spare = set(chosen.roles.values()) - {name for one, name in chosen.roles.items() if one.role not in SPARE}
     # The whole numbers of a spare column are trusted, without a pass over the file.
     tags = [*(column for column in chosen.named(*TAGS) if column not in carried), *table.spare]
     tags, text, spans = ([column for column in own if column in present] for own in (tags, text, spans))
@@ -142,12 +144,16 @@ def _first_rows(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Rec
         rows -= len(batch)
 
 
-def _warn_of_alternatives(table: Table) -> None:
-    if len(next(table.batches(["rank"]))[0].unique()) > 1:
-        warn(
-            f"{table.file.label} has several paths for a sequence, as {option('top_k')} writes, and each counts as a "
-            f"sequence. For the best paths' score, decode without {option('top_k')}, or give {option('by', 'rank')}."
-        )
+def _rank_column(table: Table) -> str | None:
+    """Find the column that ranks several paths for one sequence, if only the best are to be read."""
+    ranked = table.options.best_paths and table.format.any_columns and {"sequence", "rank"} <= set(table.columns)
+    return "rank" if ranked and pa.types.is_integer(table.type_of("rank")) else None
+
+
+def _best_paths(batches: Iterable[pa.RecordBatch], rank: str) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        if len(best := np.flatnonzero(batch[rank].cast(pa.int64()).fill_null(0).to_numpy() == 0)):
+            yield batch.take(best)
 
 
 def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool, skip: int) -> Iterator[Piece]:
@@ -155,13 +161,14 @@ def _table_pieces(tables: Iterable[Table], wanted: Sequence[Wanted], carry: bool
     if (leading := next(filled, None)) is None:
         return
     table, chosen = leading
-    first = 0 if chosen.keys else skip
+    rank = _rank_column(table)
+    first = 0 if chosen.keys or rank else skip
     batches = _chained(table, chosen, filled, first)
+    if rank:
+        batches = _best_paths(batches, rank)
     if chosen.keys:
         options, fields = table.options, chosen.named(Kind.FIELD)
         batches = grouped(batches, chosen.keys, fields, table.file.label, options.batch_bytes, options.max_memory)
-    if chosen.named(Kind.PRED) and {"sequence", "rank"} <= set(table.columns):
-        _warn_of_alternatives(table)
     yield from _of_one_width(_pieces(table, chosen, batches, first))
 
 
@@ -181,15 +188,8 @@ def _chained(
             yield batch
 
 
-def _suggests_padding(table: Table, chosen: ColumnRoles) -> bool:
-    types = [table.type_of(name, True) for name in chosen.named(*TAGS) if not chosen.keys]
-    fixed = any(isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType) for kind in types)
-    return fixed or any(name.lower().endswith("mask") for name in table.columns)
-
-
 def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch], first: int) -> Iterator[Piece]:
-    labels, suggests_padding = class_labels(table.metadata), _suggests_padding(table, chosen)
-    label = table.file.label
+    labels, label = class_labels(table.metadata), table.file.label
     decoders = {
         one: Decoder(
             name, one.kind, label, labels.get(name, ()), complete=one.kind is Kind.NUMBERS and one.role != "mask"
@@ -210,8 +210,7 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
             carried = batch.select(chosen.carried).replace_schema_metadata(described)
         spans = {one.role: _spans(batch, name, chosen, labels, first) for one, name in chosen.spans.items()}
         _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(chosen.parts))
-        piece = Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
-        yield replace(piece, suggests_padding=True) if suggests_padding else piece
+        yield Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         first += len(batch)
 
 

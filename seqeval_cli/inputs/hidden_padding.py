@@ -1,0 +1,92 @@
+"""The doubt `padding`: rows whose padding nothing marks, and masks that seem to have their steps first."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from seqeval_cli.doubts import accepted_doubts, doubt
+from seqeval_cli.errors import option
+from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.evidence import Evidence
+from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.streams import LABEL_IDS, Form, Stream
+from seqeval_cli.inputs.tags import ignored_positions
+from seqeval_cli.sequences import Array, Sequences
+
+TOO_MANY_ALIKE = 50  # rows of one length, to be chance
+_EQUAL_TAGS = 8  # at the end of a row, to look like padding
+_ROWS = "rows"
+
+
+def count_padded_rows(batch: Batch) -> None:
+    """Note the rows' one length, and how many end in equal gold tags; or else that the rows are not padded."""
+    gold = batch.selections.get("gold")
+    if gold is None or batch.plan.padding_told:
+        return
+    untouched = all(one.kept is None for one in batch.selections.values())
+    if untouched and gold.piece.lines is None and (length := one_length(gold.stored)):
+        ends = gold.stored.values.reshape(len(batch), length, -1)[:, -_EQUAL_TAGS:]
+        counts = {str(length): len(batch), "padded": int((ends == ends[:, -1:]).all(axis=(1, 2)).sum())}
+        batch.evidence[_ROWS] = Evidence(counts, gold.piece.place(0)[0])
+    else:
+        batch.evidence[_ROWS] = Evidence({"other": len(batch)})
+
+
+def one_length(gold: Sequences) -> int:
+    """Return the length that all sequences have, if it leaves room for padding, and otherwise 0."""
+    length = int(gold.offsets[1])
+    alike = length >= _EQUAL_TAGS and length * len(gold) == gold.tokens and (gold.lengths == length).all()
+    return length if alike else 0
+
+
+def judge_padded_rows(evidence: Mapping[str, Evidence]) -> None:
+    if not (found := evidence.get(_ROWS)) or "other" in found.counts or len(found.counts) > 2:
+        return
+    ((length, rows),) = (item for item in found.counts.items() if item[0] != "padded")
+    if rows >= TOO_MANY_ALIKE and 2 * found.counts["padded"] > rows:
+        finding = (
+            f"all {rows:,} sequences have {length} tokens, and {found.counts['padded']:,} end in {_EQUAL_TAGS} equal "
+            "gold tags. That looks like padding, which would count."
+        )
+        cure = f"Give {option('mask')} or {option('lengths')}, or {option('no_padding', True)} if every row is full."
+        doubt("padding", finding, cure, file=found.example)
+
+
+def check_axes(plan: Plan) -> None:
+    """Stop if an array that marks padding looks like pytorch-crf's [steps, sequences], and is not read so."""
+    if plan.inputs.reading.steps_first or "padding" in accepted_doubts():
+        return
+    masked = any("mask" in stream.roles for stream in plan.streams)
+    for stream in plan.streams:
+        marks = stream.role == "mask" if masked else stream.role == "gold" or stream.role.startswith(LABEL_IDS)
+        if marks and stream.form is Form.PADDED and _has_steps_first(stream, plan):
+            finding = "looks like [steps, sequences], but is read as [sequences, steps]."
+            doubt("padding", finding, f"If so, give {option('steps_first', True)}.", file=str(stream.source))
+
+
+def _has_steps_first(stream: Stream, plan: Plan) -> bool:
+    """Tell whether the first row is all kept and each column is ones and then zeros, while the rows are not so."""
+    last: Array | None = None
+    rises = falls = False
+    by_id = replace(plan.inputs.reading, ignore_tags=())
+    for shard in stream.shards:
+        for piece in stream.pieces(shard):
+            column = piece.tokens[stream.role]
+            if column.values.size != column.tokens or not column.tokens:
+                return False
+            if stream.role == "mask":
+                keep = column.values != 0
+            else:
+                spelled, names, reading = stream.role in piece.spelled, plan.tags.get(stream.role), plan.inputs.reading
+                keep = ~ignored_positions(column, spelled, names, reading if spelled or names else by_id)
+                keep = keep if len(keep) else np.ones(column.tokens, bool)
+            rows = keep.reshape(piece.count, -1)
+            begins = not piece.first and rows[0].all()  # with the steps first, each shard has its own sequences
+            goes_on = last is not None and last.shape == rows[0].shape and (rows[0] <= last).all()
+            if not (begins or goes_on) or (rows[1:] > rows[:-1]).any():
+                return False
+            last = rows[-1]
+            rises |= bool((rows[:, 1:] > rows[:, :-1]).any())
+            falls |= bool((rows[:, 1:] < rows[:, :-1]).any())
+    return rises and falls
