@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from seqeval_cli.chunks.counts import plus
-from seqeval_cli.chunks.matching import coinciding
+from seqeval_cli.chunks.matching import coinciding, equal
 from seqeval_cli.chunks.mistakes import CHANGES, KINDS, Mistakes
 from seqeval_cli.sequences import Array, Indices, Spans, owners
 
@@ -22,9 +22,14 @@ if TYPE_CHECKING:
 
 LIMIT = 50_000  # mistakes, and as many again of the other examples
 
-# Beside the mistakes of --errors: a predicted chunk that overlaps gold but is paired with no gold chunk, one that is
-# paired with another type, a gold chunk that is right, and a wrong chunk of the baseline.
-_KINDS = (*KINDS, "misplaced", "mistyped", "right", "gone")
+_KINDS = (
+    *KINDS,  # the mistakes of --errors
+    "misplaced",  # a predicted chunk that a mistake has opposite, with other boundaries
+    "mistyped",  # or with the same
+    "extra",  # a wrong predicted chunk that overlaps gold, and that no mistake has opposite
+    "right",  # a gold chunk
+    "gone",  # a wrong chunk of the baseline
+)
 _NONE = -1  # in place of a type or a group
 
 
@@ -70,23 +75,23 @@ class Examples:
     def __add__(self, later: "Examples") -> "Examples":
         parts = self.parts + later.parts
         if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
-            parts = [Packed.of(*_thinned([_unpacked(part) for part in parts]))]
+            parts = [Packed.of(*_thinned([_unpacked(part) for part in parts], LIMIT))]
         return Examples(parts, plus(self.totals, later.totals), self.unit or later.unit)
 
     def renumbered(self, shift: int) -> "Examples":
         """Had the sequences been numbered from `shift` further on."""
         return replace(self, parts=[replace(part, first=part.first + shift) for part in self.parts])
 
-    def tables(self) -> tuple["pa.Table", "pa.Table"]:
-        """The examples that are kept, in the order of the text, and their passages."""
-        return _thinned([_unpacked(part) for part in self.parts] or [_no_examples()])
+    def tables(self, limit: int) -> tuple["pa.Table", "pa.Table"]:
+        """Give up to `limit` mistakes and as many other examples, in the order of the text, and their passages."""
+        return _thinned([_unpacked(part) for part in self.parts] or [_no_examples()], limit)
 
     def first_with(self, change: str, most: int) -> list[tuple[int, str | None, Label]]:
         """The sequence, the text and the label of the first chunks that changed so."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        examples, passages = self.tables()
+        examples, passages = self.tables(LIMIT)
         keys = pa.array([key for key in self.totals if Label.of(key).change == change], pa.string())
         found = []
         for row in examples.filter(pc.is_in(examples["label"], keys))[:most].to_pylist():
@@ -125,7 +130,7 @@ def gather_examples(
     columns = (np.array(own, object)[at] for own, at in zip(names, np.unravel_index(cells, shape), strict=True))
     keys = [Label(*label).key for label in zip(*columns, strict=True)]
 
-    kept = _fair_choice(labels, codes[0] < len(KINDS))
+    kept = _fair_choice(labels, codes[0] < len(KINDS), LIMIT)
     starts, ends, sequences = starts[kept], ends[kept], sequences[kept]
     sides = [mistakes.gold, mistakes.pred, *([] if baseline is None else [baseline])]
     passages, passage_of = passages_around(starts, ends, offsets, sides, tokens, frame if unit == "chars" else None)
@@ -166,8 +171,11 @@ def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str
     add("gold", gold, kinds, kinds != kind("right"), gold.types, opposite, taken_for)
 
     kinds = np.where(gold_there == _NONE, kind("misplaced"), kind("mistyped"))
+    extra = np.ones(len(pred), bool)
+    extra[equal(gold, pred).pred] = extra[mistakes.opposite[mistakes.opposite >= 0]] = False
+    kinds[extra] = kind("extra")
     kinds[mistakes.of_pred] = kind("spurious")
-    add("pred", pred, kinds, gold_there == _NONE, gold_there, pred.types, _NONE)
+    add("pred", pred, kinds, extra | (gold_there == _NONE), gold_there, pred.types, _NONE)
     if baseline is not None:
         add("baseline", baseline, np.array(kind("gone")), np.array(False), _NONE, baseline.types, _NONE)
     every = np.hstack(found)
@@ -180,7 +188,7 @@ def _as_text(ids: "pa.Array") -> "pa.Array":
     return ids if pa.types.is_string(ids.type) else pa.array(map(str, ids.to_pylist()), pa.string())
 
 
-def _fair_choice(labels: Array, is_mistake: Array) -> Indices:
+def _fair_choice(labels: Array, is_mistake: Array, limit: int) -> Indices:
     """The first example of each label, then the second of each, and so on, so that every filter has some to show.
 
     What is dropped from a part would be dropped from the whole, so the choice does not depend on the batches.
@@ -189,10 +197,10 @@ def _fair_choice(labels: Array, is_mistake: Array) -> Indices:
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order)) - labels[order].searchsorted(labels[order])
     turns = np.argsort(ranks, kind="stable")
-    return np.sort(np.hstack([turns[is_mistake[turns]][:LIMIT], turns[~is_mistake[turns]][:LIMIT]]))
+    return np.sort(np.hstack([turns[is_mistake[turns]][:limit], turns[~is_mistake[turns]][:limit]]))
 
 
-def _thinned(parts: Sequence[tuple["pa.Table", "pa.Table"]]) -> tuple["pa.Table", "pa.Table"]:
+def _thinned(parts: Sequence[tuple["pa.Table", "pa.Table"]], limit: int) -> tuple["pa.Table", "pa.Table"]:
     """One table of examples, within the limit, and one of the passages that they use."""
     import pyarrow as pa
 
@@ -202,7 +210,7 @@ def _thinned(parts: Sequence[tuple["pa.Table", "pa.Table"]]) -> tuple["pa.Table"
     labels = examples["label"].combine_chunks().dictionary_encode()
     is_mistake = np.array([Label.of(key).kind in KINDS for key in labels.dictionary.to_pylist()], bool)
     codes = labels.indices.to_numpy()
-    examples = examples.take(_fair_choice(codes, is_mistake[codes]))
+    examples = examples.take(_fair_choice(codes, is_mistake[codes], limit))
     used, passage_of = np.unique(examples["passage"].to_numpy(), return_inverse=True)
     passages = pa.concat_tables(passages for _, passages in parts).take(used)
     return _with(examples, "passage", passage_of), passages

@@ -1,6 +1,7 @@
 """A reviewer's tasks, done in Chromium. Every count is checked against --errors, --changes or the JSON."""
 
 import csv
+import html
 import json
 import os
 import random
@@ -49,6 +50,9 @@ class Reader:
         for name, text in filters.items():
             self.page.select_option(f"select[name={name}]", label=text)
         return self.total
+
+    def sees(self, selector):
+        return 0 <= self.page.locator(selector).bounding_box()["y"] < self.page.viewport_size["height"]
 
     def search(self, text):
         self.page.fill("input[name=q]", text)
@@ -134,8 +138,7 @@ def test_a_cell_of_the_confusion_matrix_leads_to_its_sentences(visit, noisy, nes
     cells = [(gold, pred, count) for gold, row in result["confusion"].items() for pred, count in row.items()]
     for gold, pred, count in (cell for cell in cells if cell[0] != cell[1]):
         reader.page.click(f'td[title="gold {gold}, predicted {pred}"] a')
-        assert reader.total == count
-        assert 0 <= reader.page.locator("output").bounding_box()["y"] < 720
+        assert reader.total == count and reader.sees("output")
 
 
 def test_what_broke_is_one_click_away(visit, noisy):
@@ -183,6 +186,115 @@ def test_back_and_reloading_keep_the_filters_and_the_list_together(visit, noisy)
         assert (page.input_value("select[name=kind]"), reader.total) == ("missed", result["errors"]["missed"])
         leave_and_return()
     assert (page.input_value("select[name=kind]"), reader.total) == ("missed", result["errors"]["missed"])
+
+
+def test_a_types_link_has_its_false_predictions_too(visit):
+    sentences = ["a O B-NEW", "b B-PER B-NEW", "c B-PER B-PER|d I-PER B-NEW", "e B-PER O", "f B-PER B-PER"]
+    Path("a.conll").write_text("\n\n".join(sentences).replace("|", "\n"))
+    reader, result = visit("chunk-eval a.conll")
+    reader.page.click(".types >> text=NEW")
+    assert reader.total == result["types"]["NEW"]["pred"] == 3
+    assert [sequence for sequence, _, _ in reader.places()] == ["0", "1", "2"]
+    reader.page.click(".types >> text=PER")
+    assert [sequence for sequence, _, _ in reader.places()] == ["1", "2", "3"]
+
+
+def test_a_link_opens_at_its_list_and_means_the_same_in_the_next_report(visit):
+    Path("a.conll").write_text("a B-LOC O\n\nb B-R&D=1 O\n\nc B-R&D=1 O\n")
+    reader, _ = visit("chunk-eval a.conll")
+    reader.page.click(".types >> text=R&D=1")
+    link = reader.page.url
+    for sentences, total in [("x B-A O\n\n" + "b B-R&D=1 O\n\n" * 3 + "y B-B O", 3), ("x B-A O\n\ny B-B O", 0)]:
+        Path("a.conll").write_text(sentences)
+        visit("chunk-eval a.conll")
+        reader.page.goto("about:blank")
+        reader.page.goto(link)
+        assert reader.total == total and "R&D=1" in reader.said and reader.sees("output")
+
+
+def test_back_and_reloading_keep_the_readers_place(visit, noisy):
+    reader, _ = visit("chunk-eval a.jsonl")
+    page, link = reader.page, reader.page.locator(".kinds >> text=missed")
+    link.scroll_into_view_if_needed()
+    at_link = page.evaluate("scrollY")
+    link.click()
+    page.click("#more")
+    reader.items.nth(90).scroll_into_view_if_needed()
+    in_list = page.evaluate("scrollY")
+    for step, wanted in [(page.reload, in_list), (page.go_back, at_link), (page.go_forward, in_list)]:
+        step()
+        page.wait_for_function("wanted => Math.abs(scrollY - wanted) < 2", arg=wanted, timeout=10_000)
+    assert reader.items.count() == 120 and 0 < at_link < in_list
+
+
+@pytest.mark.parametrize("sandbox", ["", 'sandbox="allow-scripts"'])
+def test_filters_work_in_a_frame_as_dashboards_embed_it(visit, noisy, sandbox):
+    reader, result = visit("chunk-eval a.jsonl")
+    embedded = html.escape(Path("page.html").read_text("utf-8"))
+    Path("outer.html").write_text(f'<meta charset=utf-8><iframe {sandbox} width=900 srcdoc="{embedded}">', "utf-8")
+    reader.page.goto(Path("outer.html").resolve().as_uri())
+    inner = Reader(reader.page.frames[1])
+    inner.page.press(".kinds >> text=missed", "Enter")
+    assert inner.total == result["errors"]["missed"]
+    inner.page.select_option("select[name=kind]", "both")
+    assert inner.total == result["errors"]["both"]
+
+
+def test_the_count_follows_a_search_that_ignores_accents_and_can_want_whole_words(visit):
+    words = ["Köln", "Ko\u0308ln", "Kölner", "Koln", "Łódź", "Bonn"]
+    Path("a.conll").write_text("".join(f"{word} B-LOC O\n\n" for word in words), "utf-8")
+    reader, _ = visit("chunk-eval a.conll")
+    for query, whole, found in [("Koln", False, "0132"), ("köln", True, "013"), ("lodz", True, "4"), ("Bon", True, "")]:
+        reader.search(query)
+        reader.page.set_checked("input[name=words]", whole)
+        assert ([sequence for sequence, _, _ in reader.places()], reader.total) == (list(found), len(found))
+    reader.search("Koln")
+    assert reader.page.locator("#examples .gold mark").all_text_contents() == ["Köln", "Ko\u0308ln", "Koln"]
+
+
+def test_a_table_sorts_all_its_rows_and_shows_those_that_it_hides(visit):
+    sizes = {f"g{at}": 1200 if at == 7 else 1 + at % 11 for at in range(600)}
+    rows = (
+        {"gold": ["B-X"] * size, "pred": ["B-X" if size > 99 else "O"] * size, "g": name}
+        for name, size in sizes.items()
+    )
+    write("a.jsonl", rows)
+    reader, _ = visit("chunk-eval a.jsonl --by g")
+    page, names = reader.page, reader.page.locator(".groups tbody th")
+    assert names.count() == 500 and "g7" not in names.all_text_contents()
+    page.dblclick(".groups >> text=Gold")
+    page.click("text=Show all 600 rows")
+    page.reload()
+    assert [sizes[name] for name in names.all_text_contents()] == sorted(sizes.values(), reverse=True)
+    assert page.locator(".scroll:has(.groups)").evaluate("box => box.scrollHeight - box.clientHeight") < 2
+    page.click(".groups >> text=Group")
+    assert names.all_text_contents() == list(sizes)
+
+
+def test_the_types_beyond_a_large_matrix_can_be_shown(visit):
+    Path("a.conll").write_text("".join(f"a B-T{at} B-T{at + 1}\n" for at in range(64)))
+    reader, _ = visit("chunk-eval a.conll")
+    reader.page.click("summary:has-text('rarer types')")
+    assert reader.page.locator(".heat a:visible, .rarer a:visible").count() == 64
+    reader.page.click(".rarer a")
+    assert reader.total == 1
+
+
+def test_focus_never_hides_under_the_sticky_rows(visit):
+    Path("a.conll").write_text("".join(f"a B-TYPE{at} B-TYPE{(at * 7 + 1) % 45}\n" for at in range(45)))
+    reader, _ = visit("chunk-eval a.conll")
+    page = reader.page
+    page.set_viewport_size({"width": 700, "height": 500})
+    in_view = """() => {
+        const link = document.activeElement, box = link.getBoundingClientRect();
+        return [box.top + 3, box.bottom - 3].every(y => document.elementFromPoint(box.left + box.width / 2, y) === link)
+    }"""
+    for table, key, start in [(".types", "Tab", 0), (".types", "Shift+Tab", -1), (".heat", "Shift+Tab", -1)]:
+        page.locator(f".scroll:has({table})").evaluate("box => box.scrollIntoView({block: 'center'})")
+        page.locator(f"{table} a").nth(start).focus()
+        for _ in range(20):
+            page.keyboard.press(key)
+            assert page.evaluate(in_view), page.evaluate("document.activeElement.href")
 
 
 def test_the_keyboard_keeps_its_place_after_the_last_show_more(visit):

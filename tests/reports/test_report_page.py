@@ -19,7 +19,8 @@ TAGS = ["O", "O", "O", "B-A", "I-A", "B-B", "I-B"]
 
 
 def data_in(path):
-    return json.loads(re.search(r'id="data">(.*?)</script>', Path(path).read_text("utf-8"), re.S)[1])
+    """The examples of each run, in the page's order."""
+    return list(map(json.loads, re.findall(r'"application/json">(.*?)</script>', Path(path).read_text("utf-8"), re.S)))
 
 
 def listed(path, system=0):
@@ -29,7 +30,7 @@ def listed(path, system=0):
     for sequence, start, end, label, at in zip(
         *(rows[key] for key in ("sequence", "start", "end", "label", "passage")), strict=True
     ):
-        kind, _, _, _, change, _, _ = data["labels"][label]
+        kind, _, _, _, change, *_ = data["labels"][label]
         text, first = passages["text"][at], passages["start"][at]
         units, gap = (text, "") if data["unit"] == "chars" else ((text or "").split(" "), " ")
         yield sequence, start, end, kind, change, gap.join(units[start - first : end - first])

@@ -1,48 +1,91 @@
-"""chunk-eval's --report: one HTML page that asks nothing of the network.
+"""The --report of chunk-eval and of check: one HTML page that asks nothing of the network.
 
-Tables and plots are drawn here. The examples are data in the page, and page.js draws those that a filter keeps.
+Tables and plots are drawn here. The examples are data in the page, and list.js draws those that a filter keeps.
 """
 
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jinja2
-import msgspec
-import numpy as np
-import pyarrow as pa
-from markupsafe import Markup
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks.counts import Scores, in_order
-from seqeval_cli.chunks.examples import LIMIT, Examples, Label
-from seqeval_cli.chunks.mistakes import NO_CHUNK, confusion_label
+from seqeval_cli.chunks import examples
+from seqeval_cli.chunks.counts import in_order
+from seqeval_cli.chunks.groups import Groups
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
-from seqeval_cli.reports import wording
-from seqeval_cli.reports.gates import demand_of, outcome_of, tally_of, value_of
+from seqeval_cli.records import plain
+from seqeval_cli.reports import gates, wording
 from seqeval_cli.reports.page import plots
-from seqeval_cli.reports.sections import counted, inert, percent
+from seqeval_cli.reports.page.listing import Listing, address
+from seqeval_cli.reports.sections import Keyed, counted, inert, number, percent
+
+ROWS_AT_ONCE = 500  # of a table; the script adds the others when they are asked for
+_MOST_GROUPS = 10_000
+_FEWEST_EXAMPLES = 500  # of each run, however many share a release's page
+
+
+class ShownSet(NamedTuple):
+    """One set of a release."""
+
+    name: str
+    result: Keyed  # the means over its runs
+    verdicts: Sequence[Verdict]
+    runs: Mapping[str, ChunkEvalResult]  # by the label of each prediction
+    inputs: Mapping[str, object]
+
+
+class Run(NamedTuple):
+    name: str
+    result: ChunkEvalResult
+    listing: Listing
+    address: str
 
 
 @dataclass(frozen=True)
 class System:
-    """One prediction, as the page shows it."""
+    """What the page shows one at a time: a prediction, or a set of a release."""
 
-    number: int  # among those given
     name: str
-    short_name: str  # without the folders that all share
-    result: ChunkEvalResult
+    result: Keyed
     verdicts: Sequence[Verdict]
-    interval: Mapping[str, float] | None
+    inputs: Mapping[str, object]
+    place: Mapping[str, str]  # the part of an address that chooses it
+    runs: Sequence[Run]
 
     @property
     def failed(self) -> list[Verdict]:
         return [verdict for verdict in self.verdicts if not verdict.passed]
 
     @property
-    def types_met(self) -> dict[str, Scores]:
-        return {name: scores for name, scores in self.result.types.items() if wording.has_chunks(scores)}
+    def interval(self) -> Keyed | None:
+        return self.result.get("interval") or (self.runs[0].result.page_interval if len(self.runs) == 1 else None)
+
+    @property
+    def types_met(self) -> dict[str, Keyed]:
+        return {name: scores for name, scores in self.result["types"].items() if wording.has_chunks(scores)}
+
+    @property
+    def has_changes(self) -> bool:
+        return any(run.listing.has_changes for run in self.runs)
+
+    @property
+    def groups(self) -> list[tuple[str, Keyed]]:
+        """The groups in their own order or, where there are too many to draw at once, those of lowest F1 first."""
+        groups = self.result["groups"]
+        if len(groups) <= ROWS_AT_ONCE:
+            return list(plain(groups).items())
+        if isinstance(groups, Groups):
+            kept = set(groups.lowest(_MOST_GROUPS))
+            groups = {name: one for block in groups.blocks() for name, one in block.items() if name in kept}
+        ranked = sorted(groups.items(), key=lambda item: (not wording.has_chunks(item[1]), item[1]["f1"]))
+        return ranked[:_MOST_GROUPS]
+
+    def link(self, **filters: str) -> str | None:
+        """Return the address of a filtered list, or None if no run has an example of its type or group."""
+        return address({**self.place, **filters}) if any(run.listing.link(**filters) for run in self.runs) else None
 
 
 def render_page(
@@ -51,30 +94,51 @@ def render_page(
     verdicts: Sequence[Sequence[Verdict]],
     summary: Mapping[str, object] | None,
 ) -> str:
-    names = [str(own["pred"]) for own in inputs]
-    folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
-    shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
-    systems = [
-        System(number, name, name[shared:] or name, result, list(judged), result.interval or result.page_interval)
-        for number, (result, name, judged) in enumerate(zip(results, names, verdicts, strict=True))
-    ]
-    systems.sort(key=lambda system: -system.result.f1)
+    """Draw the page of chunk-eval, which ranks its predictions."""
+    systems = []
+    for result, own, judged in zip(results, inputs, verdicts, strict=True):
+        name = str(own["pred"])
+        place = {"prediction": inert(name)} if len(results) > 1 else {}
+        systems.append(System(name, result, judged, own, place, _runs({name: result}, place, examples.LIMIT)))
+    systems.sort(key=lambda system: -system.result["f1"])
+    short_names = _without_shared_folders([system.name for system in systems])
     types = in_order(name for result in results for name in result.types)
-    return _template().render(
+    return _template("chunk_eval.html").render(
         systems=systems,
-        listing=Listing(results),
-        ranked={f"{rank}. {system.short_name}": system.result for rank, system in enumerate(systems, 1)},
+        short_names=short_names,
+        ranked={f"{rank}. {short_names[system.name]}": system.result for rank, system in enumerate(systems, 1)},
         highest={name: max(one.types[name].f1 for one in results if name in one.types) for name in types},
-        inputs=inputs[0],
-        verdict=tally_of(verdict for own in verdicts for verdict in own),
+        verdict=gates.tally_of(verdict for own in verdicts for verdict in own),
         summary=summary,
-        limit=LIMIT,
-        version=__version__,
     )
 
 
+def render_release(verdict: str, sets: Sequence[ShownSet]) -> str:
+    """Draw the page of check: the verdict, a line for each set in the given order, and each set's mistakes."""
+    limit = max(_FEWEST_EXAMPLES, examples.LIMIT // sum(len(one.runs) for one in sets))  # the page's size is bounded
+    systems = []
+    for one in sets:
+        place = {"set": inert(one.name)}
+        systems.append(System(one.name, one.result, one.verdicts, one.inputs, place, _runs(one.runs, place, limit)))
+    return _template("release.html").render(systems=systems, verdict=verdict)
+
+
+def _runs(results: Mapping[str, ChunkEvalResult], place: Mapping[str, str], limit: int) -> list[Run]:
+    runs = []
+    for at, (name, result) in enumerate(results.items(), 1):
+        own = {**place, "run": str(at)} if len(results) > 1 else place
+        runs.append(Run(name, result, Listing(result.examples, own, limit), address(own)))
+    return runs
+
+
+def _without_shared_folders(names: Sequence[str]) -> dict[str, str]:
+    folders = (names[0][: at + 1] for at, letter in enumerate(names[0]) if letter == "/")
+    shared = max((len(folder) for folder in folders if all(name.startswith(folder) for name in names)), default=0)
+    return {name: name[shared:] or name for name in names}
+
+
 @functools.cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -83,88 +147,12 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": "{:,}".format, "percent": percent, "points": wording.points}
-    environment.globals |= {"wording": wording, "plots": plots, "counted": counted}
-    environment.globals |= {"value_of": value_of, "demand_of": demand_of, "outcome_of": outcome_of}
-    return environment.get_template("page.html")
+    environment.filters |= {"number": _count, "percent": percent, "points": wording.points}
+    environment.globals |= {"wording": wording, "gates": gates, "plots": plots, "counted": counted}
+    environment.globals |= {"version": __version__, "ROWS_AT_ONCE": ROWS_AT_ONCE}
+    return environment.get_template(name)
 
 
-class Listing:
-    """The examples as the page's script reads them: columns of numbers, and each name once.
-
-    Filters name a type or a group by its number here, so that no text of the user's is in an address.
-    """
-
-    def __init__(self, results: Sequence[ChunkEvalResult]) -> None:
-        self._examples = [result.examples or Examples() for result in results]
-        self._labels = [{key: Label.of(key) for key in sorted(one.totals)} for one in self._examples]
-        every = [label for labels in self._labels for label in labels.values()]
-        self.types = _numbered([name for label in every for name in (label.gold, label.pred, label.taken_for)])
-        self.groups = _numbered([label.group for label in every])
-        self.has_changes = any(label.change for label in every)
-        self._confused = {confusion_label(name): name for name in self.types if name is not None}
-
-    def link(self, system: int, **filters: str | None) -> str | None:
-        """Return the address of a filtered list, or None if a type or group has no example."""
-        numbers = {"gold": self.types, "pred": self.types, "group": self.groups}
-        chosen = {key: numbers[key].get(name) if key in numbers else name for key, name in filters.items()}
-        if None in chosen.values():
-            return None
-        return "#" + "&".join(f"{key}={value}" for key, value in {"system": system, **chosen}.items())
-
-    def cell_link(self, system: int, gold: str, pred: str) -> str | None:
-        """Link to the chunks that a cell of the confusion matrix counts. Those on its diagonal are right."""
-        names = {
-            side: self._confused.get(label) for side, label in (("gold", gold), ("pred", pred)) if label != NO_CHUNK
-        }
-        kind = "unfounded" if gold == NO_CHUNK else "unfound" if pred == NO_CHUNK else "confused"
-        return None if gold == pred else self.link(system, kind=kind, **names)
-
-    def as_json(self) -> Markup:
-        systems = list(map(self._system, self._examples, self._labels))
-        return Markup(msgspec.json.encode(systems).decode().replace("<", "\\u003c"))  # no text can end the script
-
-    def _system(self, examples: Examples, labels: dict[str, Label]) -> dict[str, object]:
-        table, passages = examples.tables()
-        marks = passages["marks"].combine_chunks()
-        fields = marks.flatten()
-        types = fields.field("type").dictionary_encode()
-        keys = table["label"].combine_chunks().dictionary_encode()
-        places = {key: place for place, key in enumerate(labels)}
-        place_of = np.array([places[key] for key in keys.dictionary.to_pylist()], np.int64)
-        return {
-            "unit": examples.unit or "tokens",
-            "labels": [
-                [
-                    one.kind,
-                    *map(self.types.get, (one.gold, one.pred, one.taken_for)),
-                    one.change,
-                    self.groups.get(one.group),
-                    examples.totals[key],
-                ]
-                for key, one in labels.items()
-            ],
-            "examples": {
-                **_columns(table, "sequence", "start", "end", "passage"),
-                "id": table["id"].to_pylist() if table["id"].null_count < len(table) else None,
-                "label": place_of[keys.indices.to_numpy()].tolist(),
-            },
-            "passages": {
-                **_columns(passages, "start", "end", "length"),
-                "text": passages["text"].to_numpy().tolist(),
-                "marks": marks.offsets.to_numpy().tolist(),
-            },
-            "marks": {
-                **_columns(pa.Table.from_struct_array(fields), "side", "start", "end"),
-                "type": types.indices.to_numpy().tolist(),
-                "names": types.dictionary.to_pylist(),
-            },
-        }
-
-
-def _numbered(names: Sequence[str | None]) -> dict[str | None, int]:
-    return {name: number for number, name in enumerate(in_order({name for name in names if name is not None}))}
-
-
-def _columns(table: pa.Table, *names: str) -> dict[str, list[int]]:
-    return {name: table[name].to_numpy().tolist() for name in names}
+def _count(value: float) -> str:
+    """Spell a count, which may be a mean over runs."""
+    return number(int(value)) if value % 1 == 0 else f"{value:,.1f}"

@@ -10,22 +10,37 @@ function element(tag, className, ...children) {
   return made;
 }
 
-// The words as typed; or whole tokens that spell them, so that 北京 finds "北 京".
-function patternOf(query) {
-  const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
-  const spelled = (text) => [
-    text.split(/\s+/).map(literal).join("\\s+"),
-    `(?<!\\S)${[...text.replace(/\s/g, "")].map(literal).join("\\s*")}(?!\\S)`,
-  ];
-  const forms = new Set([query, query.normalize("NFC"), query.normalize("NFD")]);
+const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+// Latin, Greek and Cyrillic letters lose their accents, one for one, so that positions in the text stay as they are.
+const ACCENTED = /[\u00c0-\u04ff\u1e00-\u1fff]/g;
+const ACCENTS = /[\u0300-\u036f]/g; // as characters of their own
+const STROKED = { ø: "o", Ø: "O", ł: "l", Ł: "L", đ: "d", Đ: "D", ı: "i" }; // Unicode does not take these apart
+const unaccented = (text) => text.replace(ACCENTED, (letter) => STROKED[letter] ?? letter.normalize("NFD")[0]);
+const IN_WORD = "[\\p{L}\\p{N}\\p{M}]";
+const UNSPACED = /[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{scx=Thai}\p{scx=Laoo}\p{scx=Khmr}\p{scx=Mymr}]/u;
+
+// For unaccented text: the words as typed; or whole tokens that spell them, so that 北京 finds "北 京".
+function patternOf(query, wholeWords) {
+  const literal = (letter) => `${letter.replace(/[\\^$.*+?()[\]{}|/]/, "\\$&")}${ACCENTS.source}*`;
+  const isEdge = (letter) => wholeWords && new RegExp(IN_WORD, "u").test(letter) && !UNSPACED.test(letter);
+  const spelled = (text) => {
+    const letters = [...text.replace(/\s/g, "")];
+    const words = text.split(/\s+/).map((word) => [...word].map(literal).join(""));
+    const [before, after] = [isEdge(letters[0]) ? `(?<!${IN_WORD})` : "", isEdge(letters.at(-1)) ? `(?!${IN_WORD})` : ""];
+    return [before + words.join("\\s+") + after, `(?<!\\S)${letters.map(literal).join("\\s*")}(?!\\S)`];
+  };
+  const bare = unaccented(query).replace(ACCENTS, "").trim() || query;
+  const forms = new Set([bare, bare.normalize("NFC"), bare.normalize("NFD")]);
   return new RegExp([...forms].flatMap(spelled).join("|"), "giu");
 }
 
 class Passage {
-  constructor(system, number) {
-    const { start, end, length, text } = system.passages;
-    Object.assign(this, { system, number, start: start[number], end: end[number], length: length[number] });
-    const inChars = system.unit === "chars";
+  constructor(run, number) {
+    const { start, end, length, text } = run.passages;
+    Object.assign(this, { run, number, start: start[number], end: end[number], length: length[number] });
+    const inChars = run.unit === "chars";
     this.gap = inChars ? 0 : 1; // the space after each token
     this.text = text[number];
     if (this.text === null && !inChars) {
@@ -46,12 +61,12 @@ class Passage {
   }
 
   hits(pattern) {
-    const matches = pattern && this.text !== null ? [...this.text.matchAll(pattern)] : [];
+    const matches = pattern && this.text !== null ? [...unaccented(this.text).matchAll(pattern)] : [];
     return matches.map((match) => ({ from: match.index, to: match.index + match[0].length }));
   }
 
   marks(side) {
-    const { marks, passages } = this.system;
+    const { marks, passages } = this.run;
     const found = [];
     for (let at = passages.marks[this.number]; at < passages.marks[this.number + 1]; at++) {
       const mark = { start: marks.start[at], end: marks.end[at], type: marks.names[marks.type[at]] };
@@ -79,7 +94,7 @@ class Passage {
 
   contents({ from, to, inside, type }, hits) {
     // Strings without offsets have no sentence: between those of this side stand only the other side's.
-    const words = (from, to) => (this.system.unit === "strings" && type === undefined ? [" "] : this.words(from, to, hits));
+    const words = (from, to) => (this.run.unit === "strings" && type === undefined ? [" "] : this.words(from, to, hits));
     const parts = [];
     for (const node of inside) {
       const label = element("small", "", element("bdi", "", node.type));

@@ -44,10 +44,10 @@ class Scale:
         return cls.around(one[key] for one in scores for key in ("precision", "recall"))
 
     @classmethod
-    def of_changes(cls, baseline: Keyed) -> "Scale":
-        """Fit a scale to the changes from the baseline, with 0 in the middle."""
-        deltas = [baseline["low"], baseline["high"], *(one["delta"] for one in baseline["types"].values())]
-        reach = math.ceil(100 * max(map(abs, deltas)) + 0.01) / 100
+    def of_changes(cls, tested: Iterable[Keyed], untested: Iterable[Keyed] = ()) -> "Scale":
+        """Fit a scale to changes from a baseline and to the intervals of the tested ones, with 0 in the middle."""
+        deltas = [one[key] for one in tested for key in ("low", "delta", "high")] + [one["delta"] for one in untested]
+        reach = math.ceil(100 * max(map(abs, deltas), default=0) + 0.01) / 100
         return cls(-reach, reach)
 
     @property
@@ -127,3 +127,10 @@ def scatter(scores: Mapping[str, Keyed]) -> tuple[Scale, list[Point]]:
         point.label = next((box for box in point.places() if not any(map(box.meets, taken))), None)
         taken += [point.label] if point.label else []
     return scale, points
+
+
+def cells_beyond(counts: Mapping[str, Mapping[str, int]], labels: Iterable[str]) -> list[tuple[str, str, int]]:
+    """List the counts that a matrix of these labels has no place for, the largest first."""
+    drawn = set(labels)
+    cells = [(gold, pred, count) for gold, row in counts.items() for pred, count in row.items() if count]
+    return sorted((cell for cell in cells if not drawn.issuperset(cell[:2])), key=lambda cell: -cell[2])
