@@ -116,6 +116,8 @@ class Spans:
     score       float64, and NaN where a span has none
     string      its own text, which should stand at its offsets; Arrow strings that may be null
     gaps        of a span in pieces, whose start and end are its extent; see chunks/discontinuous.py
+    link        its ids in a knowledge base, as they were written; Arrow strings that may be null
+    link_number the same in all spans of a batch whose links are the same set of ids; see chunks/links.py
     word        the same as a tokeniser spells it, which need not stand there
 
     In `SpanLists`, positions count within each sequence. Everywhere else they lie on the axis on which a batch's
@@ -171,6 +173,11 @@ class Spans:
     @property
     def scores(self) -> Array | None:
         return cast("Array | None", self.columns.get("score"))
+
+    @property
+    def link_numbers(self) -> Array | None:
+        """Each span's link as a number, where links are compared."""
+        return cast("Array | None", self.columns.get("link_number"))
 
     @property
     def strings(self) -> "pa.Array | None":

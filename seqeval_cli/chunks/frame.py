@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.matching import COMPARED, occurrences
+from seqeval_cli.chunks.matching import compared, occurrences, typed_by_link
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.text import Characters, Text, comparable
@@ -244,7 +244,8 @@ def as_strings(frame: Frame, sides: Mapping[str, Side], *, distinct: bool) -> di
 
     ranked, widths = {}, np.ones(len(strings), np.int64)
     for (role, one), own in zip(placed.items(), by_side, strict=True):
-        keys = own * len(one.names) + one.types
+        (types,) = (linked.types for linked in typed_by_link(one))
+        keys = own * (int(types.max(initial=0)) + 1) + types
         order = np.argsort(keys, kind="stable") if one.scores is None else np.lexsort((-one.scores, keys))
         repeats = occurrences(keys[order])
         if distinct:
@@ -258,7 +259,7 @@ def as_strings(frame: Frame, sides: Mapping[str, Side], *, distinct: bool) -> di
     for role, (order, own, repeats) in ranked.items():
         by_position = np.argsort(edges[own] + repeats, kind="stable")
         starts, one = (edges[own] + repeats)[by_position], placed[role].take(order[by_position])
-        chunks = replace(one.with_columns(start=starts, end=starts + 1).select(*COMPARED), disjoint=False)
+        chunks = replace(compared(one.without("gaps").with_columns(start=starts, end=starts + 1)), disjoint=False)
         found[role] = replace(sides[role], offsets=offsets, chunks=chunks, placed=one)
     return found
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqeval_cli.chunks.counts import Change, Counts, Matched, MeasuredFigures, figures, in_order, mean_ratio
+from seqeval_cli.chunks.matching import distinct_keys
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.lazy import lazy
@@ -52,7 +53,7 @@ class GroupCounts:
         dropped = (np.bincount(group_of[side.dropped], minlength=len(names)) for side in (gold, pred))
         unknown = sequences * (wrong is None), sequences * (gold.token_offsets is None)
         parts = [keys(chunks) for chunks in (gold.chunks, pred.chunks, matched.credited)]
-        found, numbers = _distinct(np.hstack(parts), len(names) * len(gold.chunks.names))
+        found, numbers = distinct_keys(np.hstack(parts), len(names) * len(gold.chunks.names))
         own = np.split(numbers, np.cumsum([len(part) for part in parts[:-1]]))
         counts = np.array([np.bincount(one, minlength=len(found)) for one in own]) * [[1], [1], [matched.worth]]
         cells = np.vstack([*np.divmod(found, max(1, len(gold.chunks.names))), counts])
@@ -130,15 +131,6 @@ def _places(numbers: Mapping[str, int], names: Sequence[str]) -> Indices:
 
 def _numbers(names: Iterable[str]) -> dict[str, int]:
     return dict(zip(names, count()))
-
-
-def _distinct(keys: Indices, size: int) -> tuple[Indices, Indices]:
-    """The distinct keys, all below `size`, and each key's index among them. Where it can, without a sort."""
-    if size > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    present = np.zeros(size, bool)
-    present[keys] = True
-    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
 
 
 def _merged(ours: Array, theirs: Array, types: int) -> Array:

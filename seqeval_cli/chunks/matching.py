@@ -16,7 +16,7 @@ COMPARED = ("start", "end", "type")  # the columns in which equal chunks agree
 
 def compared(chunks: Spans) -> Spans:
     """Keep only the columns that matching reads."""
-    return chunks.select(*COMPARED, *["gaps"] * chunks.in_pieces)
+    return chunks.select(*COMPARED, *(name for name in ("gaps", "link_number") if name in chunks.columns))
 
 
 def tally(keys: Array, size: int) -> dict[int, int]:
@@ -33,9 +33,30 @@ def tally(keys: Array, size: int) -> dict[int, int]:
     return dict(zip(to_host(found).tolist(), to_host(counts).tolist(), strict=True))
 
 
+def distinct_keys(keys: Indices, size: int) -> tuple[Indices, Indices]:
+    """The distinct keys, all below `size`, and each key's index among them. Where it can, without a sort."""
+    if size > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.zeros(size, bool)
+    present[keys] = True
+    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+
+
+def typed_by_link(*sides: Spans) -> Sequence[Spans]:
+    """Where links are compared, number each pair of a type and a link as if it were a type, which has no name."""
+    links = [one.link_numbers for one in sides if one.link_numbers is not None]
+    if len(links) < len(sides):
+        return sides
+    count = max(int(own.max(initial=0)) for own in links) + 1
+    return [
+        one.without("link_number").with_columns(type=one.types.astype(np.int64) * count + own)
+        for one, own in zip(sides, links, strict=True)
+    ]
+
+
 def sort_keys(*sides: Spans, typed: bool = True) -> list[Array]:
-    """A number for each chunk of each side, which compares as (start, end, gaps, type) does. On the host."""
-    columns = [[one.starts, one.ends - one.starts, *[one.types] * typed] for one in sides]
+    """A number for each chunk of each side, which compares as (start, end, gaps, type, link) does. On the host."""
+    columns = [[one.starts, one.ends - one.starts, *[one.types] * typed] for one in typed_by_link(*sides)]
     if any(one.in_pieces for one in sides):
         from seqeval_cli.chunks.discontinuous import shapes
 
@@ -48,7 +69,7 @@ def sort_keys(*sides: Spans, typed: bool = True) -> list[Array]:
         ranks = np.unique(np.hstack(columns), axis=1, return_inverse=True)[1].reshape(-1)
         return np.split(ranks, np.cumsum([len(one) for one in sides[:-1]], dtype=np.int64))
     places = [own[0].astype(np.int64) * sizes[1] + own[1] for own in columns]
-    return [keys * sizes[2] + one.types for keys, one in zip(places, sides, strict=True)] if typed else places
+    return [keys * sizes[2] + own[2] for keys, own in zip(places, columns, strict=True)] if typed else places
 
 
 def merged(parts: Sequence[Spans], *, once: bool = False) -> tuple[Spans, Array]:
@@ -164,6 +185,7 @@ def _one_to_one(pairs: Pairs) -> Pairs:
 def _overlaps(gold: Spans, pred: Spans, offsets: Indices) -> Array:
     """The gold chunks of a largest one-to-one matching of overlapping chunks of one type, in order."""
     if not (gold.disjoint and pred.disjoint):
+        gold, pred = typed_by_link(gold, pred)
         return best_overlaps(gold, pred, offsets)
     return _one_to_one(_overlapping(gold, pred).of_one_type(gold, pred)).gold
 

@@ -18,8 +18,8 @@ from seqeval_cli.chunks.matching import (
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.sequences import Array, Indices, Spans
 
-KINDS = ("type", "boundary", "both", "missed", "spurious")
-_TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS = range(len(KINDS))
+KINDS = ("type", "boundary", "both", "missed", "spurious", "link")
+_TYPE, _BOUNDARY, _BOTH, _MISSED, _SPURIOUS, _LINK = range(len(KINDS))
 NO_CHUNK = "O"
 CHANGES = {"fixed": "gold", "broken": "gold", "new_false": "pred", "gone_false": "baseline"}  # whose chunks they are
 
@@ -57,6 +57,7 @@ class Mistakes:
             (_BOTH, first_overlapping(wrong, others)),
             (_BOUNDARY, _first_of_its_type(wrong, others)),
             (_TYPE, _first_in_its_place(wrong, others)),
+            (_LINK, _first_but_for_its_link(wrong, others)),
         ):
             found = np.flatnonzero(facing >= 0)
             kinds[found], opposite[found] = kind, left[facing[found]]
@@ -65,7 +66,7 @@ class Mistakes:
 
     def counts(self) -> MistakeCounts:
         kinds = {KINDS[kind]: count for kind, count in tally(self.kinds, len(KINDS)).items()}
-        return MistakeCounts(kinds, _confusion(self.gold, self.pred))
+        return MistakeCounts(kinds, _confusion(self.gold.without("link_number"), self.pred.without("link_number")))
 
 
 def _first_of_its_type(chunks: Spans, others: Spans) -> Array:
@@ -75,8 +76,14 @@ def _first_of_its_type(chunks: Spans, others: Spans) -> Array:
     return found
 
 
-def _first_in_its_place(chunks: Spans, others: Spans) -> Array:
-    places, other_places = sort_keys(chunks, others, typed=False)
+def _first_but_for_its_link(chunks: Spans, others: Spans) -> Array:
+    if chunks.link_numbers is None:
+        return np.zeros(0, np.int64)
+    return _first_in_its_place(chunks.without("link_number"), others.without("link_number"), typed=True)
+
+
+def _first_in_its_place(chunks: Spans, others: Spans, *, typed: bool = False) -> Array:
+    places, other_places = sort_keys(chunks, others, typed=typed)
     first = other_places.searchsorted(places)
     return np.where(np.append(other_places, -1)[first] == places, first, -1)
 

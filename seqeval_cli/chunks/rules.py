@@ -53,7 +53,9 @@ class Side:
     def untyped(self) -> "Side":
         """Give all chunks one type. Two in one place stay two."""
         types = namespace(self.chunks.types).zeros_like(self.chunks.types)
-        return replace(self, chunks=replace(self.chunks.with_columns(type=types), names=(UNTYPED,)))
+        side = replace(self, chunks=replace(self.chunks.with_columns(type=types), names=(UNTYPED,)))
+        # Chunks in one place were in the order of their types, and are now in that of their links.
+        return side if side.chunks.link_numbers is None else side.take(merged([side.chunks])[1])
 
     def by_token(self) -> "Side":
         """Make each token of a chunk a chunk of its own, on the host."""

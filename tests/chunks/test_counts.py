@@ -150,7 +150,7 @@ def test_mistakes_and_confusion_are_a_plain_loops(device):
     assert found == [list_mistakes(*pair) for pair in pairs]
     counts = mistakes.counts()
     assert counts.kinds == Counter(kind for row in found for _, kind, _ in row)
-    assert counts.kinds.keys() == set(KINDS)
+    assert counts.kinds.keys() == set(KINDS) - {"link"}
     cells = {(row, column): count for row, columns in counts.confusion.items() for column, count in columns.items()}
     assert cells == sum((confusion_cells(*pair) for pair in pairs), Counter())
 

@@ -104,7 +104,7 @@ def test_beyond_the_limit_totals_stay_true_and_the_choice_ignores_shards(cli, no
     totals = Counter()
     for kind, *_, total in data["labels"]:
         totals[kind] += total
-    assert {kind: totals[kind] for kind in KINDS} == errors
+    assert {kind: totals[kind] for kind in KINDS if kind != "link"} == errors
     assert sum(one[3] in KINDS for one in listed("p.html")) == 60 < sum(errors.values())
     assert len(set(data["examples"]["label"])) == len(data["labels"])
 

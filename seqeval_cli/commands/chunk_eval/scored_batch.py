@@ -8,7 +8,7 @@ import numpy as np
 
 from seqeval_cli.chunks.counts import Matched
 from seqeval_cli.chunks.matching import compared, equal, tally
-from seqeval_cli.chunks.rules import Side
+from seqeval_cli.chunks.rules import Rules, Side
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.outputs.rows import Rows
@@ -19,7 +19,9 @@ from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, Spans, f
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from seqeval_cli.chunks.cover import Cover
     from seqeval_cli.chunks.frame import Frame
+    from seqeval_cli.chunks.links import Links
     from seqeval_cli.chunks.mistakes import Mistakes
 
 NO_VALUE = "(null)"
@@ -42,7 +44,7 @@ class ScoredBatch:
     @property
     def framed(self) -> bool:
         """Whether the sides must be placed in their text to be compared."""
-        return bool(self.batch.spans or self.options.align)
+        return bool(self.batch.spans or self.options.align or self.options.compares_links)
 
     @property
     def located(self) -> bool:
@@ -52,17 +54,14 @@ class ScoredBatch:
     @lazy
     def kept(self) -> dict[str, Side]:
         """The sides that --threshold leaves."""
-        if (least := self.options.threshold) is None:
-            return self._read
-        return {
-            role: side if role == "gold" else side.take(scores_of(side, role, option("threshold")) >= least)
-            for role, side in self._read.items()
-        }
+        return {role: side if role == "gold" else self._confident(side, role) for role, side in self._read.items()}
 
     @lazy
     def matchable(self) -> dict[str, Side]:
         """The sides as --match compares them."""
         rules, sides = self.options.rules, self.kept
+        if rules.match == "link":
+            return self.links.as_ids(sides)
         if rules.by_strings:
             return self._as_strings(sides, distinct=rules.match == "distinct")
         for role, lists in self.batch.spans.items():
@@ -120,6 +119,28 @@ class ScoredBatch:
         return changed(*(self.exact[role].chunks for role in roles)) if self.options.baseline else {}
 
     @lazy
+    def links(self) -> "Links":
+        from seqeval_cli.chunks.links import Links
+
+        return Links({role: lists.spans for role, lists in self.batch.spans.items()}, self.options.link_prefix)
+
+    @lazy
+    def cover(self) -> "Cover":
+        """The gold chunks that count, under the predicted chunks of every type."""
+        from seqeval_cli.chunks.cover import Cover
+
+        if not self.located:
+            role = next(role for role, lists in self.batch.spans.items() if not lists.spans.located)
+            message = f"holds strings without offsets, and {option('coverage', True)} needs to know where they stand."
+            hint = "Give gold offsets." if role == "gold" else f"Find them in the text, with {option('locate', 'all')}."
+            raise InputError(message, hint, role=role)
+        pred = self.kept["pred"]
+        if self._placed_rules is not self.options.rules:
+            sides = self._sides(self._placed_rules, self._placed_tags)
+            pred = self._confident(sides["pred"], "pred")
+        return Cover(self.frame, self.kept["gold"].in_text(), pred.in_text())
+
+    @lazy
     def groups(self) -> tuple[Array, list[str]] | None:
         """Each sequence's index among the values of --by, and those values as text."""
         if not (by := self.options.by):
@@ -151,8 +172,18 @@ class ScoredBatch:
             elif options.align:
                 sides[role], own_tokens[role] = self._on_own_tokens(role)
             else:
-                sides[role] = self._tagged[role].chunks
+                sides[role] = self._unlinked(self._placed_tags[role].chunks)
         return frame_of(sides, text, units=options.units, own_tokens=own_tokens, snap=options.snap, first=batch.first)
+
+    def _confident(self, side: Side, role: str) -> Side:
+        least = self.options.threshold
+        return side if least is None else side.take(scores_of(side, role, option("threshold")) >= least)
+
+    def _unlinked(self, chunks: Spans) -> Spans:
+        """Give the chunks of tags the empty link, where links are compared."""
+        return (
+            chunks.with_columns(link_number=np.zeros(len(chunks), np.int64)) if self.options.compares_links else chunks
+        )
 
     def _exactly(self, sides: dict[str, Side]) -> dict[str, Side]:
         return {role: side.on_host() for role, side in sides.items()} if self.located else self._as_strings(sides)
@@ -164,11 +195,25 @@ class ScoredBatch:
 
     @lazy
     def _tagged(self) -> dict[str, Side]:
-        """The sides that are tags. Where several have a tag that cannot be read, the earliest is reported."""
+        return self._read_tags(self.options.rules)
+
+    @lazy
+    def _placed_rules(self) -> Rules:
+        """The rules for the chunks that get a place. Under --coverage, those of a type that does not count need one."""
+        rules = self.options.rules
+        narrowed = rules.types is not None or rules.exclude
+        return replace(rules, types=None, exclude=()) if self.options.coverage and narrowed else rules
+
+    @lazy
+    def _placed_tags(self) -> dict[str, Side]:
+        return self._tagged if self._placed_rules is self.options.rules else self._read_tags(self._placed_rules)
+
+    def _read_tags(self, rules: Rules) -> dict[str, Side]:
+        """Read the sides that are tags. Where several have a tag that cannot be read, the earliest is reported."""
         sides, errors, arrays = {}, [], np if self.framed else self.arrays
         for role in self.batch.columns:
             try:
-                sides[role] = self.options.rules.read(tags_of(self.batch, role, arrays), role)
+                sides[role] = rules.read(tags_of(self.batch, role, arrays), role)
             except InputError as error:
                 errors.append(error)
         if errors:
@@ -184,19 +229,21 @@ class ScoredBatch:
                 at = first_of(other)
                 message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
                 raise InputError(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
+        if self.options.compares_links:
+            lists = replace(lists, spans=lists.spans.with_columns(link_number=self.links.numbers[role]))
         return replace(lists, spans=lists.spans.renamed(self.options.rules.renamed(lists.spans.names)))
 
     def _on_own_tokens(self, role: str) -> "tuple[Spans, pa.Array]":
         """Give a side's chunks and its own tokens, which are gold's where a prediction is missing."""
         import pyarrow.compute as pc
 
-        batch, side = self.batch, self._tagged[role]
+        batch, side = self.batch, self._placed_tags[role]
         if (tokens := batch.tokens_of(role)) is None:
             message = f"{option('align', 'text')} needs the tokens beside the tags, and here there are none."
             raise InputError(message, worded(files="Add a column of tokens.", python="Give tokens=."), role=role)
         if not batch.missing[role]:
-            return side.chunks, tokens
-        lengths, chunks = np.diff(side.offsets), side.chunks
+            return self._unlinked(side.chunks), tokens
+        lengths, chunks = np.diff(side.offsets), self._unlinked(side.chunks)
         offsets = offsets_of(np.where(lengths, lengths, np.diff(batch.offsets)))
         shift = (offsets - side.offsets)[owners(side.offsets, chunks.starts)]
         filled = pc.if_else(lengths > 0, tokens, batch.tokens.cast(tokens.type))
@@ -205,13 +252,15 @@ class ScoredBatch:
     @lazy
     def _read(self) -> dict[str, Side]:
         """The chunks whose types count, whatever their scores."""
-        tagged_sides = self._tagged
+        return self._sides(self.options.rules, self._tagged)
+
+    def _sides(self, rules: Rules, tagged_sides: dict[str, Side]) -> dict[str, Side]:
         if not self.framed:
             return tagged_sides
         batch, frame, sides = self.batch, self.frame, {}
         tokens = batch.offsets if batch.has_tokens else None
         for role, placed in frame.sides.items():
-            placed, tags = placed.of_types(self.options.rules.keeps), None
+            placed, tags = placed.of_types(rules.keeps), None
             if (tagged := tagged_sides.get(role)) is not None:
                 seen, dropped = tagged.seen, tagged.dropped
                 tags = tagged.tags if not self.options.align or batch.tokens_of(role).equals(batch.tokens) else None

@@ -24,6 +24,8 @@ MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
     "slices.ByLength": lambda options, _: options.by_length,
     "slices.ByFamiliarity": lambda options, _: options.train,
     "calibration.ByScore": lambda options, _: options.calibration,
+    "links.LinkEvidence": lambda options, _: options.compares_links,
+    "coverage.Covered": lambda options, _: options.coverage,
 }
 
 
@@ -34,6 +36,7 @@ class Measure(Sum):
     """
 
     needs_strings: ClassVar[bool] = False  # whether the tokens must be read beside the tags
+    needs_chunks: ClassVar[bool] = True  # or else the compiled counter, which lists none, may do the counting
     per_group: ClassVar[bool] = False  # whether each group of --by has its keys too
 
     @classmethod

@@ -47,7 +47,7 @@ class Diagnosis(Measure):
         zeros = dict.fromkeys(labels if len(result.types) <= _DENSE_TYPES else (), 0)  # a gate may demand one
         confusion = {gold: zeros | dict(sorted(self.counts.confusion.get(gold, {}).items())) for gold in labels}
         confusion[NO_CHUNK].pop(NO_CHUNK, None)  # nothing counts the places where neither side has a chunk
-        errors = {kind: self.counts.kinds.get(kind, 0) for kind in KINDS}
+        errors = {kind: self.counts.kinds.get(kind, 0) for kind in KINDS if kind != "link" or options.compares_links}
         return {"errors": errors, "confusion": confusion, "examples": self.examples}
 
 
@@ -79,4 +79,26 @@ def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mis
     opposite = opposite.take(pa.array(np.cumsum(faced) - 1, mask=~faced))
     for name in PLACE:
         table = table.add_column(table.num_columns - 1, f"opposite_{name}", opposite[name])
+    for name, column in _measured_columns(scored, sides, mistakes).items():
+        table = table.add_column(table.num_columns - 1, name, column)
     return table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
+
+
+def _measured_columns(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "dict[str, pa.Array]":
+    """Give the columns that --links and --coverage add to each mistake."""
+    import pyarrow as pa
+
+    columns = {}
+    if scored.options.compares_links:
+        from seqeval_cli.chunks.links import links_as_written
+
+        gold, pred = (links_as_written(sides[role].in_text()) for role in ("gold", "pred"))
+        columns["link"] = pa.concat_arrays([gold.take(mistakes.of_gold), pred.take(mistakes.of_pred)]).take(
+            mistakes.order
+        )
+        columns["opposite_link"] = pred.take(pa.array(mistakes.opposite, mask=mistakes.opposite < 0))
+    if scored.options.coverage:
+        of_gold = pa.array(mistakes.order, mask=mistakes.order >= len(mistakes.of_gold))
+        leaks = scored.cover.leaks(sides["gold"].in_text(mistakes.of_gold))
+        columns |= {"leaked": leaks["leaked"].take(of_gold).fill_null(False), "clear": leaks["clear"].take(of_gold)}
+    return columns
