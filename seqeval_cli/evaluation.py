@@ -127,8 +127,13 @@ class Evaluation(ExitStack):
         """Turn what was given for an option into what the request's field holds."""
         if stated.takes == "source or none" and given.lower() == "none":
             return None
+        if name == "operands":
+            return [self._source(f"x{at}", one) for at, one in enumerate(given)]
         if stated.takes in SOURCES and stated.repeats:
-            return [self._source(name if name != "operands" else f"x{at}", one) for at, one in enumerate(given)]
+            sources = [self._source(name, one) for one in given]
+            if sources[1:]:
+                self.inputs[name] = list(map(str, sources))
+            return sources
         if stated.takes in SOURCES:
             return self._source(name, given)
         if stated.takes in TARGETS:

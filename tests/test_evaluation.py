@@ -39,7 +39,11 @@ def test_outputs_appear_only_when_they_are_committed(commit):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [({"min": ["f1"]}, "KEY=NUMBER"), ({"strict": True}, "needs --scheme"), ({"baseline": "b.conll"}, "no such file")],
+    [
+        ({"min": ["f1"]}, "KEY=NUMBER"),
+        ({"strict": True}, "needs --scheme"),
+        ({"baseline": ["b.conll"]}, "no such file"),
+    ],
 )
 def test_options_are_refused_before_any_work(given, message):
     with Evaluation() as evaluation, pytest.raises(ValueError, match=message):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 
 from seqeval_cli.api import Printer, fields_from, printable, public, records_of
 from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source, with_tokens
-from seqeval_cli.api.values import Values
+from seqeval_cli.api.values import Values, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
@@ -59,6 +59,7 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     `gold`, `pred`, `baseline` and `train` have a list of tags or of spans for each sequence, or are flat or padded
     arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
     `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
+    `baseline` may also be a list of the runs of one model, each as long as `gold`.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
 
@@ -69,7 +70,8 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     1.0
     """
     sources = _sources(gold, pred, keywords)
-    own: dict[str, object] = {**sources, "pred": [sources["pred"]]}
+    baselines = [sources.pop(name) for name in list(sources) if _role(name) == "baseline"]
+    own: dict[str, object] = {**sources, "pred": [sources["pred"]], "baseline": baselines or None}
     if (by := keywords.get("by")) is not None:
         own["by"] = tuple(None if value is None else str(value) for value in one_each("by", by))
     if isinstance(bootstrap := keywords.get("bootstrap"), bool):
@@ -83,24 +85,43 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
 def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:
     """Return the sides, and the tokens and texts that go with them, by the request's fields."""
     gold, pred = _from_trainer(gold) if pred is None else (gold, pred)
-    sides = {"gold": gold, "pred": pred} | ({} if given.get("baseline") is None else {"baseline": given["baseline"]})
+    baselines = {} if given.get("baseline") is None else _runs_of(given["baseline"], gold)
+    sides = {"gold": gold, "pred": pred} | baselines
     spans = any(given.get(name) is not None for name in ("text", "offsets", "pred_offsets"))
-    found = chunk_sources(sides, flat=given.get("lod") is not None, scores=("pred", "baseline"), expect_spans=spans)
+    found = chunk_sources(sides, flat=given.get("lod") is not None, scores=("pred", *baselines), expect_spans=spans)
     if given.get("train") is not None:
         found |= chunk_sources({"train": given["train"]}, expect_spans=spans)
     sources: dict[str, Source | None] = dict(found)
     for name, role in _STRINGS.items():
         if given.get(name) is None:
             continue
-        if role not in found:
+        if not (owners := [one for one in found if _role(one) == role]):
             raise InputError(f"{name}= needs {role}=.")
         strings: Source | None = (text_source if name.endswith("text") else tokens_source)(name, given[name])
-        if strings and name.endswith("tokens") and (joined := with_tokens(found[role], strings)):
-            sources[role], strings = joined, None
+        if strings and name.endswith("tokens"):
+            joined = {one: with_tokens(found[one], strings) for one in owners}
+            if all(joined.values()):
+                sources, strings = sources | joined, None
         sources[name] = strings
         if strings and role not in ("gold", "train"):
             raise InputError(f"{name}= needs {role} as lists of tags, with a list of tokens for each.")
     return sources
+
+
+def _runs_of(baseline: Values, gold: Values) -> dict[str, Values]:
+    """Name each run of a baseline. A list is of runs if it is not as long as gold, and each of its items is."""
+
+    def fits(values: Values) -> bool:
+        sized = is_list(values) or len(getattr(values, "shape", ())) > 0
+        return sized and isinstance(gold, Sized) and len(values) == len(gold)
+
+    if isinstance(baseline, list | tuple) and baseline and not fits(baseline) and all(map(fits, baseline)):
+        return {f"baseline[{at}]": run for at, run in enumerate(baseline)}
+    return {"baseline": baseline}
+
+
+def _role(name: str) -> str:
+    return name.partition("[")[0]
 
 
 def _from_trainer(given: Values) -> tuple[Values, Values]:

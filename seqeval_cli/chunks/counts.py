@@ -132,12 +132,12 @@ class Matched:
 
     def fractions(self) -> list[Array]:
         """Each sequence's share of F1's numerator, 2 × correct, and of its denominator, gold + pred. On the host."""
-        offsets = namespace(self.credited.starts).asarray(self.gold.offsets)
+        correct, gold, pred = map(self.in_each, (self.credited, self.gold.chunks, self.pred.chunks))
+        return [self.worth * correct, gold + pred]
 
-        def in_each(chunks: Spans) -> Array:
-            return np.diff(to_host(chunks.starts.searchsorted(offsets)))
-
-        return [self.worth * in_each(self.credited), in_each(self.gold.chunks) + in_each(self.pred.chunks)]
+    def in_each(self, chunks: Spans) -> Array:
+        """Count these chunks in each sequence, on the host."""
+        return np.diff(to_host(chunks.starts.searchsorted(namespace(chunks.starts).asarray(self.gold.offsets))))
 
 
 @functools.cache

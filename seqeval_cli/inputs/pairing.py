@@ -67,6 +67,7 @@ class InMemory(Stream):
     offsets: Indices  # cut `rows` into sequences; without those, the tokens
     rows: Indices | None = None
     keys: pa.Array | None = None  # the sequences' ids, where no other input has them
+    order: pa.Array | None = None  # the keys by which its rows were put in order
 
     @classmethod
     def of(cls, whole: Whole, offsets: Indices, rows: Indices | None = None) -> "InMemory":
@@ -341,7 +342,7 @@ def _in_order(
         message = f"has nothing for the id {keys[first_of(lacking)].as_py()!r} of {against}{more}."
         hint = f"To count those as predicting nothing, give {option('allow_missing', True)}."
         raise InputError(message, hint, file=str(stream.source))
-    return InMemory.of(whole, offsets=offsets_of(counts), rows=np.argsort(sequences, kind="stable"))
+    return replace(InMemory.of(whole, offsets_of(counts), np.argsort(sequences, kind="stable")), order=keys)
 
 
 def with_sequences_of(gold: Stream, pred: Stream, bounds: Stream | None, inputs: Inputs) -> Stream:

@@ -174,7 +174,13 @@ class ChunkEvalOptions(ChunkOptions):
     join: bool = switch(INPUT, "Pair rows by --id, whatever their order.", keyword=False)
     allow_missing: bool = switch(INPUT, "A gold id or name without a prediction predicts nothing.", keyword=False)
 
-    baseline: Source | None = source(GATES, "SOURCE", "Test against another prediction.")
+    baseline: Sequence[Source] | None = source(
+        GATES,
+        "SOURCE",
+        "Test against another prediction; several are a model's runs.",
+        repeats=True,
+        annotation="Values",
+    )
     fail_if_worse: bool = switch(
         GATES, "Exit 1 if F1 is significantly below the baseline's.", affects="nothing", keyword=False
     )
@@ -194,6 +200,11 @@ class ChunkEvalOptions(ChunkOptions):
         super().check()
         if len(self.pred) > 1 and any(one and one.is_folder for one in (self.output, self.errors, self.changes)):
             raise InputError("A folder of outputs is for one PRED.", "Run each on its own, or name a file.")
+        if len(self.baseline or ()) > 1 and self.changes:
+            message = f"{option('changes', True)} lists what changed since one baseline, and there are several."
+            raise InputError(message, "List the changes since each of them on its own.")
+        if len(self.baseline or ()) > 1 and any(one and one.is_folder for one in (self.output, self.errors)):
+            raise InputError("A folder of outputs is for one baseline.", "Name a file.")
         if self.align and self.match == "token":
             token, align = option("match", "token"), option("align", "text")
             raise InputError(f"{token} needs the same tokens on both sides, and {align} is for other ones.")

@@ -3,10 +3,11 @@
 `options` says what is asked, `scored_batch` finds a batch's chunks, and `measures` add to the counts.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
-from seqeval_cli.chunks.bootstrap import Frequencies, interval, warn_if_few
+from seqeval_cli.chunks.bootstrap import Frequencies, interval, narrowed, warn_if_few
 from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
 from seqeval_cli.chunks.rules import warn_of_lone_types
 from seqeval_cli.commands.chunk_eval.measures import Measures, wanted_measures
@@ -25,11 +26,13 @@ from seqeval_cli.options.chunks import DEFAULT_DRAWS
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job
+from seqeval_cli.sequences import Array
 
 if TYPE_CHECKING:
     from seqeval_cli.chunks.groups import Groups
     from seqeval_cli.commands.chunk_eval.measures.groups import ByGroup
     from seqeval_cli.commands.chunk_eval.training import Seen
+    from seqeval_cli.inputs.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class ChunkTotal(Sum):
     missing: int = 0
     measures: Measures = field(default_factory=Measures)
     skipped: int | None = None
+    in_order: list[Array] = field(default_factory=list)  # each batch's rows of `frequencies`, for one of several runs
 
     def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
@@ -54,7 +58,8 @@ class ChunkTotal(Sum):
             more["interval" if draws else "page_interval"] = found
             if draws and self.baseline:
                 before = figures(self.baseline, listed)
-                more["baseline"] = compared(overall, before, self.frequencies, draws, options.seed)
+                by_type = {name: scores.f1 for name, scores in before.types.items()}
+                more["baseline"] = compared(overall, before, by_type, self.frequencies, draws, options.seed)
         result = ChunkEvalResult(**vars(overall), signature=signature, **more)
         for measure in (self.measures or {name: kind() for name, kind in wanted_measures(options).items()}).values():
             result = result.with_keys(measure.keys(result, options))
@@ -71,6 +76,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
     signature: str
     source: str | None  # named in the rows of listings, where several predictions share them
     seen: "Seen | None" = None  # the strings of --train
+    in_order: bool = False  # keep each sequence's counts, to lay them beside those of other runs
 
     def settings(self) -> dict[str, object]:
         return self.options.settings() | {"source": self.source, "train": self.seen and self.seen.digest}
@@ -107,21 +113,24 @@ class ChunkEvalJob(Job[ChunkTotal]):
         if device.kind == "cpu" and not needs_chunks:
             gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
             if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
-                return self._total(batch, [counted]), {}
+                return self._total([counted], scored), {}
         by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
-        total = self._total(batch, [one.counted(by_sequence) for one in scored.matched])
+        total = self._total([one.counted(by_sequence) for one in scored.matched], scored)
         taken = Measures({name: kind.of(scored) for name, kind in measures.items()})
         return replace(total, measures=taken), scored.rows
 
-    def _total(self, batch: Batch, sides: list[Counted]) -> ChunkTotal:
+    def _total(self, sides: list[Counted], scored: ScoredBatch) -> ChunkTotal:
         """Make the total that every run has, from the prediction and perhaps the baseline."""
         fractions = [one for side in sides for one in side.fractions]
+        if fractions and self.options.baseline:  # which tells precision from recall
+            fractions.append(scored.matched[0].in_each(scored.matched[0].gold.chunks))
         return ChunkTotal(
             sides[0].counts,
             frozenset().union(*(side.seen for side in sides)),
             sides[1].counts if self.options.baseline else None,
             Frequencies.of(fractions) if fractions else None,
-            batch.missing["pred"] if self.options.allow_missing else 0,
+            scored.batch.missing["pred"] if self.options.allow_missing else 0,
+            in_order=[narrowed(fractions)] if fractions and self.in_order else [],
         )
 
 
@@ -129,20 +138,46 @@ class ChunkEvalRequest(ChunkEvalSettings):
     """It gives a result for each prediction."""
 
     def compute(self, resources: Resources) -> list[ChunkEvalResult]:
+        outputs, seen = self.open_outputs(), self.read_training(resources)
+        return [self.score_runs([pred], seen, resources, outputs)[0] for pred in self.predictions]
+
+    def open_outputs(self) -> Outputs:
         outputs = {"result": self.output.open(())} if self.output and self.output.is_folder else {}
         for name, target in (("errors", self.errors), ("changes", self.changes)):
             if target:
                 outputs[name] = target.open(TABLES)
-        seen = None
-        if self.train:
-            from seqeval_cli.commands.chunk_eval.training import read_seen
+        return outputs
 
-            seen = read_seen(self, self.train, resources)
-        return [self._score(pred, seen, resources, outputs) for pred in self.predictions]
+    def read_training(self, resources: Resources) -> "Seen | None":
+        if not self.train:
+            return None
+        from seqeval_cli.commands.chunk_eval.training import read_seen
 
-    def _score(self, pred: Source, seen: "Seen | None", resources: Resources, outputs: Outputs) -> ChunkEvalResult:
+        return read_seen(self, self.train, resources)
+
+    def score_runs(
+        self, preds: Sequence[Source], seen: "Seen | None", resources: Resources, outputs: Outputs
+    ) -> tuple[ChunkEvalResult, list[ChunkEvalResult]]:
+        """Score the runs of one model against those of the baseline. Return their mean, and each one's own result."""
+        baselines = self.baseline or ()
+        if len(preds) == 1 and len(baselines) <= 1:
+            result, _, _ = self._score(preds[0], seen, resources, outputs, in_order=False)
+            return result, [result]
+        from seqeval_cli.commands.chunk_eval.runs import Run, keys_of, over_runs
+
+        runs = []
+        for at in range(max(len(preds), len(baselines))):  # the side with fewer runs starts over
+            request = self.against(baselines[at % len(baselines)]) if baselines else self
+            written = outputs if at < len(preds) else {}
+            result, total, plan = request._score(preds[at % len(preds)], seen, resources, written, in_order=True)
+            runs.append(Run(result, total.measures, total.in_order, keys_of(plan)))
+        return over_runs(runs, len(preds), self), [run.result for run in runs[: len(preds)]]
+
+    def _score(
+        self, pred: Source, seen: "Seen | None", resources: Resources, outputs: Outputs, *, in_order: bool
+    ) -> "tuple[ChunkEvalResult, ChunkTotal, Plan]":
         source = str(pred) if len(self.pred) > 1 else None
-        job = ChunkEvalJob(self.detached(), self.signature, source, seen)
+        job = ChunkEvalJob(self.detached(), self.signature, source, seen, in_order)
         batches = Batches.of(replace(self.inputs(pred), tokens=job.needs_strings), resources)
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
             named = f"{option('offsets')}, {option('pred_offsets')} and {option('snap', True)}"
@@ -150,7 +185,7 @@ class ChunkEvalRequest(ChunkEvalSettings):
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
         if groups := total.measures.get("groups.ByGroup"):
             cast("ByGroup", groups).require_memory(self, resources.max_memory)
-        return job.result(total)
+        return job.result(total), total, batches.plan
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
         """Refuse, or warn of, what only the whole input shows."""

@@ -3,8 +3,9 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
+from typing import Self
 
 from seqeval_cli import __version__
 from seqeval_cli.chunks.rules import Rules
@@ -58,9 +59,14 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
     def finds_mistakes(self) -> bool:
         return bool(self.errors or self.report)
 
+    def against(self, baseline: Source) -> Self:
+        """Return the request with only one of its baselines, since a pass over the inputs reads one."""
+        given = {one.name: getattr(self, one.name) for one in fields(self)}  # type: ignore[arg-type]
+        return type(self)(**given | self.names | {"baseline": [baseline]})  # type: ignore[arg-type]
+
     def named_sides(self, pred: Source) -> dict[str, str]:
         """Name each role's source for a message, with the role too where several share gold's."""
-        sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline}
+        sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline and self.baseline[0]}
         shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
         return {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
 
@@ -72,7 +78,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             Input("pred", Kind.PRED, pred, own["pred_tags"] or names),
         ]
         if self.baseline:
-            columns.append(Input("baseline", Kind.PRED, self.baseline, own["baseline_tags"] or names))
+            columns.append(Input("baseline", Kind.PRED, self.baseline[0], own["baseline_tags"] or names))
         options = replace(
             reading.options,
             prefixed=self.rules.scheme not in ("plain", "token"),

@@ -30,12 +30,28 @@ class Changes(Record):
 
 
 @dataclass(frozen=True)
+class Tested(Record):
+    """The change of precision or of recall since the baseline."""
+
+    value: float  # the baseline's
+    delta: float
+    low: float
+    high: float
+    p_value: float
+
+
+@dataclass(frozen=True)
 class Baseline(Change):
     low: float
     high: float
     p_value: float
+    p_adjusted: float | None = field(default=None, kw_only=True)  # for the number of sets that check tests
+    precision: Tested
+    recall: Tested
     types: dict[str, Change]
     changes: Changes | None = None
+    runs: int | None = None  # where there are several
+    std: float | None = None  # of their F1
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,7 @@ class TopError(Record):
     text: str
     type: str
     kind: str
-    count: int
+    count: float  # whole, unless it is a mean over runs
 
 
 @dataclass(frozen=True)
@@ -103,13 +119,27 @@ class Spread(Record):
     std: float | None = field(metadata=NULLABLE)  # one prediction has no sample deviation
 
 
-def compared(pred: Figures, baseline: Figures, table: Frequencies, draws: int, seed: int) -> Baseline:
-    def change(name: str) -> Change:
-        now, before = (side.types[name].f1 if name in side.types else 0.0 for side in (pred, baseline))
-        return Change(before, now - before)
+def compared(
+    pred: Figures,
+    before: Mapping[str, float],
+    before_by_type: Mapping[str, float],
+    table: Frequencies,
+    draws: int,
+    seed: int,
+    runs: int = 1,
+) -> Baseline:
+    """Test the mean of so many runs against a baseline, given its precision, recall and F1, and its F1 by type."""
+    tested = {
+        name: Tested(before[name], pred[name] - before[name], *paired_test(own, draws, seed, runs))
+        for name, own in table.by_ratio().items()
+    }
 
-    types = {name: change(name) for name in in_order([*pred.types, *baseline.types])}
-    return Baseline(baseline.f1, pred.f1 - baseline.f1, *paired_test(table, draws, seed), types)
+    def change(name: str) -> Change:
+        f1 = before_by_type.get(name, 0.0)
+        return Change(f1, (pred.types[name].f1 if name in pred.types else 0.0) - f1)
+
+    f1, types = tested["f1"], {name: change(name) for name in in_order([*pred.types, *before_by_type])}
+    return Baseline(f1.value, f1.delta, f1.low, f1.high, f1.p_value, tested["precision"], tested["recall"], types)
 
 
 def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
