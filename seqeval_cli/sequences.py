@@ -19,6 +19,7 @@ Indices: TypeAlias = NDArray[np.int64]
 Column: TypeAlias = "Array | pa.Array"
 
 MISSING = -(2**31)  # a null among integers: an error, unless its position is removed
+NOWHERE = -1  # the start and the end of a span without offsets, among spans that have some
 SPAN_BYTES = 32  # about, without its text
 MAX_TAGS = 10_000  # distinct tags in one input; more is a column of words, not of tags
 _CARRIED = "carried "  # leads the name of a column that holds one of a span's other keys
@@ -271,6 +272,9 @@ class SpanLists:
     offsets: Indices  # [sequences + 1], from 0 to the number of spans
     unit: str | None = None  # what the spans' positions count, where the format fixes it
     lacking: Array | None = None  # for each sequence, whether its row had null in place of a list
+    # Where the spans were parsed, a struct for each sequence: the `reply`, its `failure` if it is unparsed, and of
+    # marked-up text the `unmarked` rest, in which the spans' positions count. It is null where there is no row.
+    replies: "pa.Array | None" = None
 
     @classmethod
     def empty(cls, sequences: int) -> "SpanLists":
@@ -285,22 +289,29 @@ class SpanLists:
         return np.diff(self.offsets)
 
     @property
+    def unmarked(self) -> "pa.Array | None":
+        """Each reply less its marks, if the spans were marked up."""
+        parts = [] if self.replies is None else self.replies.flatten()
+        return parts[2] if len(parts) > 2 else None
+
+    @property
     def nbytes(self) -> int:
-        return self.spans.nbytes + self.offsets.nbytes
+        return self.spans.nbytes + self.offsets.nbytes + (0 if self.replies is None else int(self.replies.nbytes))
 
     def take(self, indices: Indices) -> "SpanLists":
         """These sequences, in this order."""
         offsets = offsets_of(self.offsets[1:][indices] - self.offsets[indices])
         lacking = None if self.lacking is None else self.lacking[indices]
-        return SpanLists(self.spans.take(runs(self.offsets[indices], offsets)), offsets, self.unit, lacking)
+        replies = None if self.replies is None else self.replies.take(indices)
+        return SpanLists(self.spans.take(runs(self.offsets[indices], offsets)), offsets, self.unit, lacking, replies)
 
     def between(self, start: int, stop: int) -> "SpanLists":
         """Sequences `start` up to `stop`, sharing these columns."""
         offsets = self.offsets[start : stop + 1]
         spans = self.spans.take(slice(int(offsets[0]), int(offsets[-1])))
-        return SpanLists(
-            spans, offsets - offsets[0], self.unit, None if self.lacking is None else self.lacking[start:stop]
-        )
+        lacking = None if self.lacking is None else self.lacking[start:stop]
+        replies = None if self.replies is None else self.replies[start:stop]
+        return SpanLists(spans, offsets - offsets[0], self.unit, lacking, replies)
 
     @classmethod
     def end_to_end(cls, parts: "Sequence[SpanLists]") -> "SpanLists":
@@ -312,4 +323,10 @@ class SpanLists:
             [np.zeros(len(part), bool) if part.lacking is None else part.lacking for part in parts]
         )
         unit = next((part.unit for part in parts if part.unit), None)
-        return cls(Spans.concat([part.spans for part in parts]), offsets, unit, lacking if lacking.any() else None)
+        spans, replies = Spans.concat([part.spans for part in parts]), None
+        if parsed := [part.replies for part in parts if part.replies is not None]:
+            import pyarrow as pa
+
+            each = (pa.nulls(len(part), parsed[0].type) if part.replies is None else part.replies for part in parts)
+            replies = pa.concat_arrays(list(each))
+        return cls(spans, offsets, unit, lacking if lacking.any() else None, replies)

@@ -1,7 +1,6 @@
 """The chunks of every side on one axis, and what the text says of them."""
 
 import hashlib
-import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -53,10 +52,18 @@ class Frame:
     sides: dict[str, Spans]  # each by start, end and type, with no two equal; they number their types alike
     text: Text
     suspicions: SuspiciousOffsets
+    ignore_case: bool = False  # in comparing strings
+    text_ends: Indices | None = None  # where each text ends on the axis, if chunks without a place lie past it
 
     @property
     def has_text(self) -> bool:
         return self.text.tokens is not None or bool(self.text.given.any())
+
+    def placeless(self, chunks: Spans) -> Array:
+        """Tell which chunks, among some with offsets, have no place in the text, and only a position past its end."""
+        if self.text_ends is None or not chunks.located:
+            return np.zeros(len(chunks), bool)
+        return np.asarray(chunks.starts >= self.text_ends[chunks.sequences])
 
     def strings(self, chunks: Spans) -> pa.Array:
         """The text at each chunk's offsets where it can be had, or else its own, or else null."""
@@ -75,11 +82,12 @@ class Frame:
 
     def described(self, chunks: Spans) -> dict[str, Column]:
         """Give the columns with which every listing starts. Positions count within the sequence."""
-        origins, nowhere = self.offsets[chunks.sequences], pa.nulls(len(chunks), pa.int64())
+        origins, placeless = self.offsets[chunks.sequences], self.placeless(chunks)
+        nowhere = pa.nulls(len(chunks), pa.int64())
         return {
             "sequence": chunks.sequences,
-            "start": chunks.starts - origins if chunks.located else nowhere,
-            "end": chunks.ends - origins if chunks.located else nowhere,
+            "start": pa.array(chunks.starts - origins, mask=placeless) if chunks.located else nowhere,
+            "end": pa.array(chunks.ends - origins, mask=placeless) if chunks.located else nowhere,
             "type": pa.array(chunks.names, pa.string()).take(chunks.types),
             "text": self.strings(chunks),
         }
@@ -93,7 +101,7 @@ class Frame:
         strings = self.strings(chunks.take(~long) if long.any() else chunks)
         if as_compared:
             coded = strings.dictionary_encode()
-            strings = comparable(coded.dictionary).cast(pa.string()).take(coded.indices)
+            strings = comparable(coded.dictionary, self.ignore_case).cast(pa.string()).take(coded.indices)
         if not long.any():
             return strings
         others = [None if data is None else abridged(data) for data in self._views(chunks.take(long), as_compared)]
@@ -104,14 +112,19 @@ class Frame:
         """Give each string's bytes: where they lie in the text if they can be had so, or else a block at a time."""
         text = self.text.characters
         in_text = chunks.located and self.unit == "chars" and self.text.known.all() and not chunks.in_pieces
-        if in_text and (text.composed or not as_compared):  # any part of a text in NFC is in NFC
+        # Any part of a text in NFC is in NFC.
+        if (
+            in_text
+            and not self.placeless(chunks).any()
+            and (not as_compared or (text.composed and not self.ignore_case))
+        ):
             edges = map(text.bytes_of, self.among_characters(chunks))
             data, (starts, ends) = (text.solid, map(text.solid_before, edges)) if as_compared else (text.data, edges)
             yield from map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
             return
         for block in blocks_of(self._sizes(chunks)):
             strings = self.strings(chunks.take(block))
-            for string in comparable(strings) if as_compared else strings:
+            for string in comparable(strings, self.ignore_case) if as_compared else strings:
                 yield memoryview(string.as_buffer()) if string.is_valid else None
 
     def _sizes(self, chunks: Spans) -> Indices:
@@ -127,15 +140,17 @@ class Frame:
         """Give strings that are equal where the chunks' are, in NFC and without white space. None may be unknown."""
         return _known(self.short_strings(chunks, as_compared=True), chunks, role, needed_by)
 
-    def absent(self, chunks: Spans) -> Array:
-        """Which strings are nowhere in their sequence. Of a sequence whose text is unknown, none is."""
-        absent = np.zeros(len(chunks), bool)
-        if self.has_text and (not chunks.located or (self.unit == "tokens" and self.text.tokens is None)):
-            strings = comparable(self.strings(chunks)).fill_null("").to_numpy(zero_copy_only=False)
-            documents = comparable(self.text.characters.strings).to_numpy(zero_copy_only=False)
-            # Neither Arrow nor NumPy searches each string for a pattern of its own without copying the document.
-            found = np.fromiter(map(operator.contains, documents[chunks.sequences], strings), bool, len(chunks))
-            absent = ~found & self.text.known[chunks.sequences]
+    def absent(self, chunks: Spans, *, ignore_case: bool = False) -> Array:
+        """Tell which strings are nowhere in their sequence. Of a sequence whose text is unknown, none is."""
+        bare = not chunks.located or (self.unit == "tokens" and self.text.tokens is None)
+        absent: Array = (self.placeless(chunks) | bare) & self.text.known[chunks.sequences]
+        if absent.any():
+            from seqeval_cli.chunks.searching import contained
+
+            sought, ignore_case = chunks if absent.all() else chunks.take(absent), ignore_case or self.ignore_case
+            strings = comparable(self.strings(sought), ignore_case).fill_null("")
+            documents = comparable(self.text.characters.strings, ignore_case)
+            absent[np.flatnonzero(absent)] = ~contained(strings, documents, sought.sequences)
         return absent
 
     def context(self, chunks: Spans) -> pa.Array:
@@ -165,10 +180,10 @@ class Frame:
 
     def lengths(self, chunks: Spans) -> Indices:
         """How many tokens each chunk touches, or words where there are no tokens; at least one."""
+        words, in_text = np.zeros(len(chunks), np.int64), self.text.known[chunks.sequences] & ~self.placeless(chunks)
         if chunks.located and (self.unit == "tokens" or self.text.tokens is not None):
-            return _count_touched(chunks, self.in_tokens).clip(1)
-        words, in_text = np.zeros(len(chunks), np.int64), self.text.known[chunks.sequences]
-        if chunks.located and self.unit == "chars":
+            words, in_text = _count_touched(chunks, self.in_tokens), ~self.placeless(chunks)
+        elif chunks.located:
             words = _count_touched(chunks, lambda one: touched(self.text.characters.words, *self.among_characters(one)))
         else:
             in_text[:] = False
@@ -202,8 +217,8 @@ class Frame:
         return np.minimum(starts + base, limit), np.minimum(ends + base, limit)
 
     def _where_known(self, chunks: Spans, strings: pa.Array, otherwise: pa.Array) -> pa.Array:
-        known = self.text.known
-        return strings if known.all() else pc.if_else(known[chunks.sequences], strings, otherwise)
+        known = self.text.known[chunks.sequences] & ~self.placeless(chunks)
+        return strings if known.all() else pc.if_else(known, strings, otherwise)
 
 
 def _count_touched(chunks: Spans, ranges: Callable[[Spans], tuple[Indices, Indices]]) -> Indices:

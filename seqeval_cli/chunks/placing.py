@@ -20,7 +20,7 @@ from seqeval_cli.chunks.suspicious_offsets import (
 )
 from seqeval_cli.chunks.text import Text, Tokens
 from seqeval_cli.errors import InputError, option, worded
-from seqeval_cli.sequences import Indices, SpanLists, Spans, first_of, offsets_of, owners
+from seqeval_cli.sequences import NOWHERE, Indices, SpanLists, Spans, first_of, offsets_of, owners
 
 
 def frame_of(
@@ -32,24 +32,38 @@ def frame_of(
     snap: bool = False,
     first: int = 0,
     in_characters: bool = False,
+    locate: Mapping[str, str | None] | None = None,
+    ignore_case: bool = False,
 ) -> Frame:
     """Place each side in the text. A side is spans as they were read, or the chunks that its tags spell.
 
     `units` says what each side's spans count, if the user did. `own_tokens` has the tokens of tags that are compared
-    by their characters. `first` is the number of the first sequence.
+    by their characters. `first` is the number of the first sequence. `locate` says how each side's strings are sought.
 
     The frame counts tokens if every side does, unless it is asked for `in_characters`.
     """
-    units, own_tokens = units or {}, own_tokens or {}
+    units, own_tokens, locate, sides = units or {}, own_tokens or {}, locate or {}, dict(sides)
+    if isinstance(gold := sides.get("gold"), SpanLists) and gold.unmarked is not None:
+        text = text.or_else(gold.unmarked)
+    found, placeless = {}, {}
+    for role, side in sides.items():
+        if isinstance(side, SpanLists) and _lacks_places(side, locate.get(role)):
+            from seqeval_cli.chunks.locating import places_of
+
+            places = places_of(side, role, text, units.get(role), locate.get(role), ignore_case)
+            sides[role], found[role], placeless[role] = places
     readings = [
         _Reading(role, side, text, units.get(role), own_tokens.get(role), first) for role, side in sides.items()
     ]
     types = tuple(sorted({name for reading in readings for name in reading.spans.names}))
-    unit = "chars" if in_characters or any(reading.needs_characters for reading in readings) else "tokens"
+    unit = "chars" if in_characters or found or any(reading.needs_characters for reading in readings) else "tokens"
     for reading in readings:
         reading.check()
         if unit == "chars":
             (reading.pieces_into_characters if reading.spans.in_pieces else reading.into_characters)(snap)
+    for role, side in found.items():
+        readings.append(_Reading(role, side, text, None, None, first))
+        readings[-1].into_characters(snap)
     if unit == "tokens" and text.token_offsets is not None:
         offsets = text.token_offsets
     else:
@@ -59,11 +73,39 @@ def frame_of(
                 if reading.located:
                     np.maximum.at(lengths, reading.sequences, reading.ends)
         offsets = offsets_of(lengths)
-    placed = {reading.role: reading.placed(offsets, types) for reading in readings}
-    suspicions = SuspiciousOffsets(
-        {reading.role: reading.suspicions for reading in readings if reading.suspicions != SideSuspicions()}
-    )
-    return Frame(unit, offsets, placed, text, suspicions)
+    parts: dict[str, list[Spans]] = {role: [] for role in sides}
+    text_ends, suspicions = None, SuspiciousOffsets()
+    if any(map(len, placeless.values())):
+        from seqeval_cli.chunks.locating import past_the_text
+
+        lengths = np.diff(offsets)
+        offsets, placeless = past_the_text(placeless, lengths, types, ignore_case)
+        parts, text_ends = parts | {role: [chunks] for role, chunks in placeless.items()}, offsets[:-1] + lengths
+    for reading in readings:
+        parts[reading.role].append(reading.on_axis(offsets, types))
+        if reading.suspicions != SideSuspicions():
+            suspicions += SuspiciousOffsets({reading.role: reading.suspicions})
+    placed = {role: _in_order(Spans.concat(own) if own[1:] else own[0]) for role, own in parts.items()}
+    return Frame(unit, offsets, placed, text, suspicions, ignore_case, text_ends)
+
+
+def _lacks_places(side: SpanLists, locate: str | None) -> bool:
+    """Tell whether some of a side's spans must be given a place, or may have offsets that a model made up."""
+    if not side.spans.located:
+        return bool(locate)
+    return side.replies is not None or bool((side.spans.starts == NOWHERE).any())
+
+
+def _in_order(chunks: Spans) -> Spans:
+    """Sort the chunks on the axis. Of equal ones, only that with the highest score is left."""
+    if not chunks.located or (chunks.starts[1:] > chunks.starts[:-1]).all():
+        return chunks
+    (keys,) = sort_keys(chunks)
+    order = np.argsort(keys, kind="stable")
+    new = np.diff(keys.take(order), prepend=-1) != 0
+    if chunks.scores is not None and not new.all():
+        order = np.lexsort((-chunks.scores, keys))  # NaN comes last
+    return chunks.take(order[new])
 
 
 class _Reading:
@@ -206,22 +248,14 @@ class _Reading:
             self.suspicions = replace(self.suspicions, cutting=self._cases(cutting, example))
         return starts, ends
 
-    def placed(self, offsets: Indices, names: tuple[str, ...]) -> Spans:
-        """Put the spans on the axis, in order. Of equal ones, only that with the highest score is left."""
+    def on_axis(self, offsets: Indices, names: tuple[str, ...]) -> Spans:
+        """Put the spans on the axis, with their types numbered as `names` are."""
         types = self.spans.renamed(self.spans.names, names).types.astype(np.int64, copy=False)
         chunks = Spans({**self.spans.columns, "type": types, "sequence": self.sequences}, names)
         if not self.located:
             return chunks
         starts, ends = self.starts + offsets[self.sequences], self.ends + offsets[self.sequences]
-        chunks = chunks.with_columns(start=starts, end=ends)
-        if (starts[1:] > starts[:-1]).all():
-            return chunks
-        (keys,) = sort_keys(chunks)
-        order = np.argsort(keys, kind="stable")
-        new = np.diff(keys.take(order), prepend=-1) != 0
-        if chunks.scores is not None and not new.all():
-            order = np.lexsort((-chunks.scores, keys))  # NaN comes last
-        return chunks.take(order[new])
+        return chunks.with_columns(start=starts, end=ends)
 
     # The rest words one span for a message.
 

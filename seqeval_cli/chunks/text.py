@@ -4,6 +4,8 @@ Arrow's strings are UTF-8, and offsets count code points. `Characters` goes betw
 """
 
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -131,21 +133,37 @@ class Characters:
         return starts, ends, int((~filled).sum())
 
 
-def comparable(strings: pa.Array) -> pa.Array:
-    """As --match text compares them: in NFC, without white space. Nulls stay."""
-    characters = Characters(_composed(strings.cast(pa.large_string())))
+def comparable(strings: pa.Array, ignore_case: bool = False) -> pa.Array:
+    """Spell strings as --match text compares them: in NFC, without white space, and perhaps case. Nulls stay."""
+    characters = Characters((_caseless if ignore_case else _composed)(strings.cast(pa.large_string())))
     solid = strings_from(characters.solid, characters.solid_offsets)
     return pc.if_else(strings.is_valid(), solid, None) if strings.null_count else solid
 
 
 def _composed(strings: pa.Array) -> pa.Array:
     # pyarrow 19's utf8_normalize leaves NFC decomposed, so Python does it, for each distinct string that may change.
-    doubtful = pc.match_substring_regex(strings, r"[^\x00-\x{2ff}]").fill_null(False)
+    if Characters(strings).data.max(initial=0) < 0xCC:  # with which U+0300 begins
+        return strings
+    return _respelled(strings, r"[^\x00-\x{2ff}]", partial(unicodedata.normalize, "NFC"))
+
+
+def _caseless(strings: pa.Array) -> pa.Array:
+    """Fold the case as Unicode says, so that ß equals SS, and compose."""
+
+    def caseless(string: str) -> str:
+        return unicodedata.normalize("NFC", unicodedata.normalize("NFD", string).casefold())
+
+    return _respelled(pc.ascii_lower(strings), r"[^\x00-\x7f]", caseless)
+
+
+def _respelled(strings: pa.Array, pattern: str, respell: Callable[[str], str]) -> pa.Array:
+    """Have Python spell each distinct string in which the pattern is found."""
+    doubtful = pc.match_substring_regex(strings, pattern).fill_null(False)
     if not doubtful.true_count:
         return strings
     distinct = strings.filter(doubtful).dictionary_encode()
-    composed = pa.array([unicodedata.normalize("NFC", one) for one in distinct.dictionary.to_pylist()], strings.type)
-    return pc.replace_with_mask(strings, doubtful, composed.take(distinct.indices))
+    spelled = pa.array(list(map(respell, distinct.dictionary.to_pylist())), strings.type)
+    return pc.replace_with_mask(strings, doubtful, spelled.take(distinct.indices))
 
 
 def alike(ours: pa.Array, theirs: pa.Array) -> Array:
@@ -213,6 +231,13 @@ class Text:
         self.count, self._documents = count, documents
         self.tokens = None if tokens is None else Tokens(tokens)
         self.token_offsets = token_offsets if self.tokens is None else self.tokens.offsets
+
+    def or_else(self, documents: pa.Array) -> "Text":
+        """Take these documents for the sequences that have neither one nor tokens."""
+        if self.known.all():
+            return self
+        filled = documents if self.documents is None else pc.coalesce(self.documents, documents)
+        return Text(self.count, filled, None, self.token_offsets)
 
     @lazy
     def given(self) -> Array:

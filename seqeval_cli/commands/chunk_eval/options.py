@@ -56,6 +56,11 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
         return {"gold": self.offsets, "pred": pred, "baseline": pred}
 
     @property
+    def seeks_strings(self) -> bool:
+        """Whether strings are compared, located or parsed, so that a predicted one may be nowhere in its text."""
+        return bool(self.rules.by_strings or self.locate or self.parse or self.pred_parse)
+
+    @property
     def finds_mistakes(self) -> bool:
         return bool(self.errors or self.report)
 

@@ -46,10 +46,30 @@ class ScoredBatch:
         """Whether the sides must be placed in their text to be compared."""
         return bool(self.batch.spans or self.options.align or self.options.compares_links)
 
+    @lazy
+    def bare(self) -> list[str]:
+        """The sides that have strings without offsets. The plan settles that, so it is the same in each batch."""
+        batch = self.batch
+        unlocated = {role for stream in batch.plan.streams for role in stream.unlocated}
+        for role, lists in batch.spans.items():
+            if not lists.spans.located or (lists.unmarked is not None and self.frame.text.documents is None):
+                unlocated.add(role)
+        return [role for role in batch.spans if role in unlocated and (role == "gold" or not self.options.locate)]
+
     @property
     def located(self) -> bool:
-        """Whether every side has offsets. The plan settles that, so it is the same in each batch."""
-        return all(lists.spans.located for lists in self.batch.spans.values())
+        """Whether every side has offsets."""
+        return not self.bare
+
+    def unparsed(self) -> "tuple[Indices, pa.Array, pa.Array]":
+        """Give the sequences whose predicted reply is unparsed, those replies, and what is wrong with each."""
+        import pyarrow as pa
+
+        if (lists := self.batch.spans.get("pred")) is None or lists.replies is None:
+            return np.zeros(0, np.int64), pa.nulls(0, pa.string()), pa.nulls(0, pa.string())
+        replies, failures, *_ = lists.replies.flatten()
+        sequences = np.flatnonzero(failures.is_valid().to_numpy(zero_copy_only=False))
+        return sequences, replies.take(sequences).cast(pa.string()), failures.take(sequences).cast(pa.string())
 
     @lazy
     def kept(self) -> dict[str, Side]:
@@ -64,15 +84,23 @@ class ScoredBatch:
             return self.links.as_ids(sides)
         if rules.by_strings:
             return self._as_strings(sides, distinct=rules.match == "distinct")
-        for role, lists in self.batch.spans.items():
-            if not lists.spans.located:
-                hint = f"Compare the strings, with {option('match', 'text')} or {option('match', 'distinct')}."
-                raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
-            if rules.match == "token":
-                hint = (
-                    f"For spans, {option('match', 'overlap')} or {option('match', 'partial')} gives credit for a part."
-                )
-                raise InputError(f"holds spans, and {option('match', 'token')} is for tags.", hint, role=role)
+        marked = any(lists.unmarked is not None for lists in self.batch.spans.values())
+        if marked:
+            from seqeval_cli.chunks.locating import require_places
+
+            for role in self.batch.spans:
+                require_places(self.frame, role, gold=role == "gold")
+        for role in (role for role in self.bare if self.batch.spans[role].unmarked is None):
+            hint = f"Compare the strings, with {option('match', 'text')} or {option('match', 'distinct')}."
+            hint += f" Or find them in the text, with {option('locate', 'once')} or all." * (role != "gold")
+            raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
+        if rules.match == "token" and self.batch.spans and (marked or self.options.locate):
+            from seqeval_cli.chunks.locating import on_tokens
+
+            return on_tokens(self.frame, sides)
+        for role in self.batch.spans if rules.match == "token" else ():
+            hint = f"For spans, {option('match', 'overlap')} or {option('match', 'partial')} gives credit for a part."
+            raise InputError(f"holds spans, and {option('match', 'token')} is for tags.", hint, role=role)
         return sides
 
     @lazy
@@ -130,7 +158,7 @@ class ScoredBatch:
         from seqeval_cli.chunks.cover import Cover
 
         if not self.located:
-            role = next(role for role, lists in self.batch.spans.items() if not lists.spans.located)
+            role = self.bare[0]
             message = f"holds strings without offsets, and {option('coverage', True)} needs to know where they stand."
             hint = "Give gold offsets." if role == "gold" else f"Find them in the text, with {option('locate', 'all')}."
             raise InputError(message, hint, role=role)
@@ -138,7 +166,8 @@ class ScoredBatch:
         if self._placed_rules is not self.options.rules:
             sides = self._sides(self._placed_rules, self._placed_tags)
             pred = self._confident(sides["pred"], "pred")
-        return Cover(self.frame, self.kept["gold"].in_text(), pred.in_text())
+        placed = pred.in_text()
+        return Cover(self.frame, self.kept["gold"].in_text(), placed.take(~self.frame.placeless(placed)))
 
     @lazy
     def groups(self) -> tuple[Array, list[str]] | None:
@@ -173,7 +202,16 @@ class ScoredBatch:
                 sides[role], own_tokens[role] = self._on_own_tokens(role)
             else:
                 sides[role] = self._unlinked(self._placed_tags[role].chunks)
-        return frame_of(sides, text, units=options.units, own_tokens=own_tokens, snap=options.snap, first=batch.first)
+        return frame_of(
+            sides,
+            text,
+            units=options.units,
+            own_tokens=own_tokens,
+            snap=options.snap,
+            first=batch.first,
+            locate=dict.fromkeys(("pred", "baseline"), options.locate),
+            ignore_case=options.ignore_case,
+        )
 
     def _confident(self, side: Side, role: str) -> Side:
         least = self.options.threshold

@@ -17,7 +17,8 @@ from seqeval_cli.files.sources import Source
 MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
     "offsets.Offsets": lambda options, framed: framed,
     "groups.ByGroup": lambda options, _: options.by,
-    "absent.Absent": lambda options, _: options.rules.by_strings,
+    "replies.Replies": lambda options, _: options.parse or options.pred_parse,
+    "absent.Absent": lambda options, _: options.seeks_strings,
     "changes.ChangeCounts": lambda options, _: options.baseline,
     "diagnosis.Diagnosis": lambda options, _: options.finds_mistakes,
     "top_errors.TopErrors": lambda options, _: options.top_errors,

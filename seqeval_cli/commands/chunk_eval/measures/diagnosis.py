@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _DENSE_TYPES = 200  # beyond this, the confusion matrix leaves out its zeros
+_LONGEST_REPLY = 10_000  # characters of an unparsed one that --errors shows
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,28 @@ def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mis
         table = table.add_column(table.num_columns - 1, f"opposite_{name}", opposite[name])
     for name, column in _measured_columns(scored, sides, mistakes).items():
         table = table.add_column(table.num_columns - 1, name, column)
-    return table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
+    table = table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
+    return _with_causes(scored, sides["pred"], mistakes, table) if scored.options.seeks_strings else table
+
+
+def _with_causes(scored: ScoredBatch, pred: Side, mistakes: Mistakes, table: "pa.Table") -> "pa.Table":
+    """Say why a spurious string has no place in the text, and lead a sequence's rows with its unparsed reply."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from seqeval_cli.chunks.near_matches import causes
+
+    for name, own in zip(("cause", "nearest"), causes(scored.frame, pred.in_text(mistakes.of_pred)), strict=True):
+        column = pa.concat_arrays([pa.nulls(len(mistakes.of_gold), pa.string()), own])
+        table = table.append_column(name, column.take(mistakes.order))
+    sequences, replies, failures = scored.unparsed()
+    if not len(sequences):
+        return table
+    shown = pc.utf8_slice_codeunits(replies, 0, _LONGEST_REPLY)
+    rows = {"sequence": sequences, "kind": pa.repeat("unparsed", len(sequences)), "context": shown, "cause": failures}
+    unparsed = pa.table([rows.get(name, pa.nulls(len(sequences))) for name in table.column_names], table.column_names)
+    table = pa.concat_tables([unparsed.cast(table.schema), table])
+    return table.take(np.argsort(table["sequence"].to_numpy(), kind="stable"))
 
 
 def _measured_columns(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "dict[str, pa.Array]":

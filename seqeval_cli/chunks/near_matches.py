@@ -1,0 +1,60 @@
+"""Tell a string that a model made up from one that it only mistyped, since the cures differ."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.words import folded, inside_word
+from seqeval_cli.sequences import Spans
+
+MADE_UP, MISTYPED = "made up", "mistyped"
+UNPLACED = "unplaced"  # it is in the text, but inside a word, elsewhere than marked, or less often than listed
+ABSENT = "absent"  # no near match was sought
+
+# Each search passes over the whole text, so a long one is searched only so often.
+_LEAST_SEARCHES, _MOST_SEARCHED = 20, 5_000_000
+_LONGEST = 300  # characters of a string
+_LETTERS_PER_SLIP = 4
+
+
+def causes(frame: Frame, chunks: Spans) -> tuple[pa.Array, pa.Array]:
+    """Say why each predicted chunk has no place in its text, and which words a mistyped one is near. Else null."""
+    absent = frame.absent(chunks)
+    cause, nearest = np.full((2, len(chunks)), None, object)
+    cause[frame.placeless(chunks) & frame.text.known[chunks.sequences]] = UNPLACED
+    rows, searches = np.flatnonzero(absent), Counter[int]()
+    last, document = -1, ""
+    for row, string in zip(rows.tolist(), frame.short_strings(chunks.take(rows)).to_pylist(), strict=True):
+        if (sequence := int(chunks.sequences[row])) != last:
+            last, document = sequence, frame.text.characters.strings[sequence].as_py()
+        searches[sequence] += 1
+        if len(string) > _LONGEST or searches[sequence] > max(_LEAST_SEARCHES, _MOST_SEARCHED // (len(document) + 1)):
+            cause[row] = ABSENT
+        else:
+            nearest[row] = near_match(string, document)
+            cause[row] = MADE_UP if nearest[row] is None else MISTYPED
+    return pa.array(cause, pa.string()), pa.array(nearest, pa.string())
+
+
+def near_match(string: str, document: str) -> str | None:
+    """Find whole words of the text from which the string differs in at most one letter of four, apart from case."""
+    from rapidfuzz import fuzz
+    from rapidfuzz.distance import OSA
+
+    lower = document.replace("İ", "I").lower()  # the one letter whose lower case is longer
+    if not (window := fuzz.partial_ratio_alignment(string.lower(), lower, score_cutoff=50)):
+        return None
+    reach = len(string) // _LETTERS_PER_SLIP + 2
+
+    def edges(around: int, side: int) -> list[int]:
+        near = range(max(-side, around - reach), min(len(document) - 1 - side, around + reach) + 1)
+        found = (at for at in near if not inside_word(document, at) and not document[at + side].isspace())
+        return sorted(found, key=lambda at: abs(at - around))[:3]
+
+    key, starts, ends = folded(string, True), edges(window.dest_start, 0), edges(window.dest_end, -1)
+    phrases = [document[start:end] for start in starts for end in ends if start < end]
+    slips = {phrase: OSA.distance(key, folded(phrase, True)) for phrase in phrases}
+    best = min(slips, key=slips.__getitem__, default=None)
+    return best if best and slips[best] * _LETTERS_PER_SLIP <= max(len(key), len(folded(best, True))) else None
