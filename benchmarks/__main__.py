@@ -7,6 +7,7 @@ TOPICS = (
     "chunk_eval",
     "spans",
     "diagnosis",
+    "measures",
     "corpus_tools",
     "crf",
     "fit",
