@@ -12,6 +12,7 @@ TOPICS = (
     "crf",
     "fit",
     "python_calls",
+    "torch_layer",
     "kernels",
     "tensors",
     "files",
