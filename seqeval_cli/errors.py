@@ -119,6 +119,11 @@ def option(name: str, value: object = None) -> str:
     return f"{flag} {text if text and all(one.isalnum() or one in '-_.,:=/' for one in text) else repr(text)}"
 
 
+def called_from_python() -> bool:
+    """Return True in a Python call. That may be one batch of an untrained model, so some doubts do not stop it."""
+    return _in_python.get()
+
+
 def worded(*, files: str, python: str = "") -> str:
     """Choose between advice for those who give files and advice for those who give Python values."""
     return python if _in_python.get() else files

@@ -11,6 +11,7 @@ from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, t
 from seqeval_cli.api.values import Values, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
+from seqeval_cli.chunks.suspicious_types import aliases_among_tags
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError
@@ -39,7 +40,8 @@ def _plain_evaluation(
     counted = count_compiled(gold, pred, rules, False)
     if counted is None:
         counted = Matched.of(rules.read(gold, "gold"), rules.read(pred, "pred"), rules.match, "pred").counted(False)
-    total = ChunkTotal(counted.counts, counted.seen)
+    aliases = {"pred": aliases_among_tags(gold, pred, rules, counted.counts, whole=True)}
+    total = ChunkTotal(counted.counts, counted.seen, aliases=aliases)
     request.judge(total, request.pred[0])
     return printer.given_to(total.result(request, signature))
 

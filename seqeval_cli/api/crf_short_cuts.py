@@ -119,7 +119,7 @@ def _problem(found: _Tokens, tags: TagNames, *weights: Values) -> tuple[Problem,
     values, names = found.emissions, _names(tags)
     if values.ndim != 2 or not values.size or (names is not None and len(names) != values.shape[1]):
         raise TypeError
-    if are_probabilities(values):  # which is worth a warning
+    if are_probabilities(values):  # which is a doubt
         raise TypeError
     model = _model(values.shape[1], names, *[None if one is None else _by_value(one) for one in weights])
     return Problem.of(model, Sequences(values, found.offsets)), names

@@ -1,6 +1,6 @@
 """The settings that decide which chunks count and when one is right, and a side as they leave it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -10,16 +10,19 @@ from seqeval_cli.chunks.matching import merged, tally
 from seqeval_cli.chunks.schemes import (
     UNTYPED,
     TagTable,
+    composed,
     layers_of,
-    looks_prefixed,
     needs_scheme,
     scheme_name,
     tag_table,
 )
 from seqeval_cli.chunks.tags import lenient_chunks, well_formed
 from seqeval_cli.devices import namespace, to_host
-from seqeval_cli.errors import InputError, option, warn, worded
-from seqeval_cli.sequences import Array, Indices, Sequences, Spans, offsets_of, owners, runs
+from seqeval_cli.doubts import accepted_doubts, doubt
+from seqeval_cli.errors import InputError, called_from_python, option, warn, worded
+from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, Spans, offsets_of, owners, runs
+
+_ENOUGH_TO_TELL = 10  # dropped chunks, for the scheme to be doubted
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +93,14 @@ class Rules:
         """Checked, and in one spelling, so that equal settings have equal signatures."""
         if strict and scheme is None:
             raise needs_scheme("strict")
-        listed = None if types is None else tuple(sorted(set(types) - {""}))
+        listed = None if types is None else tuple(sorted(set(map(composed, types)) - {""}))
         rules = cls(
             None if scheme is None else scheme_name(scheme),
             strict,
             suffix,
             match,
             listed,
-            tuple(sorted(set(exclude))),
+            tuple(sorted(set(map(composed, exclude)))),
             _renamings(rename) if rename else (),
         )
         if listed is not None and not any(map(rules.keeps, listed)):
@@ -124,7 +127,15 @@ class Rules:
     def renamed(self, names: Iterable[str]) -> tuple[str, ...]:
         """Each name is looked up once, so A=B with B=A swaps the two."""
         new = dict(self.rename)
-        return tuple(new.get(name, name) for name in names)
+        return tuple(new.get(name, name) for name in map(composed, names))
+
+    def read_spans(self, lists: SpanLists) -> SpanLists:
+        """Rename the spans' types, and leave out those that are then O."""
+        spans = lists.spans.renamed(self.renamed(lists.spans.names))
+        if "O" not in spans.names:
+            return replace(lists, spans=spans)
+        kept = spans.types != spans.names.index("O")
+        return replace(lists, spans=spans.take(kept), offsets=offsets_of(kept)[lists.offsets])
 
     def table(self, tags: Sequences) -> TagTable:
         """With each name as one tag, even if it has layers."""
@@ -153,8 +164,12 @@ class Rules:
             chunks, names = lenient_chunks(tags, table, role), self.renamed(table.types)
             found = tally(chunks.types, len(names))
             seen.update(table.types[number] for number in found)
-            if found and (self.strict or not all(self.keeps(names[number]) for number in found)):
-                kept = xp.asarray([self.keeps(name) for name in names]).take(chunks.types)
+            # The tag B-O has a type, as in seqeval, but a type that is renamed to O is none.
+            keeps = [
+                self.keeps(new) and (new == old or new != "O") for old, new in zip(table.types, names, strict=True)
+            ]
+            if found and (self.strict or not all(keeps[number] for number in found)):
+                kept = xp.asarray(keeps).take(chunks.types)
                 sound = well_formed(chunks, tags, table) if self.strict else kept
                 dropped.append(to_host(owners(tags.offsets, chunks.starts[kept & ~sound])))
                 chunks = chunks.take(kept & sound)
@@ -167,67 +182,47 @@ class Rules:
         """The options that drop ill-formed chunks, for a message."""
         return f"{option('strict', True)} {option('scheme', self.scheme)}"
 
-    def judge_drops(self, kept: int, dropped: int) -> None:
-        """Refuse to drop all of gold's chunks, since every prediction would then score alike, and warn of many."""
-        found = f"{self.strictly} drops"
-        hint = worded(files="`seqeval-cli validate`", python="validate()") + " lists the schemes that fit."
-        if dropped and not kept:
-            raise InputError(
-                f"{found} every gold chunk, {dropped:,} in all.", f"Are the tags in another scheme? {hint}"
-            )
-        if 10 * dropped > kept + dropped:
-            warn(f"{found} {dropped:,} of {kept + dropped:,} gold chunks. Are the tags in another scheme? {hint}")
-
-    def warn_of(self, written: Collection[str]) -> None:
-        """Say what looks like a slip, given every type in the input, as it is written."""
-        for old, _ in self.rename:
-            if old not in written:
-                warn(f"{option('rename', old)} matches nothing. {_known(written)}")
-        seen = set(self.renamed(written))
-        spellings: dict[str, str] = {}
-        for name in sorted({*seen, *(self.types or ())}):
-            if (first := spellings.setdefault(name.casefold(), name)) != name:
-                warn(f"The types {first!r} and {name!r} differ only in letter case, and count as two types.")
-        for name in self.exclude:
-            if name not in seen:
-                warn(f"{option('exclude', name)} matches nothing. {_known(seen)}")
-        if self.types is not None and seen and not any(name in seen for name in self.types):
-            warn(f"{option('types')} matches nothing. {_known(seen)}")
-        for name in set(self.types or ()) - set(seen):
-            from difflib import get_close_matches
-
-            for near in get_close_matches(name, [other for other in seen if not self.keeps(other)], 1, 0.8):
-                found = f"{option('types', name)} never occurs, and counts as 0 in the macro average."
-                warn(f"{found} Is {near!r} meant?")
-        self.warn_of_prefixes(written)
-
-    def warn_of_prefixes(self, written: Collection[str]) -> None:
-        if self.scheme in ("plain", "token") and (prefixed := list(filter(looks_prefixed, written))):
-            warn(
-                f"{option('scheme', self.scheme)} takes a whole tag such as {min(prefixed)!r} as a type. "
-                f"If it has a prefix, the score is wrong: leave out {option('scheme')}."
-            )
+    def judge_drops(self, kept: int, dropped: int, role: str, file: str) -> None:
+        """Stop if --strict leaves next to nothing of a side, whose tags are then likely in another scheme."""
+        if not dropped:
+            return
+        chunk = {"gold": "gold chunk", "pred": "predicted chunk", "baseline": "baseline chunk"}.get(role, "chunk")
+        how_many = f"{dropped:,} of {kept + dropped:,} {chunk}s" if kept else f"every {chunk}, {dropped:,} in all"
+        finding = f"{self.strictly} drops {how_many}."
+        validate = worded(files="`seqeval-cli validate`", python="validate()")
+        cure = f"Are the tags in another scheme? {validate} lists the schemes that fit."
+        doubtful, notable = dropped > 9 * kept and dropped >= _ENOUGH_TO_TELL, dropped > kept
+        if role == "gold":  # without any, every prediction would score alike
+            doubtful, notable = doubtful or not kept, 9 * dropped > kept
+        elif role in ("pred", "baseline"):  # an untrained model's chunks may all be ill formed
+            doubtful, notable = doubtful and not called_from_python(), not kept
+        if doubtful:
+            doubt("scheme", finding, cure, file=file)
+        elif notable and "scheme" not in accepted_doubts():
+            warn(f"{finding} {cure}")
 
 
-def warn_of_lone_types(gold: Collection[str], pred: Collection[str]) -> None:
-    """Given the types that count on each side."""
-    if (only_gold := set(gold) - set(pred)) and (only_pred := set(pred) - set(gold)):
-        warn(
-            f"Some types are only in gold ({_some(list(map(repr, only_gold)))}), and others only in the predictions "
-            f"({_some(list(map(repr, only_pred)))}). If two mean the same, {option('rename')} gives them one name."
-        )
+def types_in(spans: Spans) -> frozenset[str]:
+    """Give the types that some span has."""
+    return frozenset(composed(spans.names[number]) for number in tally(spans.types, len(spans.names)))
 
 
 def _renamings(given: Iterable[str] | Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    pairs = given.items() if isinstance(given, Mapping) else (one.partition("=")[::2] for one in given)
+    pairs = given.items() if isinstance(given, Mapping) else (pair for one in given for pair in _pairs_in(one))
     found: dict[str, str] = {}
-    for old, new in pairs:
+    for old, new in (map(composed, pair) for pair in pairs):
         if not old or not new:
             hint = "It takes the old type and the new, as in PERSON=PER."
             raise InputError(f"{option('rename')} has {old or new!r} alone.", hint)
         if found.setdefault(old, new) != new:
             raise InputError(f"{option('rename')} turns {old!r} into both {found[old]!r} and {new!r}.")
     return tuple(sorted(found.items()))
+
+
+def _pairs_in(text: str) -> list[tuple[str, str]]:
+    """Split A=B,C=D into its pairs. With one equals sign, a comma is part of a name."""
+    parts = [part.strip() for part in text.split(",") if part.strip()] if text.count("=") > 1 else [text]
+    return [part.partition("=")[::2] for part in parts]
 
 
 @lru_cache(maxsize=64)
@@ -238,12 +233,3 @@ def _first_alike(names: tuple[str, ...], scheme: str | None, suffix: bool) -> Ar
         first.setdefault(parts, tag) for tag, parts in enumerate(zip(*layers_of(names, scheme, suffix), strict=True))
     ]
     return None if len(first) == len(names) else np.array(ids, np.int16)
-
-
-def _known(seen: Collection[str]) -> str:
-    shown = [repr(name) if "--" in name else name for name in seen]  # lest it pass for an option
-    return f"The types are {_some(shown)}." if seen else "There are no chunks."
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:20]) + (", …" if len(names) > 20 else "")

@@ -1,6 +1,7 @@
 """What each tag means: its type, where it puts a boundary, and what its scheme demands of its neighbours."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -8,6 +9,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
+from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import MAX_TAGS, Array
 
@@ -176,9 +178,26 @@ def looks_prefixed(name: str) -> bool:
     return bool(_PREFIXED.search(name))
 
 
+def judge_prefixes(scheme: str | None, types: Iterable[str], file: str) -> None:
+    """Stop if a scheme without prefixes has made types of whole tags that seem to have one."""
+    if scheme in ("plain", "token") and (prefixed := list(filter(looks_prefixed, types))):
+        finding = f"{option('scheme', scheme)} takes a whole tag such as {min(prefixed)!r} as a type."
+        doubt("scheme", finding, f"If it has a prefix, leave out {option('scheme')}.", file=file)
+
+
+def composed(name: str) -> str:
+    """Put a name in NFC, in which types are compared."""
+    if name.isascii():
+        return name
+    import unicodedata
+
+    return unicodedata.normalize("NFC", name)
+
+
 @lru_cache(maxsize=64)
 def layers_of(names: tuple[str, ...], scheme: str | None, suffix: bool = False) -> tuple[tuple[str, ...], ...]:
     """What each name says in each layer: I-ORG|B_LOC is I-ORG in the first and B-LOC in the second."""
+    names = tuple(map(composed, names))
     if scheme and not SCHEMES[scheme_name(scheme)].prefixes:
         return (names,)
 

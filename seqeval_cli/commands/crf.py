@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from seqeval_cli.chunks.schemes import TagTable, tag_table
+from seqeval_cli.chunks.schemes import TagTable, composed, judge_prefixes, tag_table
 from seqeval_cli.commands.request import Result, TagRequest
 from seqeval_cli.crf.kernels import kernel_name, working_bytes
-from seqeval_cli.crf.model import Model, are_probabilities, build_model, constrain, scaled
+from seqeval_cli.crf.model import TELLING_TOKENS, Model, allowing, are_probabilities, build_model, constrain, scaled
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.doubts import accepted_doubts, doubt
+from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
@@ -25,6 +26,9 @@ from seqeval_cli.records import plain
 from seqeval_cli.resources import Resources, require_memory
 from seqeval_cli.run.job import Job, Total
 from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences, Spans, error_at
+
+if TYPE_CHECKING:
+    from seqeval_cli.files.formats.checkpoints import Checkpoint
 
 _SHOWN_TOKENS = 120  # of each of the worst sequences, whose list must stay small enough to travel
 
@@ -175,6 +179,21 @@ def joined_kernels(earlier: str, later: str) -> str:
     return "+".join(sorted({*earlier.split("+"), *later.split("+")} - {""}))
 
 
+def _first_tokens(batches: Batches, sample: Sequences) -> Array:
+    """Give the emissions of the input's first tokens, however its shards cut them, if they may be probabilities."""
+    rows = sample.values[:TELLING_TOKENS]
+    if len(rows) == TELLING_TOKENS or (len(rows) and not 0 <= rows.min() <= rows.max() <= 1):
+        return rows
+    parts: list[Array] = []
+    with listening(lambda _: None):  # the run itself warns
+        for batch in Batches(batches.plan):
+            if batch.token_count:
+                parts.append(batch.columns["emissions"].values[:TELLING_TOKENS])
+            if sum(map(len, parts)) >= TELLING_TOKENS:
+                break
+    return np.concatenate(parts) if len({part.shape[1:] for part in parts}) == 1 and parts[0].ndim == 2 else rows
+
+
 class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
     """The request of a command that reads emissions, and perhaps gold."""
 
@@ -206,15 +225,16 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
         if not 1 <= count <= MAX_TAGS:
             hint = f"They need a column per tag, from 1 to {MAX_TAGS:,}."
             raise InputError(f"the emissions have {count:,} columns.", hint, file=label)
-        if are_probabilities(sample.values):
-            warn(f"{label}: the emissions look like probabilities. A CRF takes logits, so give their logarithms.")
+        if "probabilities" not in accepted_doubts() and are_probabilities(_first_tokens(batches, sample)):
+            finding = "the emissions look like probabilities: each token's are from 0 to 1, and add up to 1."
+            doubt("probabilities", finding, "A CRF takes logits, so give their logarithms.", file=label)
         return count, names
 
     def _as_read(self, names: Names, needed_by: str) -> tuple[str, ...]:
         """Return what the emissions' columns mean, which the option `needed_by` must know."""
         if names is None:
             raise InputError(f"{option(needed_by, True)} needs the tags' names.", f"Give them with {option('tags')}.")
-        return tuple("O" if name in self.read_as_outside else name for name in names)
+        return tuple("O" if name in self.read_as_outside else composed(name) for name in names)
 
     @cached_property
     def read_as_outside(self) -> tuple[str, ...]:
@@ -230,8 +250,11 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
 class CrfRequest(CrfOptions, EmissionsRequest[Result]):
     """The request of a command that is given a model."""
 
+    applies_mask: ClassVar[bool] = False  # whether a checkpoint's constraints hold
+
     def load_crf(self, batches: Batches, resources: Resources) -> Crf:
-        matrix, start, end, scale = self._weights(resources)
+        stored = self._checkpoint()
+        matrix, start, end, scale = self._weights(stored, resources)
         count, names = self.columns_of(batches, 1 if matrix is None or not matrix.ndim else matrix.shape[-1])
         if matrix is not None or self.constrain:
             require_memory(64 * count**2, resources.max_memory, f"A model of {count:,} tags")
@@ -241,21 +264,28 @@ class CrfRequest(CrfOptions, EmissionsRequest[Result]):
             if error.role:
                 error.file = str(getattr(self, error.role) or self.transitions)
             raise
+        if self.applies_mask and stored and (constraints := stored.constraints(count)):
+            model = allowing(model, *constraints)
         if scale <= 0:
             warn(f"A scale of {scale:g} {'reverses' if scale else 'discards'} the emissions' preferences.")
         table = tag_table(self._as_read(names, "chunks"), self.scheme, self.suffix) if self.chunks else None
+        if table:
+            judge_prefixes(self.scheme, table.types, str(self.emissions))
         return Crf(self.constrained(model, names), names, self.dtype, scale, table)
 
-    def _weights(self, resources: Resources) -> tuple[Array | None, Array | None, Array | None, float]:
-        """The matrix, start, end and scale. An option takes the place of what a checkpoint holds."""
-        matrix = start = end = None
-        scale = 1.0
-        if (source := self.transitions) is not None and source.values is not None:
-            matrix = source.values
-        elif source is not None:
-            from seqeval_cli.files.formats.checkpoints import read_checkpoint
+    def _checkpoint(self) -> "Checkpoint | None":
+        if (source := self.transitions) is None or source.values is not None:
+            return None
+        from seqeval_cli.files.formats.checkpoints import read_checkpoint
 
-            stored = read_checkpoint(source.file, source.name)
+        return read_checkpoint(source.file, source.name)
+
+    def _weights(
+        self, stored: "Checkpoint | None", resources: Resources
+    ) -> tuple[Array | None, Array | None, Array | None, float]:
+        """The matrix, start, end and scale. An option takes the place of what a checkpoint holds."""
+        matrix, start, end, scale = None if self.transitions is None else self.transitions.values, None, None, 1.0
+        if stored:
             matrix, start, end, scale = stored.matrix, stored.start, stored.end, stored.scale
         edges = _edge(self.start, start, resources), _edge(self.end, end, resources)
         return matrix, *edges, scale if self.scale is None else float(self.scale)

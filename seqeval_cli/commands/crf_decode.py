@@ -61,6 +61,8 @@ class Decoding(DecodeResult):
 
 
 class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
+    applies_mask = True
+
     def compute(self, resources: Resources) -> DecodeResult:
         outputs = self._outputs()
         text = bool(self.worst or self.chunks) or wants_text(outputs)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeGuard
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.doubts import doubt
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.records import HIDDEN, NULLABLE, Columnar, Record, plain
 
 # The keys of a result that are there only with one of some options.
@@ -22,11 +23,13 @@ _COMES_WITH = {
     "dropped": ("strict",),
 }
 _RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
-_CHANGES = ("baseline.delta", "baseline.low", "baseline.high")
+_CHANGES = ("delta", "low", "high")  # of a ratio since the baseline
 _LIKELY_POINTS = 0.25  # nobody lets F1 fall by so large a fraction
 _EVERY = "*"
+_OF_SEQUENCES = ("whole", "intent")  # figures that a group has even without chunks
 
 Keys: TypeAlias = tuple[str, ...]  # from the top of a result to one of its numbers
+Match: TypeAlias = tuple[Keys, float | None, bool]  # a number, and whether it lacks the chunks to mean anything
 
 
 @dataclass(frozen=True)
@@ -64,28 +67,33 @@ def _parse(text: str, is_floor: bool) -> Gate:
         hint = f"Scores are fractions, as in {option(name, {'f1': 0.9})}."
         raise InputError(f"{option(name)} {text} is not KEY=NUMBER.", hint)
     gate = Gate(key.strip(), bound, is_floor)
-    if is_floor and gate.key in _CHANGES and -1 <= bound <= -_LIKELY_POINTS:
-        meant = replace(gate, bound=bound / 100)
-        warn(
-            f"{gate} allows a fall of {-100 * bound:.15g} points. Gates take fractions: for {-bound:g}, write {meant}."
-        )
+    if is_floor and -1 <= bound <= -_LIKELY_POINTS and _is_change(gate.key):
+        cure = f"Gates take fractions: for {-bound:g} points, write {replace(gate, bound=bound / 100)}."
+        doubt("gate", f"{gate} allows a fall of {-100 * bound:.15g} points.", cure)
     return gate
 
 
+def _is_change(key: str) -> bool:
+    *above, last = key.split(".")
+    return last in (*_CHANGES, _EVERY) if "baseline" in above else last in _CHANGES and above == [_EVERY]
+
+
 def judge(gates: Sequence[Gate], result: Mapping[str, Any]) -> list[Verdict]:
-    """Return a verdict on each number that a gate's key matches."""
+    """Return a verdict on each number that a gate's key matches. A `*` passes over those without chunks to score."""
     if result.get("rows") is not None:  # they wait on disk, and may not fit in memory
         needed = any(gate.key.startswith(("rows", _EVERY)) for gate in gates)
         result = {**result, "rows": list(result["rows"]) if needed else []}
     figures = {key: value if isinstance(value, Columnar) else plain(value) for key, value in result.items()}
     verdicts = []
     for gate in gates:
-        for keys, value in _numbers_at(figures, gate.key):
+        for keys, value, undefined in _numbers_at(figures, gate.key):
             is_ratio = _is_ratio(keys, value)
             if is_ratio and abs(gate.bound) > 1:
                 meant = replace(gate, bound=gate.bound / 100)
                 hint = f"For {gate.bound:.15g}%, write {meant}." if abs(meant.bound) <= 1 else ""
                 raise InputError(f"{gate} is beyond what that figure can be: gates take fractions, not percent.", hint)
+            if _EVERY in gate.key.split(".") and (undefined or _is_of_unused_type(keys, figures)):
+                continue
             passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
             in_percent = is_ratio and keys[-1] not in ("p_value", "threshold")
             verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent))
@@ -105,13 +113,28 @@ def _children(node: object) -> Mapping[str, object]:
     return node if isinstance(node, Mapping) else {}
 
 
-def _matches(node: object, path: str, above: Keys = ()) -> list[tuple[Keys, float | None]]:
-    """Keys may hold dots themselves, as the type PER.NAM does, so the longest is tried first."""
+def _has_no(node: object, *sides: str) -> bool:
+    """Tell whether this is a type, a group or a slice, and has no chunks on these sides."""
+    return isinstance(node, Mapping) and "f1" in node and all(node.get(side) == 0 for side in sides)
 
-    def below(key: str, child: object, spelled: str) -> list[tuple[Keys, float | None]]:
-        if spelled == path:
-            return [((*above, key), child)] if _is_number(child) else []
-        return _matches(child, path[len(spelled) + 1 :], (*above, key))
+
+def _is_of_unused_type(keys: Keys, figures: Mapping[str, object]) -> bool:
+    """The baseline lists each type's change without its counts."""
+    return keys[:2] == ("baseline", "types") and _has_no(_children(figures["types"]).get(keys[2]), "gold", "pred")
+
+
+def _matches(node: object, path: str, above: Keys = ()) -> list[Match]:
+    """Keys may hold dots themselves, as the type PER.NAM does, so the longest is tried first."""
+    no_gold, no_chunks = bool(above) and _has_no(node, "gold"), bool(above) and _has_no(node, "gold", "pred")
+
+    def below(key: str, child: object, spelled: str) -> list[Match]:
+        if spelled != path:
+            found = _matches(child, path[len(spelled) + 1 :], (*above, key))
+        else:
+            found = [((*above, key), child, False)] if _is_number(child) else []
+        if not no_gold or key in _OF_SEQUENCES:
+            return found
+        return [(keys, value, undefined or no_chunks or keys[-1] == "recall") for keys, value, undefined in found]
 
     children = _children(node)
     if path.partition(".")[0] == _EVERY:
@@ -140,7 +163,7 @@ def _why_absent(key: str) -> str | None:
     }.get(key)
 
 
-def _numbers_at(figures: Mapping[str, object], path: str) -> list[tuple[Keys, float | None]]:
+def _numbers_at(figures: Mapping[str, object], path: str) -> list[Match]:
     if found := _matches(figures, path):
         return found
     import difflib

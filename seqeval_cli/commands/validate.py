@@ -13,7 +13,7 @@ from seqeval_cli.chunks.counts import LENGTHS, Sum, plus
 from seqeval_cli.chunks.discontinuous import count_entangled
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.rules import Rules
-from seqeval_cli.chunks.schemes import layers_of, tag_table
+from seqeval_cli.chunks.schemes import judge_prefixes, layers_of, tag_table
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.tags import PREFIXED, Encoder, entangled, lenient_chunks
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, lines_of, reads_lines
@@ -131,14 +131,13 @@ class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
             if spans and self.scheme:
                 warn(f"{source} holds spans, which no {option('scheme')} judges.")
             job = ValidateJob(self.detached(), spans, label, lines, lines and shards)
-            total = fold(job, batches, resources, outputs, partial(_judge, source=source))
-            Rules.of(self.scheme).warn_of_prefixes(total.types)
+            total = fold(job, batches, resources, outputs, partial(self._judge, source=source))
             results.append(job.result(total))
         return results
 
-
-def _judge(total: "ValidateTotal", source: Source) -> None:
-    total.suspicions.judge({ROLE: str(source)})
+    def _judge(self, total: "ValidateTotal", source: Source) -> None:
+        total.suspicions.judge({ROLE: str(source)})
+        judge_prefixes(self.scheme, total.types, str(source))
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,7 @@ class ValidateJob(Job[ValidateTotal]):
     def run(self, batch: Batch, device: Device) -> tuple[ValidateTotal, dict[str, Rows]]:
         total = ValidateTotal(len(batch), batch.token_count if batch.has_tokens else None)
         if self.spans:
-            frame = self.request.frame(batch, batch.spans[ROLE])
+            frame = self.request.frame(batch, Rules().read_spans(batch.spans[ROLE]))
             chunks = frame.sides[ROLE]
             ill_formed = chunks.take(slice(0))
             if chunks.in_pieces:

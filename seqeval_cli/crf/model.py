@@ -10,6 +10,7 @@ from seqeval_cli.sequences import MAX_TAGS, Array
 
 LAYOUTS = ("from-to", "to-from", "paddle-viterbi", "flair")
 FLAIR_START, FLAIR_STOP = "<START>", "<STOP>"
+TELLING_TOKENS = 64  # the first of the emissions, by which probabilities are told from logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ def are_probabilities(emissions: Array) -> bool:
     """Whether a softmax seems to have been taken, by the first tokens. One-hot rows are scores as well."""
     if len(emissions) < 5 or emissions.shape[1] < 2 or not 0 <= emissions.item(0) <= 1:
         return False
-    rows = emissions[:64]
+    rows = emissions[:TELLING_TOKENS]
     if not 0 <= rows.min() <= rows.max() <= 1:
         return False
     return bool((abs(rows.sum(axis=1, dtype=np.float64) - 1) < 0.01).all() and ((rows > 0) & (rows < 1)).any())
@@ -169,7 +170,11 @@ def constrain(model: Model, names: tuple[str, ...], scheme: str, *, suffix: bool
             f"There are {len(names)} tag names, but the emissions have {model.tag_count} tags.",
             f"{option('constrain', True)} needs a name for each column, from {option('tags')}.",
         )
-    starts, steps, ends = tag_table(tuple(names), scheme, suffix).allowed()
+    return allowing(model, *tag_table(tuple(names), scheme, suffix).allowed())
+
+
+def allowing(model: Model, starts: Array, steps: Array, ends: Array) -> Model:
+    """The model that forbids all but these starts [K], steps [from, to] and ends [K]."""
     transitions = model.transitions
     if not steps.all():
         transitions = np.where(steps, 0.0 if transitions is None else transitions, -np.inf)

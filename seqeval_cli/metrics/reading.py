@@ -14,7 +14,7 @@ import numpy as np
 from seqeval_cli.chunks.counts import count_compiled
 from seqeval_cli.chunks.numbering import numbered_as_before
 from seqeval_cli.chunks.rules import Rules
-from seqeval_cli.chunks.schemes import TagTable, split_tag, tag_table
+from seqeval_cli.chunks.schemes import TagTable, composed, split_tag, tag_table
 from seqeval_cli.chunks.tags import lenient_chunks, well_formed
 from seqeval_cli.errors import InputError, stack_level
 from seqeval_cli.sequences import MAX_TAGS, Array, Sequences, Spans, error_at, first_of, shared_start
@@ -90,7 +90,8 @@ def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
 
 def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, ChunkCounts]:
     """By type, in alphabetical order. With a scheme, only well-formed chunks count."""
-    if scheme is None and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
+    as_written = all(name == composed(name) for name in gold.names or ())  # seqeval tells Unicode's forms apart
+    if scheme is None and as_written and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
         counts = counted.counts
         return {
             name: ChunkCounts(counts.gold.get(name, 0), counts.pred.get(name, 0), counts.halves.get(name, 0) // 2)

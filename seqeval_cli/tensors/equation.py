@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.tensors.operands import Operand, Shape, require_few_operands
 
 MAX_LENGTH = 10_000  # characters
@@ -31,7 +31,8 @@ class Equation:
 
 
 def read_equation(text: str, operands: Sequence[Operand], case: str | None = None) -> Equation:
-    """Read the equation as Paddle does, with letters uncased, unless `case` is "keep"."""
+    """Read the equation as Paddle does, with letters uncased, unless `case` is "keep". If both readings are valid
+    and differ, `case` must choose."""
     require_few_operands(len(operands))
     text = _checked(text)
     if case or text == text.lower():
@@ -49,9 +50,9 @@ def read_equation(text: str, operands: Sequence[Operand], case: str | None = Non
             error.hint = f"Letters are uncased, as in Paddle. Pass {keep} to tell them apart, as NumPy does."
         raise
     if cased and _pattern(cased) != _pattern(folded):
-        warn(
-            f"Letters are uncased, as in Paddle, so {text} is read as {folded}. NumPy would read it as {cased}. "
-            f"Pass {option('case', 'fold')} or {keep} to say which is meant."
+        raise InputError(
+            f"{text} has two readings: {folded} if letters are uncased, as in Paddle, and {cased} as in NumPy.",
+            f"Pass {option('case', 'fold')} for the first, or {keep} for the second.",
         )
     return folded
 

@@ -173,11 +173,14 @@ def test_a_wrong_unit_is_named(span, own, unit, said):
         frame_of({"gold": spans_of([[(*span, 0)]], [own])}, text, units={"gold": unit}).suspicions.judge()
 
 
-@pytest.mark.parametrize(("less", "warned"), [(0, False), (1, True), (2, False)])
-def test_inclusive_ends_show_even_in_spans_without_their_own_text(less, warned):
-    spans = spans_of([[(2, 7 - less, 0), (9, 13 - less, 1)]] * 3)
-    heard = warnings_of(frame_of({"pred": spans}, text_of(["é Marie, Oslo"] * 3)).suspicions)
-    assert ("6 of 6 spans" in heard and "'Mari'" in heard and "inclusive" in heard) if warned else not heard
+@pytest.mark.parametrize(("text", "word"), [("é Marie, Oslo", "Mari"), ("é Мария, Осло", "Мари")])
+def test_inclusive_ends_show_even_in_spans_without_their_own_text(text, word):
+    def suspicions(less):
+        return frame_of({"pred": spans_of([[(2, 7 - less, 0), (9, 13 - less, 1)]] * 3)}, text_of([text] * 3)).suspicions
+
+    assert not warnings_of(suspicions(0)) and not warnings_of(suspicions(2))
+    with pytest.raises(InputError, match=f"6 of 6 spans.*'{word}'.*inclusive"):
+        suspicions(1).judge()
 
 
 @pytest.mark.parametrize("tokens", [["Ann", "Bo"], ["Lee"], ["AnnLee"], ["Ann", "Lee", "ran"], ["Ann", "Leek"]])
@@ -203,12 +206,12 @@ def test_two_tokenisations_must_spell_the_same(other):
         frame_of({"pred": side}, text_of(tokens=[["x"], ["Ann"]]), own_tokens={"pred": own})
 
 
-def test_most_own_texts_is_judged_on_the_stored_total():
+def test_a_fifth_of_own_texts_is_judged_on_the_stored_total():
     def suspicions(own, first):
         frame = frame_of({"pred": spans_of([[(0, 3, 0)]], [own])}, text_of(["Ann"]), first=first)
         return msgspec.json.decode(msgspec.json.encode(frame.suspicions), type=SuspiciousOffsets)
 
-    assert "1 of 2 spans" in warnings_of(suspicions("Bo", 0) + suspicions("ANN", 1))
+    assert "1 of 5 spans" in warnings_of(sum((suspicions("ANN", at) for at in range(1, 5)), suspicions("Bo", 0)))
     with pytest.raises(InputError, match=r"2 of 3 spans.*sequence 1"):
         (suspicions("Ann", 0) + suspicions("Bo", 1) + suspicions("Cy", 2)).judge()
 

@@ -44,8 +44,9 @@ def gold_file(cli):
 )
 def test_a_habit_of_cutting_words_is_named_and_snap_is_not_offered(cli, spans, words, tokens):
     write_lines("pred.jsonl", rows(entities=spans, **tokens))
-    said = warned(cli("chunk-eval gold.jsonl pred.jsonl"))
-    assert words in said and "--snap" not in said
+    said = cli("chunk-eval gold.jsonl pred.jsonl").error
+    assert words in said and "--snap" not in said and said.endswith("give --accept offsets.")
+    assert warned(cli("chunk-eval gold.jsonl pred.jsonl --accept offsets")) == ""
 
 
 def test_a_few_cut_words_are_no_habit(cli):

@@ -35,7 +35,7 @@ def test_every_match_is_that_of_brute_force(cli, match):
     assert (run.json["tokens"], run.json["accuracy"], run.stderr) == (None, None, "")
 
 
-def test_mistakes_look_at_every_span_opposite(cli):
+def test_mistakes_look_at_every_wrong_span_opposite(cli):
     found, rows = cli("chunk-eval s.jsonl --errors e.parquet --json").json, read_table("e.parquet")
     expected = [
         (number, *in_chars(row, span), kind, string(row, span))

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from seqeval_cli.chunks.bootstrap import Frequencies, interval, narrowed, warn_if_few
 from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
-from seqeval_cli.chunks.rules import warn_of_lone_types
+from seqeval_cli.chunks.schemes import judge_prefixes
+from seqeval_cli.chunks.suspicious_types import (
+    Aliases,
+    aliases_among,
+    aliases_among_tags,
+    judge_names,
+    judge_predicted,
+    warn_of_lone_types,
+    warn_of_names,
+)
 from seqeval_cli.commands.chunk_eval.measures import Measures, wanted_measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
@@ -45,8 +54,14 @@ class ChunkTotal(Sum):
     frequencies: Frequencies | None = None
     missing: int = 0
     measures: Measures = field(default_factory=Measures)
+    aliases: dict[str, Aliases] = field(default_factory=dict)  # of the prediction and the baseline, by role
     skipped: int | None = None
     in_order: list[Array] = field(default_factory=list)  # each batch's rows of `frequencies`, for one of several runs
+
+    @property
+    def by_role(self) -> list[tuple[str, Counts]]:
+        """The counts of the prediction, and perhaps of the baseline."""
+        return [("pred", self.counts), *([("baseline", self.baseline)] if self.baseline else [])]
 
     def result(self, options: ChunkEvalSettings, signature: str) -> ChunkEvalResult:
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
@@ -113,11 +128,14 @@ class ChunkEvalJob(Job[ChunkTotal]):
         if device.kind == "cpu" and not needs_chunks:
             gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
             if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
-                return self._total([counted], scored), {}
+                aliases = {"pred": aliases_among_tags(gold, pred, options.rules, counted.counts)}
+                return replace(self._total([counted], scored), aliases=aliases), {}
         by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
         total = self._total([one.counted(by_sequence) for one in scored.matched], scored)
         taken = Measures({name: kind.of(scored) for name, kind in measures.items()})
-        return replace(total, measures=taken), scored.rows
+        sides = scored.matchable
+        aliases = {role: aliases_among(sides["gold"].chunks, sides[role].chunks, own) for role, own in total.by_role}
+        return replace(total, measures=taken, aliases=aliases), scored.rows
 
     def _total(self, sides: list[Counted], scored: ScoredBatch) -> ChunkTotal:
         """Make the total that every run has, from the prediction and perhaps the baseline."""
@@ -192,16 +210,24 @@ class ChunkEvalRequest(ChunkEvalSettings):
         counts = total.counts
         for measure in total.measures.values():
             measure.judge(self, pred)
-        self.rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold)
-        for role, own in (("predicted", counts), ("baseline", total.baseline)):
-            if own and own.dropped_pred and not own.pred:
-                warn(f"{self.rules.strictly} drops every {role} chunk. Are they in another scheme?")
+        self._judge_chunks(total, pred)
         if self.threshold is not None and counts.gold and not counts.pred:
             reached = option("threshold", int(self.threshold) if self.threshold % 1 == 0 else self.threshold)
             warn(f"No predicted span reaches {reached}. Scores are often fractions, such as 0.5.")
-        self.rules.warn_of(total.seen)
-        warn_of_lone_types(counts.gold, counts.pred)
         if self.draws:
             warn_if_few(counts.sequences, self.draws)
         if isinstance(self.by, tuple) and len(self.by) != counts.sequences:
             raise InputError(f"by has {len(self.by)} values, but there are {counts.sequences} sequences.")
+
+    def _judge_chunks(self, total: ChunkTotal, pred: Source) -> None:
+        """Stop where the scheme or the names of the types seem to be other than they were taken to be."""
+        rules, counts, files = self.rules, total.counts, {"pred": str(pred), "baseline": str(self.baseline)}
+        both = " or ".join(dict.fromkeys([str(self.gold), files["pred"]]))
+        judge_prefixes(rules.scheme, total.seen, both)
+        rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold, "gold", str(self.gold))
+        judge_names(rules, total.seen, both)
+        for role, own in total.by_role:
+            rules.judge_drops(sum(own.pred.values()), own.dropped_pred, role, files[role])
+            judge_predicted(own, total.aliases.get(role, {}), files[role])
+        warn_of_names(rules, total.seen)
+        warn_of_lone_types(counts)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqeval_cli.chunks.counts import Matched
-from seqeval_cli.chunks.matching import compared, equal, tally
-from seqeval_cli.chunks.rules import Rules, Side
+from seqeval_cli.chunks.matching import Pairs, compared, equal
+from seqeval_cli.chunks.rules import Rules, Side, types_in
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.outputs.rows import Rows
@@ -119,9 +119,9 @@ class ScoredBatch:
         return {role: self.exact[role].in_text() for role in ("gold", "pred")}
 
     @lazy
-    def right(self) -> Indices:
-        """The rows of gold's exact chunks that the prediction has."""
-        return equal(self.exact["gold"].chunks, self.exact["pred"].chunks).gold
+    def right(self) -> Pairs:
+        """The rows of the exact chunks that both gold and the prediction have."""
+        return equal(self.exact["gold"].chunks, self.exact["pred"].chunks)
 
     @property
     def unthresholded(self) -> dict[str, Side]:
@@ -269,7 +269,7 @@ class ScoredBatch:
                 raise InputError(message, "Spans on other tokens need offsets in characters.", role=role, sequence=at)
         if self.options.compares_links:
             lists = replace(lists, spans=lists.spans.with_columns(link_number=self.links.numbers[role]))
-        return replace(lists, spans=lists.spans.renamed(self.options.rules.renamed(lists.spans.names)))
+        return self.options.rules.read_spans(lists)
 
     def _on_own_tokens(self, role: str) -> "tuple[Spans, pa.Array]":
         """Give a side's chunks and its own tokens, which are gold's where a prediction is missing."""
@@ -303,8 +303,7 @@ class ScoredBatch:
                 seen, dropped = tagged.seen, tagged.dropped
                 tags = tagged.tags if not self.options.align or batch.tokens_of(role).equals(batch.tokens) else None
             else:
-                written, dropped = batch.spans[role].spans, np.zeros(0, np.int64)
-                seen = frozenset(written.names[at] for at in tally(written.types, len(written.names)))
+                seen, dropped = types_in(batch.spans[role].spans), np.zeros(0, np.int64)
             chunks = compared(placed) if placed.located else placed  # `as_strings` gives those a position
             sides[role] = Side(frame.offsets, chunks, seen, dropped, tokens, tags, placed)
         return sides

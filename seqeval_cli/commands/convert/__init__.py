@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.chunks.frame import Frame
-from seqeval_cli.chunks.rules import Rules
+from seqeval_cli.chunks.rules import Rules, types_in
+from seqeval_cli.chunks.schemes import judge_prefixes
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.suspicious_types import judge_names, warn_of_names
 from seqeval_cli.chunks.tags import Encoder, entangled, flattened
 from seqeval_cli.chunks.text import alike
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
@@ -73,19 +75,20 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
             keys = fold(_FindSpanKeys(), batches, replace(resources, resume=False))
             keys = keys.for_parquet() if isinstance(output, Folder) or output.format == PARQUET else keys
         job = ConvertJob(self.detached(), destination.for_column(batches.plan), keys)
-        total = fold(
-            job, batches, resources, {"output": output}, lambda total: total.suspicions.judge({ROLE: str(self.source)})
-        )
-        self.rules.warn_of(total.seen)
-        if self.strict and not self.flatten and total.dropped > total.chunks:
-            warn(
-                f"{self.rules.strictly} drops {total.dropped:,} chunks, and {total.chunks:,} are "
-                f"written. Are the tags in another scheme? Without {option('strict', True)}, all are kept and repaired."
-            )
+        total = fold(job, batches, resources, {"output": output}, self._judge)
         if total.blurred:
             fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
             warn(f"{self.target_scheme} cannot keep all chunks as they are: {total.blurred:,} of them {fate}.")
         return job.result(total)
+
+    def _judge(self, total: "ConvertTotal") -> None:
+        """Refuse, or warn of, what only the whole input shows."""
+        rules, file = self.rules, str(self.source)
+        total.suspicions.judge({ROLE: file})
+        judge_prefixes(rules.scheme, total.seen, file)
+        judge_names(rules, total.seen, file)
+        rules.judge_drops(total.chunks + total.flattened, total.ill_formed, "source", file)
+        warn_of_names(rules, total.seen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +142,8 @@ class ConvertTotal(Sum):
     tokens: int | None = None
     chunks: int = 0
     changed: int | None = None
-    dropped: int = 0
+    ill_formed: int = 0  # chunks that --strict drops,
+    flattened: int = 0  # and that --flatten does
     blurred: int = 0
     seen: frozenset[str] = frozenset()  # every type, kept or not
     suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
@@ -165,14 +169,17 @@ class ConvertJob(Job[ConvertTotal]):
 
     def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
         request, scheme = self.request, self.request.target_scheme
-        frame, seen, dropped = self._read(batch)
+        frame, seen, ill_formed = self._read(batch)
         chunks = _unbroken(frame, frame.sides[ROLE].of_types(request.rules.keeps))
         starts, ends = _whole_tokens(frame, chunks) if scheme else (chunks.starts, chunks.ends)
+        before = len(chunks)
         if request.flatten:
             kept = flattened(starts, ends)
-            chunks, starts, ends, dropped = chunks.take(kept), starts[kept], ends[kept], dropped + int((~kept).sum())
+            chunks, starts, ends = chunks.take(kept), starts[kept], ends[kept]
         tokens = batch.token_count if batch.has_tokens else None
-        total = ConvertTotal(len(batch), tokens, len(chunks), None, dropped, 0, seen, frame.suspicions)
+        total = ConvertTotal(
+            len(batch), tokens, len(chunks), None, ill_formed, before - len(chunks), 0, seen, frame.suspicions
+        )
         if scheme is None:
             return total, {"output": span_rows(batch, frame, chunks, self.keys.columns_of(chunks), self.destination)}
         if (overlapping := entangled(starts, ends)).any():
@@ -195,12 +202,7 @@ class ConvertJob(Job[ConvertTotal]):
             hint += ", with a list of strings for each sequence."
             raise InputError(f"has no tokens, which are needed to go from {what}.", hint, role=ROLE)
         if spans is not None:
-            frame = request.frame(
-                batch,
-                replace(spans, spans=spans.spans.renamed(rules.renamed(spans.spans.names))),
-                in_characters=to_spans,
-            )
-            return frame, frozenset(spans.spans.names[number] for number in np.unique(spans.spans.types)), 0
+            return request.frame(batch, rules.read_spans(spans), in_characters=to_spans), types_in(spans.spans), 0
         side = rules.read(batch.columns[ROLE], ROLE)
         return request.frame(batch, side.chunks, in_characters=to_spans), side.seen, len(side.dropped)
 
@@ -212,7 +214,7 @@ class ConvertJob(Job[ConvertTotal]):
 
     def result(self, total: ConvertTotal) -> ConvertResult:
         request = self.request
-        dropped = total.dropped if request.strict or request.flatten else None
+        dropped = total.ill_formed + total.flattened if request.strict or request.flatten else None
         merged = total.blurred if request.target_scheme in ("IO", "plain") else None
         return ConvertResult(total.sequences, total.tokens, total.chunks, total.changed, dropped, merged)
 

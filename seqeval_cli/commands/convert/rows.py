@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.schemes import composed
 from seqeval_cli.commands.corpus import ROLE, reads_lines
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format
@@ -188,7 +189,8 @@ def untouched_rows(plan: Plan) -> Rows:
 
 
 def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
-    numbers, names = {name: number for number, name in enumerate(batch.plan.tags[ROLE] or ())}, tags.names or ()
+    numbers = {composed(name): number for number, name in enumerate(batch.plan.tags[ROLE] or ())}
+    names = tags.names or ()
     ids = np.array([numbers.get(name, -1) for name in names], np.int64).take(tags.values)
     if (unknown := ids < 0).any():
         message = f"a .npy holds ids, and {option('tags')} has none for {names[tags.values[first_of(unknown)]]!r}."

@@ -1,11 +1,10 @@
 """A CRF's weights, from a plain array or straight from a checkpoint: pytorch-crf's, AllenNLP's or crf-fit's."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import file_format
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
 from seqeval_cli.files.formats.stored_array import StoredArray
@@ -27,11 +26,23 @@ class Checkpoint:
     start: Array | None = None
     end: Array | None = None
     scale: float = 1.0  # of the emissions
+    allowed: StoredArray | None = None  # AllenNLP decodes under this mask, but computes its loss without
 
     def arrays(self) -> dict[str, Array]:
         """Give the weights by the names that `read_checkpoint` looks for."""
         each = {_MATRIX: self.matrix, _EDGES[0]: self.start, _EDGES[1]: self.end, _SCALE: np.array(self.scale)}
         return {name: array for name, array in each.items() if array is not None}
+
+    def constraints(self, tags: int) -> tuple[Array, Array, Array] | None:
+        """Give the starts [K], steps [from, to] and ends [K] that the mask allows, if there is one."""
+        if self.allowed is None:
+            return None
+        if tuple(self.allowed.shape) != (tags + 2, tags + 2) or self.allowed.dtype.kind in "USc":
+            found, hint = f"{self.allowed.dtype.name} {list(self.allowed.shape)}", "Is it of another model?"
+            message = f"holds {found}, but a mask for {tags} tags is [{tags + 2}, {tags + 2}] numbers."
+            raise InputError(message, hint, file=self.allowed.label)
+        mask = self.allowed.read().astype(np.float32) != 0
+        return mask[tags, :tags], mask[:tags, :tags], mask[:tags, tags + 1]
 
 
 def read_checkpoint(file: File, name: str | None) -> Checkpoint:
@@ -47,8 +58,8 @@ def read_checkpoint(file: File, name: str | None) -> Checkpoint:
     if (start is None) != (end is None):
         present, absent = _EDGES if end is None else _EDGES[::-1]
         warn(f"{file.label} has {prefix}{present} but no {prefix}{absent}.")
-    _warn_of_constraints(arrays, prefix + _ALLOWED, len(matrix) if matrix.ndim else 0)
-    return Checkpoint(matrix, start, end, _scale(arrays[prefix + _SCALE]) if prefix + _SCALE in arrays else 1.0)
+    scale = _scale(arrays[prefix + _SCALE]) if prefix + _SCALE in arrays else 1.0
+    return Checkpoint(matrix, start, end, scale, arrays.get(prefix + _ALLOWED))
 
 
 def _scale(array: StoredArray) -> float:
@@ -90,14 +101,3 @@ def _weights(array: StoredArray) -> Array:
         )
     values = array.read()
     return values.astype(np.float32) if values.dtype.kind == "V" else values  # bfloat16
-
-
-def _warn_of_constraints(arrays: Mapping[str, StoredArray], name: str, tags: int) -> None:
-    """AllenNLP decodes under its mask but computes its loss without, so no one set of weights gives both."""
-    if name in arrays and arrays[name].shape == (tags + 2, tags + 2):
-        allowed = arrays[name].read()
-        if not (allowed[: tags + 1, :tags].all() and allowed[:tags, tags + 1].all()):
-            warn(
-                f"{arrays[name].label} is not applied. AllenNLP leaves it out of the loss too, but decodes under it: "
-                f"for its paths, decode with {option('constrain', True)} and {option('scheme')}."
-            )

@@ -323,7 +323,7 @@ def test_brat_counts_its_text_as_it_is_stored():
         (piece,) = pieces("d.ann", GOLD, DOCUMENT)
     assert (listed(piece.spans["gold"]), piece.spans["gold"].unit) == ([[(0, 3, "PER"), (5, 16, "LOC")]], "chars")
     assert {role: column.to_pylist() for role, column in piece.fields.items()} == {"key": ["d"], "document": [text]}
-    assert len(warnings) == 1 and "extent" in warnings[0]
+    assert piece.spans["gold"].spans.columns["gaps"].to_pylist() == [None, [2, 7]] and not warnings
 
 
 def test_only_the_annotations_of_a_brat_folder_are_shards(tmp_path):

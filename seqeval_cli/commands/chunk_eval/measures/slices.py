@@ -56,12 +56,14 @@ class ByFamiliarity(Measure):
 
 
 def _sliced(scored: ScoredBatch, names: Sequence[str], gold: Array, pred: Array) -> Counts:
-    """Count by slice, given each chunk's index into `names`."""
+    """Count by slice, given each chunk's index into `names`. A right chunk is in the slice of its gold chunk."""
+    right, pred = scored.right, pred.copy()
+    pred[right.pred] = gold[right.gold]  # strings that are equal may differ in their white space
 
     def by_name(slices: Array, worth: int = 1) -> dict[str, int]:
         return {names[number]: worth * count for number, count in tally(slices, len(names)).items()}
 
-    return Counts(gold=by_name(gold), pred=by_name(pred), halves=by_name(gold[scored.right], worth=2))
+    return Counts(gold=by_name(gold), pred=by_name(pred), halves=by_name(gold[right.gold], worth=2))
 
 
 def _slice_scores(names: Sequence[str], counts: Counts) -> dict[str, Scores]:
