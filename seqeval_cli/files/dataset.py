@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from seqeval_cli.doubts import accepted_doubts
 from seqeval_cli.errors import InputError
 from seqeval_cli.files import formats
-from seqeval_cli.files.formats import BY_NAME, CONLL, CONLLU, PARQUET, TABLES, Format, file_format
+from seqeval_cli.files.formats import BY_NAME, CONLL, PARQUET, TABLES, Format, file_format
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
@@ -83,11 +83,6 @@ class Dataset:
         names = tuple(one.name for one in self.wanted if one.name and one.kind in TAGS)
         text_format = named_format((shard.file for shard in self.shards if shard.size), names, self.options.encoding)
         dataset = replace(self, options=replace(self.options, names=names, text_format=text_format))
-        if dataset.format == CONLLU:
-            from seqeval_cli.files.formats.conll import require_misc_key
-
-            for one in self.wanted:
-                require_misc_key([shard.file for shard in self.shards], one, dataset.options)
         if len(self.shards) == 1 and self.format.any_columns and not self.options.spans:
             return dataset  # its one header will say the same whenever it is read
         dataset = dataset._with_own_columns()._with_schema(self.wanted)
@@ -95,7 +90,7 @@ class Dataset:
 
     def asking(self, more: Sequence[Wanted], *, carry: bool = False) -> Self:
         """Settle the columns of further roles, and the types of those to be carried along."""
-        dataset = replace(self, wanted=(*self.wanted, *more), carry=carry)
+        dataset = replace(self, wanted=(*self.wanted, *more), carry=carry)._with_comments(more)
         return dataset._with_schema(more) if len(self.shards) > 1 and (more or carry) else dataset
 
     def missing_keys(self) -> InputError | None:
@@ -155,7 +150,7 @@ class Dataset:
         """Where predictions come by default from a column such as `spans`, see that no other column may be meant."""
         unnamed = (one.column for one in self.wanted if one.kind is Kind.PRED and one.name is None)
         predicted = next((column for column in unnamed if column and column.strip().lower() in SPAN_NAMES), None)
-        if predicted is None or "column" in accepted_doubts():
+        if predicted is None or not table.format.any_columns or "column" in accepted_doubts():
             return
         from seqeval_cli.files.formats.rivals import doubt_rivals
 
@@ -219,8 +214,25 @@ class Dataset:
             with _placing([(shard.file.label, 0)], 0):
                 if (holdings := (table := self._table(shard)).holding(self.wanted)) is not None:
                     wanted = tuple(replace(one, holding=holdings.get(one.role)) for one in self.wanted)
-                    return replace(self, wanted=wanted, unbroken=table.unbroken, last_column=table.last_column)
+                    conll = table.settled(self._conll_files(), wanted, self.source.label)
+                    last = None if table.last_column is None else table.last_column - conll.echoes
+                    options = replace(self.options, conll=conll)
+                    dataset = replace(self, wanted=wanted, options=options, unbroken=table.unbroken, last_column=last)
+                    return dataset._with_comments(wanted)
         return self
+
+    def _conll_files(self) -> list[File]:
+        return [shard.file for shard in self.shards if self.format_of(shard).positional]
+
+    def _with_comments(self, asked: Sequence[Wanted]) -> Self:
+        """Find which of these roles CoNLL gives in its comments. A shard without such a comment then has nulls."""
+        if not any(one.name and one.kind not in TAGS for one in asked) or not (files := self._conll_files()):
+            return self
+        from seqeval_cli.files.formats.conll import comment_keys
+
+        conll = self.options.conll
+        keys = (*conll.comments, *comment_keys(files, _stored(asked, self.shards[0]), self.options))
+        return replace(self, options=replace(self.options, conll=conll._replace(comments=keys)))
 
     def _with_schema(self, asked: Sequence[Wanted]) -> Self:
         if not (shards := [shard for shard in self.shards if self.format_of(shard).any_columns]):
@@ -291,7 +303,7 @@ def named_format(files: Iterable[File], names: Sequence[str], encoding: str) -> 
     name = names[0].lower() if names else ""
     if name not in BY_NAME:
         return CONLL
-    from seqeval_cli.files.formats.conll.layout import has_heading
+    from seqeval_cli.files.formats.conll.sample import has_heading
 
     first = next((file for file in files if file_format(file) == CONLL), None)
     return CONLL if first and has_heading(first, encoding, name) else BY_NAME[name]

@@ -139,6 +139,15 @@ class SpanStyle(NamedTuple):
     annotations: bool = False  # each cell lists Label Studio's annotations, so an empty list is none
 
 
+class ConllColumns(NamedTuple):
+    """What is settled once for all the shards of a CoNLL source."""
+
+    header: tuple[str, ...] = ()  # that of the first shard
+    chosen: tuple[tuple[str, str], ...] = ()  # the roles without a NAME, each with its column in that header
+    echoes: bool = False  # the last column repeats the one before it with a score
+    comments: tuple[str, ...] = ()  # the NAMEs that are keys of comments
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     group_by: tuple[str, ...] = ()
@@ -152,6 +161,8 @@ class ReadOptions:
     best_paths: bool = False  # of a table with `sequence` and `rank`, only the rows of rank 0 are read
     names: tuple[str, ...] = ()  # the NAMEs asked of the file, by which its header is known
     text_format: Format = CONLL  # of the files whose extension means nothing else
+    conll: ConllColumns = ConllColumns()  # noqa: RUF009
+    cut_later: bool = False  # it is CoNLL without blank lines, which takes its sequences from gold
     style: SpanStyle = SpanStyle()  # noqa: RUF009  # what holds for the spans of every role
     strings: bool = False  # strings are compared or located, so spans with and without offsets may mix
     without_offsets: tuple[str, ...] = ()  # the roles whose offsets are dropped

@@ -222,7 +222,8 @@ def _with_gold_s_sequences(stream: Stream, streams: list[Stream], inputs: Inputs
     from seqeval_cli.inputs.pairing import with_sequences_of
 
     bounds = next((one for one in streams if one.role in ("lod", "lengths")), None)
-    return with_sequences_of(gold, stream, bounds, inputs)
+    uncut = replace(stream, options=replace(stream.options, cut_later=True))
+    return stream if (cut := with_sequences_of(gold, uncut, bounds, inputs)) is uncut else cut
 
 
 def _require_keys(streams: list[Stream]) -> None:

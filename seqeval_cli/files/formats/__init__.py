@@ -42,7 +42,7 @@ ARROW = Format("Arrow", (".arrow", ".feather"), "arrow:ArrowTable", any_columns=
 JSON = Format("JSON", (".jsonl", ".json"), "json:JsonTable", any_columns=True, sparse=True)
 CSV = Format("CSV", (".csv",), "csv:CsvTable", any_columns=True)
 CONLL = Format("CoNLL", (".conll",), "conll:ConllTable", has_lines=True, positional=True)
-CONLLU = replace(CONLL, name="CoNLL-U", extensions=(".conllu",))
+CONLLU = replace(CONLL, name="CoNLL-U", extensions=(".conllu", ".conllup"))
 LINES = Format("lines", (), "tag_lines:LinesTable", has_lines=True)
 BRAT = Format("brat", (".ann",), "standoff:BratTable", names_rows=True, one_document=True, unit="chars")
 PUBTATOR = Format("PubTator", (".pubtator",), "standoff:PubTatorTable", names_rows=True, unit="chars")

@@ -14,8 +14,8 @@ from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, gr
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
-from seqeval_cli.files.pieces import SPARE, TAGS, Holding, Kind, Piece, Wanted
-from seqeval_cli.files.storage import Excerpt
+from seqeval_cli.files.pieces import SPARE, TAGS, ConllColumns, Holding, Kind, Piece, Wanted
+from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import Sequences, SpanLists
 
 
@@ -49,6 +49,10 @@ class Table(Header):
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
         """Say how a format with columns of its own gives each role's chunks, or None if the file is empty."""
         return {one.role: Holding.TAGS for one in wanted if one.kind in TAGS}
+
+    def settled(self, files: Sequence[File], wanted: Sequence[Wanted], source: str) -> ConllColumns:
+        """Settle CoNLL's columns for all the `files` of a source, of which this is the first with tokens."""
+        return ConllColumns()
 
     def missing_keys(self) -> InputError | None:
         """Return an error if it lacks the columns of --group-by, and would go by its blank lines."""

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import file_format
-from seqeval_cli.files.formats.conll.layout import read_layout
+from seqeval_cli.files.formats.conll import conllu
+from seqeval_cli.files.formats.conll.layout import Layout, read_layout
 from seqeval_cli.files.formats.conll.lines import Lines, split_lines
 from seqeval_cli.files.formats.text import open_text
 from seqeval_cli.files.outputs.rows import Edits, FileWriter, Rows
@@ -128,11 +129,11 @@ def _mark_and_codec(file: File, encoding: str) -> tuple[bytes, str]:
     return b"", _MARKED.get(encoding, [encoding])[0]
 
 
-def _blocks(file: File, encoding: str) -> Generator[bytes, None, None]:
+def _blocks(file: File, encoding: str, has_ranges: bool) -> Generator[bytes, None, None]:
     """Yield whole lines as UTF-8, with their own line ends."""
     with open_text(file, encoding, newline="") as stream:
-        while block := stream.read(_BLOCK):
-            yield (block + stream.readline()).encode()
+        blocks = ((block + stream.readline()).encode() for block in iter(lambda: stream.read(_BLOCK), ""))
+        yield from conllu.with_whole_ranges(blocks) if has_ranges else blocks
 
 
 class _Copy:
@@ -142,10 +143,11 @@ class _Copy:
         self.file, wanted, options = edits.file, edits.wanted, edits.options
         layout = read_layout(self.file, options) if file_format(self.file, options.text_format).positional else None
         self.column = layout.choose([wanted])[wanted] if layout else None  # None: a sequence on each line
+        self._layout = layout
         self._key = layout.misc_key(wanted) if layout else None
         self.shape = (layout.width, layout.header, self.column) if layout else None
         self._skipped = layout.header_line if layout and not first else 0  # a header is written once
-        self.blocks = _blocks(self.file, options.encoding)
+        self.blocks = _blocks(self.file, options.encoding, bool(layout and layout.conllu))
         self._waiting: tuple[bytes, Array] | None = None  # a block, and where its lines begin
         self._before = 0  # lines
         self._changes = edits.changes[:0]
@@ -176,8 +178,11 @@ class _Copy:
 
     def _replacements(self, block: bytes, heads: Indices, changes: pa.Table) -> tuple[Indices, Indices, pa.Array]:
         """Return the ranges of bytes to replace, and what goes there."""
+        lines = self._split(block)
+        if self._layout and self._layout.conllu and self.column is not None:
+            changes = self._on_ranges(lines, changes, self._layout, self.column)
         numbers, old, new = changes["line"].to_numpy(), changes["old"].chunk(0), changes["new"].chunk(0)
-        rows, lines = numbers - self._before - 1, self._split(block)
+        rows = numbers - self._before - 1
         columns = changes["token"].to_numpy() if self.column is None else self.column
         if (short := lines.counts[rows] <= columns).any() and self._key is None:
             raise self._changed(int(numbers[first_of(short)]))
@@ -195,11 +200,27 @@ class _Copy:
                 raise self._changed(int(numbers[sizes.searchsorted(wrong[0], side="right") - 1]))
         return starts, starts + pc.binary_length(old).to_numpy(), new
 
+    def _on_ranges(self, lines: Lines, changes: pa.Table, layout: Layout, column: int) -> pa.Table:
+        """Move the changes of words whose tag stands on their range line to that line."""
+        if not (ranges := list(conllu.tagged_ranges(lines, layout, column, self._key))):
+            return changes
+        first = self._before + 1
+        by_line = {change["line"] - first: change for change in changes.to_pylist()}
+        for line, tag, words in ranges:
+            old = conllu.spread(tag, len(words), layout.forms)
+            new = [by_line.pop(word)["new"] if word in by_line else own for word, own in zip(words, old, strict=True)]
+            if (whole := conllu.gathered(new, layout.forms)) is None:
+                message = f"the words of this range would have the tags {' '.join(new)}, but it has room for one."
+                raise InputError(message, "Write a table instead.", file=self.file.label, line=first + line)
+            by_line[line] = {"line": first + line, "token": 0, "old": tag, "new": whole}
+        return pa.Table.from_pylist([by_line[line] for line in sorted(by_line)], changes.schema)
+
     def _split(self, block: bytes) -> Lines:
         """Split a block into fields as the reader does, but with every byte in its place."""
         block = block.replace(b"\r\n", b" \n").replace(b"\r", b"\n") if b"\r" in block else block
         block = block.translate(bytes.maketrans(b"\t\v\f", b"   ")) if self.column is None else block
-        return split_lines(block if block.endswith(b"\n") else block + b"\n")
+        block = block if block.endswith(b"\n") else block + b"\n"
+        return self._layout.split(block) if self._layout else split_lines(block)
 
     def _require_one_field(self, lines: Lines, rows: Indices, new: pa.Array, numbers: Indices) -> None:
         for tag in new.unique().to_pylist():

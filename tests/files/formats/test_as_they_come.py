@@ -62,10 +62,10 @@ def test_a_comment_stays_one_though_a_word_looks_like_a_prefix(cli):
 @pytest.mark.parametrize("size", [1, 1 << 20])
 def test_a_line_dropped_inside_a_sequence_is_named(cli, size):
     write("a", "#doc\t1\nAnn\tB-PER\n#Oslo\t_\nis\tO\n\n#doc\t2\nBo\tO\n")
-    warnings = []
-    with listening(warnings.append):
+    with pytest.raises(InputError, match=r"a, line 3: .*--accept comment"):
         read_pieces("a", [Wanted("gold", Kind.GOLD)], ReadOptions(batch_bytes=size))
-    assert [warning.split(":")[0] for warning in warnings] == ["a, line 3"]
+    run = cli("chunk-eval a a --accept comment --json")
+    assert (run.json["tokens"], run.stderr) == (3, "")
 
 
 @pytest.mark.parametrize("filled", ["Köln", "José Núñez saw Paris NA 007 York"], ids=["few", "most"])
@@ -108,9 +108,9 @@ def test_a_sequence_on_each_line(cli):
     assert "line 2" in cli("chunk-eval gold:lines pred:lines").error
 
 
-def test_lines_of_one_length_are_a_warning(cli):
+def test_lines_of_one_length_are_a_doubt(cli):
     write("a", "O B-X I-X\nB-X O O\n")
-    assert "a:lines" in cli("chunk-eval a a").stderr
+    assert "a:lines" in cli("chunk-eval a a").error
 
 
 def test_a_column_called_lines_wins(cli):
@@ -179,8 +179,8 @@ def test_probabilities_are_dropped_from_an_array_too(cli):
 
 
 def test_more_probabilities_than_there_may_be_tags(cli):
-    write("a", "".join(f"x B-X B-X/0.{number:05}\n" for number in range(10_500)))
-    assert counts(cli("chunk-eval a --json")) == (10_500,) * 3
+    write("a", "".join(f"x B-X B-X/0.{number:05}\n" for number in range(10_500)) + "y O B-X/0.5\n")
+    assert counts(cli("chunk-eval a --json")) == (10_500, 10_501, 10_500)
 
 
 def test_a_type_may_end_in_a_number(cli):
@@ -245,8 +245,8 @@ def test_a_result_is_no_baseline(cli):
 
 def test_a_hash_token_that_lacks_its_prediction_is_named(cli):
     write("a.conll", "x O O\n#Oslo B-LOC\n# a longer remark\ny B-X B-X\n")
-    run = cli("chunk-eval a.conll --json")
-    assert run.json["tokens"] == 2 and "line 2" in run.stderr and "line 3" not in run.stderr
+    assert "line 2" in cli("chunk-eval a.conll").error
+    assert cli("chunk-eval a.conll --accept comment --json").json["tokens"] == 2
 
 
 def test_confidences_may_all_be_0_or_1(cli):

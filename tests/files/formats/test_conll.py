@@ -84,11 +84,6 @@ def test_two_files_give_their_last_columns(cli):
     assert "two sources" in cli("chunk-eval gold").error
 
 
-def test_an_unread_neighbour_with_chunk_tags_is_named(cli):
-    write("a.conll", conll())
-    assert "column 2 also holds chunk tags" in cli("chunk-eval a.conll a.conll").stderr
-
-
 def test_other_token_text_is_a_warning(cli):
     write("gold", conll(TOKENS, GOLD))
     write("pred", conll(TOKENS, PRED).replace("NA", "N/A"))
@@ -99,11 +94,6 @@ def test_a_hashtag_is_a_token_whatever_its_plain_tag(cli):
     write("a.conll", "# text = a b\n" + "a O O\n" * 9 + "#paris PLACE PLACE\n")
     run = cli("chunk-eval a.conll --scheme plain --json")
     assert (run.json["tokens"], run.json["correct"]) == (10, 1)
-
-
-def test_a_repeated_header_does_not_pass_for_plain_tags(cli):
-    write("a.conll", "token gold pred\na O O\n\n" * 2)
-    assert "repeat its header" in cli("chunk-eval a.conll --scheme plain").stderr
 
 
 def test_ids_are_read_where_names_are_given(cli):
@@ -121,7 +111,10 @@ def test_group_by_takes_the_place_of_blank_lines(cli, key):
 
 def test_a_table_with_tabs_is_not_silently_one_sequence(cli):
     write("a.tsv", delimited("\t"))
-    assert "--group-by sentence" in cli("chunk-eval a.tsv").stderr
+    assert "--group-by sentence. If it is meant, give --accept sequences." in cli("chunk-eval a.tsv").error
+    assert cli("chunk-eval a.tsv --accept sequences --json").json["sequences"] == 1
+    write("gold", conll(TOKENS, GOLD))
+    assert figures(cli("chunk-eval gold a.tsv --json")) == FIGURES  # cut as gold is
     assert "no column for --group-by sentense" in cli("chunk-eval a.tsv --group-by sentense").error
 
 

@@ -1,46 +1,55 @@
 """CoNLL: a token on each line, and a blank line between sequences."""
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.doubts import accepted_doubts, doubt
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats.cells import TagProbabilities
 from seqeval_cli.files.formats.columns import as_lists, from_numpy, to_numpy
-from seqeval_cli.files.formats.conll.layout import BOUNDARIES, Layout, read_layout, separator_hint
-from seqeval_cli.files.formats.conll.lines import Lines, are_words, bare, keys_in, split_lines, values_of
+from seqeval_cli.files.formats.conll.layout import Layout, read_layout
+from seqeval_cli.files.formats.conll.lines import bare
+from seqeval_cli.files.formats.conll.sample import NUMBER
+from seqeval_cli.files.formats.conll.tokens import Block, token_blocks
 from seqeval_cli.files.formats.grouping import beginnings, one_per_sequence, whole_sequences
 from seqeval_cli.files.formats.table import Table, skipping
-from seqeval_cli.files.formats.text import line_blocks
-from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, ReadOptions, Wanted, listed
+from seqeval_cli.files.pieces import TAGS, USUAL_KINDS, ConllColumns, Holding, Kind, Piece, ReadOptions, Wanted
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import MAX_TAGS, Array, Indices, Sequences, first_of
 
 
 def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadOptions, carry: bool) -> Iterator[Piece]:
-    if not layout.keys(options.group_by):
-        layout.warn_of_key()
     words = Wanted("", Kind.TOKENS, required=False)
-    chosen = layout.choose([*(one for one in wanted if one.kind is not Kind.TEXT), *[words] * carry])
+    comments = {
+        one: one.name for one in wanted if one.name and one.kind not in TAGS and one.name in options.conll.comments
+    }
+    in_columns = [one for one in wanted if one not in comments and (one.kind is not Kind.TEXT or one.name)]
+    chosen = layout.choose([*in_columns, *[words] * carry])
     read = {one: (column, layout.misc_key(one)) for one, column in chosen.items() if one.kind in TAGS}
     vocabularies = {
         own: Vocabulary(*own, TagProbabilities(f"column {own[0] + 1} of {file.label}")) for own in read.values()
     }
     strings = {column for one, column in chosen.items() if one.kind not in TAGS}
-    batches = token_batches(file, options, layout, list(vocabularies.values()), strings)
+    tokens_read = token_batches(file, options, layout, list(vocabularies.values()), strings, set(comments.values()))
+    batches = whole_sequences(tokens_read, file.label, options.batch_bytes, options.max_memory)
+    if not (options.cut_later or layout.keys(options.group_by)) and (key := layout.likely_key()):
+        batches = _doubting_one_sequence(batches, file, key)
     first = 0
-    for batch, offsets in whole_sequences(batches, file.label, options.batch_bytes, options.max_memory):
+    for batch, offsets in batches:
         lines = Sequences(to_numpy(batch["line"]), offsets)
-        tokens, fields = {}, {}
+        tokens = {}
+        fields = {one.role: batch[f"comment {key}"].take(from_numpy(offsets[:-1])) for one, key in comments.items()}
         for one, column in chosen.items():
             if one.kind in TAGS:
                 vocabulary = vocabularies[read[one]]
                 tokens[one.role] = Sequences(to_numpy(batch[vocabulary.name]), offsets, tuple(vocabulary.codes))
             elif one.kind is Kind.TOKENS:
                 fields[one.role] = as_lists(batch[f"string {column}"], offsets)
-            elif one.kind is Kind.FIELD:
+            elif one.kind in (Kind.FIELD, Kind.TEXT):
                 fields[one.role] = _field(batch[f"string {column}"], lines, str(one.name))
             else:
                 tokens[one.role] = Sequences(_numbers(batch[f"string {column}"], column, one.kind), offsets)
@@ -49,8 +58,19 @@ def _pieces(file: File, layout: Layout, wanted: Sequence[Wanted], options: ReadO
         spelled = frozenset(one.role for one in chosen if one.kind in TAGS)
         yield Piece(file.label, first, len(lines), tokens, spelled, fields, carried, lines)
         first += len(lines)
-    if layout.header and vocabularies and all(layout.header[own.column] in own.codes for own in vocabularies.values()):
-        warn(f"{file.label} seems to repeat its header, which is then read as a token. Were files joined?")
+
+
+def _doubting_one_sequence(
+    batches: Iterator[tuple[pa.RecordBatch, Indices]], file: File, key: str
+) -> Iterator[tuple[pa.RecordBatch, Indices]]:
+    """Stop if a file whose column `key` seems to tell sequences apart turns out to be one sequence."""
+    leading = list(itertools.islice(batches, 2))
+    if sum(len(offsets) - 1 for _, offsets in leading) == 1:
+        finding = f"has no blank lines, and would be one sequence, but its column {key} looks like a key."
+        doubt(
+            "sequences", finding, f"If that tells its sequences apart, give {option('group_by', key)}.", file=file.label
+        )
+    return itertools.chain(leading, batches)
 
 
 def _field(strings: pa.Array, lines: Sequences, name: str) -> pa.Array:
@@ -69,29 +89,6 @@ def _numbers(strings: pa.Array, column: int, kind: Kind) -> Array:
         raise InputError(f"column {column + 1} must hold numbers: {error}.") from error
 
 
-def require_misc_key(files: Sequence[File], one: Wanted, options: ReadOptions) -> None:
-    """Look for a key of CoNLL-U's MISC until some token has it, since a misspelt one would make every tag O."""
-    keys, read = list[str](), False
-    for file in files:
-        if (layout := read_layout(file, options)) is None:
-            continue
-        if (key := layout.misc_key(one)) is None:
-            return
-        column = layout.choose([one])[one]
-        batches = token_batches(file, options, layout, (), [column])
-        if any(values_of(batch[f"string {column}"], key).null_count < len(batch) for batch, _ in batches):
-            return
-        keys = keys or keys_in(layout.cells[column])
-        read = True
-    if not read:
-        return
-    message = f"no token has {one.name}= in its MISC column"
-    if one.kind is Kind.GOLD:
-        hint = f"The keys in its first lines are {listed(keys)}. For another column, give its number."
-        raise InputError(f"{message}.", hint, file=files[0].label)
-    warn(f"{files[0].label}: {message}, so every tag is O.")
-
-
 class ConllTable(Table):
     """A row for each sequence. The columns are named by the header, or else by their numbers from 1."""
 
@@ -100,7 +97,8 @@ class ConllTable(Table):
         self._layout = layout = read_layout(file, options)
         self._names = [] if layout is None else layout.header or [str(column + 1) for column in range(layout.width)]
         self.unbroken = layout is not None and layout.unbroken and not layout.keys(options.group_by)
-        self.last_column = layout.last if layout and not layout.header else None
+        named = layout is None or any(USUAL_KINDS.get(name.lower()) is Kind.PRED for name in self._names)
+        self.last_column = layout.last if layout and not (named or options.conll.chosen) else None
 
     @property
     def schema(self) -> pa.Schema:
@@ -124,6 +122,30 @@ class ConllTable(Table):
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
         return None if self._layout is None else {one.role: Holding.TAGS for one in wanted if one.kind in TAGS}
 
+    def settled(self, files: Sequence[File], wanted: Sequence[Wanted], source: str) -> ConllColumns:
+        if (layout := self._layout) is None:
+            return ConllColumns()
+        options, tags = self.options, [one for one in wanted if one.kind in TAGS]
+        if layout.may_echo:
+            from seqeval_cli.files.formats.conll.survey import echoes
+
+            layout = replace(layout, settled=ConllColumns(echoes=echoes(files, options)))
+        chosen, header = layout.choose(tags), tuple(layout.header or ())
+        names = [(one.role, header[column]) for one, column in chosen.items() if header and one.name is None]
+        names = [(role, name) for role, name in names if header.count(name) == 1]
+        options = replace(options, conll=layout.settled._replace(header=header, chosen=tuple(names)))
+        for one in filter(layout.misc_key, tags):
+            from seqeval_cli.files.formats.conll.survey import require_misc_key
+
+            require_misc_key(files, one, options)
+        for one in filter(layout.by_place, tags) if "column" not in accepted_doubts() else ():
+            for other in {chosen[one] - 1, chosen[one] + 1} - set(chosen.values()):
+                if layout.may_rival(other):
+                    from seqeval_cli.files.formats.conll.survey import doubt_neighbour
+
+                    doubt_neighbour(files, options, layout, tags, one, other, source)
+        return options.conll
+
     def pieces(
         self, wanted: Sequence[Wanted], carry: bool = False, skip: int = 0, more: Iterable[Table] = ()
     ) -> Iterator[Piece]:
@@ -144,8 +166,15 @@ class ConllTable(Table):
             yield pa.RecordBatch.from_arrays(lists, list(columns))
 
 
-_BLOCK = 1 << 19  # characters; the positions found in one still fit the processor's cache
-_MOST_WARNINGS = 3  # of lines dropped from one file
+def comment_keys(files: Sequence[File], wanted: Sequence[Wanted], options: ReadOptions) -> tuple[str, ...]:
+    """Find the NAMEs of these roles that are no columns, but keys of comments in some of the files."""
+    columns = {name.lower() for name in options.conll.header}
+    names = [one.name for one in wanted if one.name and one.kind in (Kind.FIELD, Kind.TEXT)]
+    if not (names := [name for name in names if name.strip().lower() not in columns and not NUMBER.fullmatch(name)]):
+        return ()
+    from seqeval_cli.files.formats.conll.comments import has_comment
+
+    return tuple(name for name in dict.fromkeys(names) if has_comment(files, name, options.encoding))
 
 
 @dataclass
@@ -161,11 +190,11 @@ class Vocabulary:
     def name(self) -> str:
         return f"tag {self.column} {self.key}"
 
-    def encode(self, lines: Lines, firsts: Indices, numbers: Indices) -> Array:
-        indices, found = self._distinct(lines, firsts + self.column, numbers)
+    def encode(self, block: Block, layout: Layout) -> Array:
+        indices, found = self._distinct(block, layout)
         names = list(map(bare, found[: MAX_TAGS + 1]))
         if "" in names:
-            line = int(numbers[first_of(indices == names.index(""))])
+            line = block.line_of(first_of(indices == names.index("")))
             if self.key:
                 raise InputError(f"{self.key}= has no tag after it.", line=line)
             hint = "Each token needs a tag there, and one tab goes between two fields."
@@ -176,14 +205,17 @@ class Vocabulary:
             raise InputError(message, "Is it a column of words? Name the right one.")
         return codes.take(indices)
 
-    def _distinct(self, lines: Lines, fields: Indices, numbers: Indices) -> tuple[Array, list[str]]:
+    def _distinct(self, block: Block, layout: Layout) -> tuple[Array, list[str]]:
         def error(token: int, message: str, hint: str) -> InputError:
-            return InputError(f"column {self.column + 1} {message}", hint, line=int(numbers[token]))
+            return InputError(f"column {self.column + 1} {message}", hint, line=block.line_of(token))
 
-        if self.key:
-            tags = values_of(lines.strings(fields), self.key).fill_null("O")
-        elif self.probabilities.may_be_present(lines.field(int(fields[0]))):
+        lines, fields = block.lines, block.firsts + self.column
+        if not self.key and self.probabilities.may_be_present(lines.field(int(fields[0]))):
             tags = self.probabilities.drop(lines.strings(fields), error)
+        elif layout.conllu:
+            from seqeval_cli.files.formats.conll.conllu import tags_of
+
+            tags = tags_of(lines, block.tokens, layout, self.column, self.key).fill_null("O")
         else:
             return lines.codes(fields)
         encoded = tags.dictionary_encode()
@@ -191,15 +223,20 @@ class Vocabulary:
 
 
 def token_batches(
-    file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
+    file: File,
+    options: ReadOptions,
+    layout: Layout,
+    vocabularies: Sequence[Vocabulary],
+    strings: Collection[int],
+    comments: Collection[str] = (),
 ) -> Iterator[tuple[pa.RecordBatch, Indices]]:
     """Read batches with a row for each token, and give the rows at which sequences begin.
 
-    The columns are `line`, each vocabulary's name, and `string N` for each of `strings`.
+    The columns are `line`, each vocabulary's name, `string N` for each of `strings`, and `comment KEY`.
     """
     if not (keys := layout.keys(options.group_by)):
-        return _between_blank_lines(file, options, layout, vocabularies, strings)
-    batches = _between_blank_lines(file, options, layout, vocabularies, {*strings, *keys.values()})
+        return _between_blank_lines(file, options, layout, vocabularies, strings, comments)
+    batches = _between_blank_lines(file, options, layout, vocabularies, {*strings, *keys.values()}, comments)
 
     def with_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
         for name, column in keys.items():
@@ -212,81 +249,24 @@ def token_batches(
 
 
 def _between_blank_lines(
-    file: File, options: ReadOptions, layout: Layout, vocabularies: Sequence[Vocabulary], strings: Collection[int]
+    file: File,
+    options: ReadOptions,
+    layout: Layout,
+    vocabularies: Sequence[Vocabulary],
+    strings: Collection[int],
+    keys: Collection[str],
 ) -> Iterator[tuple[pa.RecordBatch, Indices]]:
-    tagged = list(filter(layout.holds_tags, range(layout.last + 1)))
-    tag_columns = [vocabulary.column for vocabulary in vocabularies] or tagged[-1:] or [layout.last]
-    before, ended, warnings = 0, True, _MOST_WARNINGS if vocabularies else 0
-    for block in line_blocks(file, options.encoding, max(1, min(_BLOCK, options.batch_bytes))):
-        lines = split_lines(block).widened(layout.width).narrowed(layout.width, layout.slots)
-        tokens, ends, dropped = _token_lines(lines, before, layout, tag_columns)
-        for line in _inside(dropped, tokens, ends, ended)[:warnings].tolist() if warnings and len(dropped) else ():
-            warnings -= 1
-            why = "has no tag where one is read. If it is a token, declare its tag with "
-            why += f"{option('outside')} or {option('ignore_tag')}"
-            if lines.counts[line] < layout.width:
-                why = "has a field too few. If it is a token, complete it"
-            text = lines.text(line)[:80]
-            warn(f"{file.label}, line {before + line + 1}: {text!r} is dropped as a comment, since it {why}.")
-        if len(tokens):
-            # A sequence begins at the first token after each end.
-            begins = np.zeros(len(tokens) + 1, bool)
-            begins[np.searchsorted(tokens, ends)] = True
-            begins[0] |= ended
-            ended = bool(begins[-1])
-            firsts, numbers = lines.firsts.take(tokens), tokens + (before + 1)
-            columns = {"line": from_numpy(numbers)}
+    comments = []
+    if keys:
+        from seqeval_cli.files.formats.conll.comments import Comments
+
+        comments = list(map(Comments, keys))
+    for block in token_blocks(file, options, layout, [vocabulary.column for vocabulary in vocabularies]):
+        columns = {own.name: own.before_tokens(block) for own in comments}
+        if len(block.tokens):
+            columns["line"] = from_numpy(block.tokens + (block.before + 1))
             for vocabulary in vocabularies:
-                columns[vocabulary.name] = from_numpy(vocabulary.encode(lines, firsts, numbers))
+                columns[vocabulary.name] = from_numpy(vocabulary.encode(block, layout))
             for column in strings:
-                columns[f"string {column}"] = lines.strings(firsts + column)
-            yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), np.flatnonzero(begins[:-1])
-        else:
-            ended |= bool(len(ends))
-        before += len(lines)
-
-
-def _token_lines(
-    lines: Lines, before: int, layout: Layout, tag_columns: Collection[int]
-) -> tuple[Indices, Indices, Indices]:
-    """Find the lines that are tokens, that end a sequence, and that are comments which could be meant as tokens.
-
-    `before` lines precede the block.
-    """
-    ends = lines.counts == 0
-    for boundary in BOUNDARIES:
-        ends[lines.starting_with(boundary.encode())] = True
-    is_token = ~ends
-    hashed = lines.starting_with(b"#")
-    is_token[hashed] = False
-    wide = hashed[lines.counts[hashed] == layout.width]
-    for line in wide.tolist():
-        is_token[line] = layout.is_token(lines.text(line), lines.fields(line), tag_columns)
-    if before < layout.header_line <= before + len(lines):
-        is_token[layout.header_line - before - 1] = False
-    if layout.conllu and len(candidates := np.flatnonzero(is_token)):
-        is_token[candidates] = are_words(lines, candidates)
-    if (ragged := is_token & (lines.counts != layout.width)).any():
-        raise _ragged(lines, line := first_of(ragged), layout, before + line + 1)
-    short = hashed[lines.counts[hashed] == layout.width - 1] if layout.width > 2 else hashed[:0]
-    cut_off = [line for line in short.tolist() if layout.forms.is_sure(lines.fields(line)[-1])]
-    doubtful = np.sort(np.append(wide[~is_token[wide]], np.array(cut_off, np.int64)))
-    return np.flatnonzero(is_token), np.flatnonzero(ends), doubtful
-
-
-def _inside(dropped: Indices, tokens: Indices, ends: Indices, ended: bool) -> Indices:
-    """Keep the dropped lines that follow a token of their sequence."""
-    token = np.append(-2 if ended else -1, tokens)[np.searchsorted(tokens, dropped)]
-    end = np.append(-2, ends)[np.searchsorted(ends, dropped)]
-    return dropped[token > end]
-
-
-def _ragged(lines: Lines, line: int, layout: Layout, number: int) -> InputError:
-    text, count = lines.text(line).strip(" \t"), int(lines.counts[line])
-    others = "the header has" if layout.header else "other lines have"
-    message = f"{text[:80]!r} has {count} field{'s' * (count != 1)}, but {others} {layout.width}."
-    usual = "Each token line needs the same columns: tabs keep a token with spaces whole, and # starts a comment."
-    hint = (separator_hint(text) if layout.width == 1 else "") or usual
-    if layout.may_be_lines or (not layout.header and layout.holds_tags(0)):
-        hint = f"{layout.lines_hint} Otherwise each token line needs the same columns."
-    return InputError(message, hint, file=layout.label, line=number)
+                columns[f"string {column}"] = block.lines.strings(block.firsts + column)
+            yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), block.begins

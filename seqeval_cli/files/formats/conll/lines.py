@@ -168,29 +168,9 @@ def _split_in_arrays(block: bytes) -> Lines:
     return Lines(block, starts, ends[closes], firsts, counts, heads, initials)
 
 
-# CoNLL-U adds lines that are no tokens, and keeps tags under a key of its MISC column.
-
 _KEYED_TAG = re.compile(r"(?:^|\|)([^|=]+)=(?:O|[BIESLU][-_][^|]+)(?:\||$)")
 
 
-def are_words(lines: Lines, candidates: Indices) -> Array:
-    """Tell for each of these lines whether it is neither a range (1-2) nor an empty node (1.1)."""
-    indices, ids = lines.codes(lines.firsts.take(candidates))
-    return np.array([not re.fullmatch(r"[0-9]+[-.][0-9]+", own) for own in ids], bool).take(indices)
-
-
-def values_of(misc: pa.Array, key: str) -> pa.Array:
-    """Extract a key's value from strings such as SpaceAfter=No|NE=B-LOC. It is null where the key is not there."""
-    import pyarrow.compute as pc
-
-    escaped = "".join(f"\\x{{{ord(letter):x}}}" for letter in key)
-    return pc.extract_regex(misc, rf"(?:^|\|){escaped}=(?P<value>[^|]*)").flatten()[0]
-
-
 def tag_key(cells: Iterable[str]) -> str | None:
-    """Find a key under which these cells hold tags."""
+    """Find a key under which these cells hold tags, as those of CoNLL-U's MISC column may."""
     return next((found[1] for cell in cells if (found := _KEYED_TAG.search(cell))), None)
-
-
-def keys_in(cells: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(pair.partition("=")[0] for cell in cells for pair in cell.split("|") if "=" in pair))
