@@ -95,25 +95,28 @@ class Cover:
     def _solid(self, chunks: Spans) -> Ranges:
         """Give the chunks' places on an axis without white space. A text that is unknown is taken to have none."""
         if self.frame.unit == "chars":
-            starts, ends = self.frame.among_characters(chunks)
+            same_axis = np.array_equal(self.frame.offsets, self.frame.text.characters.offsets)
+            starts, ends = (chunks.starts, chunks.ends) if same_axis else self.frame.among_characters(chunks)
             return chunks.starts - self._blanks_before.take(starts), chunks.ends - self._blanks_before.take(ends)
         if not self.spelled or self.frame.text.tokens is None:
             return chunks.starts, chunks.ends
         return self._before_tokens.take(chunks.starts), self._before_tokens.take(chunks.ends)
 
     @lazy
-    def _blanks_before(self) -> Indices:
+    def _blanks_before(self) -> Array:
         """For each position among the characters of the texts, or of the tokens, how many before it are blank."""
         text = self.frame.text
         characters = text.characters if self.frame.unit == "chars" or text.tokens is None else text.tokens.characters
         blank, count = characters.blank, int(characters.offsets[-1])
-        return offsets_of(blank if count == len(blank) else blank.take(characters.bytes_of(np.arange(count))))
+        before = np.zeros(count + 1, np.int32 if count < 2**31 else np.int64)  # the narrower is twice as fast
+        before[1:] = blank if count == len(blank) else blank.take(characters.bytes_of(np.arange(count)))
+        return np.cumsum(before, out=before, dtype=before.dtype)
 
     @lazy
     def _before_tokens(self) -> Indices:
         assert self.frame.text.tokens is not None
         edges = self.frame.text.tokens.characters.offsets
-        return edges - self._blanks_before.take(edges)
+        return np.asarray(edges - self._blanks_before.take(edges))
 
 
 def _pieces(chunks: Spans, *, in_order: bool = True) -> Spans:

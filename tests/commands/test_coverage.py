@@ -110,3 +110,9 @@ def test_strings_need_to_be_located(cli):
     row = {"text": "Ann left", "gold": [[0, 3, "PER"]], "pred": {"PER": ["Ann"]}}
     Path("a.jsonl").write_text(json.dumps(row))
     assert "--locate" in cli("chunk-eval a.jsonl --match text --coverage").error
+
+
+def test_a_located_string_covers_its_place_and_one_that_has_none_covers_nothing():
+    row = {"text": "Ann met Ann", "gold": [(0, 3, "PER"), (8, 11, "PER")], "pred": {"PER": ["Ann", "Bo"]}}
+    found = [evaluate([row], locate=how).coverage for how in ("once", "all")]
+    assert [(one.precision, one.recall, one.leaked) for one in found] == [(1, 0.5, 1), (1, 1, 0)]

@@ -167,7 +167,9 @@ class ScoredBatch:
             sides = self._sides(self._placed_rules, self._placed_tags)
             pred = self._confident(sides["pred"], "pred")
         placed = pred.in_text()
-        return Cover(self.frame, self.kept["gold"].in_text(), placed.take(~self.frame.placeless(placed)))
+        if (placeless := self.frame.placeless(placed)).any():
+            placed = placed.take(~placeless)
+        return Cover(self.frame, self.kept["gold"].in_text(), placed)
 
     @lazy
     def groups(self) -> tuple[Array, list[str]] | None:
