@@ -4,6 +4,7 @@ import importlib
 
 __version__ = "0.3.0"
 _MODULES = {
+    "check": "check",
     "chunk_eval": "chunk_eval",
     **dict.fromkeys(["convert", "validate"], "corpus"),
     **dict.fromkeys(["crf_decode", "crf_fit", "crf_score"], "crf"),

@@ -1,9 +1,11 @@
 # For editors and type checkers. Made from the options by `python tests/api/stub.py`: do not edit it.
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 
 from seqeval_cli.api import TagNames
 from seqeval_cli.api.values import Values
+from seqeval_cli.commands.check import CheckResult
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.convert import ConvertResult
 from seqeval_cli.commands.crf_decode import Decoding
@@ -14,7 +16,31 @@ from seqeval_cli.commands.validate import ValidateResult
 from seqeval_cli.tensors.compare import Comparison
 
 __version__: str
-__all__ = ["chunk_eval", "compare", "convert", "crf_decode", "crf_fit", "crf_score", "einsum", "multi_dot", "validate"]
+__all__ = [
+    "check",
+    "chunk_eval",
+    "compare",
+    "convert",
+    "crf_decode",
+    "crf_fit",
+    "crf_score",
+    "einsum",
+    "multi_dot",
+    "validate",
+]
+
+def check(
+    config: str | PathLike[str],
+    *,
+    accept: Iterable[str] | str = (),
+    device: str | None = None,
+    threads: int | None = None,
+    max_memory: int | str | None = None,
+) -> CheckResult:
+    """One verdict on the test sets that a TOML file lists, as `seqeval-cli check` gives it.
+
+    The result is true if every set passed, and `sets` has each one's figures and `gates`. A failed gate raises nothing.
+    """
 
 def chunk_eval(
     gold: Values,

@@ -2,10 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 _in_python = ContextVar("in Python", default=False)  # as opposed to on the command line
+_in_config = ContextVar("in check's file", default=False)
 
 
 class InputError(ValueError):
@@ -103,6 +105,25 @@ class in_python(listening):
         _listener.reset(self._token)
 
 
+@contextmanager
+def in_config() -> Iterator[None]:
+    """Word the messages that are made meanwhile for someone who gives files, and options as the keys of TOML."""
+    python, config = _in_python.set(False), _in_config.set(True)
+    try:
+        yield
+    finally:
+        _in_config.reset(config)
+        _in_python.reset(python)
+
+
+def _as_toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{_as_toml(key)} = {_as_toml(item)}' for key, item in value.items())} }}"
+    import json
+
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
 def option(name: str, value: object = None) -> str:
     """Spell an option, and perhaps its value, as the user would write it: `--scheme IOB2` or `scheme='IOB2'`.
 
@@ -110,6 +131,8 @@ def option(name: str, value: object = None) -> str:
     """
     if _in_python.get():
         return f"{name}={'' if value is None else repr(value)}"
+    if _in_config.get():
+        return name.replace("_", "-") + ("" if value is None else f" = {_as_toml(value)}")
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is True:
         return flag

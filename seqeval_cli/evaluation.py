@@ -14,7 +14,7 @@ from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.staging import Staged, require_apart
 from seqeval_cli.files.outputs.targets import Folder
-from seqeval_cli.files.sources import Finder, Source
+from seqeval_cli.files.sources import Finder
 from seqeval_cli.files.uris import decoded, shown, split_query
 from seqeval_cli.options import COMMANDS
 from seqeval_cli.options.common import Target
@@ -23,6 +23,7 @@ from seqeval_cli.records import Record, headed
 from seqeval_cli.resources import Watcher
 
 if TYPE_CHECKING:
+    from seqeval_cli.commands.check import CheckRequest
     from seqeval_cli.commands.gates import Gate, Verdict
 
 _REPORT_EXTENSIONS = {"result": (".json", ".md"), "page": (".html", ".htm")}
@@ -83,22 +84,21 @@ class Evaluation(ExitStack):
 
     def prepare(self, command: str, given: Mapping[str, object]) -> None:
         """Find the sources and check the options, which are given by name, with paths as text."""
-        kind = COMMANDS[command].load("request")
-        options = kind.declared
-        accepted = cast("Sequence[str]", options["accept"].checked("accept", given.get("accept", ())))
-        with accepting(accepted):  # finding the sources may raise a doubt already
-            values = {name: self._value(name, one, given[name]) for name, one in options.items() if name in given}
-            self.request: Request[Any] = kind(**values)
-            self.request.check()
-            if self.request.floors or self.request.max:
-                from seqeval_cli.commands.gates import parse_gates
+        self.request: Request[Any]
+        self.request, self.inputs = self._build(command, given)
+        request = self.request
+        if request.floors or request.max:
+            from seqeval_cli.commands.gates import parse_gates
 
-                self._gates = parse_gates(self.request.floors, self.request.max)
-        if each := self.request.result_for_each:
-            self.inputs[each] = self.request.labels
-        for name, value in values.items():
-            takes = options[name].takes
-            if takes == "page" or (takes == "result" and not value.is_folder):
+            with accepting(request.accept):
+                self._gates = parse_gates(request.floors, request.max)
+        if command == "check":  # its sets share this one's sources and outputs, so all appear or none
+            cast("CheckRequest", request).prepare_sets(lambda own: self._build("chunk-eval", own))
+        if each := request.result_for_each:
+            self.inputs[each] = request.labels
+        for name, stated in request.declared.items():
+            takes, value = stated.takes, getattr(request, name)
+            if takes in _REPORT_EXTENSIONS and value and (takes == "page" or not value.is_folder):
                 self.report_files[takes] = self._report_file(value.path, _REPORT_EXTENSIONS[takes])
 
     def run(self, watcher: Watcher | None = None) -> Outcome:
@@ -123,30 +123,36 @@ class Evaluation(ExitStack):
         for staged in self._staged:
             staged.commit()
 
-    def _value(self, name: str, stated: Option, given: Any) -> Any:
+    def _build(self, command: str, given: Mapping[str, object]) -> tuple[Any, dict[str, object]]:
+        """Return a command's checked request, and the labels of its sources by option."""
+        kind = COMMANDS[command].load("request")
+        options, inputs = kind.declared, dict[str, object]()
+        with accepting(options["accept"].checked("accept", given.get("accept", ()))):  # a source may raise a doubt
+            request = kind(**{name: self._value(options[name], given[name]) for name in options if name in given})
+            request.check()
+        for name, stated in options.items():
+            if stated.takes in SOURCES and (found := getattr(request, name)):
+                labels = list(map(str, found if stated.repeats else [found]))
+                if name == "operands":
+                    inputs |= {f"x{at}": label for at, label in enumerate(labels)}
+                else:
+                    inputs[name] = labels if labels[1:] else labels[0]
+        return request, inputs
+
+    def _value(self, stated: Option, given: Any) -> Any:
         """Turn what was given for an option into what the request's field holds."""
+        if isinstance(given, Target):  # check's page, which its sets gather examples for
+            return given
         if stated.takes == "source or none" and given.lower() == "none":
             return None
-        if name == "operands":
-            return [self._source(f"x{at}", one) for at, one in enumerate(given)]
-        if stated.takes in SOURCES and stated.repeats:
-            sources = [self._source(name, one) for one in given]
-            if sources[1:]:
-                self.inputs[name] = list(map(str, sources))
-            return sources
         if stated.takes in SOURCES:
-            return self._source(name, given)
+            return list(map(self._finder.find, given)) if stated.repeats else self._finder.find(given)
         if stated.takes in TARGETS:
             is_folder = split_query(given)[0].endswith(("/", os.sep))
             return _Path(shown(given), is_folder, path=decoded(given), opener=self._open)
         if stated.takes == "tags":
             self._also_read.append(given := decoded(given))
         return split_commas(given) if stated.takes == "commas" else given
-
-    def _source(self, key: str, text: str) -> Source:
-        source = self._finder.find(text)
-        self.inputs[key] = str(source)
-        return source
 
     def _report_file(self, path: str, extensions: tuple[str, ...]) -> Staged:
         staged = self._stage(path)

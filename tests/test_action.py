@@ -77,7 +77,7 @@ def test_the_job_in_the_manual_passes(action):
     assert inputs.keys() <= ACTION["inputs"].keys()
     done = action(**inputs)
     assert done.status == 0, done.log
-    assert "baseline.high" in done.summary
+    assert "not significantly worse" in done.summary
 
 
 def test_inputs_stay_text(action):

@@ -209,6 +209,14 @@ class Groups(Columnar, Mapping[str, Group]):
             yield dict(zip(counts.names, rows, strict=True))
 
 
+def greatest_fall(groups: Mapping[str, Any]) -> str | None:
+    """Return the group whose F1 fell most since the baseline, if any fell."""
+    blocks = groups.blocks() if isinstance(groups, Groups) else [groups]
+    changes = ((own["baseline"]["delta"], name) for block in blocks for name, own in block.items() if "baseline" in own)
+    delta, name = min(changes, default=(0, None))
+    return name if delta < 0 else None
+
+
 def _figures(counts: GroupCounts) -> list[dict[str, Any]]:
     """What `figures` gives for each group, as dictionaries."""
     _, numbers, gold, pred, halves = counts.cells

@@ -37,10 +37,11 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
         evaluation.commit()
         _print(text)
     if format not in FORMATS and outcome.failures:  # a borrowed layout has no place for them
-        from seqeval_cli.reports.gates import demand_of, outcome_of
+        from seqeval_cli.reports.gates import demand_of, outcome_of, sentence_of
 
         for verdict in outcome.failures:
-            sys.stderr.write(message("gate", f"{verdict.key} {demand_of(verdict)}: {outcome_of(verdict)}"))
+            formula = f"{verdict.key} {demand_of(verdict)}: {outcome_of(verdict)}"
+            sys.stderr.write(message("gate", sentence_of(verdict) if verdict.change else formula))
     return outcome.passed
 
 

@@ -23,6 +23,7 @@ _COMES_WITH = {
     "dropped": ("strict",),
 }
 _RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
+_RATIOS |= {"p_adjusted", "std"}
 _CHANGES = ("delta", "low", "high")  # of a ratio since the baseline
 _LIKELY_POINTS = 0.25  # nobody lets F1 fall by so large a fraction
 _EVERY = "*"
@@ -42,6 +43,9 @@ class Gate:
         return f"{option('min' if self.is_floor else 'max')} {self.key}={self.bound:.15g}"
 
 
+_NOT_WORSE = Gate("baseline.high", 0, True)  # which is what --fail-if-worse asks
+
+
 @dataclass(frozen=True)
 class Verdict(Record):
     key: str
@@ -50,6 +54,7 @@ class Verdict(Record):
     passed: bool
     is_floor: bool = field(metadata=HIDDEN)
     in_percent: bool = field(metadata=HIDDEN)  # how it is shown, as the figure itself is
+    change: Mapping[str, Any] | None = field(default=None, metadata=HIDDEN, repr=False)  # that fail-if-worse tested
 
 
 def parse_gates(floors: Iterable[str], ceilings: Iterable[str]) -> list[Gate]:
@@ -95,8 +100,9 @@ def judge(gates: Sequence[Gate], result: Mapping[str, Any]) -> list[Verdict]:
             if _EVERY in gate.key.split(".") and (undefined or _is_of_unused_type(keys, figures)):
                 continue
             passed = value is not None and (value >= gate.bound if gate.is_floor else value <= gate.bound)
-            in_percent = is_ratio and keys[-1] not in ("p_value", "threshold")
-            verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent))
+            in_percent = is_ratio and keys[-1] not in ("p_value", "p_adjusted", "threshold")
+            change = result["baseline"] if gate == _NOT_WORSE else None
+            verdicts.append(Verdict(".".join(keys), value, gate.bound, passed, gate.is_floor, in_percent, change))
     return verdicts
 
 
@@ -104,7 +110,7 @@ def _is_ratio(keys: Keys, value: float | None) -> bool:
     """The user's own names end a path too: a type's before its count, and a column's in `rows`."""
     if isinstance(value, int) or keys[0] == "rows":
         return False
-    return keys[-1] in _RATIOS or (keys[0], keys[-1]) == ("calibration", "score")
+    return keys[-1] in _RATIOS or (keys[0], keys[-1]) in (("calibration", "score"), ("baseline", "value"))
 
 
 def _children(node: object) -> Mapping[str, object]:

@@ -29,6 +29,7 @@ _CRF, _TENSORS = "Work with a CRF", "Multiply and compare tensors"
 
 COMMANDS = {
     "chunk-eval": Command(_SCORE, "chunks:ChunkEvalOptions", "chunk_eval:ChunkEvalRequest", "chunk_eval:report"),
+    "check": Command(_SCORE, "check:CheckOptions", "check:CheckRequest", "check:report"),
     "validate": Command(_CORPUS, "chunks:ValidateOptions", "validate:ValidateRequest", "corpus:validate_report"),
     "convert": Command(_CORPUS, "chunks:ConvertOptions", "convert:ConvertRequest", "corpus:convert_report"),
     "crf-decode": Command(_CRF, "crf:DecodeOptions", "crf_decode:DecodeRequest", "crf:decode_report"),

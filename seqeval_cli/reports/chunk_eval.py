@@ -8,7 +8,19 @@ from seqeval_cli.chunks.counts import in_order
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, summary_of
 from seqeval_cli.errors import warn
 from seqeval_cli.reports import wording
-from seqeval_cli.reports.sections import Cell, Keyed, Report, Section, Styled, Verdicts, counted, inert, number, percent
+from seqeval_cli.reports.sections import (
+    Cell,
+    Keyed,
+    Report,
+    Section,
+    Styled,
+    Verdicts,
+    amount,
+    counted,
+    inert,
+    number,
+    percent,
+)
 from seqeval_cli.reports.wording import caveats, points, ratio, significance
 
 if TYPE_CHECKING:
@@ -67,10 +79,13 @@ def _sections(results: Sequence[Keyed], labels: Sequence[str], summary: Keyed | 
 
 
 def _cells(scores: Keyed) -> list[str]:
-    return [*(f"{scores[key]:,}" if key in scores else "" for key in _COUNTS), *(ratio(scores, key) for key in _RATIOS)]
+    return [
+        *(amount(scores[key]) if key in scores else "" for key in _COUNTS),
+        *(ratio(scores, key) for key in _RATIOS),
+    ]
 
 
-def _tested(baseline: Keyed) -> Styled:
+def tested(baseline: Keyed) -> Styled:
     """Spell the change from the baseline, in colour only if it is significant."""
     sign = wording.direction(baseline)
     return Styled(points(baseline["delta"]), "good" if sign > 0 else "bad" if sign else "plain")
@@ -93,16 +108,21 @@ def by_type(result: Keyed) -> Section:
 def against_baseline(result: Keyed) -> Section:
     baseline = result["baseline"]
     rows = [[name, *wording.type_change(result, name)] for name in baseline["types"]]
-    total: list[Cell] = ["micro", percent(baseline["f1"]), percent(result["f1"]), _tested(baseline)]
-    interval = f"95% interval of the change: {points(baseline['low'])} to {points(baseline['high'])}"
-    note = f"{interval}, p = {baseline['p_value']:.3g}: {significance(baseline)}."
+    total: list[Cell] = ["micro", percent(baseline["f1"]), percent(result["f1"]), tested(baseline)]
+    interval = f"95% interval of the change: {wording.bounds(baseline)}"
+    adjusted = f", adjusted {baseline['p_adjusted']:.3g}" if "p_adjusted" in baseline else ""
+    note = f"{interval}, p = {baseline['p_value']:.3g}{adjusted}: {significance(baseline)}."
+    for key in ("precision", "recall"):
+        note += f" {key.capitalize()}: {points(baseline[key]['delta'])} ({wording.bounds(baseline[key])})."
+    if runs := baseline.get("runs"):
+        note += f" The baseline is the mean of {runs} runs, whose F1 has a deviation of {percent(baseline['std'])}."
     return Section("Against the baseline", ["type", "baseline F1", "F1", "change"], rows, [total], note=note)
 
 
 def what_changed(result: Keyed) -> list[Section]:
     if not (changes := result.get("baseline", {}).get("changes")):
         return []
-    rows = [[name, number(changes[key]), meaning] for key, (name, meaning) in wording.CHANGES.items()]
+    rows = [[name, amount(changes[key]), meaning] for key, (name, meaning) in wording.CHANGES.items()]
     return [Section("What broke, and what was fixed", ["change", "chunks", "meaning"], rows, align="lrl")]
 
 
@@ -113,8 +133,8 @@ def side_by_side(results: Sequence[Keyed], labels: Sequence[str]) -> Section:
         if interval := result.get("interval"):
             row.append(f"{percent(interval['low'])}–{percent(interval['high'])}")
         if baseline := result.get("baseline"):
-            row += [_tested(baseline), f"{baseline['p_value']:.2g}"]
-            row += [number(baseline["changes"][key]) for key in ("broken", "fixed") if baseline.get("changes")]
+            row += [tested(baseline), f"{baseline['p_value']:.2g}"]
+            row += [amount(baseline["changes"][key]) for key in ("broken", "fixed") if baseline.get("changes")]
         rows.append(row)
         notes += [f"{label}: {caveat}" for caveat in caveats(result)]
     headers = ["prediction", *_HEADERS[3:], "95% interval", "change", "p", "broken", "fixed"][: len(rows[0])]
@@ -150,12 +170,12 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
             Section(title, [head, *_HEADERS], [[name, *_cells(slices[name])] for name in slices], note=note)
         )
     if "errors" in result:
-        kinds = [[kind, number(count), wording.MEANINGS[kind]] for kind, count in result["errors"].items()]
+        kinds = [[kind, amount(count), wording.MEANINGS[kind]] for kind, count in result["errors"].items()]
         sections.append(Section("Mistakes", ["kind", "chunks", "meaning"], kinds, align="lrl"))
     if "confusion" in result:
         sections.append(_confusion(result["confusion"], numbered))
     if "top_errors" in result:
-        rows = [[one["text"] or "-", one["type"], one["kind"], number(one["count"])] for one in result["top_errors"]]
+        rows = [[one["text"] or "-", one["type"], one["kind"], amount(one["count"])] for one in result["top_errors"]]
         note = "" if rows else "There are none."
         sections.append(Section("Commonest mistakes", ["text", "type", "kind", "count"], rows, align="lll", note=note))
     if "calibration" in result:
@@ -181,7 +201,7 @@ def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Se
 
     def cell(gold: str, pred: str) -> Styled:
         count = confusion[gold].get(pred, 0)
-        return Styled(number(count), "good" if gold == pred else "plain") if count else Styled("-", "dim")
+        return Styled(amount(count), "good" if gold == pred else "plain") if count else Styled("-", "dim")
 
     heads = [str(place) if numbered else label for place, label in enumerate(labels[:-1], 1)] + labels[-1:]
     rows: list[Sequence[Cell]] = [
@@ -209,13 +229,15 @@ def _comment(
     summary: Keyed | None,
     verdicts: Verdicts,
 ) -> list[Section]:
-    """Order the Markdown as a pull request's comment: the verdict, the change, and what broke."""
+    """Order the Markdown as a pull request's comment: the verdict, the group that fell most, the change, what broke."""
     from seqeval_cli.reports.gates import gate_section, tally_of
 
     every = [verdict for own in verdicts for verdict in own]
     headline = _headline(results[0]) if len(results) == 1 else counted(len(results), "prediction")
     failed = gate_section([[verdict for verdict in own if not verdict.passed] for own in verdicts], labels, _FAILED)
-    verdict = replace(failed, title=f"{tally_of(every)}. {headline}" if every else headline)
+    verdict = Section(f"{tally_of(every)}. {headline}" if every else headline)
+    falls = [(label, wording.greatest_fall(result)) for label, result in zip(labels, results, strict=True)]
+    leads = [Section(note=f"{label}: " * (len(labels) > 1) + fall) for label, fall in falls if fall]
     shown, folded = _of_one(results[0]) if len(results) == 1 else _of_several(results, labels)
     if summary:
         shown.append(over_predictions(summary))
@@ -223,7 +245,14 @@ def _comment(
         folded.append(replace(gate_section(verdicts, labels), title="All gates"))
     signature = results[0]["signature"]
     closing = Section(note=f"{wording.scoring(signature)} Settings: {signature}")
-    return [verdict, *shown, *(replace(section, folded=True) for section in folded), closing]
+    return [
+        verdict,
+        *leads,
+        replace(failed, title=""),
+        *shown,
+        *(replace(section, folded=True) for section in folded),
+        closing,
+    ]
 
 
 def _headline(result: Keyed) -> str:

@@ -27,6 +27,7 @@ def _blocks(section: Section) -> list[str]:
     if section.note:
         blocks.append(escape(section.note))
     if section.folded:  # a line of HTML is not read as Markdown
+        blocks += [block for part in section.parts for block in _blocks(part)]
         return [f"<details><summary>{html.escape(inert(section.title))}</summary>", *blocks, "</details>"]
     return [f"### {escape(section.title)}", *blocks] if section.title else blocks
 

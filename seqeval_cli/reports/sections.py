@@ -34,6 +34,7 @@ class Section:
     align: str = "l"  # "l" or "r" for each column; further columns are "r"
     note: str = ""
     folded: bool = False  # in Markdown, only its title shows until it is opened
+    parts: Sequence["Section"] = ()  # that are folded with it
     later: Iterable[Sequence[Sequence[Cell]]] = ()  # further pages, where `rows` is only the first
 
     def is_left(self, column: int) -> bool:
@@ -70,8 +71,13 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def amount(count: float) -> str:
+    """Spell a count, which half credit or a mean over runs may make a fraction."""
+    return f"{round(count, 2):,}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{amount(count)} {noun}{'s' * (count != 1)}"
 
 
 def percent(fraction: float | None) -> str:

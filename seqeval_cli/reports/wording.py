@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from seqeval_cli.chunks.bootstrap import SIGNIFICANT
 from seqeval_cli.errors import option, worded
 from seqeval_cli.records import plain
-from seqeval_cli.reports.sections import Keyed, counted, percent
+from seqeval_cli.reports.sections import Keyed, amount, counted, percent
 
 MEANINGS = {
     "type": "right boundaries, wrong type",
@@ -60,13 +61,13 @@ def caveats(result: Keyed) -> list[str]:
     """Say what a reader must know of the chunks that were counted."""
     said = []
     if dropped := result.get("dropped"):
-        said.append(f"Ill-formed chunks dropped: {dropped['gold']:,} gold, {dropped['pred']:,} predicted.")
+        said.append(f"Ill-formed chunks dropped: {dropped['gold']:,} gold, {amount(dropped['pred'])} predicted.")
     if result.get("skipped"):
         said.append(f"Rows of gold that are skipped: {result['skipped']:,}.")
     if "missing" in result:
-        said.append(f"Sequences without a prediction: {result['missing']:,}.")
+        said.append(f"Sequences without a prediction: {amount(result['missing'])}.")
     if result.get("absent") is not None:
-        said.append(f"Predicted strings that are nowhere in their sequence: {result['absent']:,}.")
+        said.append(f"Predicted strings that are nowhere in their sequence: {amount(result['absent'])}.")
     return said
 
 
@@ -83,6 +84,24 @@ def points(delta: float) -> str:
     return f"{100 * delta + 0.0:+.2f}"
 
 
+def bounds(change: Keyed) -> str:
+    """Spell the interval of a change."""
+    return f"{points(change['low'])} to {points(change['high'])}"
+
+
+def greatest_fall(result: Keyed) -> str:
+    """Name the group whose F1 fell most since the baseline, in a sentence, if any fell."""
+    from seqeval_cli.chunks.groups import greatest_fall
+
+    groups = result.get("groups") or {}
+    if len(groups) < 2 or (name := greatest_fall(groups)) is None:
+        return ""
+    group = groups[name]
+    scores = f"from {percent(group['baseline']['f1'])} to {percent(group['f1'])}"
+    change = f"{points(group['baseline']['delta'])}, in {counted(group['sequences'], 'sequence')}"
+    return f"The group that fell most is {name}: F1 went {scores} ({change})."
+
+
 def of_slices(result: Keyed, key: str) -> tuple[str, str, str]:
     """Return the title of a table of slices, the head of its first column, and a note."""
     if key == "length":
@@ -94,10 +113,14 @@ def groups_shown(groups: Keyed) -> tuple[Keyed, str]:
     """Choose as many groups as anyone would read, and a note if those are not all."""
     from seqeval_cli.chunks.groups import Groups
 
-    if not isinstance(groups, Groups) or len(groups) <= _MOST_GROUPS:
+    if len(groups) <= _MOST_GROUPS:
         return plain(groups), ""
     note = f"These are the {_MOST_GROUPS} with the lowest F1, of {len(groups):,} groups. The JSON has them all."
-    return {name: plain(groups[name]) for name in groups.lowest(_MOST_GROUPS)}, note
+    if isinstance(groups, Groups):
+        lowest = groups.lowest(_MOST_GROUPS)
+    else:  # means over runs
+        lowest = sorted(groups, key=lambda name: (not has_chunks(groups[name]), groups[name]["f1"]))[:_MOST_GROUPS]
+    return {name: plain(groups[name]) for name in lowest}, note
 
 
 def group_change(group: Keyed) -> list[str]:
@@ -118,13 +141,15 @@ def type_change(result: Keyed, name: str) -> list[str]:
 def bin_cells(calibration: Keyed) -> list[list[str]]:
     """Make a row for each bin, in percent like every other score."""
     return [
-        [f"{10 * at}–{10 * at + 10}", f"{one['count']:,}", percent(one["score"]), percent(one["precision"])]
+        [f"{10 * at}–{10 * at + 10}", amount(one["count"]), percent(one["score"]), percent(one["precision"])]
         for at, one in enumerate(calibration["bins"])
     ]
 
 
 def direction(baseline: Keyed) -> int:
-    """Return 1 or -1 if the change is significant, and otherwise 0. The interval decides, as for --fail-if-worse."""
+    """Return 1 or -1 if the change is significant, and otherwise 0. It is decided as fail-if-worse decides."""
+    if (p_value := baseline.get("p_adjusted")) is not None:
+        return int(baseline["delta"] > 0) - int(baseline["delta"] < 0) if p_value < SIGNIFICANT else 0
     return int(baseline["low"] > 0) - int(baseline["high"] < 0)
 
 

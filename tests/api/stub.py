@@ -10,6 +10,7 @@ PATH = Path(seqeval_cli.__file__).with_suffix(".pyi")
 HEAD = """# For editors and type checkers. Made from the options by `python tests/api/stub.py`: do not edit it.
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 
 from seqeval_cli.api import TagNames
 from seqeval_cli.api.values import Values
@@ -40,8 +41,8 @@ def stub():
         for one in results
     }
     imports = "".join(f"from {module} import {', '.join(names)}\n" for module, names in sorted(by_module.items()))
-    names = ", ".join(f'"{name}"' for name in seqeval_cli.__all__)
-    return "\n".join([HEAD + imports, f"__version__: str\n__all__ = [{names}]\n", *map(definition, functions)])
+    names = "".join(f'    "{name}",\n' for name in seqeval_cli.__all__)
+    return "\n".join([HEAD + imports, f"__version__: str\n__all__ = [\n{names}]\n", *map(definition, functions)])
 
 
 if __name__ == "__main__":

@@ -64,6 +64,7 @@ def test_no_message_spells_a_flag_and_each_names_an_option_that_exists():
 @pytest.mark.parametrize("name", seqeval_cli.__all__)
 def test_every_function_names_keywords(name):
     arguments = {
+        "check": (__file__,),
         "chunk_eval": (GOLD, PRED),
         "einsum": ("i", [1]),
         "crf_decode": (EMISSIONS,),

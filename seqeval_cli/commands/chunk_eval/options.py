@@ -66,7 +66,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
 
     def against(self, baseline: Source) -> Self:
         """Return the request with only one of its baselines, since a pass over the inputs reads one."""
-        given = {one.name: getattr(self, one.name) for one in fields(self)}  # type: ignore[arg-type]
+        given = {one.name: getattr(self, one.name) for one in fields(self)}
         return type(self)(**given | self.names | {"baseline": [baseline]})  # type: ignore[arg-type]
 
     def named_sides(self, pred: Source) -> dict[str, str]:
