@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from seqeval_cli.chunks.frame import Frame
 
 LIMIT = 50_000  # mistakes, and as many again of the other examples
+MOST_REPLIES = 200  # of those that could not be parsed
 
 _KINDS = (
     *KINDS,  # the mistakes of --errors
     "misplaced",  # a predicted chunk that a mistake has opposite, with other boundaries
-    "mistyped",  # or with the same
+    "mislabelled",  # or with the same
     "extra",  # a wrong predicted chunk that overlaps gold, and that no mistake has opposite
     "right",  # a gold chunk
     "gone",  # a wrong chunk of the baseline
@@ -42,6 +43,7 @@ class Label(NamedTuple):
     taken_for: str | None  # a gold chunk's column of the confusion matrix, which pairs chunks one to one
     change: str | None
     group: str | None
+    cause: str | None  # what more an option found out, as that the chunk "leaked" or is "made up"
 
     @property
     def key(self) -> str:
@@ -56,14 +58,25 @@ class Label(NamedTuple):
 class Packed:
     """Examples and their passages, as Arrow streams, which a resume record can hold."""
 
-    examples: bytes  # sequence, id, start, end, label, passage
+    examples: bytes  # as `_schema` has them
     passages: bytes  # as `passages_around` gives them
     count: int
-    first: int = 0  # the number from which `sequence` counts
+    shift: int = 0  # yet to be added to `sequence`
 
     @classmethod
-    def of(cls, examples: "pa.Table", passages: "pa.Table", first: int = 0) -> "Packed":
-        return cls(_to_bytes(examples), _to_bytes(passages), len(examples), first)
+    def of(cls, examples: "pa.Table", passages: "pa.Table") -> "Packed":
+        return cls(_to_bytes(examples), _to_bytes(passages), len(examples))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's reply that could not be parsed."""
+
+    sequence: int
+    id: str | None
+    reason: str
+    parts: list[str]  # all of it; or its start and its end, if it is long; or nothing, if it is null or empty
+    length: int
 
 
 @dataclass(frozen=True)
@@ -71,16 +84,20 @@ class Examples:
     parts: list[Packed] = field(default_factory=list)
     totals: dict[str, int] = field(default_factory=dict)  # by Label.key, kept or not
     unit: str | None = None  # what positions count: "tokens", "chars", or "strings" where chunks have no offsets
+    replies: list[Reply] = field(default_factory=list)  # the first of them
 
     def __add__(self, later: "Examples") -> "Examples":
         parts = self.parts + later.parts
         if sum(part.count for part in parts) > 4 * LIMIT:  # twice what thinning leaves, so that it is seldom done
             parts = [Packed.of(*_thinned([_unpacked(part) for part in parts], LIMIT))]
-        return Examples(parts, plus(self.totals, later.totals), self.unit or later.unit)
+        replies = sorted(self.replies + later.replies, key=lambda reply: reply.sequence)[:MOST_REPLIES]
+        return Examples(parts, plus(self.totals, later.totals), self.unit or later.unit, replies)
 
     def renumbered(self, shift: int) -> "Examples":
         """Had the sequences been numbered from `shift` further on."""
-        return replace(self, parts=[replace(part, first=part.first + shift) for part in self.parts])
+        parts = [replace(part, shift=part.shift + shift) for part in self.parts]
+        replies = [replace(reply, sequence=reply.sequence + shift) for reply in self.replies]
+        return replace(self, parts=parts, replies=replies)
 
     def tables(self, limit: int) -> tuple["pa.Table", "pa.Table"]:
         """Give up to `limit` mistakes and as many other examples, in the order of the text, and their passages."""
@@ -98,58 +115,73 @@ class Examples:
             text, first = (passages[name][row["passage"]].as_py() for name in ("text", "start"))
             own = slice(row["start"] - first, row["end"] - first)
             text = text and (text[own] if self.unit == "chars" else " ".join(text.split(" ")[own]))
-            found.append((row["sequence"], text, Label.of(row["label"])))
+            found.append((row["sequence"], row["placeless"] or text, Label.of(row["label"])))
         return found
 
 
 def gather_examples(
     mistakes: Mistakes,
+    sides: Mapping[str, Spans],
     offsets: Indices,
-    first: int,
+    numbers: Indices,
     *,
     unit: str,
-    tokens: "pa.Array | None" = None,
-    frame: "Frame | None" = None,
-    baseline: Spans | None = None,
-    changed: Mapping[str, Indices] | None = None,
-    ids: "pa.Array | None" = None,
-    groups: tuple[Array, Sequence[str]] | None = None,
+    tokens: "pa.Array | None",
+    frame: "Frame",
+    changed: Mapping[str, Indices],
+    ids: "pa.Array | None",
+    groups: tuple[Array, Sequence[str]] | None,
 ) -> Examples:
-    """A batch's examples. Their text is that of `frame`, where positions count characters, and otherwise `tokens`."""
+    """Choose a batch's examples. Their text is that of `frame` where positions count characters, or else `tokens`.
+
+    `sides` are those of `passages.SIDES` that there are, and `numbers` those of the sequences in the whole input.
+    A side may have these columns of strings: a chunk's `cause`; its own string, if it is `placeless`; and the words of
+    the text that are `nearest` to it.
+    """
     import pyarrow as pa
 
-    from seqeval_cli.chunks.passages import passages_around
+    from seqeval_cli.chunks.passages import passages_around, strings_in
 
-    starts, ends, *codes = _candidates(mistakes, baseline, changed or {})
+    starts, ends, rows, *codes = _candidates(mistakes, sides.get("baseline"), changed)
+    listed = [sides[role] for role in ("gold", "pred", "baseline") if role in sides]
+    causes = strings_in(listed, "cause").take(rows).dictionary_encode(null_encoding="encode")
     sequences = owners(offsets, starts)
     group_of, group_names = groups or (np.full(len(offsets), _NONE), ())
-    names = (_KINDS, *[(*mistakes.gold.names, None)] * 3, (None, *CHANGES), (*group_names, None))
-    shape = tuple(map(len, names))
-    cells = np.ravel_multi_index((*codes, group_of[sequences]), shape, mode="wrap")  # _NONE is the last name
+    types = (*mistakes.gold.names, None)
+    names = (_KINDS, *[types] * 3, (None, *CHANGES), (*group_names, None), (*causes.dictionary.to_pylist(), None))
+    shape, codes = tuple(map(len, names)), [*codes, group_of[sequences], causes.indices.to_numpy()]
+    cells = np.ravel_multi_index(codes, shape, mode="wrap")  # _NONE is the last name
     cells, labels, counts = np.unique(cells, return_inverse=True, return_counts=True)
     columns = (np.array(own, object)[at] for own, at in zip(names, np.unravel_index(cells, shape), strict=True))
     keys = [Label(*label).key for label in zip(*columns, strict=True)]
 
     kept = _fair_choice(labels, codes[0] < len(KINDS), LIMIT)
     starts, ends, sequences = starts[kept], ends[kept], sequences[kept]
-    sides = [mistakes.gold, mistakes.pred, *([] if baseline is None else [baseline])]
-    passages, passage_of = passages_around(starts, ends, offsets, sides, tokens, frame if unit == "chars" else None)
+    placeless, nearest = (strings_in(listed, name).take(rows[kept]) for name in ("placeless", "nearest"))
+    has_place = placeless.is_null().to_numpy(zero_copy_only=False)
+    lows, highs = (np.where(has_place, edges, offsets[sequences]) for edges in (starts, ends))  # else the text's start
+    passages, passage_of = passages_around(lows, highs, offsets, sides, tokens, frame if unit == "chars" else None)
     examples = {
-        "sequence": sequences,
+        "sequence": numbers[sequences],
         "id": pa.nulls(len(kept)) if ids is None else _as_text(ids.take(sequences)),
         "start": starts - offsets[sequences],
         "end": ends - offsets[sequences],
         "label": pa.array(keys, pa.string()).take(labels[kept]),
         "passage": passage_of,
+        "placeless": placeless,
+        "nearest": nearest,
     }
-    parts = [Packed.of(pa.table(examples, _schema()), passages, first)] if len(kept) else []
+    parts = [Packed.of(pa.table(examples, _schema()), passages)] if len(kept) else []
     return Examples(parts, dict(zip(keys, counts.tolist(), strict=True)), unit)
 
 
 def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str, Indices]) -> Array:
-    """A column for each example, in the order of the text: its start, its end, and its label less the group."""
+    """Give a column for each example, in the order of the text.
+
+    It has the start, the end, the row among the chunks of all three sides, and the label as far as the change.
+    """
     gold, pred, kind = mistakes.gold, mistakes.pred, _KINDS.index
-    found = []
+    found, first_row = [], {"gold": 0, "pred": len(gold), "baseline": len(gold) + len(pred)}
 
     def add(role: str, chunks: Spans, kinds: Array, listed: Array, *types: Array | int) -> None:
         changes = np.zeros(len(chunks), np.int8)
@@ -157,7 +189,8 @@ def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str
             if CHANGES[change] == role:
                 changes[which] = (None, *CHANGES).index(change)
         at = np.flatnonzero(listed | (changes > 0))
-        columns = np.broadcast_arrays(chunks.starts, chunks.ends, kinds, *types, changes)
+        rows = first_row[role] + np.arange(len(chunks))
+        columns = np.broadcast_arrays(chunks.starts, chunks.ends, rows, kinds, *types, changes)
         found.append(np.stack([column[at] for column in columns], dtype=np.int64))
 
     same_place = coinciding(gold, pred)
@@ -170,7 +203,7 @@ def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str
     opposite[mistakes.of_gold] = np.append(pred.types, _NONE)[mistakes.opposite[rows]]
     add("gold", gold, kinds, kinds != kind("right"), gold.types, opposite, taken_for)
 
-    kinds = np.where(gold_there == _NONE, kind("misplaced"), kind("mistyped"))
+    kinds = np.where(gold_there == _NONE, kind("misplaced"), kind("mislabelled"))
     extra = np.ones(len(pred), bool)
     extra[equal(gold, pred).pred] = extra[mistakes.opposite[mistakes.opposite >= 0]] = False
     kinds[extra] = kind("extra")
@@ -219,8 +252,9 @@ def _thinned(parts: Sequence[tuple["pa.Table", "pa.Table"]], limit: int) -> tupl
 def _schema() -> "pa.Schema":
     import pyarrow as pa
 
-    names = ("sequence", "id", "start", "end", "label", "passage")
-    return pa.schema((name, pa.string() if name in ("id", "label") else pa.int64()) for name in names)
+    names = ("sequence", "id", "start", "end", "label", "passage", "placeless", "nearest")
+    numbers = ("sequence", "start", "end", "passage")
+    return pa.schema((name, pa.int64() if name in numbers else pa.string()) for name in names)
 
 
 def _with(table: "pa.Table", name: str, values: Array) -> "pa.Table":
@@ -244,7 +278,7 @@ def _unpacked(part: Packed) -> tuple["pa.Table", "pa.Table"]:
     import pyarrow as pa
 
     examples, passages = (pa.ipc.open_stream(stream).read_all() for stream in (part.examples, part.passages))
-    return _plus(examples, "sequence", part.first), passages
+    return _plus(examples, "sequence", part.shift), passages
 
 
 def _no_examples() -> tuple["pa.Table", "pa.Table"]:

@@ -1,6 +1,6 @@
 """The text around a chunk, with every side's chunks in it. A short sequence is one passage, which its chunks share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +9,13 @@ import pyarrow.compute as pc
 from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.sequences import Indices, Spans, offsets_of, owners, runs
 
+SIDES = ("gold", "pred", "baseline", "clear")  # the last is what no prediction covers of gold
+
 # Positions count from the start of the sequence. `text` is null where none is known; tokens are joined by spaces.
-_MARK = pa.struct([("side", pa.int8()), ("start", pa.int32()), ("end", pa.int32()), ("type", pa.string())])
+_MARK = pa.struct(
+    {"side": pa.int8(), "start": pa.int32(), "end": pa.int32(), "type": pa.string()}
+    | {"link": pa.string(), "gaps": pa.list_(pa.int64())}
+)
 PASSAGES = pa.schema(
     {"start": pa.int64(), "end": pa.int64(), "length": pa.int64(), "text": pa.string(), "marks": pa.list_(_MARK)}
 )
@@ -26,7 +31,7 @@ def passages_around(
     starts: Indices,
     ends: Indices,
     offsets: Indices,
-    sides: Sequence[Spans],
+    sides: Mapping[str, Spans],
     tokens: "pa.Array | None",
     frame: Frame | None,
 ) -> tuple[pa.Table, Indices]:
@@ -61,19 +66,33 @@ def _joined(tokens: "pa.Array | None", lows: Indices, highs: Indices) -> pa.Arra
     return pc.binary_join(pa.ListArray.from_arrays(pa.array(cuts, pa.int32()), words), " ")
 
 
-def _marks(sides: Sequence[Spans], lows: Indices, highs: Indices, origins: Indices) -> pa.Array:
-    found = []
-    for side, chunks in enumerate(sides):
+def strings_in(sides: Sequence[Spans], name: str) -> pa.Array:
+    """Put a column of strings of all sides end to end. It is null for a side that lacks it."""
+    return pa.concat_arrays([_column(side, name, pa.string()) for side in sides])
+
+
+def _column(chunks: Spans, name: str, kind: pa.DataType) -> pa.Array:
+    return pc.cast(chunks.columns[name], kind) if name in chunks.columns else pa.nulls(len(chunks), kind)
+
+
+def _marks(sides: Mapping[str, Spans], lows: Indices, highs: Indices, origins: Indices) -> pa.Array:
+    found, owners_of = [], []
+    for role, chunks in sides.items():
+        if "placeless" in chunks.columns:
+            chunks = chunks.take(pc.is_null(chunks.columns["placeless"]).to_numpy(zero_copy_only=False))
         passages, at = _touching(chunks, lows, highs)
-        starts, ends = chunks.starts[at] - origins[passages], chunks.ends[at] - origins[passages]
-        found.append(np.stack([passages, np.full(len(at), side), starts, ends, chunks.types[at]]))
-    every = np.hstack(found)
-    passages, *numbers, codes = every.take(np.argsort(every[0], kind="stable"), axis=1)
-    columns = [pa.array(values, field.type) for values, field in zip(numbers, _MARK, strict=False)]
-    marks = pa.StructArray.from_arrays(
-        [*columns, pa.array(sides[0].names, pa.string()).take(codes)], fields=list(_MARK)
-    )
-    return pa.ListArray.from_arrays(pa.array(passages.searchsorted(np.arange(len(lows) + 1)), pa.int32()), marks)
+        marks, shift = chunks.take(at), origins[passages]
+        columns = [
+            pa.array(np.full(len(at), SIDES.index(role), np.int8)),
+            *(pa.array(edges - shift, pa.int32()) for edges in (marks.starts, marks.ends)),
+            pa.array(marks.names, pa.string()).take(marks.types),
+            *(_column(marks, name, _MARK.field(name).type) for name in ("link", "gaps")),
+        ]
+        found.append(pa.StructArray.from_arrays(columns, fields=list(_MARK)))
+        owners_of.append(passages)
+    passages = np.hstack(owners_of)
+    edges = pa.array(offsets_of(np.bincount(passages, minlength=len(lows))), pa.int32())
+    return pa.ListArray.from_arrays(edges, pa.concat_arrays(found).take(np.argsort(passages, kind="stable")))
 
 
 def _touching(chunks: Spans, lows: Indices, highs: Indices) -> tuple[Indices, Indices]:

@@ -374,3 +374,35 @@ def test_every_colour_of_text_has_enough_contrast(visit, scheme):
     for ink in ("ink", "faint", "accent", "good", "bad", "gold", "baseline"):
         darker, lighter = sorted([luminance(ink), luminance("paper")])
         assert (lighter + 0.05) / (darker + 0.05) >= 5.5, ink
+
+
+def test_a_leak_leads_to_the_part_left_in_the_clear(visit):
+    gold = [[5, 14, "PER"], [18, 23, "LOC"]]
+    predictions = [[[5, 8, "PER"], [18, 23, "ORG"]], [[5, 14, "PER"], [18, 23, "LOC"]], [[5, 14, "LOC"]]]
+    write("a.jsonl", ({"text": "Call Ann Smith in Paris", "gold": gold, "pred": pred} for pred in predictions))
+    reader, result = visit("chunk-eval a.jsonl --coverage --types PER,LOC")
+    reader.page.click(".coverage tfoot a")
+    assert reader.total == result["coverage"]["leaked"] == 2
+    assert [text.strip() for text in reader.items.locator("strong").all_text_contents()] == ["Smith", "Paris"]
+
+
+def test_a_span_in_pieces_is_marked_only_where_they_are(visit):
+    for folder, offsets, string in [("gold", "0 4;15 19", "left lung"), ("pred", "9 19", "right lung")]:
+        Path(folder).mkdir()
+        Path(folder, "a.txt").write_text("left and right lung")
+        Path(folder, "a.ann").write_text(f"T1\tOrgan {offsets}\t{string}\n")
+    reader, _ = visit("chunk-eval gold pred")
+    assert reader.items.first.locator(".gold .chunk").all_text_contents() == ["leftOrgan 1/2", "lungOrgan 2/2"]
+
+
+@pytest.mark.parametrize("option", ["--locate once", "--match text"])
+def test_a_string_that_is_made_up_is_told_from_one_that_is_mistyped(visit, option):
+    strings = [{"text": text, "label": "PER"} for text in ("Barak Obama", "Zoë Quist", "Merkel")]
+    write("a.jsonl", [{"text": "Barack Obama met Merkel", "gold": [[0, 12, "PER"], [17, 23, "PER"]], "pred": strings}])
+    reader, result = visit(f"chunk-eval a.jsonl {option}")
+    assert result["absent"] == 2
+    reader.page.click("text=1 mistyped")
+    assert reader.total == 1 and re.search(r"Barak Obama.*text has\s+Barack Obama", reader.items.inner_text(), re.S)
+    reader.page.click("text=1 made up")
+    reader.search("zoe")
+    assert reader.total == 1 and reader.items.locator(".focus").all_text_contents() == ["Zoë QuistPER"]

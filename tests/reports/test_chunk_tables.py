@@ -113,7 +113,8 @@ def test_a_type_without_chunks_has_no_change(cli):
 def test_only_a_significant_change_has_a_colour(cli, sequences, colour):
     Path("a.conll").write_text("a B-X B-X O\n\n" * sequences + "a B-X B-X B-X\n\n" * 40)
     cli("chunk-eval a.conll:2 a.conll:3 --baseline a.conll:4 --report p.html")
-    assert re.findall(r'class="change (\w*)">\+', Path("p.html").read_text("utf-8")) == [colour]
+    f1, precision, recall = re.findall(r'class="change (\w*)">\+', Path("p.html").read_text("utf-8"))
+    assert (f1, precision, recall) == (colour, "", colour)
 
 
 def test_with_a_page_the_markdown_names_what_broke(cli):

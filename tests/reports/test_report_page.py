@@ -150,3 +150,10 @@ def test_the_top_says_how_it_was_scored(cli):
     )
     header = re.search(r"<header>.*</header>", Path("p.html").read_text("utf-8"), re.S)[0]
     assert "overlap match" in header and "--scheme IOB2 --strict --types LOC,PER" in header
+
+
+def test_skipped_rows_keep_their_numbers_in_the_page(cli):
+    rows = ({"gold": ["B-X"], "pred": ["O"], "answer": answer} for answer in ("accept", "reject", "accept"))
+    Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert cli("chunk-eval a.jsonl --report p.html").status == 0
+    assert [one[0] for one in listed("p.html")] == [0, 2]

@@ -4,11 +4,13 @@ Tables and plots are drawn here. The examples are data in the page, and list.js 
 """
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup, escape
 
 from seqeval_cli import __version__
 from seqeval_cli.chunks import examples
@@ -147,7 +149,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _count, "percent": percent, "points": wording.points}
+    environment.filters |= {"number": _count, "percent": percent, "points": wording.points, "laid_out": _laid_out}
     environment.globals |= {"wording": wording, "gates": gates, "plots": plots, "counted": counted}
     environment.globals |= {"version": __version__, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     return environment.get_template(name)
@@ -156,3 +158,8 @@ def _template(name: str) -> jinja2.Template:
 def _count(value: float) -> str:
     """Spell a count, which may be a mean over runs."""
     return number(int(value)) if value % 1 == 0 else f"{value:,.1f}"
+
+
+def _laid_out(text: str) -> Markup:
+    """Escape a text, but for its line breaks and tabs."""
+    return escape(re.sub(r"[^\t\n]+", lambda run: inert(run[0]), text.replace("\r\n", "\n")))

@@ -2,8 +2,8 @@
 const FIRST = 20;
 const MORE = 100;
 const CHANGES = { worse: ["broken", "new_false"], better: ["fixed", "gone_false"] };
-const KIND_NAMES = { misplaced: "not in gold", extra: "not in gold", mistyped: "wrong type", right: "found", gone: "no longer predicted" };
-const SIDE_OF_KIND = { spurious: "pred", misplaced: "pred", mistyped: "pred", extra: "pred", gone: "baseline" }; // or else gold
+const KIND_NAMES = { misplaced: "not in gold", extra: "not in gold", mislabelled: "wrong type", right: "found", gone: "no longer predicted" };
+const SIDE_OF_KIND = { spurious: "pred", misplaced: "pred", mislabelled: "pred", extra: "pred", gone: "baseline" }; // or else gold
 
 const section = document.getElementById("examples");
 const [form, output, list] = ["form", "output", "ol"].map((tag) => section.querySelector(tag));
@@ -17,8 +17,8 @@ function examplesIn(part) {
   if (part.examples) return part.examples;
   const run = JSON.parse(part.querySelector("script[type='application/json']").textContent);
   const type = (number) => run.types[number] ?? null;
-  run.labels = run.labels.map(([kind, gold, pred, takenFor, change, group, total]) => (
-    { kind, gold: type(gold), pred: type(pred), takenFor: type(takenFor), change, group: run.groups[group] ?? null, total }
+  run.labels = run.labels.map(([kind, gold, pred, takenFor, change, group, cause, total]) => (
+    { kind, gold: type(gold), pred: type(pred), takenFor: type(takenFor), change, group: run.groups[group] ?? null, cause, total }
   ));
   return (part.examples = run);
 }
@@ -30,7 +30,7 @@ function isOfKind(label, filters) {
     case "unfound": return isOfGold && label.takenFor === null;
     case "unfounded": return SIDE_OF_KIND[label.kind] === "pred" && label.gold === null;
     case undefined: // every false prediction of a type counts against it, though --errors has no row for an extra one
-      return "change" in filters || MISTAKES.includes(label.kind) || (label.kind === "extra" && label.pred === (filters.type ?? filters.pred));
+      return "change" in filters || "cause" in filters || MISTAKES.includes(label.kind) || (label.kind === "extra" && label.pred === (filters.type ?? filters.pred));
     default: return label.kind === filters.kind;
   }
 }
@@ -38,17 +38,18 @@ function isOfKind(label, filters) {
 function fits(label, filters) {
   const pred = filters.kind === "confused" ? label.takenFor : label.pred;
   const changes = Object.keys(CHANGES).filter((name) => CHANGES[name].includes(label.change));
-  const facts = { type: [label.gold, pred], gold: [label.gold], pred: [pred], group: [label.group], change: [label.change, ...changes] };
+  const facts = { type: [label.gold, pred], gold: [label.gold], pred: [pred], group: [label.group], cause: [label.cause], change: [label.change, ...changes] };
   return isOfKind(label, filters) && Object.keys(facts).every((name) => !(name in filters) || facts[name].includes(filters[name]));
 }
 
 // Those whose chunk is the query, those whose chunk holds some of it, and those that have it nearby or as their id.
 function search(run, rows, query, pattern) {
-  const { start, end, passage, id } = run.examples;
+  const { start, end, passage, id, placeless } = run.examples;
   const tiers = [[], [], []];
   run.searched ??= run.passages.text.map((text) => text && unaccented(text));
   for (const row of rows) {
-    if (run.searched[passage[row]]?.search(pattern) >= 0) {
+    if (placeless?.[row] && unaccented(placeless[row]).search(pattern) >= 0) tiers[1].push(row);
+    else if (run.searched[passage[row]]?.search(pattern) >= 0) {
       const text = new Passage(run, passage[row]);
       const [hits, { from, to }] = [text.hits(pattern), text.range(start[row], end[row])];
       const isWhole = hits.some((hit) => hit.from === from && hit.to === to);
@@ -60,8 +61,8 @@ function search(run, rows, query, pattern) {
 
 function item(row) {
   const { run, pattern } = view;
-  const { sequence, id, start, end, label, passage } = run.examples;
-  const { kind, gold, pred, change, group } = run.labels[label[row]];
+  const { sequence, id, start, end, label, passage, placeless, nearest } = run.examples;
+  const { kind, gold, pred, change, group, cause } = run.labels[label[row]];
   const text = new Passage(run, passage[row]);
   const own = { start: start[row], end: end[row], type: kind in SIDE_OF_KIND ? pred : gold };
   const types = [...new Set([gold, pred])].filter((type) => type !== null);
@@ -70,24 +71,33 @@ function item(row) {
   const place = [
     ...(isNested ? ["nested, so only the chunks that touch it are marked"] : []),
     `sequence ${sequence[row]}${id?.[row] ? `, id ${id[row]}` : ""}`,
-    ...(run.unit === "strings" ? [] : [`${run.unit === "chars" ? "characters" : "tokens"} ${own.start}–${own.end}`]),
+    ...(run.unit === "strings" || placeless?.[row] ? [] : [`${run.unit === "chars" ? "characters" : "tokens"} ${own.start}–${own.end}`]),
     ...(group === null ? [] : [group]),
   ];
   const head = element("div", "head", element("b", "", KIND_NAMES[kind] ?? kind), element("bdi", "", types.join(" → ")));
   if (change) head.append(element("b", `badge ${change}`, change.replace("_", " ")));
+  if (cause) head.append(element("b", "badge bad", cause));
   head.append(element("span", "note", place.join(" · ")));
 
   const made = element("li", "", head);
+  const add = (name, className, ...parts) => made.append(element("span", "note", name), element("div", className, ...parts));
+  const hits = text.hits(pattern);
+  const clear = text.marks("clear").map(({ start, end }) => ({ ...text.range(start, end), tag: "strong" }));
   for (const side of sides) {
     const marks = text.marks(side);
     const overlapping = marks.filter((mark) => mark.start < own.end && own.start < mark.end);
     const coinciding = overlapping.filter((mark) => mark.start === own.start && mark.end === own.end);
     const ofItsType = (some) => some.filter((mark) => mark.type === own.type);
     // Of nested chunks, only the nearest stand out: the chunk itself, those at its boundaries, or those of its type.
-    const nearest = [ofItsType(coinciding), coinciding, ofItsType(overlapping)].find((some) => some.length);
-    const focused = (isNested ? overlapping : marks).map((mark) => ({ ...mark, focus: ((isNested && nearest) || overlapping).includes(mark) }));
-    made.append(element("span", "note", side), element("div", side, ...text.lines(focused, text.hits(pattern))));
+    const closest = [ofItsType(coinciding), coinciding, ofItsType(overlapping)].find((some) => some.length);
+    const focused = (isNested ? overlapping : marks).map((mark) => ({ ...mark, focus: ((isNested && closest) || overlapping).includes(mark) }));
+    add(side, side, ...text.lines(focused, side === "pred" ? [...hits, ...clear] : hits));
   }
+  if (placeless?.[row]) {
+    const chunk = element("span", "chunk focus", element("bdi", "", placeless[row]), element("small", "", element("bdi", "", own.type)));
+    add("no place", SIDE_OF_KIND[kind] ?? "gold", chunk);
+  }
+  if (nearest?.[row]) add("text has", "", element("bdi", "", nearest[row]));
   made.tabIndex = -1;
   return made;
 }
@@ -124,14 +134,14 @@ function filtersInForm() {
 }
 
 function fillForm(run, asked) {
-  const names = { type: run.types, gold: run.types, pred: run.types, group: run.groups };
+  const names = { type: run.types, gold: run.types, pred: run.types, group: run.groups, cause: [...new Set(run.labels.map((label) => label.cause))].filter(Boolean).sort() };
   for (const control of controls) {
     const wanted = asked.get(control.name);
     if (control.type === "checkbox") control.checked = wanted !== null;
     else if (control.options) choose(control, wanted, run === view.run ? undefined : names[control.name]);
     else if (control.value !== (wanted ?? "")) control.value = wanted ?? ""; // typing keeps its caret
   }
-  const isOffered = { change: run.labels.some((label) => label.change), group: run.groups.length };
+  const isOffered = { change: run.labels.some((label) => label.change), group: run.groups.length, cause: names.cause.length };
   for (const name in isOffered) form.elements[name].labels[0].hidden = !isOffered[name] && !asked.has(name);
 }
 

@@ -1,5 +1,6 @@
 """One run's examples as the page's script reads them, and the addresses of its filtered lists."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlencode
 
@@ -28,6 +29,10 @@ class Listing:
         labels = self._labels.values()
         self.types = _numbered(name for label in labels for name in (label.gold, label.pred, label.taken_for))
         self.groups = _numbered(label.group for label in labels)
+        self.causes: Counter[str] = Counter()
+        for key, label in self._labels.items():
+            if label.cause:
+                self.causes[label.cause] += self._examples.totals[key]
         self.has_changes = any(label.change for label in labels)
         self._confused = {confusion_label(name): name for name in self.types if name is not None}
 
@@ -48,8 +53,8 @@ class Listing:
     def as_json(self) -> Markup:
         table, passages = self._examples.tables(self._limit)
         marks = passages["marks"].combine_chunks()
-        fields = marks.flatten()
-        types = fields.field("type").dictionary_encode()
+        fields = pa.Table.from_struct_array(marks.flatten())
+        types = fields["type"].combine_chunks().dictionary_encode()
         keys = table["label"].combine_chunks().dictionary_encode()
         places = {key: place for place, key in enumerate(self._labels)}
         place_of = np.array([places[key] for key in keys.dictionary.to_pylist()], np.int64)
@@ -61,7 +66,7 @@ class Listing:
             "labels": [self._coded(label, self._examples.totals[key]) for key, label in self._labels.items()],
             "examples": {
                 **_columns(table, "sequence", "start", "end", "passage"),
-                "id": table["id"].to_pylist() if table["id"].null_count < len(table) else None,
+                **_unless_null(table, "id", "placeless", "nearest"),
                 "label": place_of[keys.indices.to_numpy()].tolist(),
             },
             "passages": {
@@ -70,7 +75,8 @@ class Listing:
                 "marks": marks.offsets.to_numpy().tolist(),
             },
             "marks": {
-                **_columns(pa.Table.from_struct_array(fields), "side", "start", "end"),
+                **_columns(fields, "side", "start", "end"),
+                **_unless_null(fields, "link", "gaps"),
                 "type": types.indices.to_numpy().tolist(),
                 "names": types.dictionary.to_pylist(),
             },
@@ -79,7 +85,7 @@ class Listing:
 
     def _coded(self, label: Label, total: int) -> list[str | int | None]:
         types = map(self.types.get, (label.gold, label.pred, label.taken_for))
-        return [label.kind, *types, label.change, self.groups.get(label.group), total]
+        return [label.kind, *types, label.change, self.groups.get(label.group), label.cause, total]
 
 
 def _numbered(names: Iterable[str | None]) -> dict[str | None, int]:
@@ -88,3 +94,7 @@ def _numbered(names: Iterable[str | None]) -> dict[str | None, int]:
 
 def _columns(table: pa.Table, *names: str) -> dict[str, list[int]]:
     return {name: table[name].to_numpy().tolist() for name in names}
+
+
+def _unless_null(table: pa.Table, *names: str) -> dict[str, list[object]]:
+    return {name: table[name].to_pylist() for name in names if table[name].null_count < len(table)}

@@ -1,5 +1,5 @@
 // A passage: its text, searched, and drawn with each side's chunks.
-const SIDES = ["gold", "pred", "baseline"];
+const SIDES = ["gold", "pred", "baseline", "clear"]; // the last is what no prediction covers of gold
 const ACTIVE = /[\x00-\x08\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g; // these must show, not act
 const inert = (text) => text.replace(ACTIVE, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
@@ -50,6 +50,8 @@ class Passage {
     for (const unit of inChars ? (this.text ?? "") : this.text.split(" ")) {
       this.indices.push(this.indices.at(-1) + unit.length + this.gap);
     }
+    // Strings without a place have positions past the end of the text.
+    if (this.text !== null && this.start + this.indices.length - 1 < this.end) this.length = this.end = this.start + this.indices.length - 1;
     if (!inChars) this.text = this.text.replaceAll("\u00a0", " "); // those inside tokens
   }
 
@@ -62,43 +64,46 @@ class Passage {
 
   hits(pattern) {
     const matches = pattern && this.text !== null ? [...unaccented(this.text).matchAll(pattern)] : [];
-    return matches.map((match) => ({ from: match.index, to: match.index + match[0].length }));
+    return matches.map((match) => ({ from: match.index, to: match.index + match[0].length, tag: "mark" }));
   }
 
   marks(side) {
     const { marks, passages } = this.run;
     const found = [];
     for (let at = passages.marks[this.number]; at < passages.marks[this.number + 1]; at++) {
-      const mark = { start: marks.start[at], end: marks.end[at], type: marks.names[marks.type[at]] };
+      const mark = { start: marks.start[at], end: marks.end[at], type: marks.names[marks.type[at]], link: marks.link?.[at], gaps: marks.gaps?.[at] };
       if (SIDES[marks.side[at]] === side) found.push(mark);
     }
     return found;
   }
 
   // A paragraph in which chunks nest, and further ones for those that cross another.
-  lines(marks, hits) {
+  // `highlights` are ranges of the text, each with the `tag` that sets it off.
+  lines(marks, highlights) {
     const lines = [];
     const whole = this.range(this.start, this.end);
-    for (const mark of marks.toSorted((one, other) => one.start - other.start || other.end - one.end || one.focus - other.focus)) {
+    const pieces = marks.flatMap(piecesOf).filter((piece) => piece.start < this.end && this.start < piece.end);
+    for (const mark of pieces.toSorted((one, other) => one.start - other.start || other.end - one.end || one.focus - other.focus)) {
       const node = { ...mark, ...this.range(mark.start, mark.end), inside: [] };
       if (!lines.some((line) => nest(node, line))) lines.push({ ...whole, inside: [node] });
     }
     const [before, after] = [this.start > 0 ? "… " : "", this.end < this.length ? " …" : ""];
     return (lines.length ? lines : [{ ...whole, inside: [] }]).map((line) => {
-      const paragraph = element("p", "", before, ...this.contents(line, hits), after);
+      const paragraph = element("p", "", before, ...this.contents(line, highlights), after);
       paragraph.dir = "auto";
       paragraph.style.setProperty("--depth", depth(line) - 1);
       return paragraph;
     });
   }
 
-  contents({ from, to, inside, type }, hits) {
+  contents({ from, to, inside, type }, highlights) {
     // Strings without offsets have no sentence: between those of this side stand only the other side's.
-    const words = (from, to) => (this.run.unit === "strings" && type === undefined ? [" "] : this.words(from, to, hits));
+    const words = (from, to) => (this.run.unit === "strings" && type === undefined ? [" "] : this.words(from, to, highlights));
     const parts = [];
     for (const node of inside) {
-      const label = element("small", "", element("bdi", "", node.type));
-      const chunk = element("span", node.focus ? "chunk focus" : "chunk", ...this.contents(node, hits), label);
+      const label = element("small", "", element("bdi", "", node.type), node.piece ?? "");
+      if (node.link && !node.isContinued) label.append(" ", element("bdi", "link", node.link));
+      const chunk = element("span", node.focus ? "chunk focus" : "chunk", ...this.contents(node, highlights), label);
       chunk.style.setProperty("--depth", depth(node));
       parts.push(...words(from, node.from), chunk);
       from = node.to;
@@ -106,16 +111,26 @@ class Passage {
     return [...parts, ...words(from, to)];
   }
 
-  words(from, to, hits) {
-    if (this.text === null) return from < to ? [` ${from}–${to} `] : [];
-    const parts = [];
-    for (const hit of hits.filter((one) => one.from < to && from < one.to)) {
-      const [first, last] = [Math.max(from, hit.from), Math.min(to, hit.to)];
-      parts.push(this.text.slice(from, first), element("mark", "", this.text.slice(first, last)));
-      from = last;
-    }
-    return [...parts, this.text.slice(from, to)];
+  words(from, to, highlights) {
+    const near = highlights.filter((one) => one.from < to && from < one.to);
+    const inner = near.flatMap((one) => [one.from, one.to]).filter((at) => from < at && at < to);
+    const edges = from < to ? [...new Set([from, ...inner, to])].sort((one, other) => one - other) : [];
+    return edges.slice(1).map((last, at) => {
+      const first = edges[at];
+      const words = this.text === null ? ` ${first}–${last} ` : this.text.slice(first, last);
+      return near.filter((one) => one.from < last && first < one.to).reduce((node, one) => element(one.tag, "", node), words);
+    });
   }
+}
+
+// A span in pieces is drawn as a chunk for each, numbered. Its gaps count from its start.
+function piecesOf(mark) {
+  if (!mark.gaps?.length) return [mark];
+  const edges = [mark.start, ...mark.gaps.map((at) => mark.start + at), mark.end];
+  const total = edges.length / 2;
+  return Array.from({ length: total }, (_, at) => (
+    { ...mark, start: edges[2 * at], end: edges[2 * at + 1], piece: ` ${at + 1}/${total}`, isContinued: at + 1 < total }
+  ));
 }
 
 // Chunks come from left to right, so a new one can only meet the last of each level.

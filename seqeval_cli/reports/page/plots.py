@@ -1,6 +1,7 @@
 """Where things go in the page's plots. plots.html draws them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -127,6 +128,14 @@ def scatter(scores: Mapping[str, Keyed]) -> tuple[Scale, list[Point]]:
         point.label = next((box for box in point.places() if not any(map(box.meets, taken))), None)
         taken += [point.label] if point.label else []
     return scale, points
+
+
+def commonest_labels(counts: Mapping[str, Mapping[str, int]], most: int) -> list[str]:
+    """List the labels that a confusion matrix counts most often on either side, in the order of the alphabet."""
+    totals = Counter({gold: sum(row.values()) for gold, row in counts.items()})
+    for row in counts.values():
+        totals.update(row)
+    return sorted(sorted(totals, key=lambda label: (-totals[label], label))[:most])
 
 
 def cells_beyond(counts: Mapping[str, Mapping[str, int]], labels: Iterable[str]) -> list[tuple[str, str, int]]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from seqeval_cli.chunks.examples import Examples, gather_examples
+from seqeval_cli.chunks.examples import Examples
 from seqeval_cli.chunks.mistakes import KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing
@@ -41,7 +41,11 @@ class Diagnosis(Measure):
             mistakes = Mistakes.of(sides["gold"], sides["pred"])
         if options.errors:
             scored.rows["errors"] = listing(scored, _mistake_table(scored, sides, mistakes))
-        return cls(mistakes.counts(), _examples(scored, sides, mistakes) if options.report else Examples())
+        if not options.report:
+            return cls(mistakes.counts())
+        from seqeval_cli.commands.chunk_eval.page_examples import examples_of
+
+        return cls(mistakes.counts(), examples_of(scored, sides, mistakes))
 
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         labels = [*map(confusion_label, result.types), NO_CHUNK]
@@ -50,24 +54,6 @@ class Diagnosis(Measure):
         confusion[NO_CHUNK].pop(NO_CHUNK, None)  # nothing counts the places where neither side has a chunk
         errors = {kind: self.counts.kinds.get(kind, 0) for kind in KINDS if kind != "link" or options.compares_links}
         return {"errors": errors, "confusion": confusion, "examples": self.examples}
-
-
-def _examples(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> Examples:
-    from seqeval_cli.chunks.frame import strings_on_axis
-
-    batch, frame, located = scored.batch, scored.frame, scored.located
-    return gather_examples(
-        mistakes,
-        sides["gold"].offsets,
-        batch.first,
-        unit=frame.unit if located else "strings",
-        tokens=batch.tokens if located else strings_on_axis(frame, sides),
-        frame=frame,
-        baseline=sides["baseline"].chunks if "baseline" in sides else None,
-        changed=scored.changed if scored.diagnosed is scored.exact else {},
-        ids=batch.fields.get("id"),
-        groups=scored.groups,
-    )
 
 
 def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "pa.Table":
