@@ -14,7 +14,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.doubts import doubt
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats import BRAT, EXTENSIONS, Format, file_format
 from seqeval_cli.files.storage import File, is_denied, remote
 from seqeval_cli.files.uris import decoded, is_remote, is_unclear, joined, location, shown, split_query
@@ -23,6 +24,7 @@ WILDCARD = re.compile(r"[*?[]")
 UNFINISHED = "_unfinished"  # an empty file, which lies in a folder of outputs until all are written
 _NUMBER = re.compile(r"0*([0-9]+)")
 _CACHE = re.compile(r"(^|/)cache-[^/]*\.arrow$")
+_BRAT_DOCUMENT = re.compile(r"(?i)([^._/][^/]*/)*_[^/]*\.ann(\.gz|\.zst)?")
 _DATASET_NOTES = {"dataset_info.json", "state.json"}  # what Hugging Face's save_to_disk leaves beside its shards
 
 
@@ -37,7 +39,9 @@ class Shard:
 
 
 def is_hidden(relative: str) -> bool:
-    return relative.startswith((".", "_")) or "/." in relative or "/_" in relative
+    """Tell whether a path is no shard, for a name that starts with . or _. But brat's `_b.ann` is a document."""
+    hidden = relative.startswith((".", "_")) or "/." in relative or "/_" in relative
+    return hidden and not _BRAT_DOCUMENT.fullmatch(relative)
 
 
 def natural_order(relative: str) -> str:
@@ -152,7 +156,7 @@ def shards_of(folder: str, sizes: dict[str, int]) -> tuple[Shard, ...]:
         for name in sorted(sorted(sizes), key=natural_order)
     )
     if not is_remote(folder):
-        _warn_of_links(root, shards)
+        _doubt_links(shards)
     return shards
 
 
@@ -171,7 +175,7 @@ def _brat_documents(label: str, sizes: dict[str, int]) -> dict[str, int]:
 
 
 def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, int]:
-    """A folder that `datasets` saved lists its shards. It later writes cache-*.arrow there, with the same rows."""
+    """Leave out what `datasets` writes beside its shards: notes, and cache-*.arrow files with the same rows again."""
     signs = (name for name in sizes if _CACHE.search(name) or name.rpartition("/")[2] == "state.json")
     for prefix in sorted({name[: name.rfind("/") + 1] for name in signs}):
         state = prefix + "state.json"
@@ -182,9 +186,15 @@ def _without_caches(root: str, label: str, sizes: dict[str, int]) -> dict[str, i
             raise InputError(message, "Was the folder copied whole?", file=joined(label, state))
         if saved & sizes.keys():
             sizes = {name: size for name, size in sizes.items() if name in saved or not name.startswith(prefix)}
-        elif 0 < sum(map(bool, map(_CACHE.search, inside))) < sum(name.endswith(".arrow") for name in inside):
-            warn(f"{label} holds cache-*.arrow files, in which datasets repeats its rows. They are read as shards too.")
+        elif any(File(name, name).extension in EXTENSIONS for name in inside if not _is_cache_or_note(name)):
+            sizes = {
+                name: size for name, size in sizes.items() if not (name.startswith(prefix) and _CACHE.search(name))
+            }
     return {name: size for name, size in sizes.items() if name.rpartition("/")[2] not in _DATASET_NOTES}
+
+
+def _is_cache_or_note(name: str) -> bool:
+    return bool(_CACHE.search(name)) or name.rpartition("/")[2] in _DATASET_NOTES
 
 
 def _listed_shards(state: File) -> list[str]:
@@ -200,15 +210,19 @@ def _listed_shards(state: File) -> list[str]:
         raise InputError(f"is not valid JSON: {error}.", "Save the data set again.", file=state.label) from error
 
 
-def _warn_of_links(root: str, shards: tuple[Shard, ...]) -> None:
-    """Such as latest.parquet, beside the file that it stands for."""
-    links = {shard.relative: shard.file for shard in shards if os.path.islink(shard.file.path)}
-    plain = {shard.relative for shard in shards if shard.relative not in links} if links else set()
-    for file in links.values():
-        target = os.path.realpath(file.path).removeprefix(os.path.join(os.path.realpath(root), ""))
-        if target in plain:
-            warn(f"{file.label} is a link to the shard {target}, whose sequences therefore count twice.")
-            return
+def _doubt_links(shards: tuple[Shard, ...]) -> None:
+    """Stop if two shards are one file, as latest.parquet and the file that it stands for are."""
+    seen: dict[tuple[int, int], tuple[Shard, bool]] = {}
+    for shard in shards if len(shards) > 1 else ():
+        status = os.lstat(shard.file.path)
+        if is_link := stat.S_ISLNK(status.st_mode):
+            status = os.stat(shard.file.path)
+        other, other_is_link = seen.setdefault((status.st_dev, status.st_ino), (shard, is_link))
+        # Some file systems number no files, so equal numbers alone are no proof.
+        if other is not shard and shard.size and status.st_ino and (is_link or other_is_link or status.st_nlink > 1):
+            link, target = (other, shard) if other_is_link and not is_link else (shard, other)
+            finding = f"is a link to the shard {target.relative}, whose rows would count twice."
+            doubt("repeats", finding, "Remove one, or give a pattern that leaves it out.", file=link.file.label)
 
 
 def _partitions(folders: set[str]) -> dict[str, tuple[tuple[str, str | int | None], ...]]:

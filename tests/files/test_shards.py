@@ -1,5 +1,6 @@
 """Which files are shards, in what order, and what their folders say."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -44,9 +45,13 @@ def test_a_link_to_a_folder_that_is_read_anyway_is_an_error(cli, table, source):
     assert "count twice" in cli(f"chunk-eval {source}").error
 
 
-def test_a_link_to_another_shard_is_warned_of(cli, table):
-    Path("shards/latest.parquet").symlink_to("part-1.parquet")
-    assert "latest.parquet is a link to the shard part-1.parquet" in cli("chunk-eval shards").stderr
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_to_another_shard_is_a_doubt(cli, table, link):
+    once, again = (cli(f"chunk-eval {source} --json").json["gold"] for source in ("shards", "shards/part-1.parquet"))
+    link(os.path.abspath("shards/part-1.parquet"), "shards/previous.parquet")
+    assert "previous.parquet: is a link to the shard part-1.parquet" in cli("chunk-eval shards").error
+    run = cli("chunk-eval shards --accept repeats --json")
+    assert (run.json["gold"], run.stderr) == (once + again, "")
 
 
 @pytest.mark.parametrize("source", ["parts", "'parts/domain=*/*.parquet'"])

@@ -214,7 +214,9 @@ def test_a_saved_data_set_holds_only_the_shards_that_it_lists(cli):
     os.mkdir("saved")
     for name in ("data-0.arrow", "cache-0a.arrow"):
         write_arrow(f"saved/{name}", pa.table(COLUMNS), pa.ipc.new_stream)
-    assert "cache-" in cli("chunk-eval saved").stderr
+    for source in ("saved", "saved/cache-*"):
+        run = cli(f"chunk-eval {source} --json")
+        assert (figures(run), run.stderr) == (FIGURES, "")
     write("saved/state.json", json.dumps({"_data_files": [{"filename": "data-0.arrow"}]}))
     assert all(figures(cli(f"chunk-eval {source} --json")) == FIGURES for source in ("saved", "saved/*.arrow"))
     os.remove("saved/data-0.arrow")
