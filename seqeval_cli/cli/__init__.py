@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from seqeval_cli import __version__
+from seqeval_cli.cli.streams import secure_streams, to_stdout
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.uris import concealed
 from seqeval_cli.reports.sections import message
@@ -62,8 +63,10 @@ def _glob_hint(arguments: Sequence[str]) -> str:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    if sys.stdout is None:
+        raise InputError("The result cannot be printed: stdout is closed.", "To discard it, write >/dev/null.")
     if arguments == ["--version"]:
-        print(f"seqeval-cli {__version__}")
+        to_stdout([f"seqeval-cli {__version__}\n"])
         return 0
     from seqeval_cli.cli.parsing import parse
 
@@ -92,12 +95,12 @@ def main() -> NoReturn:
     if not set(arguments[:1]) & set(_MATRIX_COMMANDS):
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # batches have the threads, and BLAS's idle ones would spin
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # as an exception, so that partial files are removed
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    secure_streams()
     status = run(arguments)
     if "distributed" in sys.modules:
         sys.exit(status)
     try:
-        sys.stdout.flush()
         sys.stderr.flush()
+        sys.stdout.flush()
     finally:
         os._exit(status)  # without waiting for a thread that Ctrl-C left inside a kernel

@@ -1,11 +1,10 @@
 """Evaluate a command, then draw its outcome: on stdout, and in the files that were asked for."""
 
-import errno
-import os
 import sys
 from collections.abc import Iterable, Mapping
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.cli.streams import to_stdout
+from seqeval_cli.errors import option, warn
 from seqeval_cli.evaluation import Evaluation, Outcome
 from seqeval_cli.options import COMMANDS
 from seqeval_cli.options.common import FORMATS
@@ -35,7 +34,7 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
         if page_file:
             page_file.write(report.page(outcome.inputs, outcome.verdicts).encode())
         evaluation.commit()
-        _print(text)
+        to_stdout(text)
     if format not in FORMATS and outcome.failures:  # a borrowed layout has no place for them
         from seqeval_cli.reports.gates import demand_of, outcome_of, sentence_of
 
@@ -85,14 +84,3 @@ def _rendered(format: str, evaluation: Evaluation, outcome: Outcome, report: Rep
 
         sections.append(gate_section(outcome.verdicts, request.labels))
     return paged_text(sections, render, one_header=format == "markdown") if _is_paged(outcome) else [render(sections)]
-
-
-def _print(text: Iterable[str]) -> None:
-    try:
-        sys.stdout.writelines(text)
-        sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that exiting does not try again
-        # The reader has what it wanted, as `head` does. Windows calls a closed pipe an invalid argument.
-        if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
-            raise InputError(f"The result cannot be printed: {error.strerror}.") from error

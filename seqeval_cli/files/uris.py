@@ -11,6 +11,8 @@ _LOGIN = re.compile(
     r"((?i:s3a?|gs|gcs)://[^/:@]*|\w[\w+]*://[^/:@\[]*(?=:(?![0-9]+(?:/|\Z)))|[^/]*//[^/:@]*(?=:[^/]*@))"
     r":([^@]*(?:@[^/@]*)*)@",
 )
+# In abfss://CONTAINER[:SECRET]@ACCOUNT.dfs.core.windows.net, what stands before the @ is no login.
+_CONTAINER = re.compile(r"(?i)(abfss?://[^/:@]+)(?::[^/]*)?(@[^/@]+\.(?:dfs|blob)\.core\.windows\.net(?:/.*)?)", re.S)
 _QUERY = re.compile(r"\?\w+=")
 
 
@@ -41,7 +43,10 @@ def joined(folder: str, relative: str) -> str:
 
 def location(path: str) -> str:
     """Drop a URI's login and options. What is left tells files apart, but only `shown` is safe to print."""
-    return re.sub(r"://[^/]*@", "://", split_query(path)[0], count=1) if is_remote(path) else path
+    if not is_remote(path):
+        return path
+    azure = _CONTAINER.fullmatch(bare := split_query(path)[0])
+    return azure[1] + azure[2] if azure else re.sub(r"://[^/]*@", "://", bare, count=1)
 
 
 def shown(path: str) -> str:

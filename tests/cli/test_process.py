@@ -66,3 +66,17 @@ def test_ctrl_c_exits_130_and_spares_the_old_output(tmp_path):
         process.send_signal(signal.SIGINT)
         assert (process.wait(), process.stderr.read()) == (130, b"")
     assert sorted(os.listdir(tmp_path)) == ["a.npy", "old.npy"] and (tmp_path / "old.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize("line", ["chunk-eval - >&-", "chunk-eval - >/dev/full", "--version >/dev/full"])
+def test_a_result_that_cannot_be_printed_is_an_error(tmp_path, line):
+    run = shell(f'"$@" {line}', tmp_path, conll())
+    assert run.returncode == 2 and "cannot be printed" in run.stderr
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_a_lost_message_changes_nothing(tmp_path, redirection):
+    run = shell(f'"$@" chunk-eval - --json --match exact --match exact -o a.json {redirection}', tmp_path, conll())
+    assert run.returncode == 0 and FIGURES.items() <= json.loads(run.stdout).items()
+    assert (tmp_path / "a.json").read_text() == run.stdout
+    assert shell(f'"$@" chunk-eval absent {redirection}', tmp_path).returncode == 2

@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 from run.corpus import MODEL, figures, files_below
 
 from seqeval_cli.cli import run
+from seqeval_cli.errors import InputError
 from seqeval_cli.files import sources, uris
+from seqeval_cli.files.outputs.staging import require_apart
 
 MARK = "ZQ"  # lies between any two other characters of a secret, and nowhere else
 PIECES = [*"/@:?*[]%+=&# '\\\"é", "%2F", "?x=", "://"]
@@ -96,12 +98,21 @@ def test_an_object_may_have_an_at_sign_in_its_name(cli, store):
         ("s3://bucket/run@2/a:b", "s3://bucket/run@2/a:b"),
         ("abfs://account:ab/cd==@container/a", "abfs://container/a"),
         ("abfs://account@host:1/container/a?client_secret=a@b", "abfs://host:1/container/a"),
+        ("abfss://gold@account.dfs.core.windows.net/a?sig=b", "abfss://gold@account.dfs.core.windows.net/a"),
+        ("abfss://gold:ab/cd==@account.dfs.core.windows.net/a", "abfss://gold@account.dfs.core.windows.net/a"),
         ("s3://key:secret/bucket/a", "s3://..."),
         ("file:///C:/a@b", "file:///C:/a@b"),
     ],
 )
 def test_only_the_login_and_the_options_are_hidden(uri, expected):
     assert uris.shown(uri) == expected
+
+
+def test_two_azure_containers_are_two_places():
+    one, other = (f"abfss://{container}@account.dfs.core.windows.net/a.parquet" for container in ("in", "out"))
+    require_apart([other], [], [one])
+    with pytest.raises(InputError, match="overwrite an input"):
+        require_apart([one], [], [one])
 
 
 def test_file_uris_are_percent_decoded(cli, table):

@@ -5,12 +5,14 @@ import functools
 import itertools
 import os
 import shutil
+import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import IO
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source, is_hidden, matches
-from seqeval_cli.files.storage import File, is_denied, make_folder, remote, remove
+from seqeval_cli.files.storage import File, is_denied, make_folder, remote, remove, remove_folder
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown, split_query
 
 PARTIAL = ".partial"
@@ -20,10 +22,45 @@ _NEEDS_RIGHTS = (
 )
 
 
+def _partial_prefix(path: str) -> str:
+    """Give the start of the names of one output's temporary files, which is hidden from readers of their folder."""
+    return f".seqeval-cli-{zlib.crc32(os.fsencode(os.path.basename(path))):08x}-"
+
+
 def partial_beside(path: str) -> str:
-    """Make a new name in the folder of `path`, hidden from readers of that folder."""
+    """Make a new name in the folder of `path`."""
     bare, query = split_query(path)
-    return joined(os.path.dirname(bare) + query, f".seqeval-cli-{os.urandom(8).hex()}{PARTIAL}")
+    return joined(os.path.dirname(bare) + query, f"{_partial_prefix(bare)}{os.urandom(8).hex()}{PARTIAL}")
+
+
+def _lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock an open file until it is closed or its process dies. Return False if it is locked already, or cannot be."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB if shared else fcntl.LOCK_EX)
+    except OSError:
+        return False
+    return True
+
+
+def _remove_abandoned(path: str) -> None:
+    """Remove the temporary files that killed runs left for this output. A live run has its file locked."""
+    prefix, all_dead = _partial_prefix(path), True
+    with contextlib.suppress(OSError):  # tidying up is never worth an error
+        with os.scandir(os.path.dirname(path)) as entries:
+            found = [entry for entry in entries if entry.name.startswith(prefix) and entry.name.endswith(PARTIAL)]
+        for entry in (entry for entry in found if entry.is_file(follow_symlinks=False)):
+            with open(entry.path, "rb") as file:
+                if _lock(file.fileno(), shared=True):
+                    remove(entry.path)
+                else:
+                    all_dead = False
+        if all_dead and any(not entry.is_dir() for entry in found):
+            for entry in filter(os.DirEntry.is_dir, found):  # in which Dask's workers spool their rows
+                remove_folder(entry.path)
 
 
 class Staged:
@@ -38,13 +75,25 @@ class Staged:
                 if prove:  # in a store, that takes several requests
                     _upload(os.devnull, trial := partial_beside(path))
                     remove(trial)
-                self._temporary = partial_beside(os.path.join(tempfile.gettempdir(), "upload"))
+                beside = os.path.join(tempfile.gettempdir(), "upload")
             else:
                 if os.path.exists(path) and not os.path.isfile(path):
                     hint = f"For an output per shard, write {path}/" if os.path.isdir(path) else ""
                     raise InputError("is not a regular file.", hint, file=self.target.label)
-                self._temporary = partial_beside(self.target.path)
+                beside = self.target.path
+            if prove:  # a folder of outputs is swept as a whole
+                _remove_abandoned(beside)
+            self._create(beside)
+
+    def _create(self, beside: str) -> None:
+        """Make the temporary file, with a lock that outlasts its closing and tells other runs that it is in use."""
+        while True:
+            self._temporary = partial_beside(beside)
             self.file: IO[bytes] = open(self._temporary, "xb")  # noqa: SIM115 - closed on exit
+            self._locked = os.dup(self.file.fileno()) if _lock(self.file.fileno()) else None
+            if os.path.exists(self._temporary):  # or another run removed it just before it was locked
+                return
+            self.__exit__()
 
     def __enter__(self) -> "Staged":
         return self
@@ -54,6 +103,10 @@ class Staged:
         with contextlib.suppress(OSError):
             self.file.close()
         remove(self._temporary)
+        if self._locked is not None:
+            with contextlib.suppress(OSError):
+                os.close(self._locked)
+            self._locked = None
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

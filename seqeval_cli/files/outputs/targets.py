@@ -122,7 +122,8 @@ class Folder:
             return
         import filelock
 
-        lock = filelock.FileLock(os.path.join(folder, _LOCK), timeout=0)
+        # Without flock, filelock would make do with a marker, which a killed run leaves behind for ever.
+        lock = filelock.FileLock(os.path.join(folder, _LOCK), timeout=0, fallback_to_soft=False)
         try:
             lock.acquire()
         except filelock.Timeout:
