@@ -112,7 +112,7 @@ class Spans:
     Only `type` is always there. A new property of spans is a new column, which `take` and `concat` pass on.
 
     type        an index into `names`
-    start, end  the end is exclusive; strings without offsets have neither
+    start, end  the end is exclusive; strings without offsets have neither, or among other spans NOWHERE
     sequence    the span's sequence in the batch
     score       float64, and NaN where a span has none
     string      its own text, which should stand at its offsets; Arrow strings that may be null
@@ -149,6 +149,11 @@ class Spans:
     def located(self) -> bool:
         """Whether the spans have offsets."""
         return "start" in self.columns
+
+    @property
+    def bare(self) -> Array:
+        """Which of the spans are strings without offsets."""
+        return self.starts == NOWHERE if self.located else np.ones(len(self), bool)
 
     @property
     def in_pieces(self) -> bool:
@@ -245,9 +250,12 @@ class Spans:
         names = tuple(dict.fromkeys(name for part in parts for name in part.names))
         filled = [part.renamed(part.names, names) for part in [one for one in parts if len(one)] or parts[:1]]
         if len({part.located for part in filled}) > 1:
-            raise InputError("Some spans have offsets and others have none.", "Give all a start and an end, or none.")
+            filled = [part if part.located else part._nowhere() for part in filled]
         keys = dict.fromkeys(key for part in filled for key in part.columns)
         return cls({key: _concatenated(filled, key) for key in keys}, names)
+
+    def _nowhere(self) -> "Spans":
+        return self.with_columns(start=np.full(len(self), NOWHERE), end=np.full(len(self), NOWHERE))
 
 
 def _concatenated(parts: Sequence[Spans], key: str) -> Column:

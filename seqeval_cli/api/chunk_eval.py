@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sized
 from dataclasses import replace
 
 from seqeval_cli.api import Printer, fields_from, printable, public, records_of
-from seqeval_cli.api.chunk_values import chunk_sources, one_each, text_source, tokens_source, with_tokens
+from seqeval_cli.api.chunk_values import (
+    chunk_sources,
+    one_each,
+    text_source,
+    tokens_source,
+    with_tokens,
+    with_training_texts,
+)
 from seqeval_cli.api.values import Values, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
@@ -87,12 +94,14 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
 def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:
     """Return the sides, and the tokens and texts that go with them, by the request's fields."""
     gold, pred = _from_trainer(gold) if pred is None else (gold, pred)
+    given = with_training_texts(given, gold, pred)
     baselines = {} if given.get("baseline") is None else _runs_of(given["baseline"], gold)
     sides = {"gold": gold, "pred": pred} | baselines
     spans = any(given.get(name) is not None for name in ("text", "offsets", "pred_offsets"))
-    found = chunk_sources(sides, flat=given.get("lod") is not None, scores=("pred", *baselines), expect_spans=spans)
+    flat = given.get("lod") is not None
+    found = chunk_sources(sides, flat=flat, scores=("pred", *baselines), expect_spans=spans, keywords=given)
     if given.get("train") is not None:
-        found |= chunk_sources({"train": given["train"]}, expect_spans=spans)
+        found |= chunk_sources({"train": given["train"]}, expect_spans=spans, keywords=given)
     sources: dict[str, Source | None] = dict(found)
     for name, role in _STRINGS.items():
         if given.get(name) is None:

@@ -4,9 +4,13 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 
+from seqeval_cli.api import fields_from
 from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
+from seqeval_cli.commands.request import span_style
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.files.sources import Source
+from seqeval_cli.options.chunks import ChunkOptions
 from seqeval_cli.sequences import Sequences
 
 
@@ -17,11 +21,12 @@ def chunk_sources(
     scores: Container[str] = (),
     expect_spans: bool = False,
     carry: bool = False,
+    keywords: Mapping[str, Values],
 ) -> dict[str, Source]:
-    """Make a source of each argument, by its name. Those in `scores` may be logits.
+    """Make a source of each argument, by its name. Those in `scores` are predictions, and may be logits.
 
     Empty lists alone are spans if another side is, or if the caller has reason to `expect_spans`. With `carry`, spans
-    keep their other keys.
+    keep their other keys. The call's `keywords` say how spans are read.
     """
     sides = {name: _repeatable(values) for name, values in sides.items()}
     rows = {name: as_list(values) for name, values in sides.items() if is_list(values)}
@@ -30,7 +35,7 @@ def chunk_sources(
 
     def source(name: str, values: Values) -> Source:
         if name in found and (undecided if found[name] is None else found[name]):
-            return _span_source(name, rows[name], carry)
+            return _span_source(name, rows[name], carry, _style(keywords, name in scores))
         # A data set's column may have the names of its ids.
         values = values if hasattr(values, "features") else rows.get(name, values)
         return token_source(name, values, flat=flat, scores=name in scores)
@@ -50,7 +55,7 @@ def _are_spans(name: str, rows: list[Values]) -> bool | None:
     for row in rows:
         if _is_one_span(row):
             raise InputError(f"{name} is one list of spans.", "Give a list for each sequence, as in [[(0, 3, 'PER')]].")
-        if isinstance(row, Mapping):
+        if isinstance(row, Mapping) or _training_text(row) is not None:
             return True
         if row is not None and not is_list(row) and not getattr(row, "shape", ()):
             return False
@@ -68,14 +73,43 @@ def _are_spans(name: str, rows: list[Values]) -> bool | None:
 def _is_one_span(row: Values) -> bool:
     if isinstance(row, list | tuple) or getattr(row, "dtype", None) == "O":
         return {isinstance(part, str) for part in row} == {True, False} and not isinstance(row[0], str)
-    return isinstance(row, Mapping) and any(isinstance(part, str) for part in row.values())
+    if not isinstance(row, Mapping):
+        return False
+    from seqeval_cli.files.formats.span_forms import is_one_span
+
+    return "entities" not in row and is_one_span(row, SpanStyle())
 
 
-def _span_source(name: str, rows: list[Values], carry: bool) -> Source:
+def _training_text(row: Values) -> str | None:
+    """Give the text of spaCy's `(text, {"entities": [...]})`, and None for any other row."""
+    is_pair = isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[1], Mapping)
+    return row[0] if is_pair and isinstance(row[0], str) else None
+
+
+def with_training_texts(keywords: Mapping[str, Values], *sides: Values) -> Mapping[str, Values]:
+    """Where no texts are given, take them from a side that is spaCy's training pairs."""
+    for rows in sides if keywords.get("text") is None else ():
+        if isinstance(rows, list | tuple) and rows and _training_text(rows[0]) is not None:
+            return {**keywords, "text": list(map(_training_text, rows))}
+    return keywords
+
+
+def _style(keywords: Mapping[str, Values], predicted: bool) -> SpanStyle:
+    given = ChunkOptions(**fields_from(ChunkOptions, {name: keywords.get(name) for name in ("key", "type_first")}))
+    unit = (predicted and keywords.get("pred_offsets")) or keywords.get("offsets")
+    return span_style(given.key, given.type_first)._replace(
+        links=bool(keywords.get("links")) or str(keywords.get("match")).lower() == "link",
+        predicted=predicted,
+        strings_only=str(unit).lower() == "none" and unit is not None,
+        whole=True,
+    )
+
+
+def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle) -> Source:
     from seqeval_cli.files.formats.span_values import spans_of
 
     try:
-        return Source(name, values=spans_of(rows, carry))
+        return Source(name, values=spans_of(rows, carry, style))
     except InputError as error:
         error.file = name
         raise

@@ -42,9 +42,14 @@ def frame_of(
 
     The frame counts tokens if every side does, unless it is asked for `in_characters`.
     """
-    units, own_tokens, locate, sides = units or {}, own_tokens or {}, locate or {}, dict(sides)
+    units = {role: unit for role, unit in (units or {}).items() if unit != "none"}  # those offsets are gone
+    own_tokens, locate, sides = own_tokens or {}, locate or {}, dict(sides)
     if isinstance(gold := sides.get("gold"), SpanLists) and gold.unmarked is not None:
         text = text.or_else(gold.unmarked)
+    if "utf16" in units.values():
+        from seqeval_cli.chunks.utf16 import in_code_points
+
+        sides = in_code_points(sides, units, text, needs_text=in_characters)
     found, placeless = {}, {}
     for role, side in sides.items():
         if isinstance(side, SpanLists) and _lacks_places(side, locate.get(role)):

@@ -30,6 +30,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
             reading.options,
             prefixed=self.prefixed,
             style=span_style(self.key, self.type_first),
+            strings=bool(self.locate),
             without_offsets=(ROLE,) if self.offsets == "none" else (),
             text_column=self.text_column,
         )

@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from seqeval_cli.doubts import accepted_doubts
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files import formats
 from seqeval_cli.files.formats import BY_NAME, CONLL, PARQUET, TABLES, Format, file_format
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
-from seqeval_cli.sequences import first_of
+from seqeval_cli.sequences import Spans, first_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,7 +38,7 @@ class Dataset:
     schema: Mapping[str, pa.DataType] = field(default_factory=dict)  # where there are several shards to agree
     carry: bool = False  # pieces come with the columns that no role consumes
     carry_partitions: bool = True  # and with those that key=value folders give
-    unlocated: frozenset[str] = frozenset()  # the roles whose spans are strings without offsets
+    unlocated: frozenset[str] = frozenset()  # the roles that have strings without offsets
     unbroken: bool = False  # it is CoNLL, and its first lines show no end of a sequence
     last_column: int | None = None  # it is CoNLL without a header, and this one is read unless another is named
 
@@ -55,6 +55,11 @@ class Dataset:
     def holdings(self) -> dict[str, Holding]:
         """How each role that is not tags holds its spans."""
         return {one.role: one.holding for one in self.wanted if one.holding and one.holding is not Holding.TAGS}
+
+    @property
+    def _paths(self) -> tuple[str, ...]:
+        names = (*(one.name for one in self.wanted), *self.options.group_by, self.options.text_column)
+        return tuple(name for name in names if name and "." in name)
 
     def format_of(self, shard: Shard) -> Format:
         return file_format(shard.file, self.options.text_format)
@@ -115,7 +120,8 @@ class Dataset:
 
     def pieces_together(self, index: int, first: int = 0) -> tuple[Iterator[Piece], int]:
         """Read from shard `index` as many small Parquet shards as are alike, or else that one; and say how many."""
-        run = [] if self.options.group_by else self._small_run(index)
+        nested = self._paths or any(one.column == "data.text" for one in self.wanted)
+        run = [] if self.options.group_by or nested else self._small_run(index)
         if len(run) < 2:
             return self.pieces(self.shards[index], first), 1
         from seqeval_cli.files.formats.parquet import JoinedTable
@@ -134,7 +140,10 @@ class Dataset:
         return itertools.chain(list(itertools.islice(pieces, 1)), pieces), len(origins)  # known by the first piece
 
     def _table(self, shard: Shard, file: File | None = None) -> Table:
-        table = open_table(file or shard.file, self.options_of(shard))
+        options = self.options_of(shard)
+        if paths := self._paths:
+            options = replace(options, paths=paths)
+        table = open_table(file or shard.file, options)
         table.known_types = self.schema
         return table
 
@@ -184,14 +193,23 @@ class Dataset:
 
     def _completed(self, piece: Piece, shard: Shard) -> Piece:
         """Add what the shard's own file cannot say."""
-        for role in self.unlocated:
-            piece = _without_offsets(piece, role)
-        for role, lists in piece.spans.items():
-            if role not in self.unlocated and not lists.spans.located:
-                raise _other_form(piece, role)
+        piece = self._in_one_form(piece)
         if "/" in shard.relative and self.format_of(shard).one_document:
             piece = _named_by_path(piece, shard.relative.rpartition("/")[0])
         return self._with_partitions(piece, shard) if shard.partitions else piece
+
+    def _in_one_form(self, piece: Piece) -> Piece:
+        """Drop the offsets that are not to be read, and refuse spans with and without them where they cannot mix."""
+        for role, lists in piece.spans.items():
+            spans, dropped = lists.spans, role in self.options.without_offsets
+            if spans.located and (dropped or (role in self.unlocated and spans.bare.all())):
+                if len(spans) and (spans.strings is None or spans.strings.null_count):
+                    raise InputError("has a span without a text, and the unit none drops its offsets.")
+                strings = spans.without("start", "end", "gaps")
+                piece = replace(piece, spans=piece.spans | {role: replace(lists, spans=strings)})
+            elif not (self.options.strings or dropped) and (odd := spans.bare != (role in self.unlocated)).any():
+                raise _other_form(piece, role, first_of(odd))
+        return piece
 
     def _with_partitions(self, piece: Piece, shard: Shard) -> Piece:
         import pyarrow as pa
@@ -245,22 +263,33 @@ class Dataset:
         return replace(self, wanted=wanted, schema={**self.schema, **types} if len(self.shards) > 1 else {})
 
     def _with_forms_of_spans(self) -> Self:
-        """Read up to each role's first span, which says whether all of them have offsets."""
-        unknown = {role for role, holding in self.holdings.items() if holding is Holding.SPANS}
-        unlocated, first = set[str](), 0
-        sample = replace(self, options=replace(self.options, batch_bytes=min(self.options.batch_bytes, _SAMPLE_BYTES)))
+        """Find the roles whose spans lack offsets. Where they cannot mix, each role's first span tells."""
+        roles = {role for role, holding in self.holdings.items() if holding is Holding.SPANS}
+        found, unlocated = set[str](), set(self.options.without_offsets) & self.holdings.keys()
+        to_end = self.options.strings and self.options.diagnosed
+        for role, spans in self._spans_of(lambda: roles - (found & unlocated if to_end else found), to_end):
+            if spans.bare.any() if to_end else role not in found and spans.bare[0]:
+                unlocated.add(role)
+            found.add(role)
+        if empty := roles - found:  # if every item was passed over, its keys may be the cause
+            strictly = replace(self, options=replace(self.options, style=self.options.style._replace(whole=True)))
+            list(strictly._spans_of(lambda: empty, True))
+        self._doubt_empty(empty | {one.role for one in self.wanted if one.kind in TAGS and one.holding is None})
+        return replace(self, unlocated=frozenset(unlocated))
+
+    def _spans_of(self, sought: Callable[[], Collection[str]], to_end: bool) -> Iterator[tuple[str, Spans]]:
+        """Read the spans of some roles, a batch at a time, for as long as any are still sought."""
+        size, first = self.options.batch_bytes if to_end else min(self.options.batch_bytes, _SAMPLE_BYTES), 0
+        sample = replace(self, options=replace(self.options, batch_bytes=size))
         for shard in self.shards if self.format.unit is None else ():
-            if not (wanted := [one for one in self.wanted if one.role in unknown]):
+            if not (wanted := [one for one in self.wanted if one.role in sought()]):
                 break
             with _placing([(shard.file.label, 0)], first):
                 for piece in sample._table(shard).pieces(wanted):
-                    found = {role: lists.spans for role, lists in piece.spans.items() if len(lists.spans)}
-                    unlocated |= {role for role, spans in found.items() if role in unknown and not spans.located}
-                    unknown, first = unknown - found.keys(), first + piece.count
-                    if not unknown:
+                    yield from ((role, lists.spans) for role, lists in piece.spans.items() if len(lists.spans))
+                    first += piece.count
+                    if not sought():
                         break
-        self._doubt_empty(unknown | {one.role for one in self.wanted if one.kind in TAGS and one.holding is None})
-        return replace(self, unlocated=frozenset(unlocated))
 
     def _with_whole_sequences(self) -> Self:
         """Under --group-by, give each shard the rows of later ones into which its last sequence runs.
@@ -314,9 +343,18 @@ def open_table(file: File, options: ReadOptions) -> Table:
     if (own := file_format(file, options.text_format)).holds_arrays:
         names = ", ".join(name for one in TABLES for name in one.extensions)
         raise InputError("is not a table.", f"Give one of {names}, or CoNLL.", file=file.label)
+    if own == CONLL and file.extension in (".xml", ".bioc"):
+        with file.open_arrow() as stream:
+            if b"<collection" in stream.read(1 << 12):
+                raise InputError(*formats.BIOC, file=file.label)
     module, name = own.reader.split(":")
     reader: type[Table] = getattr(importlib.import_module(f"{formats.__name__}.{module}"), name)
-    return reader(file, options)
+    table = reader(file, options)
+    if own.typed and (paths := options.paths_beside(table.columns)):
+        from seqeval_cli.files.formats.paths import TableWithPaths
+
+        return TableWithPaths(table, paths)
+    return table
 
 
 def _partition_key(one: Wanted, shard: Shard) -> str | None:
@@ -329,20 +367,11 @@ def _stored(wanted: Sequence[Wanted], shard: Shard) -> list[Wanted]:
     return [one for one in wanted if not _partition_key(one, shard)]
 
 
-def _without_offsets(piece: Piece, role: str) -> Piece:
+def _other_form(piece: Piece, role: str, span: int) -> InputError:
     lists = piece.spans[role]
-    if not lists.spans.located:
-        return piece
-    if len(lists.spans):
-        raise _other_form(piece, role)
-    return replace(piece, spans=piece.spans | {role: replace(lists, spans=lists.spans.without("start", "end"))})
-
-
-def _other_form(piece: Piece, role: str) -> InputError:
-    lists = piece.spans[role]
-    message = f"has spans {'with' if lists.spans.located else 'without'} offsets, unlike the sequences before it."
-    sequence = piece.first + first_of(lists.lengths > 0)
-    return InputError(message, "Give every span a start and an end, or none.", sequence=sequence)
+    message = f"has spans {'without' if lists.spans.bare[span] else 'with'} offsets, unlike the other spans."
+    hint = f"Give every span a start and an end, or give {option('locate', 'once')} or {option('match', 'text')}."
+    return InputError(message, hint, sequence=piece.first + first_of(lists.offsets > span) - 1)
 
 
 def _named_by_path(document: Piece, folder: str) -> Piece:

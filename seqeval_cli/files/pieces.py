@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,14 +44,14 @@ USUAL_NAMES = {
     Kind.PRED: ("pred", "predictions", "prediction", "inference"),
     Kind.EMISSIONS: ("emissions", "emission", "logits"),
     Kind.TOKENS: ("tokens", "words", "token", "word", "tokenized_text"),
-    Kind.TEXT: ("text",),
+    Kind.TEXT: ("text", "full_text", "data.text"),
 }
 USUAL_KINDS = {name: kind for kind, names in USUAL_NAMES.items() for name in names if kind is not Kind.TEXT}
 ORDER = "order"  # the role of a column `id` that no option names, read only to see that the rows belong together
 ANSWER = "answer"  # the role of Prodigy's verdict on a row of gold
 SPARE = (ORDER, ANSWER)  # a column of another type than these roles need is passed over
 SKIPPED = "skipped"  # a field of gold's piece: Arrow booleans, true for the rows that are left out of every input
-SPAN_NAMES = ("spans", "entities", "ents", "ner")  # for gold or predictions, where no usual column fits
+SPAN_NAMES = ("spans", "entities", "ents", "ner", "extractions")  # for gold or predictions, where no usual column fits
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
@@ -165,9 +165,20 @@ class ReadOptions:
     cut_later: bool = False  # it is CoNLL without blank lines, which takes its sequences from gold
     style: SpanStyle = SpanStyle()  # noqa: RUF009  # what holds for the spans of every role
     strings: bool = False  # strings are compared or located, so spans with and without offsets may mix
+    diagnosed: bool = False  # and it matters whether any has none, since mistakes are then found by their strings
     without_offsets: tuple[str, ...] = ()  # the roles whose offsets are dropped
     text_column: str | None = None  # in place of the usual ones
     paths: tuple[str, ...] = ()  # the names with dots that are asked for, which may lead into objects
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        """The names, in lower case, under which each sequence's text may be found."""
+        return (self.text_column.strip().lower(),) if self.text_column else USUAL_NAMES[Kind.TEXT]
+
+    def paths_beside(self, columns: Collection[str]) -> list[str]:
+        """List the names with dots to follow into the objects of a table that has these columns."""
+        tasks = self.spans and "data" in columns and ("annotations" in columns or "predictions" in columns)
+        return [path for path in dict.fromkeys([*self.paths, *["data.text"] * tasks]) if path not in columns]
 
     def style_of(self, one: Wanted) -> SpanStyle:
         """Say how the spans of this role are read."""

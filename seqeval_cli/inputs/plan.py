@@ -192,11 +192,14 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     documents = inputs.text or bool(holdings)
     by_order = len(tables) > 1 and "id" not in fields
     texts = documents or (len(tables) > 1 and sum("text" in map(str.lower, one.column_names()) for one in tables) > 1)
+    holders = []
+    if text_column := inputs.reading.options.text_column:
+        texts, holders = True, _holding_text(tables, text_column)
 
     def asking(stream: Stream) -> Stream:
         # Two tables' text is read even unasked, to see that they belong together.
         extra = [Wanted("tokens", Kind.TOKENS, required=False)] if inputs.tokens or documents or len(tables) > 1 else []
-        extra += [Wanted("text", Kind.TEXT, required=False)] * texts
+        extra += [Wanted("text", Kind.TEXT, text_column, any(stream is one for one in holders))] * texts
         if not (stream.format.has_lines or stream.options.group_by or Holding.SPAN_ROWS in stream.holdings.values()):
             extra += [Wanted(ORDER, Kind.FIELD, "id", required=False)] * by_order
             if "gold" in stream.roles and stream.format.any_columns:
@@ -207,6 +210,14 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         return stream.asking(extra, carry=inputs.carry)
 
     return [asking(stream) if any(stream is table for table in tables) else stream for stream in streams]
+
+
+def _holding_text(tables: list[Stream], column: str) -> list[Stream]:
+    """List the tables that must have the column of --text: those that show it, or else one that can say it lacks it."""
+    if not tables:
+        raise InputError(f"{option('text')} names a column, but no input is a table.")
+    showing = [one for one in tables if column.strip().lower() in map(str.lower, one.column_names())]
+    return showing or [min(reversed(tables), key=lambda one: one.format.any_columns)]
 
 
 def is_shard(role: str, name: str) -> bool:
@@ -245,7 +256,8 @@ def _token_stream(column: Input, all_columns: list[Input]) -> Stream:
     own = sum(other.source is source for other in all_columns) == 1
     wanted = Wanted(column.role, column.kind, name, column.required, own_source=own)
     if isinstance(source.values, SpanLists):
-        return Stream(source, (replace(wanted, holding=Holding.SPANS),))
+        unlocated = frozenset([column.role] if source.values.spans.bare.any() else [])
+        return Stream(source, (replace(wanted, holding=Holding.SPANS),), unlocated=unlocated)
     stream = Stream(source, (wanted,))
     return stream if source.is_table or isinstance(source.values, Sequences) else with_form(stream)
 

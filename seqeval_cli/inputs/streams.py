@@ -170,6 +170,7 @@ class Stream(Dataset):
         else:
             yield Piece(label, 0, len(values), {}, fields={self.role: values})
             return
+        whole = self._in_one_form(whole)
         yield from (whole.between(*edges) for edges in cuts(values.offsets, size // each))
 
 

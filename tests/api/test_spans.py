@@ -97,7 +97,7 @@ def test_a_pair_of_logits_and_labels():
         (TRIPLES[0], {}, "one list of spans"),
         (FOUND[0], {}, "one list of spans"),
         ([[("PER", 0, 7)], [], []], {}, "gold, sequence 0: span 0 has the start 'PER'"),
-        ([[("Ann Lee", "PER")], [], []], {}, r"A span is \[start, end, type\]"),
+        ([[("Ann Lee", "PER")], [], []], {}, "match='text'"),
         (TAGS, {"text": TEXT}, "Give tokens="),
         (TAGS, {"tokens": TOKENS}, "offsets='chars'"),
         (TAGS, {"tokens": TOKENS[::-1], "text": TEXT}, "sequence 0: There are 2 tokens for 4 tags"),

@@ -24,6 +24,7 @@ _FIRST_KEYS = (
     *("ignore_id", "no_padding", "group_by", "bootstrap", "seed", "outside", "ignore_tag", "steps_first", "mask"),
     *("rename", "offsets", "pred_offsets", "snap", "align", "join", "allow_missing", "threshold"),
 )
+_DIAGNOSING = ("baseline", "top_errors", "by_length", "train", "calibration")  # they match exactly, whatever --match
 
 
 class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
@@ -87,8 +88,9 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
         options = replace(
             reading.options,
             prefixed=self.rules.scheme not in ("plain", "token"),
-            style=span_style(self.key, self.type_first),
-            strings=self.rules.by_strings,
+            style=span_style(self.key, self.type_first)._replace(links=self.compares_links),
+            strings=self.rules.by_strings or bool(self.locate),
+            diagnosed=self.finds_mistakes or any(map(self.__getattribute__, _DIAGNOSING)),
             without_offsets=tuple(role for role, unit in self.units.items() if unit == "none"),
             text_column=self.text_column,
         )

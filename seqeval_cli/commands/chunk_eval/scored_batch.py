@@ -263,7 +263,7 @@ class ScoredBatch:
     def _spans(self, role: str) -> SpanLists:
         batch, lists = self.batch, self.batch.spans[role]
         unit = lists.unit or self.options.units.get(role) or "chars"
-        if unit != "chars" and lists.spans.located and (own := batch.tokens_of(role)) is not None:
+        if unit.startswith("tokens") and lists.spans.located and (own := batch.tokens_of(role)) is not None:
             ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
             if (other := (ours != theirs) & (lists.lengths > 0)).any():
                 at = first_of(other)

@@ -194,7 +194,7 @@ class ConvertJob(Job[ConvertTotal]):
         to_spans = request.target_scheme is None
         if spans is not None and not spans.spans.located:
             raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
-        in_tokens = spans is None or (spans.unit or request.offsets or "chars") != "chars"
+        in_tokens = spans is None or (spans.unit or request.offsets or "").startswith("tokens")
         if batch.tokens is None and (in_tokens if to_spans else spans is not None):
             require_fitting_tokens(batch)
             what = "tokens to characters" if to_spans else "spans to tags"

@@ -70,6 +70,19 @@ PICKLES = {  # by extension, a line of Python that converts such a pickle
 }
 
 
+# Formats that are not read: what such a file is, and how to export it.
+BIOC = (
+    "seems to be BioC, which is not read: it is no table with a row for each document.",
+    "Export PubTator or brat instead, or write JSON Lines with each passage's text and spans.",
+)
+_SPACY = (
+    "is spaCy's binary DocBin, which is not read: it is neither a table nor CoNLL.",
+    "Export JSON Lines in Python: import spacy, srsly; from spacy.tokens import DocBin; "
+    "docs = DocBin().from_disk({0!r}).get_docs(spacy.blank('xx').vocab); "
+    "srsly.write_jsonl('converted.jsonl', (doc.to_json() for doc in docs))",
+)
+
+
 def pickle_refusal(label: str, conversion: str) -> InputError:
     return InputError(
         "is a pickle, which is never loaded, because loading one can run any code.",
@@ -82,5 +95,7 @@ def file_format(file: File, text_format: Format = CONLL) -> Format:
     """Return the format that the file's extension means; for CoNLL's or an unknown one, `text_format`."""
     if file.extension in PICKLES:
         raise pickle_refusal(file.label, PICKLES[file.extension].format(file.label))
+    if file.extension == ".spacy":
+        raise InputError(_SPACY[0], _SPACY[1].format(file.label), file=file.label)
     found = EXTENSIONS.get(file.extension, CONLL)
     return text_format if found == CONLL else found

@@ -7,7 +7,7 @@ holds come as Python values, which `span_values.py` reads by the same table.
 import functools
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import spans
+from seqeval_cli.files.formats import span_forms, spans
 from seqeval_cli.files.formats.columns import (
     Place,
     first_null,
@@ -29,9 +29,10 @@ from seqeval_cli.files.formats.columns import (
     to_text,
     to_tokens,
 )
-from seqeval_cli.files.formats.spans import SpanObject, SpanParts
-from seqeval_cli.files.pieces import TAGS, Kind
-from seqeval_cli.sequences import MISSING, Sequences, SpanLists, first_of
+from seqeval_cli.files.formats.span_forms import Items, SpanObject
+from seqeval_cli.files.formats.spans import SpanParts
+from seqeval_cli.files.pieces import TAGS, Kind, SpanStyle
+from seqeval_cli.sequences import MISSING, Sequences, first_of
 
 Decoded: TypeAlias = "Sequences | pa.Array"
 TypeTest: TypeAlias = Callable[[pa.DataType], bool]
@@ -53,10 +54,11 @@ class SpanForm:
 
     name: str
     fits: TypeTest
-    split: Callable[[pa.Array, Place], SpanParts]
+    # Where there is none, or it gives None, the column is read as Python values.
+    split: Callable[[pa.Array, Place, SpanStyle], SpanParts | None] | None = None
     # The same form among Python values: a whole cell, or one item of a cell's list. Each gives None for other forms.
-    from_cell: Callable[[object], list[SpanObject] | None] | None = None
-    from_item: Callable[[object], SpanObject | None] | None = None
+    from_cell: Callable[[object, SpanStyle], Items | None] | None = None
+    from_item: Callable[[object, SpanStyle], list[SpanObject] | None] | None = None
 
 
 def _tags(column: pa.Array, place: Place, decoder: "Decoder") -> Sequences:
@@ -120,10 +122,14 @@ FORMS: tuple[Form | SpanForm, ...] = (
     Form("tokens", (Kind.TOKENS,), _lists(1, is_text, is_number, _unknown), lambda cells, at, _: to_tokens(cells, at)),
     Form("text", (Kind.TEXT,), _lists(0, is_text), lambda cells, at, _: to_text(cells, at)),
     Form("one value", (Kind.FIELD,), lambda kind: nesting(kind)[0] == 0, lambda cells, *_: plain(cells)),
-    SpanForm("a map of strings by type", pa.types.is_map, spans.split_map),
-    SpanForm("span objects", _lists(1, pa.types.is_struct), spans.split_objects, from_item=spans.from_object),
-    SpanForm("triples", _lists(2, is_text, is_number), spans.split_triples, from_item=spans.from_triple),
-    SpanForm("an object of lists", spans.is_object_of_lists, spans.split_lists, from_cell=spans.from_lists),
+    SpanForm("a map", pa.types.is_map, span_forms.split_map),
+    SpanForm("Label Studio's annotations", span_forms.are_annotations, from_cell=span_forms.from_annotations),
+    SpanForm("objects", _lists(1, pa.types.is_struct), span_forms.split_objects, from_item=span_forms.from_object),
+    SpanForm("triples", _lists(2, is_text, is_number), span_forms.split_triples, from_item=span_forms.from_triple),
+    SpanForm("pairs", _lists(2, is_text), span_forms.split_triples, from_item=span_forms.from_pair),
+    SpanForm("spans under entities", span_forms.has_entities, from_cell=span_forms.from_entities),
+    SpanForm("an object of lists", span_forms.is_object_of_lists, span_forms.split_lists, span_forms.from_lists),
+    SpanForm("an object of strings", span_forms.is_object_of_strings, from_cell=span_forms.from_strings),
 )
 SPAN_FORMS = tuple(form for form in FORMS if isinstance(form, SpanForm))
 EXPECTED = {
@@ -157,24 +163,6 @@ def holds_spans(cell_type: pa.DataType) -> bool:
 def may_hold_spans(cell_type: pa.DataType) -> bool:
     """Tell whether cells of this type may be triples whose types are ids, as well as logits."""
     return _lists(2, pa.types.is_integer)(cell_type)
-
-
-def decode_spans(
-    column: pa.Array | pa.ChunkedArray, place: Place, class_names: Sequence[str] = (), carry: bool = False
-) -> SpanLists:
-    """Decode a column with a sequence's spans in each row. With `carry`, they keep their other keys."""
-    column = plain(column)
-    split = next((form.split for form in SPAN_FORMS if form.fits(column.type)), spans.split_unrecognised)
-    found = spans.from_parts(split(column, place), place, class_names, carry)
-    return replace(found, lacking=nulls(column)) if column.null_count else found
-
-
-def decode_span_rows(
-    columns: Mapping[str, pa.Array], first: int, labels: Mapping[str, Sequence[str]], carry: bool = False
-) -> SpanLists:
-    """Decode the columns of a table with a row for each span, as sequences of one span."""
-    class_names = next((labels[name] for name in columns if name in labels and spans.part_of(name) == "type"), ())
-    return spans.from_parts(SpanParts(columns, None), Place(None, first), class_names, carry)
 
 
 @dataclass

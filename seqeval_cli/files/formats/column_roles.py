@@ -30,6 +30,7 @@ from seqeval_cli.files.pieces import (
 )
 
 _CONSUMED = (Kind.EMISSIONS, Kind.NUMBERS)
+_EXPORTS = {"data", "documents", "passages", "sentences"}  # each is a column of some tool in exports.py
 _PER_SEQUENCE = (Kind.FIELD, Kind.TEXT)
 _ILLUSTRATING = (Kind.TOKENS, Kind.TEXT)
 # Rows may leave out a column, so the first shards are all looked at, as the first rows of one file are.
@@ -209,7 +210,7 @@ def _carried(table: Header, consumed: set[str]) -> list[str]:
     for column in sorted(table.unreadable - consumed):
         warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
     columns = dict.fromkeys([*(table.known_types if table.format.sparse else ()), *own])
-    carried = [column for column in columns if column and column not in consumed | table.unreadable]
+    carried = [column for column in columns if column and column not in {*consumed, *table.unreadable, *table.paths}]
     for column in carried:
         find_name(table.file.label, own, column, None, required=False)  # refuses a name that is there twice
     return carried
@@ -240,8 +241,6 @@ def _column(table: Header, one: Wanted) -> str | None:
 def _refuse_near_spans(table: Header, one: Wanted) -> None:
     """Raise a more helpful error if the table seems to hold spans in a form that is not read."""
     label = table.file.label
-    if {"data", "annotations"} <= set(table.columns):
-        raise InputError("seems to be Label Studio's full export.", "Export JSON-MIN.", file=label)
     for column in _called(table, SPAN_NAMES):
         depth, element = nesting(_type(table, one, column))
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + SPAN_HINT
@@ -249,13 +248,18 @@ def _refuse_near_spans(table: Header, one: Wanted) -> None:
             hint = "Write each list itself, not its JSON as a string."
         message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
         raise InputError(message, hint, file=label)
-    if len(lacks := list({"start", "end", "type"} - keys_by_part(table.columns).keys())) == 1:
+    if len(lacks := list({"start", "end", "type"} - keys_by_part(table.columns, table.options.style).keys())) == 1:
         message = f"seems to have a row for each span, but no {lacks[0]}."
         raise InputError(message, hint_for(lacks[0], table.columns), file=label)
 
 
 def _fitting(table: Header, one: Wanted) -> str | None:
     label = table.file.label
+    if one.kind in TAGS and table.options.spans and not _EXPORTS.isdisjoint(table.columns):
+        from seqeval_cli.files.formats.exports import exported_column
+
+        if exported := exported_column(table, one.kind):
+            return exported
     usual = [column for column in _called(table, USUAL_NAMES.get(one.kind, ())) if _may_be(table, one, column)]
     if usual:
         return find_name(label, usual, None, one.kind, required=one.required)
@@ -302,7 +306,7 @@ def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     if table.holds_spans(column):
         return Holding.SPANS
     depth, element = nesting(kind := table.type_of(column, True))
-    named_so = column.strip().lower() in SPAN_NAMES
+    named_so = column.strip().lower() in (*SPAN_NAMES, "annotations")
     if pa.types.is_null(element) and depth < 2:
         return Holding.SPANS if named_so and not one.holding else None
     meant = named_so or one.kind is Kind.GOLD or one.holding is Holding.SPANS
@@ -334,7 +338,7 @@ def _reads_spans(one: Wanted, holding: dict[str, Holding]) -> bool:
 
 def _span_parts(table: Header, wanted: Sequence[Wanted]) -> list[str]:
     """List the columns of a table with a row for each span, or none if it is no such table."""
-    chunks, parts = [one for one in wanted if one.kind in TAGS], keys_by_part(table.columns)
+    chunks, parts = [one for one in wanted if one.kind in TAGS], keys_by_part(table.columns, table.options.style)
     if not table.options.spans or not chunks or not parts.keys() >= {"start", "end", "type"}:
         return []
     if any(one.name is not None for one in chunks) or group_keys(table, required=False):

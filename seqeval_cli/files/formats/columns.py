@@ -117,6 +117,16 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return plain(array.dictionary_decode()) if isinstance(array.type, pa.DictionaryType) else array
 
 
+def member(objects: pa.Array, keys: Sequence[str]) -> "pa.Array | None":
+    """Follow these keys into a column of objects. Give None if its type lacks one of them."""
+    for key in keys:
+        objects = plain(objects)
+        if not pa.types.is_struct(objects.type) or (at := objects.type.get_field_index(key)) < 0:
+            return None
+        objects = objects.flatten()[at]
+    return objects
+
+
 def _tensor_as_lists(array: pa.Array) -> pa.Array:
     shape, size, storage = list(array.type.shape), array.storage.type.list_size, array.storage
     values = storage.values.slice(storage.offset * size, len(storage) * size)

@@ -21,7 +21,7 @@ import pyarrow.csv
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse_cells, widened
-from seqeval_cli.files.formats.span_values import look_like_spans, span_column
+from seqeval_cli.files.formats.span_values import look_like_spans, rough_type, value_at
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import USUAL_KINDS, ReadOptions
@@ -62,6 +62,12 @@ class CsvTable(Table):
         self._newline = "" if "\n" in start else None
         start = re.sub("\r\n?", "\n", start)
         self._header_line, self._separator, self._names = _find_header(start.split("\n", 20)[:20], options.group_by)
+        self._stored = len(self._names)
+        paths = [path for path in options.paths_beside(self._names) if path.partition(".")[0] in self._names]
+        self.paths = [
+            path for path in paths if any(self._at(block, path).is_valid().true_count for block in self._read())
+        ]
+        self._names += self.paths
         self._sample = next(self._blocks(), None)
         self.rows = 0 if self._sample is None else None
 
@@ -96,6 +102,14 @@ class CsvTable(Table):
                 return 2 * sum(map(_looks_like_spans, first)) > len(first)
         return False
 
+    def rough_type(self, column: str) -> pa.DataType:
+        def values() -> Iterator[object]:
+            for block in self._sampled_blocks():
+                for cell in self._cells(block, column).drop_null():
+                    yield _value(cell.as_py())
+
+        return rough_type(values())
+
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
     ) -> Iterator[pa.RecordBatch]:
@@ -104,7 +118,7 @@ class CsvTable(Table):
             for name in spans:
                 place = Place(name, first)
                 rows = [_span_cell(cell, row, place) for row, cell in enumerate(batch[name].to_pylist())]
-                batch = batch.set_column(columns.index(name), name, span_column(rows, place, self.carrying))
+                batch = batch.set_column(columns.index(name), name, self.laid_out(rows, name, first))
             yield batch
             first += len(batch)
 
@@ -122,7 +136,7 @@ class CsvTable(Table):
 
         def column(block: pa.RecordBatch, name: str) -> pa.Array | None:
             # Offsets count the spaces that a sequence's text starts with.
-            whole = name.lower() == "text" and types[name] == pa.string() and not self.options.group_by
+            whole = name.lower() in self.options.text_names and types[name] == pa.string() and not self.options.group_by
             return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])
 
         batches = (
@@ -170,6 +184,20 @@ class CsvTable(Table):
             yield from itertools.islice(self._blocks(), 1, None)
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
+        for block in self._read():
+            for path in self.paths:
+                block = block.append_column(path, self._at(block, path))
+            yield block
+
+    def _at(self, block: pa.RecordBatch, path: str) -> pa.Array:
+        """Make the cells that a column would have whose name has dots, from the objects in another column's."""
+        parent, *keys = path.split(".")
+        found = (value_at(_value(cell), keys) for cell in self._cells(block, parent).to_pylist())
+        return pa.array(
+            [one if isinstance(one, str | None) else json.dumps(one, default=str) for one in found], "string"
+        )
+
+    def _read(self) -> Iterator[pa.RecordBatch]:
         with open_text(self.file, self.options.encoding, self._newline) as stream:
             for _ in range(self._header_line):
                 stream.readline(MAX_LINE)
@@ -207,7 +235,7 @@ class CsvTable(Table):
             ragged.append(row)
             return "error" if row.text.strip(_SEPARATORS + " ") else "skip"
 
-        names = list(map(str, range(len(self._names))))
+        names = list(map(str, range(self._stored)))
         # pyarrow lets the end of the text close a quote. A last row of our own shows whether one was open.
         encoded = f"{text}\n{self._separator.join(names)}\n".encode()
         try:
@@ -242,7 +270,7 @@ class CsvTable(Table):
         """Make a pattern for a cell that runs from one token's lone quote, over the end of its row, to another's."""
         cell = f"[^{self._separator}\n]*"
         next_cell = re.escape(self._separator) + cell
-        return f"^{cell}{next_cell * (len(self._names) - 1 - column)}\n(?s:.*\n)?{cell}{next_cell * column}$"
+        return f"^{cell}{next_cell * (self._stored - 1 - column)}\n(?s:.*\n)?{cell}{next_cell * column}$"
 
 
 def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -326,6 +354,13 @@ def _looks_like_spans(cell: str) -> bool:
         return cell.startswith(("[", "{")) and bool(look_like_spans([_span_cell(cell, 0, Place())]))
     except InputError:  # reading it as spans will say what is wrong
         return bool(_DAMAGED_SPANS.match(cell))
+
+
+def _value(cell: str | None) -> object:
+    """Decode a cell that holds a list or an object, and give None for any other."""
+    with contextlib.suppress(InputError):
+        return _span_cell(cell, 0, Place()) if cell and cell.startswith(("[", "{")) else None
+    return None
 
 
 def _span_cell(cell: str | None, row: int, place: Place) -> object:

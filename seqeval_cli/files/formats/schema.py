@@ -1,7 +1,7 @@
 """What a table says of its columns before its rows are read, and one schema for the shards of a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ class Header(ABC):
     metadata: bytes | None = None  # Hugging Face's description of the columns
     keys: Collection[str] = ()  # the names of the columns that an option reads as ids or groups
     carrying: bool = False  # the output keeps what is not read, and so a span's other keys too
+    paths: Sequence[str] = ()  # the columns that are not stored, but that dots lead to within those that are
     known_types: Mapping[str, pa.DataType] = {}  # those of the whole source, where it has several shards
 
     def __init__(self, file: File, options: ReadOptions) -> None:
@@ -56,9 +57,13 @@ class Header(ABC):
         """A column's type, at least as far as its nesting goes."""
         return self.schema.field(column).type
 
+    def rough_type(self, column: str) -> pa.DataType:
+        """Give a column's type or, in a format without types, one that its first list or object would have."""
+        return self.type_of(column, True)
+
     def holds_spans(self, column: str) -> bool:
         """Tell whether a column can hold spans and nothing else."""
-        return holds_spans(self.type_of(column, True))
+        return holds_spans(self.rough_type(column))
 
     def is_blank(self, column: str) -> bool:
         """Tell whether a column has only nulls and empty lists, of no stated type."""
@@ -124,6 +129,9 @@ class SharedHeader(Header):
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         return self._witnesses[column].type_of(column, as_tags)
+
+    def rough_type(self, column: str) -> pa.DataType:
+        return self._witnesses[column].rough_type(column)
 
     def holds_spans(self, column: str) -> bool:
         return self._witnesses[column].holds_spans(column)

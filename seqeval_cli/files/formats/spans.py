@@ -1,24 +1,24 @@
-"""The forms in which tools write spans, and the keys under which they write a span's parts.
+"""The keys under which tools write the parts of a span, and the table of spans that is made of those parts.
 
-Each form is split into an Arrow array for each key, with no Python object for a span, and `from_parts` checks those.
-`cells.FORMS` lists the forms.
+`span_forms.py` splits each form of cell into an Arrow array for each key, and `from_parts` checks those.
 """
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats.columns import (
     UNNAMED,
     Place,
-    from_numpy,
+    as_lists,
     is_list,
     is_text,
+    member,
     nesting,
     nulls,
     plain,
@@ -26,29 +26,33 @@ from seqeval_cli.files.formats.columns import (
     to_numpy,
     unnest,
 )
-from seqeval_cli.files.pieces import listed
-from seqeval_cli.sequences import MISSING, Array, Indices, SpanLists, Spans, first_of, offsets_of
-
-SpanObject: TypeAlias = Mapping[str, object]
-PYTHON_LISTS = (list, tuple, set, frozenset, np.ndarray)
+from seqeval_cli.files.pieces import SpanStyle, listed
+from seqeval_cli.sequences import MISSING, NOWHERE, Array, Indices, SpanLists, Spans, first_of, offsets_of
 
 MAX_SPANS = 1_000_000  # in one sequence
 MAX_OFFSET = 2**31 - 1
 WHOLE_OFFSETS = f"Offsets are whole numbers from 0 to {MAX_OFFSET:,}."
 SPAN_HINT = (
     'A span is [start, end, type], or an object such as {"start": 0, "end": 3, "label": "PER"}. '
-    'Strings without offsets are [{"text": "Ann", "type": "PER"}] or {"PER": ["Ann"]}.'
+    'Strings without offsets are [{"text": "Ann", "type": "PER"}], [["Ann", "PER"]] or {"PER": ["Ann"]}.'
 )
 KEYS = {
-    "start": ("start", "start_offset", "start_char", "begin", "begin_offset"),
-    "end": ("end", "end_offset", "end_char"),
-    "type": ("type", "label", "entity_group", "entity_type", "labels"),
-    "score": ("score", "probability", "confidence"),
-    "text": ("text",),
+    "start": ("start", "start_offset", "start_char", "begin", "begin_offset", "start_position"),
+    "end": ("end", "end_offset", "end_char", "end_position"),
+    "type": ("type", "label", "entity_group", "entity_type", "labels", "extraction_class"),
+    "score": ("score", "probability", "confidence", "confidence_entity"),
+    "text": ("text", "entity_value", "extraction_text"),
     "word": ("word",),
+    "link": ("kb_id", "link", "concept_id"),
 }
+# These are read only in a span that lacks a part, since elsewhere they mean something else.
+INTERVAL = {"start": "char_interval.start_pos", "end": "char_interval.end_pos"}
+ENTITY = "entity"  # the type, or the string where another key is the type
+LAST_STRINGS = ("filler", "mention", "name", "value")  # of a span with no offsets and no other string
+
 _PARTS = {key.replace("_", ""): part for part, keys in KEYS.items() for key in keys}
 _REWRITTEN = ("start", "end", "type", "text")  # the parts that an output writes itself, and so are not carried
+PLAIN = SpanStyle()
 
 
 def part_of(key: str) -> str | None:
@@ -56,25 +60,41 @@ def part_of(key: str) -> str | None:
     return _PARTS.get(key.strip().lower().replace("_", ""))
 
 
-def keys_by_part(keys: Iterable[str]) -> dict[str, list[str]]:
+def keys_by_part(keys: Iterable[str], style: SpanStyle = PLAIN) -> dict[str, list[str]]:
+    """Sort keys by the part of a span that goes under each. One that --key names has only the part that it is given."""
     found: dict[str, list[str]] = {}
     for key in keys:
-        if part := part_of(key):
+        for part in [part for part, own in style.keys if own == key] or filter(None, [part_of(key)]):
             found.setdefault(part, []).append(key)
     return found
 
 
+def is_span_key(key: str, style: SpanStyle = PLAIN) -> bool:
+    """Tell whether some part of a span may be read from under this key."""
+    if part_of(key) or key.lower() in (ENTITY, *LAST_STRINGS):
+        return True
+    return any(key in (path, path.partition(".")[0]) for path in paths_in(style))
+
+
+def paths_in(style: SpanStyle) -> list[str]:
+    """List the keys that are spelled exactly, and whose dots lead into objects."""
+    return [*INTERVAL.values(), *(key for _, key in style.keys)]
+
+
 def hint_for(part: str, keys: Sequence[str]) -> str:
     """Say what to do about a span that lacks this part, among objects that have these keys."""
-    if part == "type" and "entity" in keys and "index" in keys:
+    if part == "type" and _are_word_pieces(keys):
         return "These are word pieces: give the transformers pipeline an aggregation_strategy, such as 'first'."
-    if "result" in keys or "value" in keys:
-        return "From Label Studio, export JSON-MIN."
     if part in keys_by_part(keys):
-        slow = part != "type" and "entity_group" in keys
-        return "The transformers pipeline gives offsets only with a fast tokenizer." if slow else SPAN_HINT
+        return SPAN_HINT
     bare = " A string without offsets goes under text." * (part == "start" and "end" not in keys_by_part(keys))
-    return f"The keys are {listed(keys)}, and a span's {part} goes under one of {', '.join(KEYS[part])}.{bare}"
+    usual = f"The keys are {listed(keys)}, and a span's {part} goes under one of {', '.join(KEYS[part])}."
+    return f"{usual}{bare} Name another with {option('key', f'{part}=KEY')}."
+
+
+def _are_word_pieces(keys: Iterable[str]) -> bool:
+    """Tell whether these are the keys of a transformers pipeline's tokens, whose `entity` is a tag."""
+    return {ENTITY, "index"} <= set(keys)
 
 
 class SpanParts(NamedTuple):
@@ -113,201 +133,223 @@ def too_many_spans(place: Place, row: int, count: int) -> InputError:
     return place.error(row, message, "Give each document a sequence of its own.")
 
 
-# The forms.
-
-
-def split_objects(column: pa.Array, place: Place) -> SpanParts:
-    """Split lists of objects such as {"start": 0, "end": 3, "label": "PER"}."""
-    objects, offsets = _items(column, place)
-    return SpanParts(_children(objects), offsets)
-
-
-def from_object(item: object) -> SpanObject | None:
-    return item if isinstance(item, dict | Mapping) else None
-
-
-def split_triples(column: pa.Array, place: Place) -> SpanParts:
-    """Split lists of triples such as [0, 3, "PER"], which in a typed table are all strings or all numbers."""
-    triples, offsets = _items(column, place)
-    values, inner = unnest(triples)
-    if (odd := np.diff(inner) != 3).any():
-        raise SpanPlace(place, offsets).error(index := first_of(odd), f"is {triples[index].as_py()!r:.80}.")
-    parts = {part: values.take(from_numpy(inner[:-1] + at)) for at, part in enumerate(("start", "end", "type"))}
-    return SpanParts(parts, offsets)
-
-
-def from_triple(item: object) -> SpanObject | None:
-    if isinstance(item, (list, tuple, np.ndarray)) and len(item) == 3:
-        return {"start": item[0], "end": item[1], "type": item[2]}
-    return None
-
-
-def is_object_of_lists(kind: pa.DataType) -> bool:
-    depth, element = nesting(kind)
-    if depth or not pa.types.is_struct(element):
-        return False
-    by_row = len(element) > 0 and all(field.name.isdecimal() for field in element)  # as pandas writes a column
-    return not by_row and all(_may_be_list(field.type) for field in element)
-
-
-def split_lists(column: pa.Array, place: Place) -> SpanParts:
-    """Split objects of lists: strings by type, or the parts of spans side by side, as `datasets` stores objects."""
-    children = _children(column)
-    for name, child in children.items():
-        if not is_list(child.type) and child.null_count < len(child):
-            row = first_of(~nulls(child))
-            raise not_a_list(place, row, {name: child[row].as_py()})
-    lists = {name: unnest(child) for name, child in children.items() if is_list(child.type)}
-    if not lists:
-        return _no_spans(column)
-    if _are_parts(lists):
-        offsets = next(iter(lists.values()))[1]
-        for name, (_, own) in lists.items():
-            if (own != offsets).any():
-                raise place.error(first_of(own != offsets) - 1, f"has a list of {name!r} of another length.")
-        return SpanParts({name: values for name, (values, _) in lists.items()}, offsets)
-    rows = np.concatenate([np.repeat(np.arange(len(column)), np.diff(own)) for _, own in lists.values()])
-    types = np.repeat(np.arange(len(lists), dtype=np.int32), [len(values) for values, _ in lists.values()])
-    strings = [_listed_strings(values, own, name, place) for name, (values, own) in lists.items()]
-    order = np.argsort(rows, kind="stable")
-    names = pa.DictionaryArray.from_arrays(from_numpy(types[order]), pa.array(list(lists), pa.string()))
-    parts = {"type": names, "text": pa.concat_arrays(strings).take(from_numpy(order))}
-    return SpanParts(parts, offsets_of(np.bincount(rows, minlength=len(column))))
-
-
-def from_lists(cell: object) -> list[SpanObject] | None:
-    if not isinstance(cell, Mapping):
-        return None
-    lists = {str(key): values for key, values in cell.items() if values is not None}
-    if not all(isinstance(values, PYTHON_LISTS) for values in lists.values()):
-        return None
-    if not _are_parts(lists):
-        return [{"type": key, "text": string} for key, strings in lists.items() for string in strings]
-    if len(set(map(len, lists.values()))) > 1:
-        raise InputError("has lists of different lengths.")
-    return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-
-
-def split_map(column: pa.Array, place: Place) -> SpanParts:
-    """Split Arrow's maps from a type to its strings."""
-    entry = pa.struct([column.type.key_field, column.type.item_field])
-    entries, by_row = unnest(column.cast(pa.list_(entry)))
-    names, lists = entries.flatten()
-    if len(lists) and not _may_be_list(lists.type):
-        raise not_a_list(place, first_of(by_row > 0) - 1, lists[0].as_py())
-    strings, by_type = unnest(lists)
-    types = names.take(from_numpy(np.repeat(np.arange(len(names)), np.diff(by_type))))
-    return SpanParts({"type": types, "text": strings}, by_type[by_row])
-
-
-def split_unrecognised(column: pa.Array, place: Place) -> SpanParts:
-    """Accept a column of any other type only if it has nothing in it."""
-    if pa.types.is_struct(column.type):  # its odd keys may be null throughout
-        return split_lists(column, place)
-    if is_list(column.type):
-        items, offsets = _items(column, place)
-        if len(items):
-            raise SpanPlace(place, offsets).error(0, f"is {items[0].as_py()!r:.80}.")
-    elif column.null_count < len(column):
-        raise not_a_list(place, row := first_of(~nulls(column)), column[row].as_py())
-    return _no_spans(column)
-
-
-def _no_spans(column: pa.Array) -> SpanParts:
-    return SpanParts({}, np.zeros(len(column) + 1, np.int64))
-
-
-def _may_be_list(kind: pa.DataType) -> bool:
-    return is_list(kind) or bool(pa.types.is_null(kind))
-
-
-def _items(lists: pa.Array, place: Place) -> tuple[pa.Array, Indices]:
-    items, offsets = unnest(lists)
-    if (items := plain(items)).null_count:
-        raise SpanPlace(place, offsets).error(first_of(nulls(items)), "is null.")
-    return items, offsets
-
-
-def _children(objects: pa.Array) -> dict[str, pa.Array]:
-    return {field.name: child for field, child in zip(objects.type, objects.flatten(), strict=True)}
-
-
-def _are_parts(keys: Iterable[str]) -> bool:
-    """Tell whether an object's keys name the parts of spans, rather than types."""
-    found = keys_by_part(key for key in keys if not key.isupper()).keys()
-    return found >= {"start", "end"} or found >= {"type", "text"}
-
-
-def _listed_strings(values: pa.Array, offsets: Indices, name: str, place: Place) -> pa.Array:
-    values = plain(values)
-    if values.null_count or (len(values) and pa.types.is_nested(values.type)):
-        index = first_of(nulls(values))
-        row = int(np.searchsorted(offsets, index, side="right")) - 1
-        hint = "If those are the spans, write that list as a column of its own." * pa.types.is_struct(values.type)
-        raise place.error(row, f"lists {values[index].as_py()!r:.60} under {name!r}, where a string belongs.", hint)
-    return values.cast(pa.string()) if len(values) else pa.nulls(0, pa.string())
-
-
-# From any form's parts to the table of spans.
-
-
-def from_parts(parts: SpanParts, place: Place, class_names: Sequence[str] = (), carry: bool = False) -> SpanLists:
+def from_parts(
+    parts: SpanParts, place: Place, class_names: Sequence[str] = (), carry: bool = False, style: SpanStyle = PLAIN
+) -> SpanLists:
     """Check and convert the parts. `class_names` name the types that are ids, and `carry` keeps the other keys."""
-    columns, where = parts.columns, SpanPlace(place, parts.offsets)
-    offsets = np.arange(len(next(iter(columns.values()))) + 1) if parts.offsets is None else parts.offsets
+    where = SpanPlace(place, parts.offsets)
+    offsets = np.arange(len(next(iter(parts.columns.values()))) + 1) if parts.offsets is None else parts.offsets
     if not offsets[-1]:
         return SpanLists.empty(len(offsets) - 1)
     if (lengths := np.diff(offsets)).max() > MAX_SPANS:
         raise too_many_spans(place, row := first_of(lengths > MAX_SPANS), int(lengths[row]))
-    keys = keys_by_part(columns)
-
-    def merged(part: str) -> "pa.Array | None":
-        return _merged({key: columns[key] for key in keys.get(part, ())}, where)
-
-    def whole(part: str) -> pa.Array:
-        if (values := merged(part)) is None or values.null_count:
-            index = 0 if values is None else first_of(nulls(values))
-            raise where.error(index, f"has no {part}.", hint_for(part, list(columns)))
-        return values
-
-    filled = keys_by_part(key for key, values in columns.items() if values.null_count < len(values))
-    own = next((part for found in (filled, keys) for part in ("text", "word") if part in found), None)
-    starts = ends = None
-    if "start" in keys or "end" in keys or own is None:
-        starts, ends = _offsets(whole("start"), "start", where), _offsets(whole("end"), "end", where)
-    types, names = _types(whole("type"), where)
+    keys = _Keys(parts.columns, int(offsets[-1]), where, style)
+    starts, ends = keys.edges()
+    bare = starts == NOWHERE
+    types, text, word = keys.type_and_strings(bare)
+    codes, names = _types(types, where)
     by_id = {str(number): name for number, name in enumerate(class_names)}
-    strings = None if own is None else _strings(whole(own) if starts is None else merged(own), where)
     spans = Spans.of(
         tuple(by_id.get(name, name) for name in names),
-        type=types,
+        type=codes,
         start=starts,
         end=ends,
-        score=_scores([columns[key] for key in keys.get("score", ())]),
-        string=strings if own == "text" else None,
-        word=strings if own == "word" else None,
-        carried={key: plain(values) for key, values in columns.items() if carry and part_of(key) not in _REWRITTEN},
+        score=keys.scores(),
+        string=text,
+        word=word,
+        link=keys.links() if style.links else None,
+        carried=keys.others() if carry else None,
     )
-    return SpanLists(spans, offsets)
+    if (incomplete := _incomplete(spans, keys)).any():
+        spans, offsets, bare = spans.take(~incomplete), offsets_of(~incomplete)[offsets], bare[~incomplete]
+    if not len(spans):
+        return SpanLists.empty(len(offsets) - 1)
+    return SpanLists(_with_used_types(spans.without("start", "end") if bare.all() else spans), offsets)
 
 
-def _merged(spellings: dict[str, pa.Array], where: SpanPlace) -> "pa.Array | None":
-    """Gather one part of each span, under whichever of its keys the span uses. Two that disagree are two readings."""
-    merged, first = None, ""
-    for key, values in spellings.items():
-        values = _only_label(values, key, where) if is_list(values.type) else values
-        if merged is None or merged.null_count == len(merged):
-            merged, first = values, key
-        elif values.null_count < len(values):
-            import pyarrow.compute as pc
+class _Keys:
+    """The keys of a batch's spans. Each span is judged by its own, so that no other span changes how it is read."""
 
-            merged, values = (_strings(each, where) for each in (merged, values))
-            if (differ := to_numpy(pc.not_equal(merged, values)) == 1).any():
-                at = first_of(differ)
-                message = f"has both {first!r} ({merged[at]}) and {key!r} ({values[at]})."
-                raise where.error(at, message, "Keep only the one that is meant.")
-            merged = pc.coalesce(merged, values)
-    return merged
+    def __init__(self, columns: Mapping[str, pa.Array], count: int, where: SpanPlace, style: SpanStyle) -> None:
+        self.columns, self.count, self.where, self.style = columns, count, where, style
+        self.forgiving = style.reply and style.predicted
+        self._given = {key for _, key in style.keys}
+        self._usual = keys_by_part(key for key in columns if key not in self._given)
+        self._taken: dict[str, Array] = {}  # by key, the spans in which it stood in for a part that they lack
+
+    def edges(self) -> tuple[Indices, Indices]:
+        """Give the starts and the ends, which are NOWHERE in a span without offsets."""
+        found: dict[str, Indices] = dict.fromkeys(INTERVAL, np.full(self.count, NOWHERE))
+        for part, path in () if self.style.strings_only else INTERVAL.items():
+            if (values := self._filled(self._part(part), self._at(path))) is not None:
+                found[part] = _offsets(values, part, self.where, self.forgiving)
+        starts, ends = found["start"], found["end"]
+        half = (starts == NOWHERE) != (ends == NOWHERE)
+        if self.where.offsets is None:  # a row for each span
+            half |= starts == NOWHERE
+        if not half.any():
+            return starts, ends
+        if not self.forgiving:
+            raise self.lacks(at := first_of(half), "start" if starts[at] == NOWHERE else "end")
+        return np.where(half, NOWHERE, starts), np.where(half, NOWHERE, ends)
+
+    def type_and_strings(self, bare: Array) -> "tuple[pa.Array, pa.Array | None, pa.Array | None]":
+        """Give each span's type, its own text, and its word if it has no text. `bare` marks those without offsets."""
+        types, text, word = self._part("type"), self._part("text"), None
+        if "word" in self._usual:
+            word = self._merged(self._usual["word"], self._lacking(text))
+        typed, wordless = ~self._lacking(types), self._lacking(word)
+        if self.style.reply or not _are_word_pieces(self.columns):
+            types = self._standing_in(types, ENTITY, ~typed)
+        elif not typed.all():
+            raise self.lacks(first_of(~typed), "type")
+        text = self._standing_in(text, ENTITY, typed & wordless)
+        for key in LAST_STRINGS if bare.any() else ():
+            text = self._standing_in(text, key, bare & wordless)
+        text, word = (None if one is None else _strings(one, self.where) for one in (text, word))
+        return pa.nulls(self.count) if types is None else types, text, word
+
+    def scores(self) -> Array | None:
+        """Read the scores. One that is no number, such as a model's "high", stops only an option that needs it."""
+        spellings = [*self._named("score"), *(self.columns[key] for key in self._usual.get("score", ()))]
+        found = [_numbers(one).astype(np.float64, copy=False) for one in spellings if one.null_count < len(one)]
+        return functools.reduce(lambda one, later: np.where(np.isnan(one), later, one), found) if found else None
+
+    def links(self) -> "pa.Array | None":
+        """Give each span's link as it is written, or None if no key is for links."""
+        links = self._part("link")
+        return None if links is None else _strings(links, self.where)
+
+    def others(self) -> dict[str, pa.Array]:
+        """Give the keys from which no part was read that an output writes itself."""
+        read = {key for part, key in self.style.keys if part in _REWRITTEN} | {*INTERVAL.values(), "char_interval"}
+        found = {}
+        for key, values in self.columns.items():
+            taken = self._taken.get(key)
+            if key not in read and part_of(key) not in _REWRITTEN and (taken is None or not taken.all()):
+                found[key] = plain(values) if taken is None else _only(plain(values), ~taken)
+        return found
+
+    def lacks(self, index: int, part: str) -> InputError:
+        if part == "start" and self.style.strings_only:
+            hint = "Its offsets are dropped, as the unit none asks, so it needs a string."
+            return self.where.error(index, "has no text.", f"{hint} {hint_for('text', list(self.columns))}")
+        return self.where.error(index, f"has no {part}.", hint_for(part, list(self.columns)))
+
+    def may_have_elsewhere(self, part: str) -> bool:
+        """Tell whether these spans seem to have a part all the same, under a key that is not read."""
+        if part == "start" and (self.style.strings_only or "text" in self._usual):
+            return "text" not in self._usual
+        return part not in self._usual and not all(is_span_key(key, self.style) for key in self.columns if key)
+
+    def _part(self, part: str) -> "pa.Array | None":
+        """Gather a part from the keys that --key gives it, and from the usual ones in a span that has none of those."""
+        found = None
+        for values in self._named(part):
+            found = self._filled(found, self._single(values, part, part))
+        if part not in self._usual or (found is not None and not found.null_count):
+            return found
+        return self._filled(found, self._merged(self._usual[part], None if found is None else nulls(found)))
+
+    def _named(self, part: str) -> list[pa.Array]:
+        found = (self._at(key) for own, key in self.style.keys if own == part)
+        return [values for values in found if values is not None]
+
+    def _at(self, path: str) -> "pa.Array | None":
+        if path in self.columns:
+            return self.columns[path]
+        first, *rest = path.split(".")
+        return member(self.columns[first], rest) if first in self.columns else None
+
+    def _single(self, values: pa.Array, key: str, part: str | None) -> pa.Array:
+        if not is_list(values.type):
+            return values
+        return _joined_links(values, self.where) if part == "link" else _only_label(values, key, self.where)
+
+    def _merged(self, keys: Sequence[str], wanted: Array | None) -> pa.Array:
+        """Gather one part of the wanted spans, under whichever key each uses. Two that disagree are two readings."""
+        columns = (self.columns[key] if wanted is None else _only(self.columns[key], wanted) for key in keys)
+        spellings = [self._single(values, key, part_of(key)) for key, values in zip(keys, columns, strict=True)]
+        merged, first = spellings[0], keys[0]
+        for key, values in zip(keys[1:], spellings[1:], strict=True):
+            if merged.null_count == len(merged):
+                merged, first = values, key
+            elif values.null_count < len(values):
+                import pyarrow.compute as pc
+
+                merged, values = (_strings(each, self.where) for each in (merged, values))
+                differ = to_numpy(pc.not_equal(merged, values)) == 1
+                if differ.any() and not self.forgiving:
+                    at = first_of(differ)
+                    message = f"has both {first!r} ({merged[at]}) and {key!r} ({values[at]})."
+                    choice = option("key", f"{part_of(key)}={key}")
+                    raise self.where.error(at, message, f"Keep only the one that is meant, or name it, as in {choice}.")
+                merged = _only(pc.coalesce(merged, values), ~differ)
+        return merged
+
+    def _standing_in(self, found: "pa.Array | None", name: str, wanted: Array) -> "pa.Array | None":
+        """Fill the gaps of a part from the key of this name, in the wanted spans."""
+        for key, values in self.columns.items():
+            is_meant = key.lower() == name and key not in self._given
+            if is_meant and (taken := wanted & self._lacking(found) & ~nulls(values)).any():
+                self._taken[key] = taken | self._taken.get(key, False)
+                found = self._filled(found, self._single(_only(values, taken), key, None))
+        return found
+
+    def _lacking(self, values: "pa.Array | None") -> Array:
+        return np.ones(self.count, bool) if values is None else nulls(values)
+
+    def _filled(self, found: "pa.Array | None", other: "pa.Array | None") -> "pa.Array | None":
+        if found is None or (other is not None and found.null_count == len(found)):
+            return other
+        if other is None or not found.null_count or other.null_count == len(other):
+            return found
+        import pyarrow.compute as pc
+
+        return pc.coalesce(_strings(found, self.where), _strings(_only(other, nulls(found)), self.where))
+
+
+def _only(values: pa.Array, kept: Array) -> pa.Array:
+    """Put nulls in place of the values that are not kept."""
+    return values if kept.all() else values.take(pa.array(np.arange(len(values)), mask=~kept))
+
+
+def _incomplete(spans: Spans, keys: _Keys) -> Array:
+    """Mark the items without a type, or with neither a string nor a place. In gold, the first is an error."""
+    style, blank_types = keys.style, np.array([not name.strip() for name in spans.names] + [False])
+    untyped, bare = spans.types == MISSING, spans.starts == NOWHERE
+    faults = {"start": bare, "type": untyped, "empty type": blank_types[spans.types.clip(-1)]}
+    if (strings := spans.strings) is not None and (placeless := spans.starts == spans.ends).any():
+        import pyarrow.compute as pc
+
+        blank = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(strings))) == 0
+        faults |= {"start": bare & nulls(strings), "empty string": placeless & blank}
+    incomplete: Array = functools.reduce(np.logical_or, faults.values())
+    for fault, found in faults.items() if incomplete.any() else ():
+        if fault in KEYS:
+            hopeless = style.whole and incomplete.all() and found.all() and keys.may_have_elsewhere(fault)
+            if found.any() and (hopeless or not style.predicted):
+                raise keys.lacks(first_of(found), fault)
+        elif found.any() and not style.predicted:
+            raise keys.where.error(first_of(found), f"has an {fault}.")
+    return incomplete
+
+
+def _with_used_types(spans: Spans) -> Spans:
+    """Drop the names that no span has. A Parquet dictionary lists the types of a whole row group."""
+    used = np.zeros(len(spans.names), bool)
+    used[spans.types] = True
+    if used.all():
+        return spans
+    codes = (np.cumsum(used, dtype=np.int32) - 1)[spans.types]
+    return Spans({**spans.columns, "type": codes}, tuple(np.array(spans.names, object)[used]))
+
+
+def _joined_links(lists: pa.Array, where: SpanPlace) -> pa.Array:
+    import pyarrow.compute as pc
+
+    ids, offsets = unnest(lists)
+    return _only(pc.binary_join(as_lists(_strings(ids, where).fill_null(""), offsets), "|"), ~nulls(lists))
 
 
 def _only_label(lists: pa.Array, key: str, where: SpanPlace) -> pa.Array:
@@ -335,42 +377,29 @@ def _numbers(values: pa.Array) -> Array:
     return np.full(len(values), np.nan)
 
 
-def _scores(spellings: list[pa.Array]) -> Array | None:
-    """Read the scores. One that is no number, such as a model's "high", stops only an option that needs it."""
-    found = [_numbers(values).astype(np.float64, copy=False) for values in spellings if values.null_count < len(values)]
-    return functools.reduce(lambda first, later: np.where(np.isnan(first), later, first), found) if found else None
-
-
-def _offsets(values: pa.Array, part: str, where: SpanPlace) -> Indices:
+def _offsets(values: pa.Array, part: str, where: SpanPlace, forgiving: bool) -> Indices:
+    """Read offsets, with NOWHERE for a null; and if `forgiving`, for anything else that is no offset."""
     numbers = _numbers(values)
     if numbers.dtype.kind == "f" or numbers.min() < 0 or int(numbers.max()) > MAX_OFFSET:
         numbers = numbers.astype(np.float64, copy=False)
-        if (odd := (numbers < 0) | (numbers > MAX_OFFSET) | (numbers != np.floor(numbers))).any():
-            at = first_of(odd)
+        odd = (numbers < 0) | (numbers > MAX_OFFSET) | (numbers != np.floor(numbers))
+        if not forgiving and (wrong := odd & ~nulls(plain(values))).any():
+            at = first_of(wrong)
             shown = f"{values[at].as_py()!r:.60}, which is no number" if np.isnan(numbers[at]) else values[at].as_py()
             raise where.error(at, f"has the {part} {shown}.", WHOLE_OFFSETS)
+        numbers = np.where(odd, NOWHERE, numbers)
     return numbers.astype(np.int64, copy=False)
 
 
 def _types(values: pa.Array, where: SpanPlace) -> tuple[Array, tuple[str, ...]]:
     try:
-        codes, names = to_codes(values if is_text(nesting(values.type)[1]) else _strings(values, where), UNNAMED)
+        return to_codes(values if is_text(nesting(values.type)[1]) else _strings(values, where), UNNAMED)
     except InputError as error:
-        if error.sequence is None:
+        if error.sequence is None or error.message.startswith("span"):
             raise
         message = error.message.replace("has more", "brings more").replace("tag", "type")
-        raise where.error(error.sequence, message, "Is that the span's text?") from None
-    # A Parquet dictionary lists the types of a whole row group, and a mapping those without strings.
-    used = np.zeros(len(names), bool)
-    if codes.min() == MISSING:
-        raise where.error(first_of(codes == MISSING), "has no type.")
-    used[codes] = True
-    for code, name in enumerate(names):
-        if used[code] and not name.strip():
-            raise where.error(first_of(codes == code), "has an empty type.")
-    if used.all():
-        return codes, names
-    return (np.cumsum(used, dtype=np.int32) - 1)[codes], tuple(np.array(names, object)[used])
+        hint = f"Is that the span's text? Pairs that start with the type need {option('type_first', True)}."
+        raise where.error(error.sequence, message, hint) from None
 
 
 def _strings(values: pa.Array, where: SpanPlace) -> pa.Array:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.cells import decode_spans
 from seqeval_cli.files.formats.columns import Place
+from seqeval_cli.files.formats.span_values import decode_spans
 from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary

@@ -2,19 +2,19 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats.cells import Decoder, class_labels, decode_span_rows, decode_spans
+from seqeval_cli.files.formats.cells import Decoder, class_labels
 from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
-from seqeval_cli.files.pieces import SPARE, TAGS, ConllColumns, Holding, Kind, Piece, Wanted
+from seqeval_cli.files.pieces import SKIPPED, SPARE, TAGS, ConllColumns, Holding, Kind, Piece, SpanStyle, Wanted
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import Sequences, SpanLists
 
@@ -28,6 +28,7 @@ class Table(Header):
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
     on_new_column: Callable[[], None] | None = None  # to call if a row has one that the first rows did not show
+    styles: Mapping[str, SpanStyle] = {}  # of the columns of spans that are being read
     unbroken = False  # its first lines show no end of a sequence, in a format that has such ends
     last_column: int | None = None  # of those that may hold tags, where no header names the columns
 
@@ -44,7 +45,21 @@ class Table(Header):
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
     ) -> Iterator[pa.RecordBatch]:
         """As `batches`, where some columns are for `decode_spans`. Their types may change from batch to batch."""
-        return self.batches(columns, tags=[*tags, *spans], text=text, skip=skip)
+        first = skip
+        for batch in self.batches(columns, tags=[*tags, *spans], text=text, skip=skip):
+            for name in (name for name in spans if self.style_of(name).annotations):
+                batch = batch.set_column(columns.index(name), name, self.laid_out(batch[name].to_pylist(), name, first))
+            yield batch
+            first += len(batch)
+
+    def style_of(self, column: str) -> SpanStyle:
+        return self.styles.get(column, self.options.style)
+
+    def laid_out(self, cells: Sequence[object], column: str, first: int) -> pa.Array:
+        """Make a column for `decode_spans` of the Python values in its cells, from row `first` on."""
+        from seqeval_cli.files.formats.span_values import span_column
+
+        return span_column(cells, Place(column, first), self.carrying, self.style_of(column))
 
     def holding(self, wanted: Sequence[Wanted]) -> dict[str, Holding] | None:
         """Say how a format with columns of its own gives each role's chunks, or None if the file is empty."""
@@ -128,6 +143,12 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
     tags, text, spans = ([column for column in own if column in present] for own in (tags, text, spans))
     start, stop = (table.file.start, table.file.stop) if isinstance(table.file, Excerpt) else (0, None)
     if spans:
+        from seqeval_cli.files.formats.exports import lists_annotations
+
+        # Where two roles read one column, it must do for gold.
+        for one, column in sorted(chosen.spans.items(), key=lambda pair: pair[0].kind is Kind.GOLD):
+            style = table.options.style_of(one)._replace(annotations=lists_annotations(table, column))
+            table.styles = {**table.styles, column: style}
         batches = table.span_batches(stored, spans, tags=tags, text=text, skip=start + skip)
     else:
         batches = table.batches(stored, tags=tags, text=text, skip=start + skip)
@@ -212,18 +233,30 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
         if chosen.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not chosen.keys else None
             carried = batch.select(chosen.carried).replace_schema_metadata(described)
-        spans = {one.role: _spans(batch, name, chosen, labels, first) for one, name in chosen.spans.items()}
+        spans = {one.role: _spans(table, batch, one, chosen, labels, first) for one in chosen.spans}
+        for one, name in chosen.spans.items():
+            if one.role == "gold" and table.style_of(name).annotations:  # null where a task has no annotation
+                fields[SKIPPED], spans[one.role] = batch[name].is_null(), replace(spans[one.role], lacking=None)
         _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(chosen.parts))
         yield Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         first += len(batch)
 
 
 def _spans(
-    batch: pa.RecordBatch, name: str, chosen: ColumnRoles, labels: dict[str, tuple[str, ...]], first: int
+    table: Table,
+    batch: pa.RecordBatch,
+    one: Wanted,
+    chosen: ColumnRoles,
+    labels: Mapping[str, Sequence[str]],
+    first: int,
 ) -> SpanLists:
+    from seqeval_cli.files.formats.span_values import decode_span_rows, decode_spans
+
+    name, options = chosen.spans[one], table.options
     if chosen.parts:
-        return decode_span_rows({part: batch[part] for part in chosen.parts}, first, labels)
-    return decode_spans(batch[name], Place(name, first), labels.get(name, ()), chosen.carried is not None)
+        return decode_span_rows({part: batch[part] for part in chosen.parts}, first, labels, options.style)
+    carry = chosen.carried is not None
+    return decode_spans(batch[name], Place(name, first), labels.get(name, ()), carry, options.style_of(one))
 
 
 def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:

@@ -3,7 +3,7 @@ import pytest
 
 from seqeval_cli.files.formats import cells
 from seqeval_cli.files.formats.columns import UNNAMED
-from seqeval_cli.files.formats.span_values import look_like_spans, span_column
+from seqeval_cli.files.formats.span_values import decode_spans, look_like_spans, span_column
 
 OBJECT = {"start": 0, "end": 3, "label": "PER", "text": "Ann"}
 
@@ -19,7 +19,8 @@ OBJECT = {"start": 0, "end": 3, "label": "PER", "text": "Ann"}
         ([OBJECT], True),
         ({"PER": ["Ann"], "LOC": None}, True),
         ({"start": [0], "end": [3], "label": ["PER"]}, True),
-        ({"title": "Ann"}, False),
+        ({"Ann": "PER"}, True),
+        ({"text": "Ann", "type": "PER"}, False),
     ],
     ids=str,
 )
@@ -31,13 +32,13 @@ def test_a_cell_is_recognised_alike_as_a_value_and_in_a_table(cell, are_spans):
 def test_a_span_keeps_its_other_keys_only_on_request(lay_out):
     others = [{"confidence": 0.5, "kb_id": "Q1", "meta": {"by": "x"}}, {"confidence": 1.0, "kb_id": None, "meta": None}]
     column = lay_out([[OBJECT | others[0]], [], [OBJECT | others[1]]])
-    assert pa.table(cells.decode_spans(column, UNNAMED, carry=True).spans.carried).to_pylist() == others
-    assert not cells.decode_spans(column, UNNAMED).spans.carried
+    assert pa.table(decode_spans(column, UNNAMED, carry=True).spans.carried).to_pylist() == others
+    assert not decode_spans(column, UNNAMED).spans.carried
 
 
 def test_a_carried_key_of_mixed_kinds_becomes_strings():
     column = span_column([[OBJECT | {"id": value} for value in (1, "a", 2**70, None)]], carry=True)
-    carried = cells.decode_spans(column, UNNAMED, carry=True).spans.carried
+    carried = decode_spans(column, UNNAMED, carry=True).spans.carried
     assert carried["id"].to_pylist() == ["1", "a", str(2**70), None]
 
 

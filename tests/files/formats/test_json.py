@@ -70,7 +70,7 @@ def test_a_value_of_another_kind_is_found_however_late(cli):
         (json_lines() + "done\n", "line 4: this is not a JSON object"),
         (json_lines() + "{'gold': []}", "line 4: this is not valid JSON"),
         (json_lines() + '{"gold": [], "gold": [], "pred": []}', "line 4"),
-        (json.dumps(GOLD), "an array of objects"),
+        (json.dumps(GOLD), "If they are tags, name the column"),
         (json.dumps({name: dict(enumerate(rows)) for name, rows in COLUMNS.items()}), "orient='records'"),
         (json_lines() + '{"gold": []}', "sequence 3: column 'pred' is null"),
         ("{}", "no keys"),

@@ -200,10 +200,6 @@ def test_an_empty_column_beside_the_spans_is_a_warning(cli):
     assert "a.jsonl:entities" in cli(f"chunk-eval a.jsonl {store('b.jsonl', [{'pred': SPANS[0]}])}").stderr
 
 
-def test_label_studio_s_full_export_is_known():
-    assert "JSON-MIN" in error(store("a.json", [{"data": {"text": "Ann"}, "annotations": [{"result": []}]}]))
-
-
 def test_offsets_cannot_stop_halfway():
     store("a.jsonl", [FILLER | {"ner": objects()[2]}] * 2 + [{"ner": [{"text": "Bo", "type": "PER"}]}])
     assert all("sequence 2" in error("a.jsonl", size=size) for size in (1, 1 << 20))
@@ -263,12 +259,11 @@ def test_a_bad_span_is_named(first, span, words):
     [
         ([[GOOD], "[]"], "sequence 1: column 'spans' holds '[]', not a list"),
         ([json.dumps([GOOD])], "not its JSON as a string"),
-        ([{"PER": ["Ann"]}, {"PER": "Bo"}], "sequence 1"),
+        ([{"PER": ["Ann"]}, {"PER": "Bo", "LOC": ["Oslo"]}], "sequence 1"),
         ([{"PER": [[0, 3, "Ann"]]}], "span 0"),
         ([["Ann", "Bo"]], "lists of strings"),
         ([[{"entity_group": "PER", "score": 0.5}]], "The keys are 'entity_group', 'score'"),
         ([[{"entity": "B-PER", "index": 1, "start": 0, "end": 1}]], "aggregation_strategy"),
-        ([[{"entity_group": "PER", "word": "Ann", "start": None, "end": None}]], "fast tokenizer"),
     ],
 )
 def test_what_is_no_list_of_spans_is_explained(rows, words):

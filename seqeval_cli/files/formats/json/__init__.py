@@ -16,21 +16,22 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.cells import holds_spans
-from seqeval_cli.files.formats.columns import Place, nesting, to_numpy
+from seqeval_cli.files.formats.columns import is_list, nesting, to_numpy, unnest
 from seqeval_cli.files.formats.json.parsing import (
     UNPARSED,
     Block,
     Cell,
     as_column,
     as_written,
+    has_many_keys,
     parse,
     parse_cells,
     parse_triples,
     read_blocks,
     widened,
 )
-from seqeval_cli.files.formats.span_values import look_like_spans, span_column
+from seqeval_cli.files.formats.json.rows import with_paths
+from seqeval_cli.files.formats.span_values import needs_values, rough_type
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File
@@ -38,6 +39,7 @@ from seqeval_cli.resources import on_threads, task_threads
 
 _SAMPLE = 1 << 18  # characters
 _LONG_INTEGER = re.compile(rb"-?[0-9]{19,}")  # which pyarrow may round to a float
+_MOST_KEYS = 1000  # in the objects of a column that has a type
 
 Types: TypeAlias = dict[str, pa.DataType | None]  # by column; None where no one type holds its values
 
@@ -48,9 +50,12 @@ class JsonTable(Table):
     def __init__(self, file: File, options: ReadOptions) -> None:
         super().__init__(file, options)
         self._long_integers: set[str] = set()  # the columns that have some
-        first = next(read_blocks(file, options.encoding, _SAMPLE), None)
+        first = next(self._blocks(_SAMPLE), None)
         self._sampled = {} if first is None else self._types(first)
-        self._spans: dict[str, bool] = {}
+        self.paths = options.paths_beside(self._sampled)
+        if first is not None and self.paths:
+            self._sampled = self._types(self._with_paths(first))
+        self._rough: dict[str, pa.DataType] = {}
         if first is not None and not self._sampled and not self.look_further():
             raise InputError("its objects have no keys.", file=file.label, line=first.line(0))
 
@@ -79,15 +84,15 @@ class JsonTable(Table):
             raise self._mixed(column)
         return kind
 
-    def holds_spans(self, column: str) -> bool:
+    def rough_type(self, column: str) -> pa.DataType:
         kind = self._sampled.get(column, pa.null())
         if kind is not None and not pa.types.is_null(nesting(kind)[1]):
-            return holds_spans(kind)
-        if column not in self._spans:  # no type holds it, or none is known yet: its first value tells
+            return kind
+        if column not in self._rough:  # no type holds it, or none is known yet: its first value tells
             blocks = (block for block in self._blocks(_SAMPLE) if self._may_fill(block, column))
             values = (_values(block, _cells(block.rows(), column)) for block in blocks)
-            self._spans[column] = bool(look_like_spans(itertools.chain.from_iterable(values)))
-        return self._spans[column]
+            self._rough[column] = rough_type(itertools.chain.from_iterable(values))
+        return self._rough[column]
 
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
@@ -114,7 +119,12 @@ class JsonTable(Table):
         return types
 
     def _blocks(self, size: int | None = None) -> Iterator[Block]:
-        return read_blocks(self.file, self.options.encoding, size or self.options.batch_bytes)
+        options = self.options
+        blocks = read_blocks(self.file, options.encoding, size or options.batch_bytes, bool(options.group_by))
+        return map(self._with_paths, blocks) if self.paths else blocks
+
+    def _with_paths(self, block: Block) -> Block:
+        return block.rewritten(lambda row: with_paths(row, self.paths))
 
     def _may_fill(self, block: Block, column: str) -> bool:
         """Give False if the column surely has only empty lists in this block, which pyarrow can tell quickly."""
@@ -128,12 +138,15 @@ class JsonTable(Table):
         """Find each column's type on its own, since spans such as [0, 4, "PER"] must not bar the others."""
         block = block.scanned()
         with contextlib.suppress(*UNPARSED):
-            table = parse(block.text)
-            if not any(map(_may_be_rounded, table.columns)):
+            table = None if has_many_keys(block.text) else parse(block.text)
+            if table is not None and not any(map(_may_be_rounded, table.columns)):
                 return dict(zip(table.schema.names, table.schema.types, strict=True))
         rows, types = block.rows(), Types()
         for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
-            column = parse_cells(cells := _cells(rows, name))
+            if has_many_keys(b"".join(cells := _cells(rows, name)), _MOST_KEYS):
+                types[name] = None
+                continue
+            column = parse_cells(cells)
             if column is None and parse_triples(cells) is None:
                 column = as_column(list(_values(block, cells)))
             if any(map(_LONG_INTEGER.fullmatch, cells)):
@@ -157,7 +170,8 @@ class JsonTable(Table):
     def _span_batches(self, columns: list[str], others: pa.Schema, spans: Collection[str]) -> Iterator[pa.RecordBatch]:
         """Any span may bring a new key or a new type, so each block is first held to the types of the one before."""
         types = self._sampled | {field.name: field.type for field in others}
-        known = sampled = None if any(kind is None for kind in types.values()) else pa.schema(types)
+        by_values = [name for name in spans if needs_values(self.rough_type(name), self.style_of(name))]
+        known = sampled = None if by_values or any(kind is None for kind in types.values()) else pa.schema(types)
 
         def ahead(block: Block) -> tuple[Block, pa.Table | None]:
             """While the sample's types hold, as they mostly do, no block need wait for the one before."""
@@ -171,7 +185,7 @@ class JsonTable(Table):
             if table is None or known is not sampled:
                 table = None if known is None else _parse_like(block, known, others)
                 known = None if table is None else table.schema
-            if table is None:
+            if table is None or any(_has_rounded(table[name]) for name in spans if name in table.schema.names):
                 rows = block.rows()
                 count, found = len(rows), {field.name: self._column(block, rows, field) for field in others}
                 found |= {name: self._span_column(block, _cells(rows, name), name, first) for name in spans}
@@ -214,13 +228,15 @@ class JsonTable(Table):
 
     def _span_column(self, block: Block, cells: list[Cell], name: str, first: int) -> pa.Array:
         """Take the quickest way that can read these cells."""
-        sampled = self._sampled.get(name)
-        if (column := parse_triples(cells) if sampled is None else parse_cells(cells, sampled)) is not None:
-            return column
-        block = block.scanned()  # refuses what is too deep
-        if (column := parse_cells(cells)) is not None or (column := parse_triples(cells)) is not None:
-            return column
-        return span_column(list(_values(block, cells)), Place(name, first), self.carrying)
+        sampled, column = self._sampled.get(name), None
+        if not needs_values(self.rough_type(name), self.style_of(name)):
+            column = parse_triples(cells) if sampled is None else parse_cells(cells, sampled)
+            if column is None and not has_many_keys(b"".join(cells)):
+                block = block.scanned()  # refuses what is too deep
+                column = parse_triples(cells) if (column := parse_cells(cells)) is None else column
+        if column is None or _has_rounded(column):
+            return self.laid_out(list(_values(block, cells)), name, first)
+        return column
 
     def _mixed(self, column: str, line: int | None = None) -> InputError:
         message = f"column {column!r} mixes kinds of values, such as strings and numbers."
@@ -236,8 +252,17 @@ def _values(block: Block, cells: list[Cell]) -> Iterator[object]:
     return (block.value(bytes(cell), row) for row, cell in enumerate(cells))
 
 
-def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+def _may_be_rounded(column: pa.Array | pa.ChunkedArray) -> bool:
     return bool(column.type == pa.float64() and (np.abs(to_numpy(column)) >= 2.0**63).any())
+
+
+def _has_rounded(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Tell whether a column has, at any depth, a float that may have been written as a long integer."""
+    if isinstance(column, pa.ChunkedArray):
+        return any(map(_has_rounded, column.chunks))
+    if is_list(column.type):
+        return _has_rounded(unnest(column)[0])
+    return any(map(_has_rounded, column.flatten())) if pa.types.is_struct(column.type) else _may_be_rounded(column)
 
 
 def _count(block: Block) -> int:
@@ -259,5 +284,6 @@ def _parse_like(block: Block, known: pa.Schema, fixed: pa.Schema) -> pa.Table | 
     with contextlib.suppress(*UNPARSED):
         return parse(block.text, known, "error", block.by_lines)
     with contextlib.suppress(*UNPARSED):
-        return parse(block.scanned().text, fixed, "infer")  # scanning refuses what is too deep
+        if not has_many_keys(block.text):
+            return parse(block.scanned().text, fixed, "infer")  # scanning refuses what is too deep
     return None

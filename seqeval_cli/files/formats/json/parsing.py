@@ -4,8 +4,9 @@ import contextlib
 import functools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from operator import attrgetter
 from typing import IO, TYPE_CHECKING, TypeAlias
@@ -16,6 +17,7 @@ import pyarrow.json
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import from_numpy, retyped
+from seqeval_cli.files.formats.json.rows import as_object, starts_with_row
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Indices, offsets_of
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 MAX_DEPTH = 64  # pyarrow recurses where it infers types
 UNPARSED = (pa.ArrowException, UnicodeError)
 _SHARE = 1 << 19  # bytes that one thread parses
-_FORMS = "A JSON table is an array of objects, or an object on each line."
+_FORMS = "A JSON table is an array of objects, or an object on each line. A row may also be a list of spans."
+_KEY_OF_STRING = re.compile(rb'"([^"]*+)"\s*:\s*"')
 
 Cell: TypeAlias = "bytes | msgspec.Raw"  # one value's JSON
 
@@ -50,6 +53,13 @@ class Block:
             return self
         block = _whole_objects(self.text, self.first_line, False, self.label)
         return block if block and not self.text[len(block.text) :].strip() else self
+
+    def rewritten(self, change: Callable[[bytes], bytes]) -> "Block":
+        """Change the text of each row, with the white space after it, but none of its line ends."""
+        block = self.scanned()
+        rows = [change(block.text[start:end]) for start, end in pairwise([*block.starts.tolist(), None])]
+        starts = offsets_of(np.array(list(map(len, rows))))[:-1] + block.starts[0]
+        return replace(block, text=block.text[: block.starts[0]] + b"".join(rows), starts=starts)
 
     def rows(self) -> Sequence[Mapping[str, Cell]]:
         """Split each object into its keys and the JSON of their values, as it is written."""
@@ -86,18 +96,21 @@ def _cells_of(row: object, text: bytes) -> dict[str, Cell]:
     return {key: cell.encode() for key, cell in cells.items()}
 
 
-def read_blocks(file: File, encoding: str, size: int) -> Iterator[Block]:
-    """Read an array of objects, or an object on each line, about `size` characters at a time."""
+def read_blocks(file: File, encoding: str, size: int, grouped: bool = False) -> Iterator[Block]:
+    """Read an array of rows, or a row on each line, about `size` characters at a time. `grouped` rows are tokens."""
     with open_text(file, encoding) as stream:
         text, line = _read(stream, max(size, 4096)), 1
         refuse_binary(file, text)
-        in_array = text.lstrip().startswith(b"[")
+        if in_array := text.lstrip().startswith(b"["):
+            text += _read(stream, 64)  # to see what follows a long first line
+            in_array = not starts_with_row(text, file.extension == ".jsonl" and not grouped)
         text = text.replace(b"[", b" ", in_array)
         while True:
             block = None if in_array else _whole_lines(text, line, file.label)
             block = block or _whole_objects(text, line, in_array, file.label)
             if block is not None:
-                yield block
+                has_lists = (np.frombuffer(block.text, np.uint8)[block.starts] == ord("[")).any()
+                yield block.rewritten(as_object) if has_lists else block
                 line += len(block.starts) if block.by_lines else block.text.count(b"\n")
                 text = text[len(block.text) :]
             if len(text) > MAX_RECORD:
@@ -107,7 +120,7 @@ def read_blocks(file: File, encoding: str, size: int) -> Iterator[Block]:
             text += more
     if text.strip() != b"]" * in_array:
         line += text.count(b"\n", 0, len(text) - len(text.lstrip(b", \t\n")))
-        cut_off = text.lstrip(b", \t\n")[:1] in (b"", b"{")
+        cut_off = text.lstrip(b", \t\n")[:1] in (b"", b"{", b"[")
         message = "the JSON that starts here is never closed." if cut_off else "this is not a JSON object."
         raise InputError(message, "Was the file cut off?" if cut_off else _FORMS, file=file.label, line=line)
 
@@ -146,7 +159,7 @@ def _whole_objects(text: bytes, line: int, in_array: bool, label: str) -> Block 
     edges = np.stack([np.append(0, ends[:-1]), starts, ends], axis=1)
     between = np.flatnonzero(np.repeat(np.tile([True, False], len(ends)), np.diff(edges).ravel()))
     data[between[(data[between] == ord(",")) & in_array]] = ord(" ")
-    if len(strays := np.append(between[data[between] > ord(" ")], starts[data[starts] != ord("{")])):
+    if len(strays := between[data[between] > ord(" ")]):
         raise refused(strays.min(), "this is not a JSON object.")
     return Block(data.tobytes(), starts, line, label)
 
@@ -166,6 +179,11 @@ def _brackets(text: bytes) -> tuple[Indices, Indices]:
 
 def deepest(text: bytes) -> int:
     return int(np.cumsum(_brackets(text)[1]).max(initial=0))
+
+
+def has_many_keys(text: bytes, most: int = 64) -> bool:
+    """Tell whether keys are data, as in {"Ann": "PER"}. pyarrow would make a column of each, in quadratic memory."""
+    return len(set(_KEY_OF_STRING.findall(text, 0, most << 10))) > most
 
 
 # From JSON to Arrow.
