@@ -50,6 +50,7 @@ def action(sample, tmp_path, unavailable):
             summary=summary.read_text("utf-8"),
             kept=filled(STEPS[None]["with"]["path"]),
             f1=filled(ACTION["outputs"]["f1"]["value"]),
+            worst=filled(ACTION["outputs"]["worst"]["value"]),
         )
 
     run.checkout = checkout
@@ -78,6 +79,40 @@ def test_the_job_in_the_manual_passes(action):
     done = action(**inputs)
     assert done.status == 0, done.log
     assert "not significantly worse" in done.summary
+
+
+def test_a_release_is_checked_and_its_page_is_kept(action):
+    done = action(config="release.toml")
+    result = json.loads(Path(done.kept, "result.json").read_text("utf-8"))
+    assert (done.status, done.worst, float(done.f1)) == (0, "tags", result["sets"]["tags"]["f1"])
+    assert done.summary.startswith("### The release passed") and Path(done.kept, "report.html").exists()
+
+
+@pytest.mark.parametrize("inputs", [{}, {"config": "release.toml", "min": "f1=1"}, {"gold": "a", "options": "'"}])
+def test_inputs_that_do_not_fit_are_refused(action, inputs):
+    done = action(**inputs)
+    assert done.status == 2 and done.log.startswith("error: The input")
+
+
+def test_a_result_of_several_lines_is_kept(action):
+    done = action(gold="test.parquet", pred="test.conll:3\nbaseline.conll\n", options="--summary")
+    *each, last = map(json.loads, Path(done.kept, "result.json").read_text("utf-8").splitlines())
+    assert (done.status, len(each), float(done.f1)) == (0, 2, pytest.approx(last["summary"]["f1"]["mean"]))
+
+
+def test_a_backslash_in_the_options_stays(action):
+    assert r"data\train.conll: no such file" in action(gold="test.conll", options=r"--train data\train.conll").log
+
+
+@pytest.mark.parametrize("step", ["install", "evaluate"])
+def test_python_is_told_where_its_library_is(step, tmp_path):
+    (python := tmp_path / "bin" / "python").parent.mkdir()
+    python.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+    python.chmod(0o755)
+    environment = os.environ | {"BASE_PYTHON": str(python), "PYTHON": str(python), "LD_LIBRARY_PATH": "/own"}
+    done = subprocess.run(["bash", "-c", STEPS[step]["run"]], env=environment, capture_output=True, text=True)
+    assert done.stdout == f"{tmp_path}/lib:/own\n"
+    assert STEPS[step]["env"]["BASE_PYTHON"] == "${{ steps.python.outputs.python-path }}"
 
 
 def test_inputs_stay_text(action):
