@@ -5,6 +5,7 @@ import sys
 
 TOPICS = (
     "chunk_eval",
+    "release",
     "spans",
     "diagnosis",
     "measures",

@@ -106,32 +106,35 @@ def _resampled_means(table: Frequencies, sizes: Sequence[int], draws: int, seed:
 class _Runs:
     """Resamples the runs of one side, for a block of draws at a time.
 
-    A few runs, resampled, vary less than their model does, and their spread may be small by luck. Left at that, two
-    equal models with three runs each would differ "significantly" up to four times too often. So the part of the spread
-    that the choice of sequences does not explain is widened, as Student's t widens the normal distribution.
+    A draw is the mean of all runs on the drawn sequences, plus the luck of the drawn runs on all sequences. To score
+    the drawn runs on the drawn sequences would count their chance disagreements once more, and hide real falls.
+
+    A few runs, resampled, vary less than their model does, and their spread may be small by chance. Left at that, equal
+    models would differ "significantly" several times too often. So the part of the spread that the choice of sequences
+    does not explain is widened, as Student's t widens the normal distribution.
     """
 
     def __init__(self, observed: Array) -> None:
         self._observed = observed  # each run's ratio on all sequences
         self._means: list[Array] = []
-        self._luck: list[Array] = []  # how far the choice of runs alone moves the mean
+        self._luck: list[Array] = []
         self._noise: list[Array] = []  # the variance among the runs that the choice of sequences adds
 
     def draw(self, ratios: Array, generator: "np.random.Generator") -> None:
+        """Add a block of draws, given each run's ratio on their sequences."""
         chosen = generator.integers(len(self._observed), size=ratios.shape)
-        # Measured from one run, equal runs have exactly its ratio as their mean.
-        self._means.append(ratios[:, 0] + (np.take_along_axis(ratios, chosen, axis=1) - ratios[:, :1]).mean(axis=1))
-        self._luck.append((self._observed - self._observed.mean())[chosen].mean(axis=1))
+        self._means.append(ratios[:, 0] + (ratios - ratios[:, :1]).mean(axis=1))  # exact where the runs are equal
+        self._luck.append(self._observed[chosen].mean(axis=1) - self._observed.mean())
         self._noise.append((ratios - self._observed).var(axis=1))
 
     def means(self, excess: Array) -> Array:
-        """Return the mean in each draw, given by what factor the true variance may exceed the estimate there."""
+        """Return the mean in each draw, given by what factor the true variance exceeds the estimate there."""
         means, runs = np.concatenate(self._means), len(self._observed)
         if not np.ptp(self._observed):
             return means
         unexplained = max(0.0, 1 - np.concatenate(self._noise).mean() / self._observed.var())
         widening = np.sqrt(1 - unexplained + unexplained * excess * runs / (runs - 1))
-        return np.asarray(means + (widening - 1) * np.concatenate(self._luck))
+        return np.asarray(means + widening * np.concatenate(self._luck))
 
 
 def _resampled_ratios(table: Frequencies, draws: int, seed: int) -> Iterator[Array]:

@@ -5,7 +5,7 @@ from operator import add
 import numpy as np
 import pytest
 
-from seqeval_cli.chunks.bootstrap import Frequencies, interval, paired_test
+from seqeval_cli.chunks.bootstrap import Frequencies, holm, interval, paired_test
 
 
 def corpus(chance, sequences, recalls=(0.7,)):
@@ -69,3 +69,32 @@ def test_memory_does_not_grow_with_draws_times_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2_000 * 2_000 * 8 / 4
+
+
+def test_holm_multiplies_each_p_value_by_the_number_left_and_keeps_their_order():
+    assert holm([0.04, 0.005, 0.01, 0.6, 0.03]) == pytest.approx([0.09, 0.025, 0.04, 0.6, 0.09])
+    assert holm([0.7, 0.8]) == [1, 1] and holm([]) == []
+
+
+def test_where_only_the_runs_vary_the_interval_is_near_student_s():
+    """One sequence leaves nothing else to resample. With three runs a side, t has 4 degrees of freedom."""
+    ours, theirs = np.array([800, 810, 820]), np.array([780, 790, 800])
+    low, high, _ = paired_test(Frequencies.of([[one] for run in [*ours, *theirs] for one in (run, 1000)]), 20_000, 0, 3)
+    margin = 2.776 * np.sqrt((ours.var(ddof=1) + theirs.var(ddof=1)) / 3) / 1000
+    assert (low, high) == pytest.approx((0.02 - margin, 0.02 + margin), abs=0.05 * margin)
+
+
+def test_equal_models_with_lucky_and_unlucky_runs_rarely_differ():
+    chance = np.random.default_rng(5)
+    tables = ([[one] for run in chance.normal(8_000, 100, 6).round() for one in (int(run), 10_000)] for _ in range(800))
+    p_values = np.array([paired_test(Frequencies.of(table), 400, 0, 3)[2] for table in tables])
+    assert 0.025 <= np.mean(p_values < 0.05) <= 0.075
+
+
+def test_memory_does_not_grow_with_draws_times_runs():
+    table = Frequencies.of(corpus(np.random.default_rng(6), 20, [0.7] * 200))
+    tracemalloc.start()
+    paired_test(table, 20_000, 0, 100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 200 * 8 / 3
