@@ -406,3 +406,54 @@ def test_a_string_that_is_made_up_is_told_from_one_that_is_mistyped(visit, optio
     reader.page.click("text=1 made up")
     reader.search("zoe")
     assert reader.total == 1 and reader.items.locator(".focus").all_text_contents() == ["Zoë QuistPER"]
+
+
+def test_a_failed_fail_if_worse_is_said_in_words(visit):
+    Path("a.conll").write_text("a B-X O B-X\n\n" * 20 + "a B-X B-X B-X\n\n" * 20)
+    reader, result = visit("chunk-eval a.conll:2 a.conll:3 --baseline a.conll:4 --fail-if-worse")
+    low, high = (f"{100 * result['baseline'][key]:+.2f}" for key in ("low", "high"))
+    said = reader.page.inner_text(".gates")
+    assert f"fell by 33.33 points (95% interval {low} to {high})" in said and "baseline.high" not in said
+
+
+def test_a_release_leads_from_its_verdict_to_each_runs_mistakes(visit):
+    Path("a.conll").write_text("a B-X O O B-X\n\n" * 20 + "b B-Y B-Y O B-Y\n\n" * 10 + "c B-Y B-Y B-Y B-Y\n\n" * 10)
+    name = f"chat &run=2#{SCRIPT}"
+    sets = f"""
+        [sets.news]
+        gold = "a.conll:2"
+        pred = "a.conll:5"
+        min = {{ f1 = 0.5 }}
+        [sets."{name}"]
+        gold = "a.conll:2"
+        pred = ["a.conll:3", "a.conll:4"]
+        baseline = "a.conll:5"
+        fail-if-worse = true
+    """
+    Path("release.toml").write_text(sets)
+    reader, _ = visit("check release.toml")
+    page = reader.page
+    assert page.inner_text("main").strip().startswith(f"The release failed on 1 of 2 sets: {name}")
+    assert page.locator(".sets tbody th > a").all_inner_texts() == [name, "news"]
+    assert page.locator(".sets .runs a").all_inner_texts() == ["20", "30", "0"]
+    for at, total in enumerate([20, 30, 0]):
+        page.locator(".sets .runs a").nth(at).click()
+        assert reader.total == total and reader.sees("output")
+    page.go_back()
+    page.click("article:visible .types a:text-is('Y')")  # a table of means leads to the run that is shown
+    page.reload()
+    assert reader.total == 10 and f"{name}, run 2" in reader.said and not page.locator("img").count()
+    page.click(".sets >> text=news")
+    assert page.inner_text("article:visible h2.name bdi") == "news" and reader.sees("article:visible h2.name")
+
+
+def test_a_wrong_link_is_shown_beside_the_right_one(visit):
+    sides = {
+        side: [{"start": 0, "end": 5, "label": "LOC", "kb_id": link}]
+        for side, link in [("gold", "Q90"), ("pred", SCRIPT)]
+    }
+    write("a.jsonl", [{"text": "Paris", **sides}, {"text": "Paris", "gold": sides["gold"], "pred": sides["gold"]}])
+    reader, _ = visit("chunk-eval a.jsonl --links")
+    reader.page.click(".kinds a:text-is('link')")
+    assert reader.total == 1 and reader.items.locator(".link").all_text_contents() == ["Q90", SCRIPT]
+    assert reader.choose(kind="taken for another type") == 0

@@ -157,3 +157,13 @@ def test_skipped_rows_keep_their_numbers_in_the_page(cli):
     Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert cli("chunk-eval a.jsonl --report p.html").status == 0
     assert [one[0] for one in listed("p.html")] == [0, 2]
+
+
+def test_the_sets_of_a_release_share_the_limit_of_examples(cli, monkeypatch):
+    monkeypatch.setattr(examples, "LIMIT", 1800)
+    Path("a.conll").write_text("a B-X O\n\n" * 1000)
+    sets = (f'[sets.set{at}]\ngold = "a.conll:2"\npred = "a.conll:3"\n' for at in range(3))
+    Path("release.toml").write_text("".join(sets))
+    assert cli("check release.toml --report p.html").status == 0
+    assert [(len(run["examples"]["label"]), run["labels"][0][-1]) for run in data_in("p.html")] == [(600, 1000)] * 3
+    assert not re.search(r"https?:|\bsrc=|url\(|@import", Path("p.html").read_text("utf-8"))

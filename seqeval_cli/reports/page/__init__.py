@@ -15,14 +15,15 @@ from markupsafe import Markup, escape
 from seqeval_cli import __version__
 from seqeval_cli.chunks import examples
 from seqeval_cli.chunks.counts import in_order
-from seqeval_cli.chunks.groups import Groups
+from seqeval_cli.chunks.groups import Groups, greatest_fall
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
 from seqeval_cli.records import plain
 from seqeval_cli.reports import gates, wording
+from seqeval_cli.reports.measures import measure_cells
 from seqeval_cli.reports.page import plots
 from seqeval_cli.reports.page.listing import Listing, address
-from seqeval_cli.reports.sections import Keyed, counted, inert, number, percent
+from seqeval_cli.reports.sections import Keyed, amount, counted, inert, percent
 
 ROWS_AT_ONCE = 500  # of a table; the script adds the others when they are asked for
 _MOST_GROUPS = 10_000
@@ -149,15 +150,11 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _count, "percent": percent, "points": wording.points, "laid_out": _laid_out}
+    environment.filters |= {"number": amount, "percent": percent, "points": wording.points, "laid_out": _laid_out}
     environment.globals |= {"wording": wording, "gates": gates, "plots": plots, "counted": counted}
+    environment.globals |= {"measure_cells": measure_cells, "greatest_fall": greatest_fall}
     environment.globals |= {"version": __version__, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     return environment.get_template(name)
-
-
-def _count(value: float) -> str:
-    """Spell a count, which may be a mean over runs."""
-    return number(int(value)) if value % 1 == 0 else f"{value:,.1f}"
 
 
 def _laid_out(text: str) -> Markup:
