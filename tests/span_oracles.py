@@ -65,7 +65,8 @@ def bags(row, side, distinct=False):
 
 
 def nested_mistakes(gold, pred):
-    """(span, kind), in order. Every span opposite is looked at, right or not."""
+    """(span, kind), in order. The spans that are right are set aside."""
+    gold, pred = [one for one in gold if one not in pred], [one for one in pred if one not in gold]
 
     def kind(span):
         touching = [other for other in pred if overlap(span, other)]
@@ -74,7 +75,7 @@ def nested_mistakes(gold, pred):
         return "boundary" if any(other[2] == span[2] for other in touching) else "both" if touching else "missed"
 
     spurious = [(one, "spurious") for one in pred if not any(overlap(one, other) for other in gold)]
-    return sorted([(one, kind(one)) for one in gold if one not in pred] + spurious)
+    return sorted([(one, kind(one)) for one in gold] + spurious)
 
 
 def six_figures(gold, pred, correct):

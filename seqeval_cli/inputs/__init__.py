@@ -55,3 +55,8 @@ class Inputs:
     apart: bool = False  # small batches are not joined, so that each has its own pieces and selections
     tokens_source: Source | None = None  # a Python caller's tokens, as an Arrow list of strings
     text_source: Source | None = None  # and texts, as Arrow strings
+
+    @property
+    def without_prefixes(self) -> bool:
+        """Whether chunks are cut from tags that are bare types."""
+        return self.named and self.reading.scheme in ("plain", "token")

@@ -69,7 +69,7 @@ def named_columns(
 
                     column = without_probabilities(column, role)
                 _warn_of_joined_tags(column, role)
-                column = _from_strings(_checked(column, role), given, role, named)
+                column = _from_strings(_checked(column, role), given)
             else:
                 column = _from_numbers(replace(column, names=column.names or given), kind, role, named)
             if kind is Kind.PRED:
@@ -167,7 +167,7 @@ def _warn_of_joined_tags(column: Sequences, role: str) -> None:
             return
 
 
-def _from_strings(column: Sequences, given: Names, role: str, named: bool) -> Sequences:
+def _from_strings(column: Sequences, given: Names) -> Sequences:
     """Text formats spell ids as strings. They are ids where names were given and none of those is another id."""
     ids = [spelled_id(name) for name in column.names or ()]
     if not column.tokens or ids.count(None) == len(ids):
@@ -176,9 +176,6 @@ def _from_strings(column: Sequences, given: Names, role: str, named: bool) -> Se
     if (table == MISSING).any():
         return column  # real names are in use as well, so a number among them is not an id
     if given is None:
-        if named:
-            cure = f"{option('tags')} or {option('num_chunk_types')}"
-            warn(f"The {role} tags are numbers, read as names. If they are ids, give {cure}.")
         return column
     if any(spelled_id(name) not in (None, index) for index, name in enumerate(given)):
         return column

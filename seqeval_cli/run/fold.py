@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from seqeval_cli.errors import InputError, listening, option, warn
+from seqeval_cli.doubts import accepted_doubts, doubt
+from seqeval_cli.errors import InputError, called_from_python, listening, option, warn
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.targets import Folder, Outputs
 from seqeval_cli.inputs.align import Batches, judge_evidence, judge_order_alone
@@ -231,9 +232,23 @@ def _checked(whole: Outcome[Total], plan: Plan) -> Outcome[Total]:
     if whole.sequences == whole.skipped:
         raise plan.no_sequences(skipped=bool(whole.skipped))
     judge_evidence(whole.evidence, plan)
-    if not whole.tokens and not plan.holds_spans:
-        warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
+    if plan.inputs.without_prefixes:
+        from seqeval_cli.inputs.numerals import judge_numerals
+
+        judge_numerals(whole.evidence, plan)
+    if not whole.tokens:
+        _judge_empty(plan)
     return whole
+
+
+def _judge_empty(plan: Plan) -> None:
+    """Stop if gold is tags and none of them counts, but not in Python, where that may be one batch of many."""
+    finding = f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored."
+    is_tags = "gold" not in plan.holds_spans and any("gold" in stream.roles for stream in plan.streams)
+    if is_tags and not called_from_python():
+        doubt("empty", finding, f"Is this the right column? Do {option('ignore_id')} or a mask remove too much?")
+    elif not plan.holds_spans and "empty" not in accepted_doubts():
+        warn(finding)
 
 
 def _affordable_threads(resources: Resources) -> int:

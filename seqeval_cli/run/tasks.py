@@ -132,6 +132,10 @@ class Work(Generic[Total]):
 
     def _compute(self, batch: Batch) -> tuple[Outcome[Total], dict[str, Rows]]:
         total, outputs = self._run_job(batch) if len(batch) else (self.job.nothing(), {})
+        if len(batch) and batch.plan.inputs.without_prefixes:
+            from seqeval_cli.inputs.numerals import count_numerals
+
+            batch.evidence |= count_numerals(batch)
         if batch.skipped is not None:
             total = self.job.skipping(total, batch.skipped)
         return Outcome(total, batch.rows_read, batch.token_count, batch.skipped or 0, batch.evidence), outputs

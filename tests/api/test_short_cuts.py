@@ -113,10 +113,10 @@ def test_weights_that_change_in_place_are_read_again():
     assert crf_decode(emissions, transitions=matrix).pred == [[1, 0]]
 
 
-def test_probabilities_in_place_of_logits_are_a_warning_either_way(took_the_short_cut):
+def test_probabilities_in_place_of_logits_are_a_doubt_either_way(took_the_short_cut):
     chances = np.random.default_rng(0).dirichlet(np.ones(4), (1, 9))
-    with pytest.warns(UserWarning, match="look like probabilities"):
+    with pytest.raises(ValueError, match=r"look like probabilities.*accept='probabilities'"):
         crf_decode(chances, transitions=None)
-    assert not took_the_short_cut(crf_decode, chances, transitions=None)
+    assert crf_decode(chances, transitions=None, accept="probabilities").pred == chances.argmax(-1).tolist()
     for scores in (np.log(chances), np.eye(4)[chances.argmax(-1)], chances / 2):
         assert took_the_short_cut(crf_decode, scores, transitions=None)

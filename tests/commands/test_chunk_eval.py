@@ -143,19 +143,15 @@ def test_the_layout_of_conlleval(cli):
         ("t.parquet --types PER,LOCC", "'LOC' meant"),
         ("t.parquet --bootstrap 5", "too few"),
         ("cased.conll", "case"),
-        ("cased.conll", "--rename"),
-        ("cased.conll --scheme token", "prefix"),
         ("t.parquet --rename PERSON=PER", "'PERSON' matches nothing"),
         ("t.parquet --snap", "for spans"),
         ("cased.conll --bootstrap 1000", "many sequences"),
         ("paths.parquet", "--top-k"),
-        ("ignored.npy ignored.npy --tags O", "No token"),
     ],
 )
 def test_likely_slips_are_warned_of(cli, line, words):
-    Path("cased.conll").write_text("a B-PER B-per\n")
+    Path("cased.conll").write_text("a B-PER B-per\nb B-per B-PER\n")
     cli("crf-decode test.parquet --transitions none --tags tags.txt --top-k 2 -o paths.parquet")
-    save(ignored=np.full((2, 3), -100))
     run = cli(f"chunk-eval {line}")
     assert run.status == 0 and run.stderr.startswith("warning:") and words in run.stderr
 

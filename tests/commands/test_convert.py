@@ -279,5 +279,5 @@ def test_dask_writes_the_same_bytes(cli, dask):
 def test_dropping_most_chunks_is_a_warning(cli):
     Path("iob1.conll").write_text("a I-P\nb B-P\nc O\nd I-P\n")
     line = "convert iob1.conll --to IOB2 -o out.conll --strict --scheme"
-    assert "drops 2 chunks, and 1 are" in cli(f"{line} IOB2").stderr
+    assert "drops 2 of 3 chunks" in cli(f"{line} IOB2").stderr
     assert cli(f"{line} IOB1").stderr == ""

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError, listening
+from seqeval_cli.errors import InputError
 from seqeval_cli.tensors.einsum import contract, plan_einsum
 from seqeval_cli.tensors.equation import read_equation
 from seqeval_cli.tensors.operands import Operand, converted, evaluate, result_type
@@ -150,7 +150,7 @@ def test_size_one_axes_cost_nothing():
 
 
 @pytest.mark.parametrize(
-    ("equation", "shapes", "read_as", "warns"),
+    ("equation", "shapes", "read_as", "ambiguous"),
     [
         ("i,I", [(4,), (4,)], "i,i->", True),
         ("Ba", [(2, 3)], "ba->ab", True),  # NumPy sorts capitals first
@@ -160,13 +160,13 @@ def test_size_one_axes_cost_nothing():
         ("b a", [(2, 3)], "ba->ab", False),
     ],
 )
-def test_letters_are_uncased_and_a_second_reading_is_named(equation, shapes, read_as, warns):
-    heard = []
-    with listening(heard.append):
-        assert str(read_equation(equation, described(*shapes), "fold")) == read_as
-        assert not heard
+def test_letters_are_uncased_and_a_second_reading_is_refused(equation, shapes, read_as, ambiguous):
+    assert str(read_equation(equation, described(*shapes), "fold")) == read_as
+    if ambiguous:
+        with pytest.raises(InputError, match=r"two readings.*--case fold.*--case keep"):
+            read_equation(equation, described(*shapes))
+    else:
         assert str(read_equation(equation, described(*shapes))) == read_as
-    assert ["--case" in warning for warning in heard] == [True] * warns
 
 
 @pytest.mark.parametrize(
