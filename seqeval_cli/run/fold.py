@@ -242,13 +242,21 @@ def _checked(whole: Outcome[Total], plan: Plan) -> Outcome[Total]:
 
 
 def _judge_empty(plan: Plan) -> None:
-    """Stop if gold is tags and none of them counts, but not in Python, where that may be one batch of many."""
-    finding = f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored."
-    is_tags = "gold" not in plan.holds_spans and any("gold" in stream.roles for stream in plan.streams)
-    if is_tags and not called_from_python():
-        doubt("empty", finding, f"Is this the right column? Do {option('ignore_id')} or a mask remove too much?")
-    elif not plan.holds_spans and "empty" not in accepted_doubts():
-        warn(finding)
+    """Stop if gold has tags and none of them counts, but not in Python, where that may be one batch of many."""
+    if "empty" in accepted_doubts():
+        return
+    if not called_from_python() and (gold := next(filter(_has_gold_tags, plan.streams), None)):
+        cure = f"Does {option('ignore_id')}, {option('ignore_tag')}, a mask or a length remove too much?"
+        doubt("empty", "has tags, but every one is masked or ignored, so no token counts.", cure, file=str(gold.source))
+    if not plan.holds_spans:
+        warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
+
+
+def _has_gold_tags(stream: Stream) -> bool:
+    """Empty lists alone are no tags: they may as well be the spans of texts that have none."""
+    if "gold" not in stream.roles or "gold" in stream.holdings:
+        return False
+    return stream.form is not Form.TABLE or any(piece.tokens["gold"].tokens for piece in stream.pieces_from(0))
 
 
 def _affordable_threads(resources: Resources) -> int:

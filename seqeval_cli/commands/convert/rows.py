@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqeval_cli.chunks.frame import Frame
-from seqeval_cli.chunks.schemes import composed
+from seqeval_cli.chunks.schemes import composed, layers_of
 from seqeval_cli.commands.corpus import ROLE, reads_lines
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format
+from seqeval_cli.files.formats.cells import PROBABILITY
 from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
 from seqeval_cli.files.outputs.targets import Folder
@@ -96,9 +98,50 @@ def span_rows(
     carried = batch.carried
     if carried is not None and destination.column in carried.column_names:  # or it would be read in place of the spans
         carried = carried.drop_columns(destination.column)
-    if _has(carried, "spans"):
-        warn("The input's own column 'spans' is not in the output, where the converted chunks have that name.")
-    return Rows(columns, carried=_with_ids(batch, carried))
+    return _keeping_namesakes(batch, Rows(columns, carried=_with_ids(batch, carried)))
+
+
+def _keeping_namesakes(batch: Batch, rows: Rows) -> Rows:
+    """Rename each unread column of the input that a column of the output would replace."""
+    if rows.carried is None:
+        return rows
+    read = {one.column for one in _stream(batch.plan).wanted if one.kind is not Kind.FIELD}
+    names, written = list(rows.carried.column_names), set(map(str.lower, rows.columns))
+    for at, name in enumerate(names):
+        if name.lower() in written and name not in read:
+            while names[at].lower() in written or names.count(names[at]) > 1:
+                names[at] = f"original_{names[at]}"
+            warn(f"The input's own column {name!r} is {names[at]!r} in the output, which has another of that name.")
+    if names == rows.carried.column_names:
+        return rows
+    return replace(rows, carried=rows.carried.rename_columns(names))
+
+
+def _require_holdable(batch: Batch, tags: Sequences, written: Format) -> None:
+    """Refuse a tag or a token that would be read back as another."""
+    suffix, rename = batch.plan.inputs.reading.options.suffix, option("rename")
+    for number, name in enumerate(tags.names or ()):
+        if written.positional and (name != name.strip() or not name.isprintable()):
+            problem = f"CoNLL cannot hold the tag {name!r}.", f"Use {rename}, or write a table."
+        elif len(layers_of((name,), None, suffix)) > 1 or (written == CONLLU and "|" in name):
+            problem = (
+                f"The tag {name!r} would be read back as two, parted at the bar.",
+                f"Use {rename}, or write spans.",
+            )
+        elif "." in name and (ending := PROBABILITY.search(name)) and "." in ending[0]:
+            problem = (
+                f"The tag {name!r} would be read back as a tag and a probability.",
+                f"Use {rename}, or write spans.",
+            )
+        else:
+            continue
+        if (used := tags.values == number).any():
+            raise error_at(tags.offsets, first_of(used), ROLE, *problem)
+    if written.positional and batch.tokens is not None:
+        tokens = batch.tokens.flatten()
+        if (at := pc.index(pc.match_substring_regex(tokens, r"[\t\r\n]"), True).as_py()) >= 0:
+            message = f"CoNLL cannot hold the token {tokens[at].as_py()[:60]!r}, with its tab or line break."
+            raise error_at(tags.offsets, at, ROLE, message, "Write a table instead.")
 
 
 def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[Rows, int | None]:
@@ -107,12 +150,11 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
     label = (selection.piece if selection else batch.pieces[0]).label
     own = file_format(File(label, label))
     written = destination.format_for(own)
-    for number, name in enumerate(tags.names or ()) if written.positional else ():
-        if (name != name.strip() or not name.isprintable()) and number in tags.values:
-            raise InputError(f"CoNLL cannot hold the tag {name!r}.", f"Use {option('rename')}, or write a table.")
+    _require_holdable(batch, tags, written)
     if selection is None:
         name, tags = _name_after_spans(batch), _as_ids(batch, tags) if written == NPY else tags
-        return Rows({name: tags}, name, _with_ids(batch, batch.carried), tokens=batch.tokens), None
+        rows = Rows({name: tags}, name, _with_ids(batch, batch.carried), tokens=batch.tokens)
+        return _keeping_namesakes(batch, rows), None
     # Against the file's own spelling, so that `o` or `B_PER` counts as changed.
     old = selection.sequences() if ROLE in selection.piece.spelled else batch.columns[ROLE]
     numbers = {name: number for number, name in enumerate(tags.names or ())} | {"O": 0}
@@ -128,7 +170,7 @@ def tag_rows(batch: Batch, tags: Sequences, destination: Destination) -> tuple[R
         rows = _table_rows(batch, selection, tags, destination.column or "gold", keeps_columns=True)
     else:
         rows = _table_rows(batch, selection, tags, "gold", keeps_columns=batch.plan.in_memory)
-    return rows, int(differs.sum())
+    return _keeping_namesakes(batch, rows), int(differs.sum())
 
 
 def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, *, keeps_columns: bool) -> Rows:
