@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from small_tables import read_table
 
-WORDS = "ab cd ef ab gh cd ij".split()
+WORDS = ["ab", "cd", "ef", "ab", "gh", "cd", "ij"]
 TEXT = " ".join(WORDS)
 
 

@@ -241,7 +241,7 @@ def test_io_counts_the_chunks_that_it_joins():
         ("--to IOB2 -o b.ann", "extension"),
         ("--to IOB2 --rename 'X=two words' -o b.conll", "read as two"),
         ("--to IOB2 --rename X=北 --encoding latin-1 -o b.conll", "encoding"),
-        ("--to plain --rename X=O -o b.conll", "type O"),
+        ("--to plain --rename X=o -o b.conll", "type O"),
         ("--to IOB2 --rename X -o b.conll", "--rename"),
     ],
 )
@@ -281,3 +281,30 @@ def test_dropping_most_chunks_is_a_warning(cli):
     line = "convert iob1.conll --to IOB2 -o out.conll --strict --scheme"
     assert "drops 2 of 3 chunks" in cli(f"{line} IOB2").stderr
     assert cli(f"{line} IOB1").stderr == ""
+
+
+@pytest.mark.parametrize("to", ["IOBES", "spans"])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_every_other_column_keeps_its_values(cli, to, shards):
+    own = [{"mixed": 1, "pred": [[0, 1, "Y"]], "Spans": "mine"}, {"mixed": "x", "pred": [], "Spans": "yours"}]
+    own = [own[0], own[1], own[0] | {"mixed": 2.5}, own[0] | {"mixed": None}]
+    lines = [json.dumps({"tokens": ["a"], "tags": ["B-X"]} | row) + "\n" for row in own]
+    Path("in").mkdir()
+    for shard in range(shards):
+        Path(f"in/{shard}.jsonl").write_text("".join(lines[4 * shard // shards : 4 * (shard + 1) // shards]))
+    for output in ("o.jsonl", "o.parquet", "o.csv"):
+        assert cli(f"convert in:tags --to {to} -o {output}").status == 0
+    rows = [json.loads(line) for line in Path("o.jsonl").read_text().splitlines()]
+    kept = "original_Spans" if to == "spans" else "Spans"
+    assert [{"mixed": row["mixed"], "pred": row["pred"], "Spans": row[kept]} for row in rows] == own
+
+
+@pytest.mark.parametrize(
+    "token, kind, output, words",
+    [("a", "A|B-C", "o.jsonl", "the bar"), ("a", "x/0.5", "o.csv", "probability"), ("a\tb", "X", "o.conll", "tab")],
+)
+def test_what_would_be_read_back_as_another_is_refused(cli, token, kind, output, words):
+    Path("a.jsonl").write_text(json.dumps({"tokens": [token], "spans": [[0, 1, kind]]}))
+    assert words in cli(f"convert a.jsonl --offsets tokens --to IOB2 -o {output}").error and not Path(output).exists()
+    cli("convert a.jsonl --offsets tokens --to spans -o spans.jsonl")
+    assert cli("validate spans.jsonl --json").json["types"] == {kind: 1}

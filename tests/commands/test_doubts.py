@@ -109,7 +109,7 @@ def test_a_span_of_type_o_is_no_chunk(cli):
 @pytest.mark.parametrize(
     "command", ["chunk-eval a.conll", "validate a.conll:2", "convert a.conll:2 --to IO -o b.conll"]
 )
-@pytest.mark.parametrize("tags, words", [("B-PER B-PER", "leave out --scheme"), ("0 1", "--tags")])
+@pytest.mark.parametrize("tags, words", [("B-PER B-PER", "leave out --scheme"), ("1 1", "--tags")])
 def test_prefixes_or_bare_numbers_under_plain_are_a_doubt(cli, command, tags, words):
     conll("a.conll", tags)
     assert words in doubted(cli, f"{command} --scheme plain", "scheme")

@@ -221,10 +221,10 @@ class ChunkEvalRequest(ChunkEvalSettings):
 
     def _judge_chunks(self, total: ChunkTotal, pred: Source) -> None:
         """Stop where the scheme or the names of the types seem to be other than they were taken to be."""
-        rules, counts, files = self.rules, total.counts, {"pred": str(pred), "baseline": str(self.baseline)}
-        both = " or ".join(dict.fromkeys([str(self.gold), files["pred"]]))
+        rules, counts, files = self.rules, total.counts, self.named_sides(pred)
+        both = " or ".join(dict.fromkeys([str(self.gold), str(pred)]))
         judge_prefixes(rules.scheme, total.seen, both)
-        rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold, "gold", str(self.gold))
+        rules.judge_drops(sum(counts.gold.values()), counts.dropped_gold, "gold", files["gold"])
         judge_names(rules, total.seen, both)
         for role, own in total.by_role:
             rules.judge_drops(sum(own.pred.values()), own.dropped_pred, role, files[role])

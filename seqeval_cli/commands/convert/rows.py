@@ -12,6 +12,7 @@ from seqeval_cli.commands.corpus import ROLE, reads_lines
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format
 from seqeval_cli.files.formats.cells import PROBABILITY
+from seqeval_cli.files.formats.columns import is_text, nesting
 from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
 from seqeval_cli.files.outputs.targets import Folder
@@ -105,16 +106,26 @@ def _keeping_namesakes(batch: Batch, rows: Rows) -> Rows:
     """Rename each unread column of the input that a column of the output would replace."""
     if rows.carried is None:
         return rows
-    read = {one.column for one in _stream(batch.plan).wanted if one.kind is not Kind.FIELD}
     names, written = list(rows.carried.column_names), set(map(str.lower, rows.columns))
     for at, name in enumerate(names):
-        if name.lower() in written and name not in read:
+        if name.lower() in written and not _is_read(batch, rows.carried.schema.field(at)):
             while names[at].lower() in written or names.count(names[at]) > 1:
                 names[at] = f"original_{names[at]}"
             warn(f"The input's own column {name!r} is {names[at]!r} in the output, which has another of that name.")
     if names == rows.carried.column_names:
         return rows
     return replace(rows, carried=rows.carried.rename_columns(names))
+
+
+def _is_read(batch: Batch, column: pa.Field) -> bool:
+    """Tell whether a column holds the chunks, the text or the tokens, which the output writes anew."""
+    stream, name, (depth, element) = _stream(batch.plan), column.name.lower(), nesting(column.type)
+    strings = is_text(element) or pa.types.is_null(element)
+    if column.name == stream.wanted[0].column:
+        return True
+    if name == "text":
+        return bool(strings and not depth and name in stream.options.text_names)
+    return bool(name == "tokens" and strings and depth <= 1)
 
 
 def _require_holdable(batch: Batch, tags: Sequences, written: Format) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats import cells
 from seqeval_cli.files.formats.columns import described, is_text, nesting
 from seqeval_cli.files.formats.schema import Header, SharedHeader
@@ -207,10 +207,8 @@ def column_roles(table: Header, wanted: Sequence[Wanted], carry: bool = False) -
 
 def _carried(table: Header, consumed: set[str]) -> list[str]:
     own = table.schema.names
-    for column in sorted(table.unreadable - consumed):
-        warn(f"The column {column!r} mixes kinds of values, so it is left out of the output.")
     columns = dict.fromkeys([*(table.known_types if table.format.sparse else ()), *own])
-    carried = [column for column in columns if column and column not in {*consumed, *table.unreadable, *table.paths}]
+    carried = [column for column in columns if column and column not in {*consumed, *table.paths}]
     for column in carried:
         find_name(table.file.label, own, column, None, required=False)  # refuses a name that is there twice
     return carried

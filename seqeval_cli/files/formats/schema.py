@@ -1,5 +1,6 @@
 """What a table says of its columns before its rows are read, and one schema for the shards of a source."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,8 @@ from seqeval_cli.files.formats.cells import holds_spans
 from seqeval_cli.files.formats.columns import is_list, nesting
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
+
+MIXED = pa.json_()  # the type of a carried column whose values no other type holds: each is its JSON text
 
 
 class Header(ABC):
@@ -47,11 +50,6 @@ class Header(ABC):
     def look_further(self) -> bool:
         """Look for `columns` in the rest of the file, and return True if that found more."""
         return False
-
-    @property
-    def unreadable(self) -> frozenset[str]:
-        """The columns that no one type can hold."""
-        return frozenset()
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         """A column's type, at least as far as its nesting goes."""
@@ -90,7 +88,7 @@ class SharedHeader(Header):
     def add(self, table: Header) -> None:
         self._latest = table
         for column in table.schema if table.carrying else ():
-            known = None if column.name in table.unreadable else self._carried.get(column.name, column.type)
+            known = self._carried.get(column.name, column.type)
             self._carried[column.name] = None if known is None else _common_type(known, column.type)
         for column in table.columns:
             if (witness := self._witnesses.get(column)) is None:
@@ -148,6 +146,8 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     """Return a type that holds the values of both, if there is one."""
     if one == other:
         return one
+    if MIXED in (one, other):
+        return MIXED
     with suppress(pa.ArrowException):
         return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
     # Text formats take ids for numbers in a shard where all of them look so.
@@ -160,6 +160,9 @@ def in_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
         return cells
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), kind)
+    if kind == MIXED:
+        texts = [None if value is None else json.dumps(value, default=str) for value in cells.to_pylist()]
+        return pa.array(texts, pa.string()).cast(MIXED)
     if _common_type(cells.type, kind) == kind:
         with suppress(pa.ArrowException):
             return cells.cast(kind)

@@ -242,7 +242,11 @@ def _is_text(kind: pa.DataType) -> bool:
 def _json_lines(table: pa.Table) -> bytes:
     import msgspec
 
-    return bytes(msgspec.json.Encoder(enc_hook=str).encode_lines(_with_text_dates(table).to_pylist()))
+    rows = _with_text_dates(table).to_pylist()
+    for name in (field.name for field in table.schema if isinstance(field.type, pa.JsonType)):
+        for row in rows:
+            row[name] = row[name] and msgspec.Raw(" ".join(row[name].split("\n")))
+    return bytes(msgspec.json.Encoder(enc_hook=str).encode_lines(rows))
 
 
 class JsonLinesWriter(TableWriter):
@@ -286,7 +290,9 @@ class CsvWriter(TableWriter):
         encode, table = msgspec.json.Encoder(enc_hook=str).encode, _with_text_dates(table)
         for index, field in enumerate(table.schema):
             binary = "binary" in str(field.type)
-            if binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
+            if isinstance(field.type, pa.JsonType):
+                table = table.set_column(index, field.name, table.column(index).cast(pa.string()))
+            elif binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
                 cells = pa.array(map(encode, table.column(index).to_pylist()), pa.string())
                 table = table.set_column(index, field.name, cells)
         buffer = pa.BufferOutputStream()

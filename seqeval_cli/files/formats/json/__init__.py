@@ -31,6 +31,7 @@ from seqeval_cli.files.formats.json.parsing import (
     widened,
 )
 from seqeval_cli.files.formats.json.rows import with_paths
+from seqeval_cli.files.formats.schema import MIXED
 from seqeval_cli.files.formats.span_values import needs_values, rough_type
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
@@ -70,11 +71,7 @@ class JsonTable(Table):
     @property
     def schema(self) -> pa.Schema:
         types = {name: self._read_as(name, kind) for name, kind in self._surveyed.items()}
-        return pa.schema({name: pa.null() if kind is None else kind for name, kind in types.items()})
-
-    @property
-    def unreadable(self) -> frozenset[str]:
-        return frozenset(name for name, kind in self._surveyed.items() if self._read_as(name, kind) is None)
+        return pa.schema({name: MIXED if kind is None else kind for name, kind in types.items()})
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         kind = self._sampled.get(column, pa.null())
@@ -83,6 +80,12 @@ class JsonTable(Table):
         if (kind := self._read_as(column, kind)) is None:
             raise self._mixed(column)
         return kind
+
+    def _type_to_read(self, column: str, as_tags: bool) -> pa.DataType:
+        """A column that is only carried into an output may mix kinds of values."""
+        if self.carrying and not as_tags and self._read_as(column, self._surveyed.get(column, pa.null())) is None:
+            return MIXED
+        return self.type_of(column, as_tags)
 
     def rough_type(self, column: str) -> pa.DataType:
         kind = self._sampled.get(column, pa.null())
@@ -97,13 +100,13 @@ class JsonTable(Table):
     def span_batches(
         self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
     ) -> Iterator[pa.RecordBatch]:
-        others = pa.schema([(name, self.type_of(name, name in tags)) for name in columns if name not in spans])
+        others = pa.schema([(name, self._type_to_read(name, name in tags)) for name in columns if name not in spans])
         return skipping(self._span_batches(list(columns), others, spans), skip)
 
     def batches(
         self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
     ) -> Iterator[pa.RecordBatch]:
-        schema = pa.schema([(column, self.type_of(column, column in tags)) for column in columns])
+        schema = pa.schema([(column, self._type_to_read(column, column in tags)) for column in columns])
         return skipping((batch for block in self._blocks() for batch in self._read(block, schema)), skip)
 
     def count_sequences(self, more: Sequence[Table] = ()) -> int:
@@ -214,6 +217,8 @@ class JsonTable(Table):
 
     def _column(self, block: Block, rows: Sequence[Mapping[str, Cell]], field: pa.Field) -> pa.Array:
         cells = _cells(rows, field.name)
+        if field.type == MIXED:
+            return pa.array([None if text == b"null" else text for text in map(bytes, cells)], pa.string()).cast(MIXED)
         if field.type == pa.string() and self._is_verbatim(field.name):
             cells = list(map(as_written, cells))
         if (column := parse_cells(cells, field.type)) is not None:
