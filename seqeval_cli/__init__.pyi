@@ -110,6 +110,7 @@ def chunk_eval(
     arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
     `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
     `baseline` may also be a list of the runs of one model, each as long as `gold`.
+    So have `intent` and `pred_intent`, which are gold's intents and the predicted ones.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
     """

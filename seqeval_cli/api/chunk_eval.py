@@ -69,6 +69,7 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
     `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
     `baseline` may also be a list of the runs of one model, each as long as `gold`.
+    So have `intent` and `pred_intent`, which are gold's intents and the predicted ones.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
 
@@ -83,12 +84,30 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     own: dict[str, object] = {**sources, "pred": [sources["pred"]], "baseline": baselines or None}
     if (by := keywords.get("by")) is not None:
         own["by"] = tuple(None if value is None else str(value) for value in one_each("by", by))
+    if keywords.get("intent") is not None or keywords.get("pred_intent") is not None:
+        intents = tuple(_intents(name, keywords.get(name)) for name in ("intent", "pred_intent"))
+        own |= {"intent": ("given",), "pred_intent": (), "given_intents": intents}
     if isinstance(bootstrap := keywords.get("bootstrap"), bool):
         own["bootstrap"] = DEFAULT_DRAWS if bootstrap else None
     request = ChunkEvalRequest(**fields_from(ChunkEvalRequest, keywords, **own))
     (result,) = request.run()
     result = replace(result, mistakes=records_of(request.errors), changes=records_of(request.changes), examples=None)
     return printable(result, request)
+
+
+def _intents(name: str, given: Values) -> tuple[str, ...]:
+    """Spell each sequence's intent. A tuple, such as a scenario and an action, is right if all its parts are."""
+    if given is None:
+        raise InputError(f"{name}= is missing.", "Give gold's intents as intent=, and the predicted as pred_intent=.")
+
+    def spelled(one: object) -> str:
+        if isinstance(one, list | tuple):
+            return " / ".join(map(spelled, one))
+        if isinstance(one, float) and (one != one or one.is_integer()):  # as pandas holds ids beside a null
+            return "" if one != one else str(int(one))
+        return "" if one is None else str(one.tolist() if hasattr(one, "tolist") else one)
+
+    return tuple(map(spelled, one_each(name, given)))
 
 
 def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:

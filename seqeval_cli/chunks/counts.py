@@ -9,7 +9,7 @@ import functools
 import importlib
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -189,11 +189,16 @@ class Scores(Record):
     precision: float
     recall: float
     f1: float
+    fbeta: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, gold: int, pred: int, halves: int) -> "Scores":
         correct = halves / 2 if halves % 2 else halves // 2
         return cls(gold, pred, correct, ratio(halves, 2 * pred), ratio(halves, 2 * gold), ratio(halves, gold + pred))
+
+    def with_fbeta(self, fbeta: Callable[[int, int, float], float]) -> "Scores":
+        """Add F-beta, given as a function of gold, pred and correct."""
+        return replace(self, fbeta=fbeta(self.gold, self.pred, self.correct))
 
 
 @dataclass(frozen=True)
@@ -228,6 +233,7 @@ class Figures(Record):
     precision: float
     recall: float
     f1: float
+    fbeta: float | None = field(default=None, kw_only=True)
     macro: Average
     weighted: Average
     types: dict[str, Scores]

@@ -1,13 +1,21 @@
 """The counts and figures of --by. There may be tens of thousands of groups, so both are kept as columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, filterfalse, pairwise
 from typing import Any
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Change, Counts, Matched, MeasuredFigures, figures, in_order, mean_ratio
+from seqeval_cli.chunks.counts import (
+    Change,
+    Counts,
+    Matched,
+    MeasuredFigures,
+    figures,
+    in_order,
+    mean_ratio,
+)
 from seqeval_cli.chunks.matching import distinct_keys
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError, option
@@ -158,6 +166,8 @@ class Group(MeasuredFigures):
 class Groups(Columnar, Mapping[str, Group]):
     """Each group's figures, made when they are asked for."""
 
+    fbeta: Callable[[int, int, float], float] | None = None  # of gold, pred and correct, where --beta asks for it
+
     def __init__(self, counts: GroupCounts, baseline: GroupCounts | None, listed: Sequence[str], strict: bool) -> None:
         names = in_order(counts.names)
         self._measures: list[Callable[[str], Mapping[str, object]]] = []
@@ -176,6 +186,9 @@ class Groups(Columnar, Mapping[str, Group]):
     def __getitem__(self, name: str) -> Group:
         number = self._counts.numbers[name]
         own = figures(self._counts.counts(number), self._listed, self._strict)
+        if self.fbeta:
+            types = {name: scores.with_fbeta(self.fbeta) for name, scores in own.types.items()}
+            own = replace(own, fbeta=self.fbeta(own.gold, own.pred, own.correct), types=types)
         before = None if self._before is None else float(self._before[number])
         change = None if before is None else Change(before, own.f1 - before)
         return Group(**vars(own), baseline=change, measures=self._measured(name))
@@ -197,6 +210,9 @@ class Groups(Columnar, Mapping[str, Group]):
         for first in range(0, len(self), _BLOCK):
             counts = self._counts.between(first, first + _BLOCK)
             rows = _figures(counts)
+            if self.fbeta:
+                for scores in (one for row in rows for one in (row, *row["types"].values())):
+                    scores["fbeta"] = self.fbeta(scores["gold"], scores["pred"], scores["correct"])
             if self._strict:
                 for row, (gold, pred) in zip(rows, counts.sizes[3:5].T.tolist(), strict=True):
                     row["dropped"] = {"gold": gold, "pred": pred}

@@ -21,9 +21,13 @@ _COMES_WITH = {
     "calibration": ("calibration",),
     "missing": ("allow_missing",),
     "dropped": ("strict",),
+    "coverage": ("coverage",),
+    "fbeta": ("beta",),
+    "whole": ("whole",),
+    "intent": ("intent",),
 }
 _RATIOS = {"precision", "recall", "f1", "accuracy", "delta", "low", "high", "p_value", "ece", "threshold"}
-_RATIOS |= {"p_adjusted", "std"}
+_RATIOS |= {"p_adjusted", "std", "fbeta", "clean"}
 _CHANGES = ("delta", "low", "high")  # of a ratio since the baseline
 _LIKELY_POINTS = 0.25  # nobody lets F1 fall by so large a fraction
 _EVERY = "*"

@@ -51,6 +51,8 @@ ORDER = "order"  # the role of a column `id` that no option names, read only to 
 ANSWER = "answer"  # the role of Prodigy's verdict on a row of gold
 SPARE = (ORDER, ANSWER)  # a column of another type than these roles need is passed over
 SKIPPED = "skipped"  # a field of gold's piece: Arrow booleans, true for the rows that are left out of every input
+INTENT = "intent "  # leads the role of a column of --intent, which goes on with its side and its number
+NAMED = " named"  # follows that role, for the names that a file gives to the column's ids
 SPAN_NAMES = ("spans", "entities", "ents", "ner", "extractions")  # for gold or predictions, where no usual column fits
 
 

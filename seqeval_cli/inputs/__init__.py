@@ -1,5 +1,6 @@
 """From sources to batches: the same sequences of every input, without their padding. Here, what a job asks for."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from seqeval_cli.files.pieces import Kind, ReadOptions
@@ -42,6 +43,7 @@ class Inputs:
     reading: Reading = field(default_factory=Reading)
     weights: Source | None = None  # becomes Batch.fields["weights"]
     by: str | None = None  # becomes Batch.fields["by"]; "shard" needs no column
+    intents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by role, the columns of its own source
     tokens: bool = False  # fill Batch.tokens, where an input has it
     carry: bool = False  # fill Batch.carried
     named: bool = False  # ids that nothing names are an error

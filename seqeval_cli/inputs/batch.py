@@ -12,7 +12,7 @@ import numpy as np
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
-from seqeval_cli.files.pieces import TAGS, Piece
+from seqeval_cli.files.pieces import INTENT, TAGS, Piece
 from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence, combined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
@@ -159,9 +159,11 @@ class Batch:
 
     @lazy
     def fields(self) -> dict[str, pa.Array]:
-        """A value for each sequence: "id" and "by" as Arrow arrays, and "weights" as a NumPy array."""
+        """A value for each sequence: "id", "by" and intents as Arrow arrays, and "weights" as a NumPy array."""
         pieces = {role: self.holding(role) for role in self.plan.fields}
         fields = {role: _usual(own[0].fields[role]) if own else self._shards() for role, own in pieces.items()}
+        for piece in self.pieces if self.plan.inputs.intents else ():
+            fields |= {role: _usual(column) for role, column in piece.fields.items() if role.startswith(INTENT)}
         for piece in self.holding("weights"):
             fields["weights"] = np.asarray(piece.fields["weights"])
         return fields

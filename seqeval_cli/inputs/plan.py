@@ -1,13 +1,13 @@
 """The plan of a job: the streams that its inputs need, and which of them knows the sequences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import ANSWER, ORDER, TAGS, Holding, Kind, Wanted
+from seqeval_cli.files.pieces import ANSWER, INTENT, ORDER, TAGS, Holding, Kind, Wanted
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding
 from seqeval_cli.resources import Resources
@@ -114,6 +114,8 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
         _require_keys(streams)
     fields = {role: name for role, name in (("id", reading.id), ("by", inputs.by)) if name}
     streams = _with_fields(streams, fields, inputs)
+    if inputs.intents:
+        streams = [_with_intents(stream, inputs.intents) for stream in streams]
     ragged_padding = False
     if reading.steps_first or any(stream.form in (Form.PADDED, Form.FLAT) for stream in streams):
         streams, ragged_padding = with_padding(streams, inputs)
@@ -218,6 +220,19 @@ def _holding_text(tables: list[Stream], column: str) -> list[Stream]:
         raise InputError(f"{option('text')} names a column, but no input is a table.")
     showing = [one for one in tables if column.strip().lower() in map(str.lower, one.column_names())]
     return showing or [min(reversed(tables), key=lambda one: one.format.any_columns)]
+
+
+def _with_intents(stream: Stream, columns: Mapping[str, Sequence[str]]) -> Stream:
+    """Ask a side's own source for its intents. Unlike an id or a group, they cannot come from another."""
+    wanted = [
+        Wanted(f"{INTENT}{role} {number}", Kind.FIELD, name)
+        for role in stream.roles
+        for number, name in enumerate(columns.get(role, ()))
+    ]
+    if wanted and (not stream.source.is_table or Holding.SPAN_ROWS in stream.holdings.values()):
+        message = f"has no row for each sequence, in which {option('intent')} could name a column."
+        raise InputError(message, "Write a table with each sequence's chunks and its intent.", file=str(stream.source))
+    return stream.asking(wanted, carry=stream.carry) if wanted else stream
 
 
 def is_shard(role: str, name: str) -> bool:

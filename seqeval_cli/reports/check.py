@@ -95,7 +95,7 @@ def _failures(result: CheckResult) -> list[Section]:
 
 def _details(one: SetResult, *, numbered: bool) -> list[Section]:
     against = [chunk_eval.against_baseline(one), *chunk_eval.what_changed(one)] if one.baseline else []
-    sections = [replace(chunk_eval.by_type(one), title="By type"), *against]
+    sections = [replace(chunk_eval.by_type(one), title="By type"), *chunk_eval.measured(one), *against]
     if one.runs > 1:
         rows = [
             [label, *(percent(run[key]) for key in ("precision", "recall", "f1"))] for label, run in one.by_run.items()

@@ -26,7 +26,7 @@ from seqeval_cli.reports.wording import caveats, points, ratio, significance
 if TYPE_CHECKING:
     from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 
-_BEYOND_CONLLEVAL = ("missing", "absent", "slices", "top_errors", "calibration")
+_BEYOND_CONLLEVAL = ("missing", "absent", "slices", "top_errors", "calibration", "coverage", "fbeta", "whole", "intent")
 _COUNTS, _RATIOS = ("gold", "pred", "correct"), ("precision", "recall", "f1")
 _HEADERS = [*_COUNTS, "precision", "recall", "F1"]
 _TYPES_ACROSS = 12  # as many as fit side by side
@@ -66,13 +66,15 @@ def _sections(results: Sequence[Keyed], labels: Sequence[str], summary: Keyed | 
     first = results[0]
     if len(results) == 1:
         against = [against_baseline(first), *what_changed(first)] if "baseline" in first else []
-        sections = [by_type(first), *against, *details(first, numbered=True)]
+        sections = [by_type(first), *measured(first), *against, *details(first, numbered=True)]
     else:
         places = [f"{place}." for place in range(1, len(results) + 1)]
         numbered = [f"{place} {label}" for place, label in zip(places, labels, strict=True)]
         sections = [side_by_side(results, numbered), f1_by_type(results, places)]
         for result, label in zip(results, labels, strict=True):
-            sections += of_prediction(label, [*what_changed(result), *details(result, numbered=True)])
+            sections += of_prediction(
+                label, [*measured(result), *what_changed(result), *details(result, numbered=True)]
+            )
     if summary:
         sections.append(over_predictions(summary))
     return [*sections, Section(note=first["signature"])]
@@ -82,7 +84,14 @@ def _cells(scores: Keyed) -> list[str]:
     return [
         *(amount(scores[key]) if key in scores else "" for key in _COUNTS),
         *(ratio(scores, key) for key in _RATIOS),
+        *([ratio(scores, "fbeta")] if "fbeta" in scores else []),
     ]
+
+
+def _headers(result: Keyed) -> list[str]:
+    """Head the columns of `_cells`. F-beta is named as F1 is: F2, or F0.5."""
+    beta = wording.settings_in(result["signature"])["beta"] if "fbeta" in result else None
+    return _HEADERS if beta is None else [*_HEADERS, f"F{float(beta):g}"]
 
 
 def tested(baseline: Keyed) -> Styled:
@@ -94,15 +103,23 @@ def tested(baseline: Keyed) -> Styled:
 def by_type(result: Keyed) -> Section:
     totals: list[Sequence[Cell]] = [
         [Styled(cell, "bold") for cell in ["micro", *_cells(result)]],
-        ["macro", *_cells(result["macro"])],
-        ["weighted", *_cells(result["weighted"])],
+        *([name, *_cells(result[name]), *[""] * ("fbeta" in result)] for name in ("macro", "weighted")),
     ]
     accuracy = "" if result["accuracy"] is None else f", {percent(result['accuracy'])}% of tags right"
     notes = [f"{wording.size(result)}{accuracy}.", *caveats(result)]
     if interval := result.get("interval"):
         notes.append(f"95% interval of F1: {percent(interval['low'])} to {percent(interval['high'])}.")
     rows = [[name, *_cells(scores)] for name, scores in result["types"].items()]
-    return Section("", ["type", *_HEADERS], rows, totals, note=" ".join(notes))
+    return Section("", ["type", *_headers(result)], rows, totals, note=" ".join(notes))
+
+
+def measured(result: Keyed) -> list[Section]:
+    """Make the tables of --coverage, --intent and --whole, if any was asked for."""
+    if not any(key in result for key in ("coverage", "intent", "whole")):
+        return []
+    from seqeval_cli.reports.measures import measure_sections
+
+    return measure_sections(result)
 
 
 def against_baseline(result: Keyed) -> Section:
@@ -137,7 +154,7 @@ def side_by_side(results: Sequence[Keyed], labels: Sequence[str]) -> Section:
             row += [amount(baseline["changes"][key]) for key in ("broken", "fixed") if baseline.get("changes")]
         rows.append(row)
         notes += [f"{label}: {caveat}" for caveat in caveats(result)]
-    headers = ["prediction", *_HEADERS[3:], "95% interval", "change", "p", "broken", "fixed"][: len(rows[0])]
+    headers = ["prediction", *_headers(first)[3:], "95% interval", "change", "p", "broken", "fixed"][: len(rows[0])]
     return Section(
         "", headers, rows, note=" ".join([f"{wording.size(first)}, {counted(first['gold'], 'gold chunk')}.", *notes])
     )
@@ -163,11 +180,11 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
     """Make the tables that further options add. If `numbered`, numbers stand for names too long to head columns."""
     sections = []
     if "groups" in result:
-        sections.append(_by_group(result["groups"]))
+        sections += _by_group(result)
     for key, slices in result.get("slices", {}).items():
         title, head, note = wording.of_slices(result, key)
         sections.append(
-            Section(title, [head, *_HEADERS], [[name, *_cells(slices[name])] for name in slices], note=note)
+            Section(title, [head, *_headers(result)], [[name, *_cells(slices[name])] for name in slices], note=note)
         )
     if "errors" in result:
         kinds = [[kind, amount(count), wording.MEANINGS[kind]] for kind, count in result["errors"].items()]
@@ -186,13 +203,14 @@ def details(result: Keyed, *, numbered: bool) -> list[Section]:
     return sections
 
 
-def _by_group(groups: Mapping[str, Keyed]) -> Section:
-    groups, note = wording.groups_shown(groups)
+def _by_group(result: Keyed) -> list[Section]:
+    from seqeval_cli.reports.measures import group_measures
+
+    groups, note = wording.groups_shown(result["groups"])
     rows = [[name, number(one["sequences"]), *_cells(one), *wording.group_change(one)] for name, one in groups.items()]
     compared = any("baseline" in group for group in groups.values())
-    return Section(
-        "By group", ["group", "sequences", *_HEADERS, *["baseline F1", "change"] * compared], rows, note=note
-    )
+    headers = ["group", "sequences", *_headers(result), *["baseline F1", "change"] * compared]
+    return [Section("By group", headers, rows, note=note), *group_measures(groups)]
 
 
 def _confusion(confusion: Mapping[str, Mapping[str, int]], numbered: bool) -> Section:
@@ -265,9 +283,9 @@ def _of_one(result: ChunkEvalResult) -> tuple[list[Section], list[Section]]:
     """Return the sections that show at once, and those that are folded."""
     types, further = by_type(result), details(result, numbered=False)
     if "baseline" not in result:
-        return [types], further
+        return [types, *measured(result)], further
     change = types_across(against_baseline(result))
-    shown = [replace(change, note=" ".join([change.note, *caveats(result)])), *what_changed(result)]
+    shown = [replace(change, note=" ".join([change.note, *caveats(result)])), *measured(result), *what_changed(result)]
     if result.examples and (broken := result.examples.first_with("broken", _BROKEN)):
         rows = [
             [number(at), text or "-", label.gold or "", label.kind, label.pred or "-"] for at, text, label in broken
@@ -280,7 +298,7 @@ def _of_one(result: ChunkEvalResult) -> tuple[list[Section], list[Section]]:
 def _of_several(results: Sequence[Keyed], labels: Sequence[str]) -> tuple[list[Section], list[Section]]:
     folded = []
     for result, label in zip(results, labels, strict=True):
-        folded += of_prediction(label, [*what_changed(result), *details(result, numbered=False)])
+        folded += of_prediction(label, [*measured(result), *what_changed(result), *details(result, numbered=False)])
     return [side_by_side(results, labels), types_across(f1_by_type(results, labels))], folded
 
 

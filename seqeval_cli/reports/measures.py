@@ -1,6 +1,6 @@
 """The tables of --coverage, --intent and --whole."""
 
-from seqeval_cli.reports.sections import Cell, Keyed, Section, Styled, counted, number, percent
+from seqeval_cli.reports.sections import Cell, Keyed, Section, Styled, amount, counted, percent
 
 _OF_SEQUENCES = {"intent": "intent", "whole": "whole sequence"}  # by JSON key
 
@@ -9,7 +9,7 @@ def measure_sections(result: Keyed) -> list[Section]:
     """Make the tables of those measures that the result has."""
     sections = [_coverage(result)] if "coverage" in result else []
     if rows := [
-        [name, number(result[key]["correct"]), percent(result[key]["accuracy"])]
+        [name, amount(result[key]["correct"]), percent(result[key]["accuracy"])]
         for key, name in _OF_SEQUENCES.items()
         if key in result
     ]:
@@ -22,9 +22,9 @@ def measure_sections(result: Keyed) -> list[Section]:
 
 def _coverage(result: Keyed) -> Section:
     coverage = result["coverage"]
-    rows = [[name, percent(own["recall"]), number(own["leaked"])] for name, own in coverage["types"].items()]
+    rows = [[name, percent(own["recall"]), amount(own["leaked"])] for name, own in coverage["types"].items()]
     total: list[Cell] = [
-        Styled(cell, "bold") for cell in ("all", percent(coverage["recall"]), number(coverage["leaked"]))
+        Styled(cell, "bold") for cell in ("all", percent(coverage["recall"]), amount(coverage["leaked"]))
     ]
     note = (
         f"A gold chunk has leaked unless predicted chunks, of any type, cover it all. {percent(coverage['clean'])}% of "
@@ -33,12 +33,20 @@ def _coverage(result: Keyed) -> Section:
     return Section("Coverage", ["type", "covered", "leaked"], rows, [total], note=note)
 
 
+def group_measures(groups: Keyed) -> list[Section]:
+    """Make a table of each group's measures, if there are any. Beside its scores they would not fit a terminal."""
+    cells = {name: measure_cells(group) for name, group in groups.items()}
+    if not (heads := next(iter(cells.values()), None)):
+        return []
+    return [Section("Measures by group", ["group", *heads], [[name, *own.values()] for name, own in cells.items()])]
+
+
 def measure_cells(figures: Keyed) -> dict[str, str]:
     """Spell the measures of a result or a group by their columns' heads, for a table that has a row for each."""
     cells = {}
     if coverage := figures.get("coverage"):
         cells = {
             "covered": percent(coverage["recall"] if coverage["types"] else None),
-            "leaked": number(coverage["leaked"]),
+            "leaked": amount(coverage["leaked"]),
         }
     return cells | {key: percent(figures[key]["accuracy"]) for key in _OF_SEQUENCES if key in figures}

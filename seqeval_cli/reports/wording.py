@@ -14,6 +14,7 @@ MEANINGS = {
     "both": "overlapped, with another type and other boundaries",
     "missed": "nothing predicted there",
     "spurious": "predicted where gold has nothing",
+    "link": "right boundaries and type, wrong link",
 }
 CHANGES = {  # by JSON key: its name, and what it counts
     "broken": ("broken", "gold chunks that only the baseline found"),

@@ -124,18 +124,21 @@ class ChunkEvalJob(Job[ChunkTotal]):
         options, trained = self.options, self.seen.strings if self.seen else frozenset()
         scored = ScoredBatch(batch, options, device.arrays, self.source, trained)
         measures = wanted_measures(options, framed=scored.framed)
-        needs_chunks = measures or scored.framed or options.threshold is not None
-        if device.kind == "cpu" and not needs_chunks:
+
+        def taken() -> Measures:
+            return Measures({name: kind.of(scored) for name, kind in measures.items()})
+
+        needs_chunks = scored.framed or any(kind.needs_chunks for kind in measures.values())
+        if device.kind == "cpu" and not needs_chunks and options.threshold is None:
             gold, pred = tags_of(batch, "gold"), tags_of(batch, "pred")
             if counted := count_compiled(gold, pred, options.rules, bool(options.draws)):
                 aliases = {"pred": aliases_among_tags(gold, pred, options.rules, counted.counts)}
-                return replace(self._total([counted], scored), aliases=aliases), {}
+                return replace(self._total([counted], scored), measures=taken(), aliases=aliases), {}
         by_sequence = bool(options.draws or (options.report and self.source))  # the page ranks several predictions
         total = self._total([one.counted(by_sequence) for one in scored.matched], scored)
-        taken = Measures({name: kind.of(scored) for name, kind in measures.items()})
         sides = scored.matchable
         aliases = {role: aliases_among(sides["gold"].chunks, sides[role].chunks, own) for role, own in total.by_role}
-        return replace(total, measures=taken, aliases=aliases), scored.rows
+        return replace(total, measures=taken(), aliases=aliases), scored.rows
 
     def _total(self, sides: list[Counted], scored: ScoredBatch) -> ChunkTotal:
         """Make the total that every run has, from the prediction and perhaps the baseline."""

@@ -12,7 +12,7 @@ from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.request import TagRequest, span_style
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.pieces import Kind
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs import Input, Inputs
@@ -34,7 +34,27 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
         super().check()
         if not self.pred and (self.gold.name is not None or (self.gold.format and self.gold.format.is_one_array)):
             raise InputError("holds one side only.", "Give GOLD and PRED as two sources.", file=str(self.gold))
+        for pred in self.predictions if self.intent_columns else ():
+            self._refuse_one_intent_for_both(pred)
         _ = self.rules
+
+    def _refuse_one_intent_for_both(self, pred: Source) -> None:
+        if [shard.file.path for shard in pred.shards] != [shard.file.path for shard in self.gold.shards]:
+            return
+        for ours, theirs in zip(*self.intent_columns.values(), strict=True):
+            if ours.strip().lower() == theirs.strip().lower():
+                message = f"its column {ours!r} would be the intent of both gold and the prediction."
+                raise InputError(message, f"Name the prediction's with {option('pred_intent')}.", file=self.gold.label)
+
+    def _detached_fields(self) -> dict[str, object]:
+        return super()._detached_fields() | {"given_intents": self.given_intents}
+
+    @property
+    def intent_columns(self) -> dict[str, Sequence[str]]:
+        """The columns of intents in each side's source, by role."""
+        if not self.intent or self.given_intents:
+            return {}
+        return {"gold": self.intent, "pred": self.pred_intent or self.intent}
 
     @property
     def labels(self) -> Sequence[str]:
@@ -98,6 +118,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             tuple(columns),
             replace(reading, options=options),
             by=self.by if isinstance(self.by, str) else None,
+            intents=self.intent_columns,
             named=True,
             spans=True,
             text=bool(self.align),

@@ -13,6 +13,7 @@ from seqeval_cli.records import HIDDEN, NULLABLE, Record
 if TYPE_CHECKING:
     from seqeval_cli.chunks.examples import Examples
     from seqeval_cli.chunks.groups import Group
+    from seqeval_cli.commands.chunk_eval.measures.records import Accuracy, Coverage
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,12 @@ class ChunkEvalResult(MeasuredFigures):
     slices: Slices | None = None
     top_errors: list[TopError] | None = None
     calibration: Calibration | None = None
+    coverage: "Coverage | None" = None
+    intent: "Accuracy | None" = None
+    whole: "Accuracy | None" = None
+    intent_confusion: dict[str, dict[str, int]] | None = field(
+        default=None, metadata=HIDDEN, repr=False
+    )  # for --report
     examples: "Examples | None" = field(default=None, metadata=HIDDEN, repr=False)  # for --report
     page_interval: Interval | None = field(default=None, metadata=HIDDEN, repr=False)  # and without --bootstrap
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors

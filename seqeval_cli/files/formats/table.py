@@ -14,7 +14,19 @@ from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, gr
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
-from seqeval_cli.files.pieces import SKIPPED, SPARE, TAGS, ConllColumns, Holding, Kind, Piece, SpanStyle, Wanted
+from seqeval_cli.files.pieces import (
+    INTENT,
+    NAMED,
+    SKIPPED,
+    SPARE,
+    TAGS,
+    ConllColumns,
+    Holding,
+    Kind,
+    Piece,
+    SpanStyle,
+    Wanted,
+)
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import Sequences, SpanLists
 
@@ -228,6 +240,8 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
                 tokens[one.role] = decoded
             else:
                 fields[one.role] = decoded
+                if one.role.startswith(INTENT) and name in labels and pa.types.is_integer(decoded.type):
+                    fields[one.role + NAMED] = _class_names(decoded, labels[name])
         spelled = [one.role for one, decoder in decoders.items() if decoder.spelled]
         carried = None
         if chosen.carried is not None:
@@ -240,6 +254,13 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
         _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(chosen.parts))
         yield Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         first += len(batch)
+
+
+def _class_names(ids: pa.Array, names: Sequence[str]) -> pa.Array:
+    """Spell the ids of a ClassLabel. One without a name, as -1 is in a row that nobody labelled, becomes null."""
+    import pyarrow.compute as pc
+
+    return pa.array(names, pa.string()).take(pc.index_in(ids.cast(pa.int64()), pa.array(range(len(names)))))
 
 
 def _spans(

@@ -27,6 +27,10 @@ MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
     "calibration.ByScore": lambda options, _: options.calibration,
     "links.LinkEvidence": lambda options, _: options.compares_links,
     "coverage.Covered": lambda options, _: options.coverage,
+    "intent.Intent": lambda options, _: options.intent,
+    "intent.IntentConfusion": lambda options, _: options.intent and options.report,
+    "whole.Whole": lambda options, _: options.whole,
+    "beta.FBeta": lambda options, _: options.beta is not None,  # after all that give an F1
 }
 
 
