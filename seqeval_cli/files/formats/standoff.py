@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import Place
+from seqeval_cli.files.formats.columns import Place, to_numpy
 from seqeval_cli.files.formats.span_values import decode_spans
 from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
 from seqeval_cli.files.formats.table import Table, skipping
@@ -18,9 +18,14 @@ from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
 from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, split_query
+from seqeval_cli.sequences import Column
 
 _PARTS = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
 _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
+# Relations, events, attributes, links, notes and equivalences. Some writers put a space where brat has a tab.
+_BRAT_OTHER = re.compile(r"[REAMN]\S*\t|[REAMN][0-9]+ |#|\*\s")
+_BRAT_LINK = re.compile(r"N\S*\s+\S+ +(\S+) +([^\t ]+)")  # N1 Reference T1 Wikipedia:534366
+_SCORE = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _PUBTATOR_TEXT = re.compile(r"([^\t|]+)\|([ta])\|(.*)")
 
 
@@ -36,6 +41,8 @@ class _Document:
     text: str | None = None
     spans: list[tuple[int, int, str, str | None, str | None]] = field(default_factory=list)
     gaps: list[list[int] | None] = field(default_factory=list)  # as the column of `Spans`
+    links: dict[int, str] = field(default_factory=dict)  # by the span's index, for those that have a field for one
+    scores: dict[int, float] = field(default_factory=dict)
 
     def add(self, start: str, end: str, kind: str, text: str | None, other: str | None, line: int) -> None:
         first, stop = _offset(start, line), _offset(end, line)
@@ -96,14 +103,19 @@ class _StandoffTable(Table):
         roles, first = self.holding(wanted), 0
         for batch in self._whole_batches():
             spans = replace(decode_spans(batch["spans"], Place(None, first), carry=carry), unit="chars")
-            if (gaps := batch["gaps"].flatten()).null_count < len(gaps):
-                spans = replace(spans, spans=spans.spans.with_columns(gaps=gaps))
+            spans = replace(spans, spans=spans.spans.with_columns(**self._other_parts(batch)))
             fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
             fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.TEXT}
             carried = batch.select(["id", "text"]) if carry else None
             by_role = dict.fromkeys(roles, spans)
             yield Piece(self.file.label, first, len(batch), {}, fields=fields, carried=carried, spans=by_role)
             first += len(batch)
+
+    def _other_parts(self, batch: pa.RecordBatch) -> dict[str, Column]:
+        """Give those of the columns `gaps`, `score` and `link` that some of these spans have."""
+        parts = {name: batch[name].flatten() for name in ["gaps", "score", *["link"] * self.options.style.links]}
+        found = {name: values for name, values in parts.items() if values.null_count < len(values)}
+        return {name: to_numpy(values) if name == "score" else values for name, values in found.items()}
 
     def _whole_batches(self) -> Iterator[pa.RecordBatch]:
         held: list[_Document] = []
@@ -136,6 +148,10 @@ def _schema(other_key: str) -> pa.Schema:
 def _batch(documents: list[_Document], schema: pa.Schema) -> pa.RecordBatch:
     columns = [each.key for each in documents], [each.text for each in documents], [each.spans for each in documents]
     batch = pa.record_batch(list(map(pa.array, columns, schema.types)), schema=schema)
+    links = [list(map(each.links.get, range(len(each.spans)))) for each in documents]
+    scores = [list(map(each.scores.get, range(len(each.spans)))) for each in documents]
+    batch = batch.append_column("link", pa.array(links, pa.list_(pa.string())))
+    batch = batch.append_column("score", pa.array(scores, pa.list_(pa.float64())))
     return batch.append_column("gaps", pa.array([each.gaps for each in documents], pa.list_(pa.list_(pa.int64()))))
 
 
@@ -145,18 +161,38 @@ class BratTable(_StandoffTable):
     def _documents(self) -> Iterator[_Document]:
         name = os.path.basename(self.file.label)
         document = _Document(name[: name.lower().rindex(".ann")], self._text())
+        links: dict[str | None, list[str]] = {}  # by the id of their span
+        lacking = 0  # the characters of the last span's text that may follow, after a line break in it
         for number, line in self._lines():
-            if not re.match(r"T\S*[0-9]\S*\s|T\S*\t", line):
-                continue  # also the rest of a span's text that holds a line break
-            if not (found := _BRAT_SPAN.fullmatch(line)):
-                hint = "brat writes an id, a tab, the type, the start and the end apart by spaces, a tab and the text."
-                raise InputError(f"{line[:80]!r} is not a span.", hint, line=number)
-            offsets, text = re.findall("[0-9]+", found[2]), found[3] or found[4]
-            if len(offsets) > 2:
-                document.add_pieces(offsets, found[1], text, line.split(maxsplit=1)[0], number)
-            else:
-                document.add(offsets[0], offsets[1], found[1], text, line.split(maxsplit=1)[0], number)
+            is_span = re.match(r"T\S*[0-9]\S*\s|T\S*\t", line)
+            is_record = _BRAT_SPAN.fullmatch(line) if is_span else "\t" in line and _BRAT_OTHER.match(line)
+            if not is_record and len(line.rstrip()) < lacking:
+                start, end, kind, text, own_id = document.spans[-1]
+                document.spans[-1] = start, end, kind, text and f"{text}\n{line}", own_id
+                lacking -= len(line) + 1
+                continue
+            lacking = self._add_span(document, line, number) if is_span else 0
+            if not (is_span or _BRAT_OTHER.match(line) or not line.strip()):
+                hint = "Each line starts with an id such as T1, R1 or A1, and a tab. Is this file what its name says?"
+                raise InputError(f"{line[:80]!r} is no record of brat.", hint, line=number)
+            if link := _BRAT_LINK.match(line):
+                links.setdefault(link[1], []).append(link[2])
+        document.links = {at: "|".join(links[span[4]]) for at, span in enumerate(document.spans) if span[4] in links}
         yield document
+
+    @staticmethod
+    def _add_span(document: _Document, line: str, number: int) -> int:
+        """Add the span of a T line, and return by how many characters its text there is too short."""
+        if not (found := _BRAT_SPAN.fullmatch(line)):
+            hint = "brat writes an id, a tab, the type, the start and the end apart by spaces, a tab and the text."
+            raise InputError(f"{line[:80]!r} is not a span.", hint, line=number)
+        offsets, text = re.findall("[0-9]+", found[2]), found[3] or found[4]
+        if len(offsets) > 2:
+            document.add_pieces(offsets, found[1], text, line.split(maxsplit=1)[0], number)
+        else:
+            document.add(offsets[0], offsets[1], found[1], text, line.split(maxsplit=1)[0], number)
+        length = sum(int(end) - int(start) + 1 for start, end in zip(offsets[::2], offsets[1::2], strict=True)) - 1
+        return 0 if found.lastindex == 2 else length - len(text or "")
 
     def _text(self) -> str | None:
         if (file := text_beside(self.file)) is None:
@@ -203,6 +239,10 @@ class PubTatorTable(_StandoffTable):
                 parts[text[2]] = text[3]
                 document.text = f"{parts.get('t', '')} {parts.get('a', '')}"
             elif any(re.fullmatch(r"[-+]?[0-9.]+", offset.strip()) for offset in fields[1:2]) or not fields[1]:
-                kind, link = [*fields, "", ""][4:6]
+                kind, link, score = [*fields, "", "", ""][4:7]
+                if len(fields) > 5:
+                    document.links[len(document.spans)] = link.strip()
+                if _SCORE.fullmatch(score.strip()):
+                    document.scores[len(document.spans)] = float(score)
                 document.add(fields[1].strip(), fields[2].strip(), kind, fields[3], link.strip(), number)
         yield from [document] if document else ()
