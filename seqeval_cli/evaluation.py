@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, cast
 from seqeval_cli.commands.request import Request
 from seqeval_cli.doubts import accepting
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import Format
+from seqeval_cli.files.formats import CONLL, JSON, Format
 from seqeval_cli.files.outputs import open_writer
 from seqeval_cli.files.outputs.rows import Writer
-from seqeval_cli.files.outputs.staging import Staged, require_apart
+from seqeval_cli.files.outputs.staging import STDOUT, Staged, StagedStdout, require_apart
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Finder
 from seqeval_cli.files.uris import decoded, shown, split_query
@@ -75,6 +75,7 @@ class Evaluation(ExitStack):
         super().__init__()
         self.inputs: dict[str, object] = {}  # the labels of the sources, by option
         self.report_files: dict[str, Staged] = {}  # for the caller to write: the "result" and the "page"
+        self.stdout: StagedStdout | None = None  # the output that was given as -, for the caller to print
         self._finder = self.enter_context(Finder())
         self._gates: list[Gate] = []
         self._also_read: list[str] = []
@@ -155,7 +156,8 @@ class Evaluation(ExitStack):
         return split_commas(given) if stated.takes == "commas" else given
 
     def _report_file(self, path: str, extensions: tuple[str, ...]) -> Staged:
-        staged = self._stage(path)
+        as_printed = ".md" if ".md" in extensions and self.request.printed_format == "markdown" else extensions[0]
+        staged = self._stage(path, as_printed)
         if staged.target.extension not in extensions or staged.target.compression:
             hint = f"Use {' or '.join(extensions)}."
             raise InputError("this output cannot have that extension.", hint, file=staged.target.label)
@@ -165,12 +167,20 @@ class Evaluation(ExitStack):
         if target.is_folder:
             self._claim(target.path)
             return Folder.at(target.path, formats)
-        self._writers.append(self.enter_context(open_writer(self._stage(target.path), formats)))
+        text = next((one.extensions[0] for one in (CONLL, JSON) if one in formats), None)
+        self._writers.append(self.enter_context(open_writer(self._stage(target.path, text), formats)))
         return self._writers[-1]
 
-    def _stage(self, path: str) -> Staged:
+    def _stage(self, path: str, on_stdout: str | None) -> Staged:
+        """Stage an output. If it is `-`, it has the format that the extension `on_stdout` means."""
         self._claim(path)
-        self._staged.append(self.enter_context(Staged(path)))
+        if path != STDOUT:
+            staged = Staged(path)
+        elif on_stdout is None:
+            raise InputError("This output is no text, so it cannot go to stdout.", "Name a file in place of -.")
+        else:
+            staged = self.stdout = StagedStdout(on_stdout)
+        self._staged.append(self.enter_context(staged))
         return self._staged[-1]
 
     def _claim(self, path: str) -> None:

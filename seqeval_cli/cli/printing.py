@@ -34,7 +34,9 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
         if page_file:
             page_file.write(report.page(outcome.inputs, outcome.verdicts).encode())
         evaluation.commit()
-        to_stdout(text)
+        to_stdout(evaluation.stdout.blocks() if evaluation.stdout else text)
+        if evaluation.stdout and not (evaluation.stdout is result_file and format in ("json", "markdown")):
+            sys.stderr.writelines(text)  # so that the two do not mix
     if format not in FORMATS and outcome.failures:  # a borrowed layout has no place for them
         from seqeval_cli.reports.gates import demand_of, outcome_of, sentence_of
 

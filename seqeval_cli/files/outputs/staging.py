@@ -15,7 +15,7 @@ from seqeval_cli.files.sources import Source, is_hidden, matches
 from seqeval_cli.files.storage import File, is_denied, make_folder, remote, remove, remove_folder
 from seqeval_cli.files.uris import is_remote, joined, location, on_disk, shown, split_query
 
-PARTIAL = ".partial"
+PARTIAL, STDOUT = ".partial", "-"
 _NEEDS_RIGHTS = (
     "An output is uploaded under a hidden name and then moved, so writing needs the rights to put, get and delete "
     "objects in its folder (s3:PutObject, s3:GetObject and s3:DeleteObject)."
@@ -143,6 +143,32 @@ class Staged:
                 if os.path.exists(self.target.path):
                     shutil.copymode(self.target.path, self._temporary)
                 os.replace(self._temporary, self.target.path)
+
+
+class StagedStdout(Staged):
+    """An output that is given as `-`. It waits in a temporary file, to be printed once the run has succeeded."""
+
+    def __init__(self, extension: str) -> None:
+        import tempfile
+
+        self.target = File(os.path.abspath(STDOUT), f"stdout{extension}")
+        with self.blamed():
+            self.file = tempfile.TemporaryFile()  # noqa: SIM115 - closed on exit
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self.file.close()
+
+    def close(self) -> None:
+        with self.blamed():
+            self.file.flush()
+
+    def commit(self) -> None:
+        self.close()
+
+    def blocks(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        return iter(lambda: self.file.read(1 << 20), b"")
 
 
 def _upload(local: str, uri: str) -> None:
