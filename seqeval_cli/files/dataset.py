@@ -130,7 +130,7 @@ class Dataset:
 
         def read() -> Iterator[Piece]:
             with _placing(origins, first):
-                table = JoinedTable(run, self.options, origins)
+                table = _with_json_parsed(JoinedTable(run, self.options, origins))
                 table.known_types = self.schema
                 self._doubt_rivals(table, run[0])
                 for piece in table.pieces(_stored(self.wanted, run[0]), self.carry):
@@ -353,8 +353,18 @@ def open_table(file: File, options: ReadOptions) -> Table:
     if own.typed and (paths := options.paths_beside(table.columns)):
         from seqeval_cli.files.formats.paths import TableWithPaths
 
-        return TableWithPaths(table, paths)
-    return table
+        table = TableWithPaths(table, paths)
+    return _with_json_parsed(table) if own.typed else table
+
+
+def _with_json_parsed(table: Table) -> Table:
+    from seqeval_cli.files.formats.columns import has_json
+
+    if not any(map(has_json, table.schema.types)):
+        return table
+    from seqeval_cli.files.formats.json_type import JsonTypeTable
+
+    return JsonTypeTable(table)
 
 
 def _partition_key(one: Wanted, shard: Shard) -> str | None:

@@ -15,7 +15,7 @@ _TEXTS = {
     kind.id
     for kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 }
-TENSOR = "arrow.fixed_shape_tensor"
+TENSOR, JSON_TYPE = "arrow.fixed_shape_tensor", "arrow.json"
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -28,6 +28,11 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
+
+
+def has_json(kind: pa.DataType) -> bool:
+    """Tell whether a type is, or has at any depth, Arrow's extension type for JSON."""
+    return f"extension<{JSON_TYPE}" in str(kind)
 
 
 def dtype_of(kind: pa.DataType) -> np.dtype[np.generic]:

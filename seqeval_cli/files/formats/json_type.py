@@ -1,0 +1,127 @@
+"""Arrow's `json` extension type, in which `datasets` stores mixed values, read as the values that it spells."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+
+import pyarrow as pa
+
+from seqeval_cli.errors import InputError
+from seqeval_cli.files.formats.columns import JSON_TYPE, has_json, is_list, nesting
+from seqeval_cli.files.formats.json.parsing import as_column, widened
+from seqeval_cli.files.formats.span_values import rough_type, value_at
+from seqeval_cli.files.formats.table import Table
+from seqeval_cli.files.pieces import USUAL_KINDS
+
+
+def _spelled(value: object, kind: pa.DataType) -> object:
+    """Parse the parts of a Python value that its Arrow type marks as JSON."""
+    if isinstance(value, str) and getattr(kind, "extension_name", None) == JSON_TYPE:
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            raise InputError(f"{value[:80]!r} has Arrow's type json, but is not JSON.") from None
+    if isinstance(value, list) and is_list(kind):
+        return [_spelled(item, kind.value_type) for item in value]
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        return {member.name: _spelled(value[member.name], member.type) for member in kind}
+    return value
+
+
+class JsonTypeTable(Table):
+    """A table with such columns. Each has the type of its values, or stays as stored if no one type holds them."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table.file, table.options)
+        self._table, self.rows, self.metadata = table, table.rows, table.metadata
+        self._steps = {column.name: [column.name] for column in table.schema if has_json(column.type)}
+        self._types: dict[str, pa.DataType | None] = {}
+        self._inner: list[str] = []
+        for path in self.options.paths_beside(table.columns):
+            if (steps := path.split("."))[0] in self._steps:
+                self._steps[path] = steps
+                self._inner += [path] * any(value is not None for value in self._all_values(path))
+        self.paths = [*table.paths, *self._inner]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self._table.columns, *self._inner]
+
+    @property
+    def schema(self) -> pa.Schema:
+        stored = [*self._table.schema, *(pa.field(path, pa.null()) for path in self._inner)]
+        kinds = {name: self._type(name) for name in self._steps if not self._only_carried(name)}
+        return pa.schema(own if (kind := kinds.get(own.name)) is None else own.with_type(kind) for own in stored)
+
+    def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
+        if column not in self._steps:
+            return self._table.type_of(column, as_tags)
+        if (kind := self._type(column)) is None:
+            raise InputError(
+                f"column {column!r} mixes kinds of values, such as strings and numbers.", file=self.file.label
+            )
+        return kind
+
+    def rough_type(self, column: str) -> pa.DataType:
+        if column not in self._steps:
+            return self._table.rough_type(column)
+        return rough_type(self._all_values(column))
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[pa.RecordBatch]:
+        return self.span_batches(columns, (), tags=tags, text=text, skip=skip)
+
+    def span_batches(
+        self, columns: Sequence[str], spans: Collection[str], *, tags: Collection[str], text: Collection[str], skip: int
+    ) -> Iterator[pa.RecordBatch]:
+        parsed = (name for name in columns if name in self._steps and not self._only_carried(name))
+        kinds = {name: self._type(name) for name in parsed if name not in spans}
+        stored = list(dict.fromkeys(self._steps.get(name, [name])[0] for name in columns))
+        plain = [name for name in tags if name not in self._steps]
+
+        def column(batch: pa.RecordBatch, name: str) -> pa.Array:
+            if name in spans and (name in self._steps or self.style_of(name).annotations):
+                return self.laid_out(self._values(batch, name), name, skip)
+            if kinds.get(name) is None:
+                return batch[name]
+            if kinds[name] == pa.string() and self._is_written_key(name):
+                written = zip(self._values(batch, name), batch[name].to_pylist(), strict=True)
+                return pa.array([own if isinstance(own, str | None) else cell for own, cell in written], pa.string())
+            return as_column(self._values(batch, name), kinds[name])
+
+        for batch in self._table.batches(stored, tags=plain, text=text, skip=skip):
+            yield pa.record_batch([column(batch, name) for name in columns], list(columns))
+            skip += len(batch)
+
+    def _values(self, batch: pa.RecordBatch, column: str) -> list[object]:
+        parent, *keys = self._steps.get(column, [column])
+        kind = batch[parent].type
+        try:
+            return [value_at(_spelled(cell, kind), keys) for cell in batch[parent].to_pylist()]
+        except InputError as error:
+            raise InputError(f"in column {parent!r}, {error.message}", file=self.file.label) from None
+
+    def _all_values(self, column: str) -> Iterator[object]:
+        return (
+            value for batch in self._table.batches(self._steps[column][:1]) for value in self._values(batch, column)
+        )
+
+    def _only_carried(self, column: str) -> bool:
+        """Tell whether a column only goes into the output. It then stays as stored, which loses nothing."""
+        read = (*USUAL_KINDS, "text", "mask", self.options.text_column or "", *self.options.names, *self._inner)
+        return self.carrying and not self.is_key(column) and column.lower() not in map(str.lower, read)
+
+    def _is_written_key(self, column: str) -> bool:
+        """Tell whether a column has ids or groups, which are text as written: 1.10 is not 1.1."""
+        return column not in self._inner and self.is_key(column) and nesting(self._table.type_of(column))[0] == 0
+
+    def _type(self, column: str) -> pa.DataType | None:
+        if column not in self._types:
+            kind = pa.null()
+            for batch in self._table.batches(self._steps[column][:1]):
+                values = as_column(self._values(batch, column))
+                if (kind := widened(kind, None if values is None else values.type)) is None:
+                    break
+            self._types[column] = kind
+        kind = self._types[column]
+        return pa.string() if (kind is None or kind == pa.float64()) and self._is_written_key(column) else kind
