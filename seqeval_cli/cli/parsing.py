@@ -25,14 +25,15 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, object]] | int:
     def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
         """Score, decode and evaluate the output of sequence taggers."""
 
+    brief = "-h" in arguments and "--help" not in arguments
     # Start-up is most of a small run, so only the command that was named is loaded.
     for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-        _add_command(app, name, with_flags=name in arguments)
+        _add_command(app, name, with_flags=name in arguments, brief=brief)
     parsed = typer.main.get_command(app).main(list(arguments), "seqeval-cli", standalone_mode=False)
     return parsed if isinstance(parsed, tuple) else int(parsed or 0)
 
 
-def _add_command(app: typer.Typer, command: str, with_flags: bool) -> None:
+def _add_command(app: typer.Typer, command: str, with_flags: bool, brief: bool) -> None:
     kind = COMMANDS[command].load("options")
     flags = {name: stated for name, stated in kind.declared.items() if stated.flag and with_flags}
 
@@ -45,12 +46,13 @@ def _add_command(app: typer.Typer, command: str, with_flags: bool) -> None:
                     warn(f"{option(name)} takes one value and is given {len(earlier) + 1} times. The last one counts.")
         return command, given
 
-    parameters = [_parameter(name, stated) for name, stated in flags.items()]
+    parameters = [_parameter(name, stated, brief) for name, stated in flags.items()]
     parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     parsed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     examples = ["[bold]Examples[/bold]", *(_as_text(f"seqeval-cli {command} {one}") for one in kind.examples)]
-    panel = COMMANDS[command].panel
-    app.command(command, help=_as_text(kind.__doc__), epilog="\n\n".join(examples), rich_help_panel=panel)(parsed)
+    more = [f"These are the usual options. To see all, run: seqeval-cli {command} --help"] * brief
+    panel, epilog = COMMANDS[command].panel, "\n\n".join([*more, *examples])
+    app.command(command, help=_as_text(kind.__doc__), epilog=epilog, rich_help_panel=panel)(parsed)
 
 
 def _takes_one(stated: Option) -> bool:
@@ -58,12 +60,15 @@ def _takes_one(stated: Option) -> bool:
     return stated.panel is not Panel.ARGUMENTS and stated.takes != "switch" and not stated.repeats
 
 
-def _parameter(name: str, stated: Option) -> inspect.Parameter:
-    shown: dict[str, Any] = {"metavar": stated.metavar or None, "help": _as_text(stated.description)}
+def _parameter(name: str, stated: Option, brief: bool) -> inspect.Parameter:
+    """Declare an option to Typer. A `brief` help has only the usual options, and does not explain their choices."""
+    lines = [stated.description, *([] if brief else stated.explained_choices)]
+    shown: dict[str, Any] = {"metavar": stated.metavar or None, "help": _as_text("\n\n".join(lines))}
     if stated.panel is Panel.ARGUMENTS:
         declared = typer.Argument(**shown, show_default=False)
     else:
         spellings = [*stated.short.split(), f"--{name.replace('_', '-')}"]
+        shown["hidden"] = brief and not (stated.usual or stated.required)
         declared = typer.Option(*spellings, **shown, show_default=False, rich_help_panel=stated.panel.value)
     kind: Any = {"switch": bool, "int": int, "float": float}.get(stated.takes, str)
     default = inspect.Parameter.empty if stated.required else False if stated.takes == "switch" else None

@@ -26,7 +26,7 @@ class CheckOptions(CommonOptions):
     )
     output: Target | None = main_output("The result as .json or .md.", "result")
     report: Target | None = target(
-        "FILE.html", "One page: the verdict, and each set's mistakes.", "page", keyword=False
+        "FILE.html", "One page: the verdict, and each set's mistakes.", "page", keyword=False, usual=True
     )
 
     # How a set is read and judged is for the file to say.

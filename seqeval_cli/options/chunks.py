@@ -25,7 +25,16 @@ if TYPE_CHECKING:
 
 ARGUMENTS, SCORING, SPANS = Panel.ARGUMENTS, Panel.SCORING, Panel.SPANS
 DIAGNOSIS, CHUNKS = Panel.DIAGNOSIS, Panel.CHUNKS
-MATCHES = ("exact", "untyped", "overlap", "partial", "text", "distinct", "token", "link")
+MATCHES = {
+    "exact": "a gold chunk has its boundaries and its type.",
+    "untyped": "a gold chunk of any type has its boundaries.",
+    "overlap": "it overlaps a gold chunk of its type.",
+    "partial": "as untyped, and an overlap is half right.",
+    "text": "gold has its type and string anywhere in the sequence.",
+    "distinct": "as text, but each string counts once in a sequence.",
+    "token": "each token is scored, and is right if its type is.",
+    "link": "gold has its type and id; each counts once in a sequence.",
+}
 UNITS = ("chars", "tokens", "tokens-inclusive", "utf16", "none")
 PARTS = ("start", "end", "type", "text", "score", "link")
 REPLY_FORMS = ("json", "xml", "brackets")
@@ -58,30 +67,36 @@ def _form_spelling(given: str) -> str:
 class ChunkOptions(TagOptions):
     """The options of every command that reads chunks, as tags or as spans."""
 
-    offsets: str | None = choice(SPANS, "UNIT", "What spans count", UNITS)
-    snap: bool = switch(SPANS, "Widen spans to whole tokens.")
+    offsets: str | None = choice(SPANS, "UNIT", "Say what the offsets of spans count", UNITS)
+    snap: bool = switch(SPANS, "Widen spans that cut a token to whole tokens.")
     key: Sequence[str] = text(
         SPANS,
         "PART=KEY",
-        "The key of a span's start, end, type, text, score or link.",
+        "Read a span's start, end, type, text, score or link from this key, as in type=category.",
         "pairs",
         _key_spelling,
         repeats=True,
         default=(),
     )
-    type_first: bool = switch(SPANS, "A pair of strings is the type and then the string.")
+    type_first: bool = switch(SPANS, "Read a pair of strings as the type and then the string.")
     parse: str | None = text(
         SPANS,
         "FORM",
-        "Read replies or marked-up text: json, xml, brackets, or a regular expression.",
+        "Read a model's replies, or marked-up text, as json, xml or brackets, or by a regular expression.",
         spelling=_form_spelling,
     )
-    locate: str | None = choice(SPANS, "HOW", "Find predicted strings in the text", ("once", "all"))
+    locate: str | None = choice(
+        SPANS, "HOW", "Give predicted strings the offsets of one occurrence in the text, or of each", ("once", "all")
+    )
     ignore_case: bool = switch(SPANS, "Compare and locate strings whatever their letter case.")
-    num_chunk_types: int | None = integer(INPUT, "N", "Paddle's numbering, with --scheme.")
+    num_chunk_types: int | None = integer(
+        INPUT, "N", "Read ids as Paddle numbers them, for this many types. It needs --scheme."
+    )
     tokens: Source | None = source(INPUT, "SOURCE", "A list of strings for each sequence.", flag=False)
     # A column, or a Python caller's string for each sequence.
-    text: str | Source | None = text(INPUT, "COLUMN", "Each sequence's text.", annotation="Values")
+    text: str | Source | None = text(
+        INPUT, "COLUMN", "Read each sequence's text from this column.", annotation="Values"
+    )
 
     def check(self) -> None:
         super().check()
@@ -115,85 +130,140 @@ class ChunkEvalOptions(ChunkOptions):
     gold: Source = source(
         ARGUMENTS,
         "GOLD",
-        "PATH[:NAME] of the gold tags or spans; alone, a file with both gold and pred.",
+        "The right tags or spans, as PATH[:NAME], where NAME is a column. Given alone, it has the predictions too.",
         required=True,
     )
     pred: Sequence[Source] = source(
-        ARGUMENTS, "[PRED]...", "Predicted tags, logits or spans. A result for each.", repeats=True, default=()
+        ARGUMENTS,
+        "[PRED]...",
+        "The predicted tags, logits or spans. Each PRED gets its own result.",
+        repeats=True,
+        default=(),
     )
 
     scheme: str | None = text(
-        SCORING, "SCHEME", f"{PREFIXED_SCHEMES}; without prefixes, plain or token.", "scheme", scheme_spelling
+        SCORING,
+        "SCHEME",
+        f"Name the scheme of the tags: {PREFIXED_SCHEMES}. For tags without prefixes, give plain or token.",
+        "scheme",
+        scheme_spelling,
+        usual=True,
     )
-    strict: bool = switch(SCORING, "Count only chunks that are well formed.")
-    match: str = choice(SCORING, "RULE", "When a chunk is right", MATCHES, default="exact")
-    types: Sequence[str] | None = words(SCORING, "A,B", "Count only these, and list each.", "commas", default=None)
-    exclude: Sequence[str] = words(SCORING, "TYPE", "Count this nowhere.")
-    rename: Sequence[str] = words(SCORING, "OLD=NEW", "Rename a type on every side.", "pairs")
-    links: bool = switch(SCORING, "A chunk is right only if its link, such as kb_id, is too.")
+    strict: bool = switch(SCORING, "Count only the chunks that are well formed in --scheme.", usual=True)
+    match: str = choice(SCORING, "RULE", "Choose when a predicted chunk is right", MATCHES, default="exact", usual=True)
+    types: Sequence[str] | None = words(
+        SCORING, "A,B", "Count only these types, and list each even if it has no chunks.", "commas", default=None
+    )
+    exclude: Sequence[str] = words(SCORING, "TYPE", "Leave this type out of every count.")
+    rename: Sequence[str] = words(SCORING, "OLD=NEW", "Rename a type, in gold and in the predictions.", "pairs")
+    links: bool = switch(SCORING, "Count a chunk as right only if its link, such as kb_id, is right too.")
     link_prefix: Sequence[str] = words(SCORING, "PREFIX", "Drop a namespace, such as MESH:, from the ids of links.")
     beta: float | None = number(
         SCORING, "B", "Add F-beta, in which recall weighs B times as much as precision.", 0, True
     )
-    coverage: bool = switch(SCORING, "Add how much of gold is covered, whatever the predicted type.", affects="result")
+    coverage: bool = switch(
+        SCORING, "Add how much of gold's text is covered by a chunk of any type, as for redaction.", affects="result"
+    )
     whole: bool = switch(SCORING, "Add the share of sequences in which everything is right.", affects="result")
     intent: Sequence[str] = words(
-        SCORING, "COLUMN", "Add how often both sides agree in it.", ordered=True, annotation="Iterable[object] | None"
+        SCORING,
+        "COLUMN",
+        "Add the share of sequences in which gold and PRED agree in this column.",
+        ordered=True,
+        annotation="Iterable[object] | None",
     )
     pred_intent: Sequence[str] = words(
-        SCORING, "COLUMN", "In place of --intent, for PRED.", ordered=True, annotation="Iterable[object] | None"
+        SCORING,
+        "COLUMN",
+        "Name PRED's column of intents, if it is not that of --intent.",
+        ordered=True,
+        annotation="Iterable[object] | None",
     )
     given_intents: tuple[Sequence[str], Sequence[str]] | None = None  # a Python caller's, for gold and the prediction
 
-    pred_offsets: str | None = choice(SPANS, "UNIT", "In place of --offsets, for PRED and --baseline", UNITS)
-    pred_parse: str | None = text(
-        SPANS, "FORM", "In place of --parse, for PRED and --baseline.", spelling=_form_spelling
+    pred_offsets: str | None = choice(
+        SPANS, "UNIT", "Say what the offsets of PRED and --baseline count, if not what gold's do", UNITS
     )
-    threshold: float | None = number(SPANS, "P", "Drop predicted spans that score under P.")
-    align: str | None = choice(SPANS, "text", "Compare tags on two tokenisations by their characters.", ["text"])
+    pred_parse: str | None = text(
+        SPANS, "FORM", "Parse PRED and --baseline in this form, and not in that of --parse.", spelling=_form_spelling
+    )
+    threshold: float | None = number(SPANS, "P", "Drop the predicted spans whose score is under P.")
+    align: str | None = choice(
+        SPANS, "text", "Compare tags by their characters, where the two sides have other tokens.", ["text"]
+    )
 
     # A column, or a Python caller's value for each sequence.
     by: str | tuple[str | None, ...] | None = text(
         DIAGNOSIS,
         "COLUMN",
-        "Also score each of its values; or each shard, with --by shard.",
+        "Also score the sequences of each value of this column. With --by shard, score each file.",
         affects="result",
         annotation="Iterable[object] | None",
+        usual=True,
     )
     by_length: bool = switch(DIAGNOSIS, "Also score chunks of 1, 2, 3 and more tokens.", affects="result")
-    train: Source | None = source(DIAGNOSIS, "SOURCE", "Also score the strings that are, and are not, chunks there.")
+    train: Source | None = source(
+        DIAGNOSIS, "SOURCE", "Also score the strings that are chunks in this training data, and those that are not."
+    )
     train_tokens: Source | None = source(DIAGNOSIS, "SOURCE", "The tokens of train.", flag=False)
     train_text: Source | None = source(DIAGNOSIS, "SOURCE", "The texts of train.", flag=False)
-    top_errors: int | None = integer(DIAGNOSIS, "N", "The commonest mistakes.", 1, affects="result")
-    calibration: bool = switch(DIAGNOSIS, "How far the spans' scores hold, and F1 at each threshold.", affects="result")
+    top_errors: int | None = integer(DIAGNOSIS, "N", "List the N commonest mistakes.", 1, affects="result")
+    calibration: bool = switch(
+        DIAGNOSIS,
+        "Show how well the spans' scores foretell which are right, and F1 at each threshold.",
+        affects="result",
+    )
 
-    pred_tags: str | Names = text(INPUT, "NAMES", "In place of --tags, for PRED.", "tags")
-    baseline_tags: str | Names = text(INPUT, "NAMES", "In place of --tags, for --baseline.", "tags")
+    pred_tags: str | Names = text(INPUT, "NAMES", "Name the tag ids of PRED, if they are not those of --tags.", "tags")
+    baseline_tags: str | Names = text(
+        INPUT, "NAMES", "Name the tag ids of --baseline, if they are not those of --tags.", "tags"
+    )
     pred_tokens: Source | None = source(INPUT, "SOURCE", "Under align, the prediction's own tokens.", flag=False)
     baseline_tokens: Source | None = source(INPUT, "SOURCE", "Under align, the baseline's own tokens.", flag=False)
     join: bool = switch(INPUT, "Pair rows by --id, whatever their order.", keyword=False)
-    allow_missing: bool = switch(INPUT, "A gold id or name without a prediction predicts nothing.", keyword=False)
+    allow_missing: bool = switch(
+        INPUT, "Count a gold row or document that has no prediction as predicting nothing.", keyword=False
+    )
 
     baseline: Sequence[Source] | None = source(
         GATES,
         "SOURCE",
-        "Test against another prediction; several are a model's runs.",
+        "Test whether PRED is better than this earlier prediction. Several are the runs of one model.",
         repeats=True,
         annotation="Values",
+        usual=True,
     )
     fail_if_worse: bool = switch(
-        GATES, "Exit 1 if F1 is significantly below the baseline's.", affects="nothing", keyword=False
+        GATES, "Exit 1 if F1 is significantly below the baseline's.", affects="nothing", keyword=False, usual=True
     )
-    bootstrap: int | None = integer(GATES, "N", "A 95% interval of F1, from N resamples.", 1, MAX_DRAWS)
-    seed: int = integer(GATES, "N", "Of the resamples.", 0, default=0)
+    bootstrap: int | None = integer(
+        GATES, "N", "Add a 95% interval of F1, from N resamples of the sequences.", 1, MAX_DRAWS
+    )
+    seed: int = integer(GATES, "N", "Draw the resamples from this seed.", 0, default=0)
 
-    output: Target | None = main_output("The result as .json or .md; or FOLDER/.", "result")
-    summary: bool = switch(OUTPUT, "Add the mean and deviation over the PREDs.", affects="nothing", keyword=False)
-    errors: Target | None = target("FILE", "A table of every wrong chunk.")
-    changes: Target | None = target("FILE", "A table of what was fixed and broken since --baseline.")
-    report: Target | None = target("FILE.html", "One page: scores, confusion, mistakes.", "page", keyword=False)
+    output: Target | None = main_output(
+        "Save the result as .json or .md. FOLDER/ gets a file for each shard, and - is stdout.", "result"
+    )
+    summary: bool = switch(
+        OUTPUT, "Add the mean and the standard deviation over all the PREDs.", affects="nothing", keyword=False
+    )
+    errors: Target | None = target("FILE", "Write a table of every wrong or missed chunk.", usual=True)
+    changes: Target | None = target("FILE", "Write a table of the chunks that were fixed or broken since --baseline.")
+    report: Target | None = target(
+        "FILE.html",
+        "Write a web page with the scores, the confusion between types, and the mistakes.",
+        "page",
+        keyword=False,
+        usual=True,
+    )
     format: str | None = choice(
-        OUTPUT, "FORMAT", "What is printed", (*FORMATS, "conlleval"), implied="table", affects="nothing", keyword=False
+        OUTPUT,
+        "FORMAT",
+        "Print the result in this form",
+        (*FORMATS, "conlleval"),
+        implied="table",
+        affects="nothing",
+        keyword=False,
     )
 
     def check(self) -> None:
@@ -246,9 +316,11 @@ class ValidateOptions(ChunkOptions):
         ARGUMENTS, "SOURCE...", "PATH[:NAME] of tags or spans. A result for each.", repeats=True, required=True
     )
     scheme: str | None = text(
-        INPUT, "SCHEME", f"List what is ill formed in it: {PREFIXED_SCHEMES}.", "scheme", scheme_spelling
+        INPUT, "SCHEME", f"List what is ill formed in it: {PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True
     )
-    output: Target | None = main_output("A table of every ill-formed chunk; FOLDER/ for a file per shard.")
+    output: Target | None = main_output(
+        "Write a table of every ill-formed chunk. FOLDER/ gets a file for each shard, and - is stdout."
+    )
 
     def check(self) -> None:
         super().check()
@@ -279,12 +351,16 @@ class ConvertOptions(ChunkOptions):
 
     source: Source = source(ARGUMENTS, "SOURCE", "PATH[:NAME] of tags or spans.", required=True)
     to: str = text(OUTPUT, "SCHEME", f"{PREFIXED_SCHEMES}, plain; or spans.", "scheme", _scheme_or_spans, required=True)
-    output: Target = main_output("CoNLL, a table or .npy; FOLDER/ for a file per shard.", required=True)
-    scheme: str | None = text(
-        INPUT, "SCHEME", "That of the input; without prefixes, plain or token.", "scheme", scheme_spelling
+    output: Target = main_output(
+        "Write CoNLL, a table or .npy. FOLDER/ gets a file for each shard, and - is stdout.", required=True
     )
-    strict: bool = switch(CHUNKS, "Drop the chunks that are ill formed in --scheme, in place of repairing them.")
-    rename: Sequence[str] = words(CHUNKS, "OLD=NEW", "Rename a type.", "pairs")
-    types: Sequence[str] | None = words(CHUNKS, "A,B", "Keep only these.", "commas", default=None)
-    exclude: Sequence[str] = words(CHUNKS, "TYPE", "Drop this type.")
-    flatten: bool = switch(CHUNKS, "Of spans that overlap, keep the longest.")
+    scheme: str | None = text(
+        INPUT, "SCHEME", "That of the input; without prefixes, plain or token.", "scheme", scheme_spelling, usual=True
+    )
+    strict: bool = switch(
+        CHUNKS, "Drop the chunks that are ill formed in --scheme, in place of repairing them.", usual=True
+    )
+    rename: Sequence[str] = words(CHUNKS, "OLD=NEW", "Rename a type.", "pairs", usual=True)
+    types: Sequence[str] | None = words(CHUNKS, "A,B", "Keep only these.", "commas", default=None, usual=True)
+    exclude: Sequence[str] = words(CHUNKS, "TYPE", "Drop this type.", usual=True)
+    flatten: bool = switch(CHUNKS, "Of spans that overlap, keep the longest.", usual=True)

@@ -56,19 +56,31 @@ def _encoding_spelling(given: str) -> str:
 class CommonOptions(Options):
     """The options of every command."""
 
-    lod: Source | None = source(INPUT, "SOURCE", "Offsets that cut flat arrays.")
-    lengths: Source | None = source(INPUT, "SOURCE", "Each sequence's length.")
-    mask: Source | None = source(INPUT, "SOURCE", "0 at positions to remove.", affects="score")
+    lod: Source | None = source(INPUT, "SOURCE", "Cut flat arrays into sequences at these offsets.")
+    lengths: Source | None = source(
+        INPUT, "SOURCE", "Take each sequence's length from here, for flat or padded arrays."
+    )
+    mask: Source | None = source(INPUT, "SOURCE", "Remove the positions at which this array is 0.", affects="score")
     group_by: Sequence[str] = words(
-        INPUT, "COLUMN", "The key of a table with a row per token.", ordered=True, keyword=False
+        INPUT,
+        "COLUMN",
+        "Read a table with a row for each token. This column tells its sequences apart.",
+        ordered=True,
+        keyword=False,
     )
     encoding: str = text(
-        INPUT, "NAME", "Of text files.", spelling=_encoding_spelling, default="utf-8", affects="result", keyword=False
+        INPUT,
+        "NAME",
+        "Read text files in this encoding.",
+        spelling=_encoding_spelling,
+        default="utf-8",
+        affects="result",
+        keyword=False,
     )
     accept: Sequence[str] = choice(
         INPUT,
         "DOUBT",
-        "Read the input as it stands, despite a doubt",
+        "Go on where input that has two readings would stop the run. The message names the doubt",
         DOUBTS,
         repeats=True,
         default=(),
@@ -76,33 +88,54 @@ class CommonOptions(Options):
     )
 
     format: str | None = choice(
-        OUTPUT, "FORMAT", "What is printed", FORMATS, implied="table", affects="nothing", keyword=False
+        OUTPUT, "FORMAT", "Print the result in this form", FORMATS, implied="table", affects="nothing", keyword=False
     )
-    json: bool = switch(OUTPUT, "Short for --format json.", affects="nothing", keyword=False)
+    json: bool = switch(
+        OUTPUT, "Print the result as JSON, as --format json does.", affects="nothing", keyword=False, usual=True
+    )
     min: Sequence[str] = words(
         GATES,
         "KEY=VALUE",
-        "Exit 1 unless this number of the JSON is at least VALUE; * is every key.",
+        "Exit 1 if this number of the JSON result is under VALUE, as in f1=0.8. A * stands for every key.",
+        "pairs",
+        ordered=True,
+        affects="nothing",
+        keyword=False,
+        usual=True,
+    )
+    max: Sequence[str] = words(
+        GATES,
+        "KEY=VALUE",
+        "Exit 1 if this number of the JSON result is over VALUE.",
         "pairs",
         ordered=True,
         affects="nothing",
         keyword=False,
     )
-    max: Sequence[str] = words(
-        GATES, "KEY=VALUE", "The same, for at most VALUE.", "pairs", ordered=True, affects="nothing", keyword=False
-    )
 
     device: str | None = text(
-        RUNNING, "DEVICE", "cpu, numpy, cuda[:N]. Default: SEQEVAL_DEVICE, or else cpu.", affects="nothing"
+        RUNNING, "DEVICE", "Compute on cpu, numpy or cuda[:N]. Default: SEQEVAL_DEVICE, or else cpu.", affects="nothing"
     )
-    threads: int | None = integer(RUNNING, "N", "Default: the cores available.", 1, MAX_THREADS, affects="nothing")
+    threads: int | None = integer(
+        RUNNING, "N", "Use this many threads. Default: the cores available.", 1, MAX_THREADS, affects="nothing"
+    )
     max_memory: str | None = text(
-        RUNNING, "SIZE", "Such as 2GB. Default: what is available.", affects="nothing", annotation="int | str | None"
+        RUNNING,
+        "SIZE",
+        "Use at most this much memory, such as 2GB. Default: what is available.",
+        affects="nothing",
+        annotation="int | str | None",
     )
     scheduler: str | None = text(
-        RUNNING, "ADDRESS", "Run shards on Dask: local, or tcp://HOST:PORT.", affects="nothing", keyword=False
+        RUNNING,
+        "ADDRESS",
+        "Run the shards on a Dask cluster: local, or tcp://HOST:PORT.",
+        affects="nothing",
+        keyword=False,
     )
-    resume: bool = switch(RUNNING, "With -o FOLDER/, skip the shards that are done.", affects="nothing", keyword=False)
+    resume: bool = switch(
+        RUNNING, "With -o FOLDER/, skip the shards that an earlier run finished.", affects="nothing", keyword=False
+    )
 
     def check(self) -> None:
         if self.json and self.format not in (None, "json"):
@@ -124,18 +157,26 @@ class TagOptions(CommonOptions):
 
     scheme: str | None = None  # each command says what it is for
     tags: str | Names = text(
-        INPUT, "NAMES", "Tag names, by id: a file of lines, JSON, config.json, or O,B-X,I-X.", "tags"
+        INPUT,
+        "NAMES",
+        "Name the tag ids. Give a file with a name on each line, a JSON list, a config.json, or O,B-X,I-X.",
+        "tags",
+        usual=True,
     )
-    suffix: bool = switch(INPUT, "Tags are written PER-B.")
+    suffix: bool = switch(INPUT, "Read tags that are written PER-B, with the prefix last.")
     ignore_id: Sequence[int] = integer(
-        INPUT, "ID", "The gold id of positions to remove.", repeats=True, default=(-100,)
+        INPUT, "ID", "Remove the positions at which gold has this id.", repeats=True, default=(-100,)
     )
-    ignore_tag: Sequence[str] = words(INPUT, "TAG", "The gold tag of positions to remove, such as X.")
+    ignore_tag: Sequence[str] = words(INPUT, "TAG", "Remove the positions at which gold has this tag, such as X.")
     outside: Sequence[str] = words(INPUT, "TAG", "Read this tag, such as <PAD>, as O.")
-    steps_first: bool = switch(INPUT, "Padded arrays are [steps, sequences, ...], as in pytorch-crf.")
-    no_padding: bool = switch(INPUT, "Every row of a padded array is full.")
+    steps_first: bool = switch(INPUT, "Read padded arrays as [steps, sequences, ...], as pytorch-crf keeps them.")
+    no_padding: bool = switch(INPUT, "Take every row of an array as full, with no padding.")
     id: str | None = text(
-        INPUT, "COLUMN", "Checked between inputs, and copied into listings.", affects="result", keyword=False
+        INPUT,
+        "COLUMN",
+        "Name the column of ids. They must agree between the inputs, and go into listings.",
+        affects="result",
+        keyword=False,
     )
 
     def check(self) -> None:

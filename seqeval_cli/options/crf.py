@@ -24,8 +24,8 @@ class EmissionsOptions(TagOptions):
         ARGUMENTS, "EMISSIONS", "PATH[:NAME] of the scores: [tokens, K], padded, or a table column.", required=True
     )
     gold: Source | None = source(ARGUMENTS, "[GOLD]", "The gold tags. Default: the gold column of EMISSIONS.")
-    constrain: bool = switch(MODEL, "Forbid whatever --scheme forbids.")
-    scheme: str | None = text(MODEL, "SCHEME", f"{PREFIXED_SCHEMES}.", "scheme", scheme_spelling)
+    constrain: bool = switch(MODEL, "Forbid whatever --scheme forbids.", usual=True)
+    scheme: str | None = text(MODEL, "SCHEME", f"{PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True)
 
     def check(self) -> None:
         super().check()
@@ -47,7 +47,7 @@ class CrfOptions(EmissionsOptions):
     )
     start: Source | None = source(MODEL, "SOURCE", "Start scores, beside [K, K].")
     end: Source | None = source(MODEL, "SOURCE", "End scores, beside [K, K].")
-    layout: str | None = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, implied="from-to")
+    layout: str | None = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, implied="from-to", usual=True)
     scale: float | None = number(
         MODEL, "S", "Multiply the emissions by S. Default: a checkpoint's emission_scale, or 1.", finite=True
     )
@@ -70,11 +70,15 @@ class DecodeOptions(CrfOptions):
     gold: Source | None = source(
         ARGUMENTS, "[GOLD]", "Removes ignored positions, and is written beside pred. Default: in EMISSIONS."
     )
-    output: Target | None = main_output("A table, .npy or CoNLL; FOLDER/ for a file per shard.")
-    top_k: int | None = integer(OUTPUT, "N", "A row for each of the N best paths.", 1)
-    confidence: bool = switch(OUTPUT, "Add the path's probability, the entropy, and each tag's marginal.")
-    chunks: Target | None = target("FILE", "A table of predicted chunks and their probabilities.")
-    worst: int | None = integer(OUTPUT, "N", "List the sequences whose best path is least probable.", 1, MAX_WORST)
+    output: Target | None = main_output(
+        "Write a table, .npy or CoNLL. FOLDER/ gets a file for each shard, and - is stdout."
+    )
+    top_k: int | None = integer(OUTPUT, "N", "A row for each of the N best paths.", 1, usual=True)
+    confidence: bool = switch(OUTPUT, "Add the path's probability, the entropy, and each tag's marginal.", usual=True)
+    chunks: Target | None = target("FILE", "A table of predicted chunks and their probabilities.", usual=True)
+    worst: int | None = integer(
+        OUTPUT, "N", "List the sequences whose best path is least probable.", 1, MAX_WORST, usual=True
+    )
 
     def check(self) -> None:
         super().check()
@@ -91,12 +95,14 @@ class ScoreOptions(CrfOptions):
         "emissions.npy gold.npy --lod lod.npy --transitions transitions.npy --worst 5",
     )
 
-    output: Target | None = main_output("A row per sequence; FOLDER/ for a file per shard.")
+    output: Target | None = main_output(
+        "Write a row for each sequence. FOLDER/ gets a file for each shard, and - is stdout."
+    )
     grad_emissions: Target | None = target("FILE", "The gradient of the sum of weight × nll.")
     grad_transitions: Target | None = target("FILE", "The same, always as [K+2, K].")
     weights: Source | None = source(OUTPUT, "SOURCE", "Each sequence's weight in the gradients.")
-    chunks: Target | None = target("FILE", "A table of gold chunks and their probabilities.")
-    worst: int | None = integer(OUTPUT, "N", "List the least likely gold sequences.", 1, MAX_WORST)
+    chunks: Target | None = target("FILE", "A table of gold chunks and their probabilities.", usual=True)
+    worst: int | None = integer(OUTPUT, "N", "List the least likely gold sequences.", 1, MAX_WORST, usual=True)
     rank_by: str = choice(OUTPUT, "KEY", "What --worst ranks by", ("nll", "nll_per_token"), default="nll")
 
     def check(self) -> None:
@@ -118,8 +124,10 @@ class FitOptions(EmissionsOptions):
         "emissions.npy gold.npy --lod lod.npy --tags tags.txt --constrain --scheme IOB2 -o model.npy",
     )
 
-    fit_scale: bool = switch(MODEL, "Also fit one factor on the emissions, which cures overconfidence.")
-    l2: float = number(MODEL, "WEIGHT", "How strongly the scores are pulled towards 0.", 0, finite=True, default=1.0)
+    fit_scale: bool = switch(MODEL, "Also fit one factor on the emissions, which cures overconfidence.", usual=True)
+    l2: float = number(
+        MODEL, "WEIGHT", "How strongly the scores are pulled towards 0.", 0, finite=True, default=1.0, usual=True
+    )
     dtype: str | None = choice(
         MODEL, "TYPE", "float64 by default, since rounding may end a narrower fit early", DTYPES, "dtype"
     )

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from enum import Enum
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypedDict, Unpack, dataclass_transform
@@ -60,6 +60,7 @@ class Traits(TypedDict, total=False):
     ordered: bool
     affects: Affects
     short: str
+    usual: bool
     flag: bool
     keyword: bool
     annotation: str
@@ -79,10 +80,11 @@ class Option(NamedTuple):
     ordered: bool = False  # the order of repeated values matters; otherwise they are sorted, and each is kept once
     affects: Affects = "score"
     short: str = ""  # such as -o
+    usual: bool = False  # most people need it, so -h shows it as well as --help
     flag: bool = True  # the command line has it
     keyword: bool = True  # the Python function has it
     annotation: str = ""  # the keyword's type, where it does not follow from `takes`
-    choices: Sequence[str] = ()
+    choices: Collection[str] = ()  # where it is a mapping, each with a line that explains it
     low: float = -math.inf
     high: float = math.inf
     finite: bool = False
@@ -98,6 +100,11 @@ class Option(NamedTuple):
         default = ", ".join(map(str, self.default)) if isinstance(self.default, tuple) else self.default
         shown = self.takes != "switch" and default not in (None, "")
         return self.help + repeats + f" Default: {default}." * shown
+
+    @property
+    def explained_choices(self) -> list[str]:
+        """A line for each choice, if they are explained."""
+        return [f"{one}: {why}" for one, why in self.choices.items()] if isinstance(self.choices, Mapping) else []
 
     def checked(self, name: str, given: object) -> object:
         """Check a value, and return it in one spelling, so that equal settings compare equal."""
@@ -120,7 +127,7 @@ class Option(NamedTuple):
             return self._number(name, given)
         if self.choices:
             if str(given).lower() not in self.choices:
-                raise InputError(f"{option(name)} takes {_either(self.choices)}, not {given!r}.")
+                raise InputError(f"{option(name)} takes {_either(list(self.choices))}, not {given!r}.")
             return str(given).lower()
         return self.spelling(str(given)) if self.spelling else given
 
@@ -173,7 +180,7 @@ def number(
 
 
 def choice(
-    panel: Panel, metavar: str, help: str, choices: Sequence[str], takes: Takes = "text", **traits: Unpack[Traits]
+    panel: Panel, metavar: str, help: str, choices: Collection[str], takes: Takes = "text", **traits: Unpack[Traits]
 ) -> Field:
     """Declare one of some words, in any letter case. Several are listed after `help`, which then has no full stop."""
     return _field(Option(panel, takes, metavar, help, choices=choices, **traits))
@@ -212,7 +219,7 @@ def target(metavar: str, help: str, takes: Takes = "target", **traits: Unpack[Tr
 
 def main_output(help: str, takes: Takes = "target", required: bool = False) -> Field:
     """Declare -o, whose rows a Python function returns without being asked."""
-    return target("FILE", help, takes, required=required, short="-o", keyword=False, affects="nothing")
+    return target("FILE", help, takes, required=required, short="-o", usual=True, keyword=False, affects="nothing")
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)

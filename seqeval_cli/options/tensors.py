@@ -25,10 +25,10 @@ class ProductOptions(CommonOptions):
         repeats=True,
         required=True,
     )
-    dtype: str | None = text(MODEL, "TYPE", "Default: NumPy's, but at least int64 or float32.", "dtype")
+    dtype: str | None = text(MODEL, "TYPE", "Default: NumPy's, but at least int64 or float32.", "dtype", usual=True)
     output: Target | None = main_output("An array or a table; FOLDER/ for a file per shard.")
-    column: str = text(OUTPUT, "NAME", "The result's name in a table.", default="result", keyword=False)
-    explain: bool = switch(OUTPUT, "Print the plan, and compute nothing.")
+    column: str = text(OUTPUT, "NAME", "The result's name in a table.", default="result", keyword=False, usual=True)
+    explain: bool = switch(OUTPUT, "Print the plan, and compute nothing.", usual=True)
     mask: Source | None = None
 
 
@@ -42,7 +42,9 @@ class EinsumOptions(ProductOptions):
     )
 
     equation: str = text(ARGUMENTS, "EQUATION", "In quotes, such as 'ij,jk->ik'.", required=True)
-    case: str | None = choice(MODEL, "CASE", "Paddle folds letter case, and NumPy keeps it", ("fold", "keep"))
+    case: str | None = choice(
+        MODEL, "CASE", "Paddle folds letter case, and NumPy keeps it", ("fold", "keep"), usual=True
+    )
 
 
 class MultiDotOptions(ProductOptions):
@@ -54,7 +56,7 @@ class MultiDotOptions(ProductOptions):
         "hidden.parquet:hidden head.npy --column emissions -o emissions.parquet",
     )
 
-    grad: Target | None = target("FILE.npz", "The gradients of the sum of upstream × result.")
+    grad: Target | None = target("FILE.npz", "The gradients of the sum of upstream × result.", usual=True)
     grad_grad: Target | None = target("FILE.npz", "The second order, along --tangents.")
     upstream: Source | None = source(INPUT, "SOURCE", "Shaped as the result. Default: ones.")
     tangents: Source | None = source(
@@ -83,11 +85,11 @@ class CompareOptions(CommonOptions):
         ARGUMENTS, "X", "PATH[:NAME] of a tensor; without NAME, a whole archive or table.", required=True
     )
     y: Source = source(ARGUMENTS, "Y", "The reference.", required=True)
-    atol: float = number(TOLERANCE, "A", "Allow |x - y| up to A + R × |y|.", 0, finite=True, default=0.0)
-    rtol: float = number(TOLERANCE, "R", "See --atol.", 0, finite=True, default=0.0)
-    ulps: int | None = integer(TOLERANCE, "N", "Allow floats N steps apart.", 0)
-    equal_nan: bool = switch(TOLERANCE, "NaN equals NaN.")
-    allow: int = integer(TOLERANCE, "N", "Exit 0 with up to N mismatches.", 0, default=0)
+    atol: float = number(TOLERANCE, "A", "Allow |x - y| up to A + R × |y|.", 0, finite=True, default=0.0, usual=True)
+    rtol: float = number(TOLERANCE, "R", "See --atol.", 0, finite=True, default=0.0, usual=True)
+    ulps: int | None = integer(TOLERANCE, "N", "Allow floats N steps apart.", 0, usual=True)
+    equal_nan: bool = switch(TOLERANCE, "NaN equals NaN.", usual=True)
+    allow: int = integer(TOLERANCE, "N", "Exit 0 with up to N mismatches.", 0, default=0, usual=True)
     axis: int = integer(SHAPES, "N", "The axis of X at which Y's begin; -1 for the last ones.", -1, default=-1)
     broadcast: str = choice(SHAPES, "SIDE", "What is stretched", ("y", "both", "none"), default="y")
     squeeze: bool = switch(SHAPES, "First drop size-1 axes.")

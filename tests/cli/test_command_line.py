@@ -100,3 +100,13 @@ def test_shards_from_an_unquoted_glob_are_told_to_quote_it(cli, command):
     assert "put the glob in quotes" in cli(f"{command} part-0.conll part-1.conll part-2.conll").error
     Path("part-0.conll").rename("gold.conll")
     assert "glob" not in cli(f"{command} gold.conll part-1.conll part-2.conll").error
+
+
+def test_the_short_help_has_a_dozen_options_and_the_long_one_explains_each_rule(cli):
+    short, long = (cli(f"chunk-eval {flag}").stdout for flag in ("-h", "--help"))
+    usual, every = (set(re.findall(r"(?m)^[│|] (--[a-z-]+)", text)) - {"--help"} for text in (short, long))
+    assert {"--match", "--baseline", "--output"} < usual < every and len(usual) == 12
+    assert "chunk-eval --help" in short
+    for rule in ("exact", "untyped", "overlap", "partial", "text", "distinct", "token", "link"):
+        assert re.search(rf"(?m)^[│|] +{rule}: \w", long)
+    assert "--transitions" in cli("crf-decode -h").stdout
