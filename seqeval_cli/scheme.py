@@ -4,107 +4,146 @@ As in seqeval, a scheme is a class, and an instance is one tag that can be asked
 """
 
 import enum
+import functools
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import ClassVar
+from itertools import chain, pairwise, product
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from seqeval_cli.chunks.schemes import SCHEMES, Scheme, split_tag
+from seqeval_cli.chunks.schemes import SCHEMES, hyphenated
 from seqeval_cli.errors import InputError
 from seqeval_cli.metrics import reading
 from seqeval_cli.sequences import Sequences
 
 __all__ = ["BILOU", "IOB1", "IOB2", "IOBES", "IOE1", "IOE2"]
-__all__ += ["Entities", "Entity", "Prefix", "Token", "Tokens", "auto_detect"]
+__all__ += ["Entities", "Entity", "Prefix", "Tag", "Token", "Tokens", "auto_detect"]
 
-Prefix = enum.Flag("Prefix", "I O B E S U L")
+
+class Prefix(enum.Flag):
+    """The prefix of a tag, or in a scheme's patterns any of several."""
+
+    I, O, B, E, S, U, L = 1, 2, 4, 8, 16, 32, 64  # noqa: E741
+    ANY = 127
+
+
+class Tag(enum.Flag):
+    """Whether two neighbouring tags have one type, as a scheme's patterns ask."""
+
+    SAME, DIFF, ANY = 1, 2, 3
+
+
+# Each has the prefix before, the tag's own prefix, and how their types compare.
+Patterns: TypeAlias = set[tuple[Prefix, Prefix, Tag]]
 
 
 class Token:
-    """One tag. Its `tag` is what the rest of this package calls a type."""
+    """One tag. Its `tag` is what the rest of this package calls a type.
 
-    _rules: ClassVar[Scheme]
+    A subclass is a scheme. It may set any of the patterns, or answer the questions itself.
+    """
+
+    allowed_prefix: ClassVar[Prefix]
+    start_patterns: ClassVar[Patterns]
+    inside_patterns: ClassVar[Patterns]
+    end_patterns: ClassVar[Patterns]
 
     def __init__(self, token: str, suffix: bool = False, delimiter: str = "-") -> None:
         self.token, self.prefix = token, Prefix[token[-1 if suffix else 0]]
-        self._prefix, self.tag = split_tag(_hyphenated(token, suffix, delimiter), suffix)
-        if self._prefix != self.prefix.name:
+        written = hyphenated(_hyphenated(token, suffix, delimiter), suffix)
+        hyphen, name = (written[-2:-1], written[:-2]) if suffix else (written[1:2], written[2:])
+        if hyphen not in ("", "-"):
             raise KeyError(token)
+        self.tag = name or "_"
 
     def __repr__(self) -> str:
         return self.token
 
     def is_valid(self) -> bool:
-        if self._prefix not in f"{self._rules.prefixes}O":
+        """Return True if the scheme has this tag's prefix, and otherwise raise an error."""
+        if self.prefix not in self.allowed_prefix:
             raise InputError(f"The tag {self.token!r} is outside the scheme {type(self).__name__}.")
         return True
 
-    def is_inside(self, prev: "Token") -> bool:
-        """Whether this tag continues the chunk of `prev`."""
-        return self._shares_type(prev) and prev._prefix in "BI" and self._prefix in "IEL"
-
     def is_start(self, prev: "Token") -> bool:
-        """Whether a well-formed chunk begins with this tag."""
-        if self.is_inside(prev) or self._prefix in f"{self._rules.cannot_open}O":
-            return False
-        return self._prefix not in self._rules.only_after_its_type or self._shares_type(prev)
+        """Tell whether a well-formed chunk begins with this tag."""
+        return self.check_patterns(prev, self.start_patterns)
+
+    def is_inside(self, prev: "Token") -> bool:
+        """Tell whether this tag continues the chunk of `prev`."""
+        return self.check_patterns(prev, self.inside_patterns)
 
     def is_end(self, prev: "Token") -> bool:
-        """Whether a well-formed chunk ends with `prev`."""
-        if self.is_inside(prev) or prev._prefix in f"{self._rules.cannot_close}O":
-            return False
-        return prev._prefix not in self._rules.only_before_its_type or self._shares_type(prev)
+        """Tell whether a well-formed chunk ends with `prev`."""
+        return self.check_patterns(prev, self.end_patterns)
 
-    def _shares_type(self, prev: "Token") -> bool:
-        return self.tag == prev.tag and "O" not in (self._prefix, prev._prefix)
+    def check_tag(self, prev: "Token", cond: Tag) -> bool:
+        """Tell whether this tag's type and that of `prev` compare as `cond` asks."""
+        return (Tag.SAME if self.tag == prev.tag else Tag.DIFF) in cond
+
+    def check_patterns(self, prev: "Token", patterns: Patterns) -> bool:
+        """Tell whether `prev` and this tag fit any of the patterns."""
+        fitting = (types for before, own, types in patterns if prev.prefix in before and self.prefix in own)
+        return any(self.check_tag(prev, types) for types in fitting)
 
 
+def _answers(name: str, before: str, own: str, same: bool) -> tuple[bool, bool, bool]:
+    """Say whether a chunk of a scheme starts, goes on and ends, where one prefix follows another."""
+    rules, same = SCHEMES[name], same and "O" not in (before, own)
+    if same and before in "BI" and own in "IEL":
+        return (name, before, own) == ("IOB1", "B", "I"), True, False  # it starts one, in case that B was ill formed
+    starts = own not in f"{rules.cannot_open}O" and (same or own not in rules.only_after_its_type)
+    ends = before not in f"{rules.cannot_close}O" and (same or before not in rules.only_before_its_type)
+    if name == "IOB1":
+        ends = ends and (same or (before, own) != ("B", "B"))
+    elif name == "IOE1":  # A lone E is well formed if its type follows. The scores look ahead; two tags cannot tell.
+        starts = starts and (same or own == "I")
+    return starts, False, ends
+
+
+def _by_its_rules(scheme: type[Token]) -> type[Token]:
+    """Give one of the usual schemes its prefixes and patterns, which follow from the rules that the commands use."""
+    prefixes = [one for one in f"{SCHEMES[scheme.__name__].prefixes}O" if one in Prefix.__members__]
+    scheme.allowed_prefix = functools.reduce(operator.or_, map(Prefix.__getitem__, prefixes))
+    answers = {
+        (Prefix[before], Prefix[own], types): _answers(scheme.__name__, before, own, types is Tag.SAME)
+        for before, own, types in product(prefixes, prefixes, (Tag.SAME, Tag.DIFF))
+    }
+    patterns = ({pattern for pattern, own in answers.items() if own[question]} for question in range(3))
+    scheme.start_patterns, scheme.inside_patterns, scheme.end_patterns = patterns
+    return scheme
+
+
+@_by_its_rules
 class IOB1(Token):
     """I for every token of a chunk; B only to part it from one of its type."""
 
-    _rules = SCHEMES["IOB1"]
 
-    def is_start(self, prev: Token) -> bool:
-        return super().is_start(prev) or (prev._prefix, self._prefix) == ("B", "I")  # in case that B was ill formed
-
-    def is_end(self, prev: Token) -> bool:
-        return super().is_end(prev) and (self._shares_type(prev) or (prev._prefix, self._prefix) != ("B", "B"))
-
-
+@_by_its_rules
 class IOB2(Token):
     """B, then I."""
 
-    _rules = SCHEMES["IOB2"]
 
-
+@_by_its_rules
 class IOE1(Token):
     """I for every token of a chunk; E only to part it from one of its type."""
 
-    _rules = SCHEMES["IOE1"]
 
-    def is_start(self, prev: Token) -> bool:
-        # A lone E is well formed if its type follows. The scores look ahead for that; two tags cannot tell.
-        return super().is_start(prev) and (self._prefix == "I" or self._shares_type(prev))
-
-
+@_by_its_rules
 class IOE2(Token):
     """I, then E."""
 
-    _rules = SCHEMES["IOE2"]
 
-
+@_by_its_rules
 class IOBES(Token):
     """B, I and E; S for a single token."""
 
-    _rules = SCHEMES["IOBES"]
 
-
+@_by_its_rules
 class BILOU(Token):
     """B, I and L; U for a single token."""
-
-    _rules = SCHEMES["BILOU"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,7 +169,7 @@ class Entities:
         self, sequences: Iterable[Iterable[str]], scheme: type[Token], suffix: bool = False, delimiter: str = "-"
     ) -> None:
         tags = _numbered(sequences, suffix, delimiter)
-        chunks, types = reading.named_chunks(tags, reading.name_of(scheme), "sequences", bool(suffix))
+        chunks, types = reading.named_chunks(tags, reading.rules_of(scheme), "sequences", bool(suffix))
         owners = chunks.with_sequences(tags.offsets).sequences
         starts, ends = chunks.starts - tags.offsets[owners], chunks.ends - tags.offsets[owners]
         found = list(map(Entity, owners.tolist(), starts.tolist(), ends.tolist(), types))
@@ -156,6 +195,17 @@ class Tokens:
         sent_id: int | None = None,
     ) -> None:
         self._arguments, self.sent_id = ([list(tokens)], scheme, suffix, delimiter), sent_id
+        self.outside_token = scheme("O", suffix=suffix, delimiter=delimiter)
+
+    @functools.cached_property
+    def tokens(self) -> list[Token]:
+        (tags,), scheme, suffix, delimiter = self._arguments
+        return [scheme(tag, suffix=suffix, delimiter=delimiter) for tag in tags]
+
+    @property
+    def extended_tokens(self) -> list[Token]:
+        """The tags, and an O after them that closes the last chunk."""
+        return [*self.tokens, self.outside_token]
 
     @property
     def entities(self) -> list[Entity]:

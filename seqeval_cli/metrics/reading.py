@@ -7,6 +7,7 @@ import math
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,15 +66,32 @@ def unequal_lengths(gold: list[int], pred: list[int]) -> InputError:
     return InputError(f"{lead}: sequence {index} has {gold[index]} tags in y_true, and {pred[index]} in y_pred.")
 
 
-def name_of(scheme: object) -> str:
-    """Name one of our schemes, or one of seqeval's own."""
-    if (name := getattr(scheme, "__name__", scheme)) not in _SCHEMES:
+def rules_of(scheme: object) -> str | type:
+    """Name the usual scheme, ours or seqeval's, whose rules a class has. One with rules of its own is returned."""
+    if scheme in _SCHEMES:
+        return str(scheme)
+    if not isinstance(scheme, type) or not hasattr(scheme, "is_start") or not getattr(scheme, "allowed_prefix", None):
         raise TypeError(f"scheme must be one of {', '.join(_SCHEMES)} in seqeval_cli.scheme, not {scheme!r}.")
-    return str(name)
+    for base in scheme.__mro__:
+        if base.__name__ in _SCHEMES and base.__module__ in ("seqeval.scheme", "seqeval_cli.scheme"):
+            return base.__name__
+        if any(not name.startswith("__") or name == "__init__" for name in vars(base)):
+            break
+    return scheme
+
+
+def _with_outside(tags: Sequences, suffix: bool, lenient: bool) -> Sequences:
+    """Rename the other tags that seqeval takes for O: one with a type, as in O-PER, and if `lenient`, a full stop."""
+    names = tags.names or ()
+    outside = [(name[-2:] == "-O" if suffix else name[:2] == "O-") or (lenient and name == ".") for name in names]
+    if not any(outside):
+        return tags
+    return replace(tags, names=tuple("O" if is_o else name for name, is_o in zip(names, outside, strict=True)))
 
 
 def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
     """Tell the scheme by the prefixes that the tags have."""
+    tags = _with_outside(tags, suffix, False)
     table = tag_table(tags.names or (), None, suffix)
     _require_readable(tags, table, name, suffix)
     used = {split_tag(table.names[tag], suffix)[0] for tag in np.flatnonzero(np.bincount(tags.values)).tolist()}
@@ -88,7 +106,7 @@ def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
     raise InputError(f"The prefixes of {name}, {sorted(used)}, do not tell its scheme.", "Name it, as in scheme=IOB2.")
 
 
-def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix: bool) -> dict[str, ChunkCounts]:
+def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | type | None, suffix: bool) -> dict[str, ChunkCounts]:
     """By type, in alphabetical order. With a scheme, only well-formed chunks count."""
     as_written = all(name == composed(name) for name in gold.names or ())  # seqeval tells Unicode's forms apart
     if scheme is None and as_written and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
@@ -97,24 +115,30 @@ def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | None, suffix:
             name: ChunkCounts(counts.gold.get(name, 0), counts.pred.get(name, 0), counts.halves.get(name, 0) // 2)
             for name in sorted(counted.seen)
         }
-    table = tag_table(gold.names or (), scheme, suffix)
-    wanted, found = _chunks(gold, table, "y_true", suffix), _chunks(pred, table, "y_pred", suffix)
+    wanted, found = _chunks(gold, scheme, "y_true", suffix), _chunks(pred, scheme, "y_pred", suffix)
+    types = tuple(sorted({*wanted.names, *found.names}))
+    wanted, found = (one.renamed(one.names, types) for one in (wanted, found))
     _, ours, theirs = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
     right = ours[(wanted.ends[ours] == found.ends[theirs]) & (wanted.types[ours] == found.types[theirs])]
-    columns = (np.bincount(one, minlength=len(table.types)) for one in (wanted.types, found.types, wanted.types[right]))
-    rows = zip(table.types, *(column.tolist() for column in columns), strict=True)
+    columns = (np.bincount(one, minlength=len(types)) for one in (wanted.types, found.types, wanted.types[right]))
+    rows = zip(types, *(column.tolist() for column in columns), strict=True)
     return {name: ChunkCounts(*row) for name, *row in rows if any(row)}
 
 
-def named_chunks(tags: Sequences, scheme: str | None, name: str, suffix: bool) -> tuple[Spans, list[str]]:
+def named_chunks(tags: Sequences, scheme: str | type | None, name: str, suffix: bool) -> tuple[Spans, list[str]]:
     """Give the chunks, and the name of each one's type."""
+    chunks = _chunks(tags, scheme, name, suffix)
+    return chunks, list(map(chunks.names.__getitem__, chunks.types.tolist()))
+
+
+def _chunks(tags: Sequences, scheme: str | type | None, name: str, suffix: bool) -> Spans:
+    """Find the chunks that are well formed in a scheme or, without one, all of them."""
+    if isinstance(scheme, type):
+        from seqeval_cli.metrics.own_schemes import chunks_by_rules
+
+        return chunks_by_rules(tags, scheme, suffix)
+    tags = _with_outside(tags, suffix, scheme is None)
     table = tag_table(tags.names or (), scheme, suffix)
-    chunks = _chunks(tags, table, name, suffix)
-    return chunks, list(map(table.types.__getitem__, chunks.types.tolist()))
-
-
-def _chunks(tags: Sequences, table: TagTable, name: str, suffix: bool) -> Spans:
-    """Leniently, unless the table has a scheme."""
     _require_readable(tags, table, name, suffix)
     chunks = lenient_chunks(tags, table)
     if table.scheme is None or not len(chunks):

@@ -18,6 +18,7 @@ from seqeval_cli.metrics.reading import ALL_RATIOS, AVERAGES, averaged
 Tags: TypeAlias = Iterable[list[str]]
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _LONGEST_HEADING = "weighted avg"
+_OUTSIDE = ("O", ".")
 
 
 def f1_score(
@@ -75,7 +76,7 @@ def _score(
     ratio: str, y_true: Tags, y_pred: Tags, average: str | None, suffix: bool, scheme: object, zero_division: str | int
 ) -> Any:
     gold, pred = reading.paired_tags(y_true, y_pred)
-    by_type = reading.counts_by_type(gold, pred, reading.name_of(scheme) if scheme else None, bool(suffix))
+    by_type = reading.counts_by_type(gold, pred, reading.rules_of(scheme) if scheme else None, bool(suffix))
     return averaged(by_type.values(), average, zero_division, (ratio,))[ALL_RATIOS.index(ratio)]
 
 
@@ -111,9 +112,9 @@ def classification_report(
     With `mode="strict"` and no `scheme`, the scheme is guessed from the prefixes of `y_true`.
     """
     gold, pred = reading.paired_tags(y_true, y_pred)
-    strictly = None
+    strictly: str | type | None = None
     if mode == "strict":
-        strictly = reading.guessed_scheme(gold, "y_true", bool(suffix)) if scheme is None else reading.name_of(scheme)
+        strictly = reading.guessed_scheme(gold, "y_true", bool(suffix)) if scheme is None else reading.rules_of(scheme)
     by_type = reading.counts_by_type(gold, pred, strictly, bool(suffix))
     if not by_type and not output_dict:
         raise InputError("Neither y_true nor y_pred has a chunk, so the report has no rows.", "Try output_dict=True.")
@@ -159,6 +160,20 @@ def _tokens(y_true: Iterable[Any], y_pred: Iterable[Any]) -> tuple[list[Any], li
     if lengths[0] != lengths[1]:
         raise reading.unequal_lengths(*lengths)
     return list(chain.from_iterable(gold)), list(chain.from_iterable(pred))
+
+
+def start_of_chunk(prev_tag: str, tag: str, prev_type: str, type_: str) -> bool:
+    """Tell whether a chunk starts at a token, given its prefix and type and those of the token before it."""
+    if tag in ("I", "E"):
+        return prev_tag in ("O", "E", "S") or prev_type != type_
+    return tag in ("B", "S") or (tag not in _OUTSIDE and prev_type != type_)
+
+
+def end_of_chunk(prev_tag: str, tag: str, prev_type: str, type_: str) -> bool:
+    """Tell whether a chunk ends before a token, given its prefix and type and those of the token before it."""
+    if prev_tag in ("B", "I"):
+        return tag in ("O", "B", "S") or prev_type != type_
+    return prev_tag in ("E", "S") or (prev_tag not in _OUTSIDE and prev_type != type_)
 
 
 def get_entities(seq: Iterable[Any], suffix: bool = False) -> list[tuple[str, int, int]]:

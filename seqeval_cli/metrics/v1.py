@@ -21,7 +21,7 @@ def precision_recall_fscore_support(
     suffix: bool = False,
 ) -> tuple[Any, ...]:
     """Precision, recall, F-beta and the number of gold chunks, of those that are well formed in `scheme`."""
-    by_type = reading.counts_by_type(*reading.paired_tags(y_true, y_pred), reading.name_of(scheme), bool(suffix))
+    by_type = reading.counts_by_type(*reading.paired_tags(y_true, y_pred), reading.rules_of(scheme), bool(suffix))
     return averaged(by_type.values(), average, zero_division, warn_for, beta)
 
 
@@ -45,7 +45,7 @@ def classification_report(
 def unique_labels(y_true: Tags, y_pred: Tags, scheme: type, suffix: bool = False) -> list[str]:
     """The types that have a well-formed chunk on either side, in alphabetical order."""
     (tags,) = reading.numbered_tags(tags=[*y_true, *y_pred])
-    return sorted(set(reading.named_chunks(tags, reading.name_of(scheme), "y_true + y_pred", bool(suffix))[1]))
+    return sorted(set(reading.named_chunks(tags, reading.rules_of(scheme), "y_true + y_pred", bool(suffix))[1]))
 
 
 def check_consistent_length(y_true: Tags, y_pred: Tags) -> None:

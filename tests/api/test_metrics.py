@@ -210,3 +210,68 @@ def test_neither_scikit_learn_nor_arrow_is_imported():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stderr.startswith("<string>:1: UndefinedMetricWarning")
+
+
+def test_the_edges_of_chunks_are_seqevals():
+    for arguments in product("BIESOLU.", "BIESOLU.", "XY", "XY"):
+        assert metrics.sequence_labeling.start_of_chunk(*arguments) is theirs.start_of_chunk(*arguments)
+        assert metrics.sequence_labeling.end_of_chunk(*arguments) is theirs.end_of_chunk(*arguments)
+
+
+def test_the_flags_and_the_tokens_are_seqevals():
+    for name in ("Prefix", "Tag"):
+        ours, peers = (getattr(module, name).__members__.items() for module in (scheme, seqeval.scheme))
+        assert {key: one.value for key, one in ours} == {key: one.value for key, one in peers}
+    found = (module.Tokens(["B-X-Y", "O-X", "I"], module.IOB2) for module in (scheme, seqeval.scheme))
+    ours, peers = ([(str(one), one.prefix.name, one.tag) for one in own.extended_tokens] for own in found)
+    assert ours == peers and len(ours) == 4
+
+
+def drawn(tags):
+    draw = random.Random(0)
+    lengths = [draw.randrange(7) for _ in range(150)]
+    return [[draw.choices(tags, k=length) for length in lengths] for _ in range(2)]
+
+
+def subclasses(module):
+    prefix, tag = module.Prefix, module.Tag
+
+    class Renamed(module.IOB2):
+        """It has no rules of its own."""
+
+    class Lenient(module.IOB2):
+        start_patterns = module.IOB2.start_patterns | {(prefix.O, prefix.I, tag.ANY)}
+
+    class OneType(module.IOB2):
+        def __init__(self, *arguments, **keywords):
+            super().__init__(*arguments, **keywords)
+            self.tag = "ANY"
+
+    class Runs(module.Token):
+        allowed_prefix = prefix.B | prefix.I | prefix.O
+        start_patterns = frozenset({(prefix.ANY, prefix.B | prefix.I, tag.ANY)})
+        inside_patterns = frozenset({(prefix.B | prefix.I, prefix.B | prefix.I, tag.SAME)})
+        end_patterns = frozenset({(prefix.I, prefix.ANY, tag.ANY)})
+
+    return Renamed, Lenient, OneType, Runs
+
+
+@pytest.mark.parametrize("which", range(4))
+def test_a_subclass_of_a_scheme_is_a_scheme(which):
+    gold, pred = drawn(["O", "B-X", "I-X", "B-Y", "I-Y"])
+    ours, peers = subclasses(scheme)[which], subclasses(seqeval.scheme)[which]
+    expected = theirs.classification_report(gold, pred, digits=6, mode="strict", scheme=peers)
+    for own in (ours, peers):
+        assert metrics.classification_report(gold, pred, digits=6, mode="strict", scheme=own) == expected
+    assert str(scheme.Entities(gold, ours).entities) == str(seqeval.scheme.Entities(gold, peers).entities)
+
+
+@pytest.mark.filterwarnings("ignore:.*seems not to be NE tag")
+@pytest.mark.parametrize("suffix", [False, True])
+@pytest.mark.parametrize("mode", [None, "strict"])
+def test_an_o_with_a_type_and_a_full_stop_are_outside(mode, suffix, either_build):
+    tags = ["O", "O-X", "B-X", "I-X", "I-Y", *["."] * (mode is None)]
+    gold, pred = drawn([tag[::-1] if suffix else tag for tag in tags])
+    keywords = {"digits": 6, "mode": mode, "suffix": suffix}
+    assert metrics.classification_report(gold, pred, **keywords) == theirs.classification_report(gold, pred, **keywords)
+    assert metrics.get_entities(gold, suffix) == theirs.get_entities(gold, suffix)
