@@ -12,8 +12,8 @@ from seqeval_cli.api.chunk_values import (
     one_each,
     text_source,
     tokens_source,
+    with_own_texts,
     with_tokens,
-    with_training_texts,
 )
 from seqeval_cli.api.values import Values, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
@@ -113,7 +113,7 @@ def _intents(name: str, given: Values) -> tuple[str, ...]:
 def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:
     """Return the sides, and the tokens and texts that go with them, by the request's fields."""
     gold, pred = _from_trainer(gold) if pred is None else (gold, pred)
-    given = with_training_texts(given, gold, pred)
+    given = with_own_texts(given, gold, pred)
     baselines = {} if given.get("baseline") is None else _runs_of(given["baseline"], gold)
     sides = {"gold": gold, "pred": pred} | baselines
     spans = any(given.get(name) is not None for name in ("text", "offsets", "pred_offsets"))

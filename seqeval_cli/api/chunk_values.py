@@ -86,11 +86,21 @@ def _training_text(row: Values) -> str | None:
     return row[0] if is_pair and isinstance(row[0], str) else None
 
 
-def with_training_texts(keywords: Mapping[str, Values], *sides: Values) -> Mapping[str, Values]:
-    """Where no texts are given, take them from a side that is spaCy's training pairs."""
+def _is_task(row: Values) -> bool:
+    """Tell whether a row is a task of Label Studio's full export."""
+    has_data = isinstance(row, Mapping) and isinstance(row.get("data"), Mapping)
+    return has_data and ("annotations" in row or "predictions" in row)
+
+
+def _own_text(row: Values) -> Values:
+    return row["data"].get("text") if _is_task(row) else _training_text(row)
+
+
+def with_own_texts(keywords: Mapping[str, Values], *sides: Values) -> Mapping[str, Values]:
+    """Where no texts are given, take them from a side that is spaCy's training pairs or Label Studio's tasks."""
     for rows in sides if keywords.get("text") is None else ():
-        if isinstance(rows, list | tuple) and rows and _training_text(rows[0]) is not None:
-            return {**keywords, "text": list(map(_training_text, rows))}
+        if isinstance(rows, list | tuple) and rows and _own_text(rows[0]) is not None:
+            return {**keywords, "text": list(map(_own_text, rows))}
     return keywords
 
 
@@ -108,11 +118,17 @@ def _style(keywords: Mapping[str, Values], predicted: bool) -> SpanStyle:
 def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle) -> Source:
     from seqeval_cli.files.formats.span_values import spans_of
 
+    if rows and _is_task(rows[0]):
+        key = "predictions" if style.predicted else "annotations"
+        rows, style = [row.get(key) if _is_task(row) else row for row in rows], style._replace(annotations=True)
     try:
-        return Source(name, values=spans_of(rows, carry, style))
+        lists = spans_of(rows, carry, style)
     except InputError as error:
         error.file = name
         raise
+    if style.annotations and not style.predicted:
+        return Source(name, values=replace(lists, lacking=None), skipped=lists.lacking)
+    return Source(name, values=lists)
 
 
 def tokens_source(name: str, tokens: Values) -> Source:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from seqeval_cli.api import InMemory, fields_from, printable, public
-from seqeval_cli.api.chunk_values import chunk_sources, text_source, tokens_source, with_training_texts
+from seqeval_cli.api.chunk_values import chunk_sources, text_source, tokens_source, with_own_texts
 from seqeval_cli.api.values import Values
 from seqeval_cli.commands.convert import ConvertRequest, ConvertResult
 from seqeval_cli.commands.validate import ValidateRequest, ValidateResult
@@ -49,7 +49,7 @@ def convert(source: Values, to: str | type, **keywords: Values) -> ConvertResult
 
 
 def _sources(source: Values, keywords: Mapping[str, Values], *, carry: bool = False) -> dict[str, object]:
-    keywords = with_training_texts(keywords, source)
+    keywords = with_own_texts(keywords, source)
     tokens, text = keywords.get("tokens"), keywords.get("text")
     expect_spans = text is not None or tokens is not None or keywords.get("offsets") is not None
     flat = keywords.get("lod") is not None

@@ -256,6 +256,7 @@ class Source:
     pattern: str = "**"  # which files below that folder are taken
     values: Any = None  # in place of files, a Python caller's array or `Sequences`
     tokens: Any = None  # beside those `Sequences`, their tokens, as an Arrow list of strings
+    skipped: Any = None  # a mask of the sequences among a caller's gold spans that nobody annotated
 
     def __str__(self) -> str:
         return self.label if self.name is None else f"{self.label}:{self.name}"

@@ -166,7 +166,10 @@ class Stream(Dataset):
                 max(1, row_bytes(values.values)),
             )
         elif isinstance(values, SpanLists):
-            whole, each = Piece(label, 0, len(values), {}, spans={self.role: values}), SPAN_BYTES
+            import pyarrow as pa
+
+            fields = {} if self.source.skipped is None else {SKIPPED: pa.array(self.source.skipped)}
+            whole, each = Piece(label, 0, len(values), {}, fields=fields, spans={self.role: values}), SPAN_BYTES
         else:
             yield Piece(label, 0, len(values), {}, fields={self.role: values})
             return

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _AS_FOR_GOLD = (
     *("tags", "num_chunk_types", "suffix", "outside", "ignore_tag", "ignore_id"),
-    *("offsets", "snap", "parse", "ignore_case", "encoding"),
+    *("offsets", "snap", "key", "type_first", "parse", "ignore_case", "encoding"),
 )
 
 

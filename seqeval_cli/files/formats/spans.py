@@ -226,7 +226,7 @@ class _Keys:
         found = {}
         for key, values in self.columns.items():
             taken = self._taken.get(key)
-            if key not in read and part_of(key) not in _REWRITTEN and (taken is None or not taken.all()):
+            if key not in read and part_of(key) not in _REWRITTEN and (taken is None or not (taken | nulls(values)).all()):
                 found[key] = plain(values) if taken is None else _only(plain(values), ~taken)
         return found
 

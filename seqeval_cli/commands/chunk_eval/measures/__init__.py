@@ -18,6 +18,7 @@ MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
     "offsets.Offsets": lambda options, framed: framed,
     "groups.ByGroup": lambda options, _: options.by,
     "replies.Replies": lambda options, _: options.parse or options.pred_parse,
+    "swapped.SwappedPairs": lambda options, framed: framed and options.seeks_strings,
     "absent.Absent": lambda options, _: options.seeks_strings,
     "changes.ChangeCounts": lambda options, _: options.baseline,
     "diagnosis.Diagnosis": lambda options, _: options.finds_mistakes,
