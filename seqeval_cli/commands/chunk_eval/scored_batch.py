@@ -52,7 +52,8 @@ class ScoredBatch:
         batch = self.batch
         unlocated = {role for stream in batch.plan.streams for role in stream.unlocated}
         for role, lists in batch.spans.items():
-            if not lists.spans.located or (lists.unmarked is not None and self.frame.text.documents is None):
+            bare = not lists.spans.located or (role == "gold" and lists.spans.bare.any())
+            if bare or (lists.unmarked is not None and self.frame.text.documents is None):
                 unlocated.add(role)
         return [role for role in batch.spans if role in unlocated and (role == "gold" or not self.options.locate)]
 

@@ -119,7 +119,8 @@ def _rough_type(value: object, depth: int = 4) -> pa.DataType:
     if isinstance(value, PYTHON_LISTS) and depth:
         if depth < 4 and any(isinstance(_only_label(item), str) for item in value):
             return pa.list_(pa.string())
-        return pa.list_(_rough_type(next((item for item in value if item is not None), None), depth - 1))
+        items = (item for item in value if item is not None and not (isinstance(item, list) and not item))
+        return pa.list_(_rough_type(next(items, None), depth - 1))
     return pa.null() if value is None else pa.string() if isinstance(value, str) else pa.float64()
 
 

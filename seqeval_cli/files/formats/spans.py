@@ -225,9 +225,12 @@ class _Keys:
         read = {key for part, key in self.style.keys if part in _REWRITTEN} | {*INTERVAL.values(), "char_interval"}
         found = {}
         for key, values in self.columns.items():
-            taken = self._taken.get(key)
-            if key not in read and part_of(key) not in _REWRITTEN and (taken is None or not (taken | nulls(values)).all()):
-                found[key] = plain(values) if taken is None else _only(plain(values), ~taken)
+            if key in read or part_of(key) in _REWRITTEN:
+                continue
+            if (taken := self._taken.get(key)) is None:
+                found[key] = plain(values)
+            elif not (taken | nulls(values)).all():
+                found[key] = _only(plain(values), ~taken)
         return found
 
     def lacks(self, index: int, part: str) -> InputError:
