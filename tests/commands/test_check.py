@@ -165,6 +165,7 @@ def test_runs_that_are_all_the_same_add_no_doubt_and_meet_the_same_gate(check):
     )
     assert three["passed"] and three["std"] == 0 and three["interval"] == one["interval"]
     assert three["baseline"] == one["baseline"] | {"runs": 2, "std": 0}
+    assert len(seqeval_cli.check("r.toml").sets["b"].by_run) == 3
 
 
 def test_a_lucky_seed_is_not_progress(check):

@@ -143,7 +143,10 @@ def _scored(one: _Set, outputs: Outputs, resources: Resources) -> SetResult:
     with one.named():
         own = replace(request.resources, watcher=resources.watcher)
         result, runs = request.score_runs(request.predictions, request.read_training(own), own, outputs)
-    by_run = dict(zip(request.labels, runs, strict=True))
+    labels = request.labels
+    if len(set(labels)) < len(labels):
+        labels = [f"{number}. {label}" for number, label in enumerate(labels, 1)]
+    by_run = dict(zip(labels, runs, strict=True))
     std = deviation([run.f1 for run in runs])
     return SetResult(**vars(result), inputs=one.inputs, runs=len(runs), std=std, by_run=by_run)
 
