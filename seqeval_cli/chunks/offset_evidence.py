@@ -47,9 +47,11 @@ def evidence(spans: Spans, text: Text, in_characters: bool, cases: Callable[[Ind
     if not in_characters or not len(spans):
         return found
     characters, bare = text.characters, np.flatnonzero(~_has_string(spans))
-    short, late, small = (counted(bare[which]) for which in _cut_words(spans.take(bare), characters))
+    inexact, *habits = _cut_words(spans.take(bare), characters)
+    short, late, small = (counted(bare[which]) for which in habits)
+    found = replace(found, inexact=len(inexact), short=short, late=late, small=small)
     as_utf16, not_as_utf16 = _utf16_votes(spans, characters)
-    return replace(found, short=short, late=late, small=small, utf16=counted(as_utf16), not_utf16=not_as_utf16)
+    return replace(found, utf16=counted(as_utf16), not_utf16=not_as_utf16)
 
 
 def _has_string(spans: Spans) -> Array:
@@ -91,12 +93,13 @@ def _within_word(text: Characters, positions: Indices, sequences: Indices, lette
     return within
 
 
-def _cut_words(spans: Spans, text: Characters) -> tuple[Indices, Indices, Indices]:
-    """Find the spans that stop a letter short, that start a letter late, and that cut a word where tokens would."""
+def _cut_words(spans: Spans, text: Characters) -> tuple[Indices, Indices, Indices, Indices]:
+    """Find the spans that cut a word; and those that stop a letter short, start a letter late, or may count tokens."""
     starts, ends, sequences = spans.starts, spans.ends, spans.sequences
     late, short = (np.flatnonzero(_within_word(text, edge, sequences)) for edge in (starts, ends))
     cut = np.union1d(late, short)
     return (
+        cut,
         short[~_within_word(text, ends[short] + 1, sequences[short])],
         late[~_within_word(text, starts[late] - 1, sequences[late])],
         cut[(ends[cut] - text.offsets[sequences[cut]]) * _LEAST_TOKEN <= np.diff(text.offsets)[sequences[cut]]],

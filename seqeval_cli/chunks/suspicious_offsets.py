@@ -37,7 +37,8 @@ class SideSuspicions(Sum):
     checked: int = 0  # spans in a known text
     differing: Cases = Cases()  # those of them whose own text is not what stands at their offsets,
     misplaced: Cases = Cases()  # not even in its letters and digits
-    short: Cases = Cases()  # those without a text of their own that stop one letter before a word does,
+    inexact: int = 0  # those without a text of their own that cut a word:
+    short: Cases = Cases()  # that stop one letter before a word does,
     late: Cases = Cases()  # that start one letter after a word does,
     small: Cases = Cases()  # and that cut a word, with offsets no larger than those of tokens
     utf16: Cases = Cases()  # spans after a character beyond U+FFFF that fit only as UTF-16,
@@ -46,6 +47,13 @@ class SideSuspicions(Sum):
     blank: int = 0  # spans of white space alone
     lacking: int = 0  # rows without a list of spans
     unaligned: Cases = Cases()  # sequences whose tokens are not in their text, where no score needs them to be
+
+    def _seem_utf16(self) -> bool:
+        """Tell whether most spans that UTF-16 would move fit only so, and no other fault explains that."""
+        votes = self.utf16.count
+        by_chance = votes < ENOUGH_TO_TELL and 10 * (self.inexact - votes) > self.checked  # as an untrained model's
+        misplaced_anyway = self.misplaced.count > 2 * votes and 5 * self.misplaced.count > self.checked
+        return votes > self.not_utf16 and not (by_chance or misplaced_anyway)
 
     def misreading(self, role: str) -> tuple[str, str] | None:
         """Give a sign that the offsets count otherwise than they were read, and its cure."""
@@ -58,8 +66,7 @@ class SideSuspicions(Sum):
         )
         if 2 * cases.count > self.checked >= ENOUGH_TO_TELL:
             return f"{cases.count:,} of {self.checked:,} spans {symptom}. {_first(cases)}", cause
-        otherwise_misplaced = self.misplaced.count > 2 * self.utf16.count and 5 * self.misplaced.count > self.checked
-        if self.utf16.count > self.not_utf16 and not otherwise_misplaced:
+        if self._seem_utf16():
             found = _counted(self.utf16.count, "span fits its words", "spans fit their words")
             return (
                 f"After an emoji or another character beyond U+FFFF, {found} only if offsets count UTF-16 units. "
