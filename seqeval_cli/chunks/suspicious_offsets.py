@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.doubts import doubt
-from seqeval_cli.errors import option, warn
+from seqeval_cli.errors import called_from_python, option, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
+_BEYOND_CHANCE = 30  # spans
 INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
 _FROM_ONE = "Do the offsets count from 1? They must count from 0."
 
@@ -64,7 +65,9 @@ class SideSuspicions(Sum):
             (self.small, "cut a word near the start of the text", f"{tokens}, or tokens-inclusive."),
             key=lambda habit: habit[0].count,
         )
-        if 2 * cases.count > self.checked >= ENOUGH_TO_TELL:
+        # Most of an untrained model's few spans may share a fault by chance, and that must not end its training.
+        share = 0.8 if role != "gold" and self.checked < _BEYOND_CHANCE and called_from_python() else 0.5
+        if cases.count > share * self.checked and self.checked >= ENOUGH_TO_TELL:
             return f"{cases.count:,} of {self.checked:,} spans {symptom}. {_first(cases)}", cause
         if self._seem_utf16():
             found = _counted(self.utf16.count, "span fits its words", "spans fit their words")

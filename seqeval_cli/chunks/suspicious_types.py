@@ -10,7 +10,7 @@ from seqeval_cli.chunks.matching import sort_keys, tally
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import called_from_python, option, warn
-from seqeval_cli.sequences import Sequences, Spans, offsets_of, owners, runs
+from seqeval_cli.sequences import Array, Sequences, Spans, offsets_of, owners, runs
 
 Aliases: TypeAlias = dict[str, dict[str, int]]  # by a gold type and a predicted one, the chunks that lie on each other
 ENOUGH_TO_TELL = 10  # such chunks, for two types to be taken for one
@@ -50,18 +50,25 @@ def aliases_among_tags(
     only_gold, only_pred = _lone(counts.gold, counts.pred, least), _lone(counts.pred, counts.gold, least)
     if not (only_gold and only_pred):
         return {}
-    at = np.flatnonzero(gold.values != pred.values)
-    for tags, lone in ((gold, only_gold), (pred, only_pred)):
-        is_lone = np.zeros(len(tags.names or ()), bool)
-        for table in rules.tables(tags):
-            is_lone |= np.array([name in lone for name in table.types] + [False])[table.type_of]
-        at = at[is_lone.take(tags.values.take(at))]
+    gold_tags, pred_tags = _tags_of(only_gold, gold, rules), _tags_of(only_pred, pred, rules)
+    # Comparing with a few ids is several times as fast as looking up every token.
+    few = np.flatnonzero(pred_tags).astype(pred.values.dtype)
+    at = np.flatnonzero(np.isin(pred.values, few, kind="sort") if len(few) <= 8 else gold.values != pred.values)
+    at = at[gold_tags.take(gold.values.take(at)) & pred_tags.take(pred.values.take(at))]
     if not len(at):
         return {}
     which = np.flatnonzero(np.bincount(owners(gold.offsets, at)))
     return aliases_among(
         rules.read(gold.take(which), "gold").chunks, rules.read(pred.take(which), "pred").chunks, counts
     )
+
+
+def _tags_of(types: Collection[str], tags: Sequences, rules: Rules) -> Array:
+    """Tell for each tag id whether it has one of these types, in any layer."""
+    layers = [
+        np.array([name in types for name in table.types] + [False])[table.type_of] for table in rules.tables(tags)
+    ]
+    return np.asarray(np.any(layers, axis=0))
 
 
 def judge_predicted(counts: Counts, aliases: Aliases, file: str) -> None:

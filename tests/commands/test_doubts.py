@@ -144,6 +144,8 @@ def test_an_untrained_model_s_batch_does_not_end_its_training():
     with warnings.catch_warnings(action="ignore"):
         assert seqeval_cli.chunk_eval(gold, [["I-PER"] * 4] * 20, strict=True, scheme="IOB2").pred == 0
         assert seqeval_cli.chunk_eval(gold, [["B-LOC"] * 4] * 20).pred == 80
+        spans, text = [[(0, 4, "PER")]] * 3 + [[(5, 9, "PER")]] * 2, ["Anna Berg"] * 5
+        assert seqeval_cli.chunk_eval(spans, [[(0, 3, "PER")]] * 3 + spans[3:], text=text).correct == 2
         assert seqeval_cli.chunk_eval(gold, gold, types=["LOC"]).gold == 0
         assert seqeval_cli.chunk_eval(np.full((2, 3), -100), np.zeros((2, 3), int), tags=["O"]).tokens == 0
 
