@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from seqeval_cli.chunks.counts import Sum
-from seqeval_cli.doubts import doubt
+from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import called_from_python, option, warn
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
@@ -104,7 +104,7 @@ class SuspiciousOffsets(Sum):
                 )
             if side.blank:
                 warn(f"{name}: {_counted(side.blank, 'span holds', 'spans hold')} only white space.")
-            if side.lacking:
+            if side.lacking and "column" not in accepted_doubts():  # which a column of only nulls is
                 warn(f"{name}: {_counted(side.lacking, 'row has', 'rows have')} no list of spans, and so no chunks.")
             if side.unaligned.count:
                 warn(

@@ -143,7 +143,7 @@ def test_the_layout_of_conlleval(cli):
         ("t.parquet --types PER,LOCC", "'LOC' meant"),
         ("t.parquet --bootstrap 5", "too few"),
         ("cased.conll", "case"),
-        ("t.parquet --rename PERSON=PER", "'PERSON' matches nothing"),
+        ("t.parquet --rename PERSON=PER", "--rename PERSON matches nothing"),
         ("t.parquet --snap", "for spans"),
         ("cased.conll --bootstrap 1000", "many sequences"),
         ("paths.parquet", "--top-k"),

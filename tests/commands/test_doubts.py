@@ -115,6 +115,12 @@ def test_prefixes_or_bare_numbers_under_plain_are_a_doubt(cli, command, tags, wo
     assert words in doubted(cli, f"{command} --scheme plain", "scheme")
 
 
+def test_prefixes_in_the_training_data_are_a_doubt_too(cli):
+    conll("a.conll", "PER PER")
+    conll("train.conll", "B-PER")
+    assert "train.conll" in doubted(cli, "chunk-eval a.conll --scheme plain --train train.conll", "scheme")
+
+
 def test_numbers_are_types_if_any_shard_has_another_tag_or_an_option_names_them(cli):
     conll("in/0.conll", "1 1")
     assert counts(cli("chunk-eval in --scheme plain --tags O,X --json")) == [1, 1, 1]

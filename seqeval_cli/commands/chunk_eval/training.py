@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.chunks.schemes import judge_prefixes
 from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
@@ -40,6 +41,7 @@ class Seen:
 class _Gathered(Sum):
     parts: "list[pa.Array]" = field(default_factory=list)
     suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
+    types: frozenset[str] = frozenset()
 
     def __add__(self, later: "_Gathered") -> "_Gathered":
         import pyarrow as pa
@@ -48,7 +50,7 @@ class _Gathered(Sum):
         # Merging only when the rest outweigh the first keeps the time and the memory linear.
         if parts and sum(map(len, parts)) > 2 * len(parts[0]):
             parts = [pa.chunked_array(parts).unique()]
-        return _Gathered(parts, self.suspicions + later.suspicions)
+        return _Gathered(parts, self.suspicions + later.suspicions, self.types | later.types)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class _Gather(Job[_Gathered]):
     def run(self, batch: Batch, device: Device) -> tuple[_Gathered, dict[str, Rows]]:
         scored = ScoredBatch(batch, self.options)
         keys = scored.frame.keys(scored.kept["gold"].in_text(), "gold", option("train"))
-        return _Gathered([keys.unique()], scored.frame.suspicions), {}
+        return _Gathered([keys.unique()], scored.frame.suspicions, scored.kept["gold"].seen), {}
 
 
 def read_seen(options: ChunkEvalSettings, train: Source, resources: Resources) -> Seen:
@@ -89,6 +91,7 @@ def read_seen(options: ChunkEvalSettings, train: Source, resources: Resources) -
     inputs = replace(inputs, columns=inputs.columns[:1], tokens=True, optional_keys=True)
     found = fold(_Gather(own.detached()), Batches.of(inputs, resources), resources)
     found.suspicions.judge({"gold": str(train)})
+    judge_prefixes(own.scheme, found.types, str(train))
     strings = frozenset().union(*(part.to_numpy(zero_copy_only=False) for part in found.parts))
     if not strings:
         warn(f"{train} has no chunks, so {option('train')} finds every string unseen.")
