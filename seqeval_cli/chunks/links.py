@@ -20,7 +20,7 @@ def links_as_written(spans: Spans) -> pa.Array:
 
 
 class Links:
-    """The links of one batch's sides. The number 0 stands for the empty set."""
+    """The links of one batch's sides. The empty set is number 0, each id alone follows, and then the larger sets."""
 
     def __init__(self, sides: Mapping[str, Spans], prefixes: Sequence[str] = ()) -> None:
         columns = list(map(links_as_written, sides.values()))
@@ -28,33 +28,28 @@ class Links:
         ids, owners = _split(written.dictionary, prefixes)
         coded = ids.dictionary_encode()
         self.ids: pa.Array = coded.dictionary
-        numbers, self._sets = _numbered(coded.indices.to_numpy(), owners, len(written.dictionary), len(self.ids))
+        numbers, self._larger = _numbered(coded.indices.to_numpy(), owners, len(written.dictionary), len(self.ids))
         by_side = np.split(numbers.take(written.indices.to_numpy()), np.cumsum(list(map(len, columns)))[:-1])
         self.numbers = dict(zip(sides, by_side, strict=False))  # by role, for each span
 
-    def ids_of(self, chunks: Spans) -> Sequences:
-        """List each chunk's ids, as indices into `ids`."""
-        assert chunks.link_numbers is not None
-        return self._sets.take(chunks.link_numbers)
+    def ids_of(self, chunks: Spans) -> tuple[Indices, Indices]:
+        """List the ids of all these chunks: the row of each one's chunk, and its index into `ids`."""
+        numbers = chunks.link_numbers
+        assert numbers is not None
+        alone, several = (
+            np.flatnonzero(own) for own in ((numbers > 0) & (numbers <= len(self.ids)), numbers > len(self.ids))
+        )
+        sets = self._larger.take(numbers[several] - len(self.ids) - 1)
+        return np.append(alone, np.repeat(several, sets.lengths)), np.append(numbers.take(alone) - 1, sets.values)
 
-    def as_ids(self, sides: Mapping[str, Side]) -> dict[str, Side]:
-        """Move the chunks to an axis with a position for each id of a sequence, where each type counts once."""
-        placed = {role: side.in_text() for role, side in sides.items()}
-        ids = {role: self.ids_of(chunks) for role, chunks in placed.items()}
-        mentions = {role: np.repeat(np.arange(len(own)), own.lengths) for role, own in ids.items()}
-        keys = [placed[role].sequences.take(mentions[role]) * len(self.ids) + ids[role].values for role in sides]
-        axis, positions = np.unique(np.hstack(keys), return_inverse=True)
-        offsets = axis.searchsorted(np.arange(len(sides["gold"].offsets)) * len(self.ids))
-        found = {}
-        for (role, side), own in zip(
-            sides.items(), np.split(positions, np.cumsum(list(map(len, keys)))[:-1]), strict=True
-        ):
-            names = side.chunks.names
-            distinct = _distinct(own * len(names) + placed[role].types.take(mentions[role]))
-            starts, types = np.divmod(distinct, max(1, len(names)))
-            chunks = Spans.of(names, start=starts, end=starts + 1, type=types)
-            found[role] = replace(side, offsets=offsets, chunks=chunks, placed=None)
-        return found
+    def as_ids(self, side: Side) -> Side:
+        """Move the chunks to an axis on which each sequence has a position for every id. A type counts once there."""
+        placed, names = side.in_text(), side.chunks.names
+        rows, ids = self.ids_of(placed)
+        keys = (placed.sequences.take(rows) * len(self.ids) + ids) * len(names) + placed.types.take(rows)
+        starts, types = np.divmod(_distinct(keys), max(1, len(names)))
+        chunks = Spans.of(names, start=starts, end=starts + 1, type=types)
+        return replace(side, offsets=np.arange(len(side.offsets)) * len(self.ids), chunks=chunks, placed=None)
 
 
 def _distinct(keys: Array) -> Array:
@@ -75,7 +70,7 @@ def _split(links: pa.Array, prefixes: Sequence[str]) -> tuple[pa.Array, Indices]
 
 
 def _numbered(ids: Array, owners: Indices, links: int, distinct_ids: int) -> tuple[Indices, Sequences]:
-    """Give each link the number of its set, and list the sets: the empty one, each id alone, and then the rest."""
+    """Give each link the number of its set, and list the sets that have several ids."""
     owners, ids = np.divmod(_distinct(owners * distinct_ids + ids), max(1, distinct_ids))
     sizes = np.bincount(owners, minlength=links)
     numbers, edges = np.zeros(links, np.int64), offsets_of(sizes)
@@ -84,6 +79,5 @@ def _numbered(ids: Array, owners: Indices, links: int, distinct_ids: int) -> tup
     for link in np.flatnonzero(sizes > 1).tolist():
         members = tuple(ids[edges[link] : edges[link + 1]].tolist())
         numbers[link] = larger.setdefault(members, 1 + distinct_ids + len(larger))
-    values = np.hstack([np.arange(distinct_ids), np.array([one for members in larger for one in members], np.int64)])
-    lengths = np.hstack([0, np.ones(distinct_ids, np.int64), np.array(list(map(len, larger)), np.int64)])
-    return numbers, Sequences(values, offsets_of(lengths))
+    values = np.array([one for members in larger for one in members], np.int64)
+    return numbers, Sequences(values, offsets_of(np.array(list(map(len, larger)), np.int64)))

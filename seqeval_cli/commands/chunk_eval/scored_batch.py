@@ -82,7 +82,7 @@ class ScoredBatch:
         """The sides as --match compares them."""
         rules, sides = self.options.rules, self.kept
         if rules.match == "link":
-            return self.links.as_ids(sides)
+            return {role: self.links.as_ids(side) for role, side in sides.items()}
         if rules.by_strings:
             return self._as_strings(sides, distinct=rules.match == "distinct")
         marked = any(lists.unmarked is not None for lists in self.batch.spans.values())

@@ -9,7 +9,7 @@ from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.doubts import accepted_doubts, doubt
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, called_from_python, option
 from seqeval_cli.files.sources import Source
 
 
@@ -43,7 +43,7 @@ class LinkEvidence(Measure):
     def judge(self, options: ChunkEvalSettings, pred: Source) -> None:
         named = options.named_sides(pred)
         # A Python call may be one batch, in which gold happens to have no span.
-        needing = self.with_chunks | ({"gold"} if options.gold.values is None else set())
+        needing = self.with_chunks | (set() if called_from_python() else {"gold"})
         if role := next((role for role in named if role in needing - self.with_key), None):
             needed_by = option("links", True) if options.links else option("match", "link")
             hint = (
@@ -56,7 +56,7 @@ class LinkEvidence(Measure):
                 doubt(
                     "links",
                     f"shares no id with gold: it has ids such as {theirs!r}, and gold such as {ours!r}.",
-                    f"To drop a namespace from them, give {option('link_prefix', _namespace(theirs, ours))}.",
+                    f"Give {option('link_prefix', _namespace(theirs, ours))} to drop a namespace from them.",
                     file=named[role],
                 )
 
@@ -65,7 +65,7 @@ def _shared(scored: ScoredBatch) -> dict[str, SharedIds]:
     links, used = scored.links, {}
     for role, side in scored.kept.items():
         used[role] = np.zeros(len(links.ids), bool)
-        used[role][links.ids_of(side.chunks).values] = True
+        used[role][links.ids_of(side.chunks)[1]] = True
     gold = used.pop("gold")
     return {
         role: SharedIds(found=True)
