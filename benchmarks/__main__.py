@@ -7,6 +7,7 @@ TOPICS = (
     "chunk_eval",
     "release",
     "spans",
+    "replies",
     "diagnosis",
     "measures",
     "corpus_tools",

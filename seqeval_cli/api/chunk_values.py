@@ -8,7 +8,7 @@ from seqeval_cli.api import fields_from
 from seqeval_cli.api.values import Values, as_arrow, as_list, is_list, token_source
 from seqeval_cli.commands.request import span_style
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.pieces import SpanStyle
+from seqeval_cli.files.pieces import SpanStyle, parse_hint
 from seqeval_cli.files.sources import Source
 from seqeval_cli.options.chunks import ChunkOptions
 from seqeval_cli.sequences import Sequences
@@ -30,17 +30,33 @@ def chunk_sources(
     """
     sides = {name: _repeatable(values) for name, values in sides.items()}
     rows = {name: as_list(values) for name, values in sides.items() if is_list(values)}
-    found = {name: _are_spans(name, own) for name, own in rows.items()}
+    forms = {name: _form(keywords, name in scores, own) for name, own in rows.items()}
+    found = {name: bool(forms[name]) or _are_spans(name, own) for name, own in rows.items()}
     undecided = expect_spans or any(found.values())
 
     def source(name: str, values: Values) -> Source:
         if name in found and (undecided if found[name] is None else found[name]):
-            return _span_source(name, rows[name], carry, _style(keywords, name in scores))
+            predicted = name in scores or (name == "source" and keywords.get("locate") is not None)
+            return _span_source(name, rows[name], carry, _style(keywords, predicted), forms[name])
+        if undecided and not flat and _are_strings(rows.get(name, [])):
+            raise InputError(f"{name} has one string for each sequence, and no tags or spans.", parse_hint())
         # A data set's column may have the names of its ids.
         values = values if hasattr(values, "features") else rows.get(name, values)
         return token_source(name, values, flat=flat, scores=name in scores)
 
     return {name: source(name, values) for name, values in sides.items()}
+
+
+def _are_strings(rows: list[Values]) -> bool:
+    return isinstance(next((row for row in rows if row is not None and not isinstance(row, float)), None), str)
+
+
+def _form(keywords: Mapping[str, Values], predicted: bool, rows: list[Values]) -> str | None:
+    """Give the form in which a side is parsed, if it is."""
+    form = (predicted and keywords.get("pred_parse")) or keywords.get("parse")
+    if form is None or not (_are_strings(rows) or all(row is None for row in rows)):
+        return None
+    return ChunkOptions(parse=form).parse
 
 
 def _repeatable(values: Values) -> Values:
@@ -115,13 +131,17 @@ def _style(keywords: Mapping[str, Values], predicted: bool) -> SpanStyle:
     )
 
 
-def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle) -> Source:
+def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle, form: str | None) -> Source:
     from seqeval_cli.files.formats.span_values import spans_of
 
     if rows and _is_task(rows[0]):
         key = "predictions" if style.predicted else "annotations"
         rows, style = [row.get(key) if _is_task(row) else row for row in rows], style._replace(annotations=True)
     try:
+        if form:
+            from seqeval_cli.files.formats.replies import replies_of
+
+            return Source(name, values=replies_of(rows, form, style, carry))
         lists = spans_of(rows, carry, style)
     except InputError as error:
         error.file = name

@@ -50,7 +50,7 @@ def places_of(
     elif spans.located:
         written = spans.starts != NOWHERE
         if lists.replies is not None and (role != "gold" or locate):
-            spans, written = _with_possible_offsets(spans, sequences, written, text, unit)
+            spans, written = _with_possible_offsets(spans, sequences, written, text, lists.unit or unit)
     rows = np.flatnonzero(~written)
     starts, ends = starts[rows], ends[rows]
     if locate and (sought := np.isin(np.arange(len(spans)), rows[starts == NOWHERE])).any():

@@ -1,6 +1,7 @@
 """Tell a string that a model made up from one that it only mistyped, since the cures differ."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -44,8 +45,10 @@ def near_match(string: str, document: str) -> str | None:
     from rapidfuzz.distance import OSA
 
     lower = document.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    if not (window := fuzz.partial_ratio_alignment(string.lower(), lower, score_cutoff=50)):
-        return None
+    windows: list[tuple[int, int]] = []  # several, since the best run of letters may be part of a longer word
+    while len(windows) < 3 and (found := fuzz.partial_ratio_alignment(string.lower(), lower, score_cutoff=60)):
+        windows.append((found.dest_start, found.dest_end))
+        lower = lower[: found.dest_start].ljust(found.dest_end, "\0") + lower[found.dest_end :]
     reach = len(string) // _LETTERS_PER_SLIP + 2
 
     def edges(around: int, side: int) -> list[int]:
@@ -53,8 +56,8 @@ def near_match(string: str, document: str) -> str | None:
         found = (at for at in near if not inside_word(document, at) and not document[at + side].isspace())
         return sorted(found, key=lambda at: abs(at - around))[:3]
 
-    key, starts, ends = folded(string, True), edges(window.dest_start, 0), edges(window.dest_end, -1)
-    phrases = [document[start:end] for start in starts for end in ends if start < end]
+    ranges = {pair for start, end in windows for pair in product(edges(start, 0), edges(end, -1))}
+    key, phrases = folded(string, True), [document[start:end] for start, end in sorted(ranges) if start < end]
     slips = {phrase: OSA.distance(key, folded(phrase, True)) for phrase in phrases}
     best = min(slips, key=slips.__getitem__, default=None)
     return best if best and slips[best] * _LETTERS_PER_SLIP <= max(len(key), len(folded(best, True))) else None

@@ -1,4 +1,7 @@
-"""Search one text for many strings, in time that grows with their sum and not with their product."""
+"""Search one text for many strings, in time that grows with their sum and not with their product.
+
+No compiled Aho-Corasick has wheels for all the platforms and Pythons that we serve, so NumPy hashes the text instead.
+"""
 
 import operator
 from collections.abc import Collection, Iterator
@@ -9,9 +12,10 @@ import pyarrow as pa
 from seqeval_cli.errors import option, warn
 from seqeval_cli.sequences import Array, Indices
 
-_FEW = 64  # strings, for each of which a pass over the text costs less than an automaton
-_HEAD = 48  # characters of each string that the automaton holds
-_WINDOW = 1 << 14  # characters searched at a time, which bounds the list of matches
+_FEW = 64  # strings, for each of which a pass over the text costs less than hashing it
+_HEAD = 16  # characters of each string that are hashed
+_WINDOW = 1 << 15  # characters searched at a time, so that their hashes stay in the cache
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def contained(strings: pa.Array, texts: pa.Array, owners: Indices) -> Array:
@@ -23,7 +27,7 @@ def contained(strings: pa.Array, texts: pa.Array, owners: Indices) -> Array:
     found[few] = np.fromiter(map(operator.contains, haystacks[owners[few]], needles[few]), bool)
     for owner in np.flatnonzero(counts > _FEW):
         rows = slice(*owners.searchsorted([owner, owner + 1]))
-        present = {"", *(string for string, _ in _by_automaton(haystacks[owner], set(needles[rows]) - {""}))}
+        present = {"", *(string for string, _ in _by_hashes(haystacks[owner], set(needles[rows]) - {""}))}
         found[rows] = list(map(present.__contains__, needles[rows]))
     return found
 
@@ -31,7 +35,7 @@ def contained(strings: pa.Array, texts: pa.Array, owners: Indices) -> Array:
 def occurrences_in(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
     """Give every occurrence of each string, with its start. Those of one string come from left to right."""
     if len(strings) > _FEW:
-        yield from _by_automaton(text, strings)
+        yield from _by_hashes(text, strings)
         return
     for string in strings:
         start = -1
@@ -39,19 +43,33 @@ def occurrences_in(text: str, strings: Collection[str]) -> Iterator[tuple[str, i
             yield string, start
 
 
-def _by_automaton(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
-    from ahocorasick_rs import AhoCorasick, Implementation
-
+def _by_hashes(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
+    """Compare a hash of each string's head with that of every run of the text, and then check the few that agree."""
     lengths: dict[str, set[int]] = {}
     for string in strings:
         lengths.setdefault(string[:_HEAD], set()).add(len(string))
-    heads, wanted = list(lengths), frozenset(strings)
-    automaton = AhoCorasick(heads, implementation=Implementation.ContiguousNFA)
+    heads, sizes = np.array(list(lengths), f"U{_HEAD}").view(np.uint32), np.fromiter(map(len, lengths), np.int64)
+    every = np.zeros(len(sizes), np.uint64)
+    for at in range(_HEAD):
+        every = np.where(at < sizes, (every + heads[at::_HEAD]) * _MIXER, every)
+    shift, wanted, head_sizes = np.uint64(60 - len(every).bit_length()), frozenset(strings), set(sizes.tolist())
+    likely = np.zeros(1 << 64 - int(shift), bool)  # by a hash's first bits, which spares most runs the search
+    likely[every >> shift] = True
+    every.sort()
     for base in range(0, len(text), _WINDOW):
-        for head, start, _ in automaton.find_matches_as_indexes(text[base : base + _WINDOW + _HEAD], overlapping=True):
-            for length in lengths[heads[head]] if start < _WINDOW else ():
-                if len(string := text[base + start : base + start + length]) == length and string in wanted:
-                    yield string, base + start
+        codes = np.frombuffer(text[base : base + _WINDOW + _HEAD].encode("utf-32-le"), "<u4").astype(np.uint64)
+        hashes = np.zeros(min(_WINDOW, len(codes)), np.uint64)
+        for size in range(1, min(max(head_sizes, default=0), len(codes)) + 1):
+            last = codes[size - 1 : size - 1 + len(hashes)]
+            hashes = (hashes[: len(last)] + last) * _MIXER
+            if size not in head_sizes:
+                continue
+            starts = np.flatnonzero(likely.take((hashes >> shift).view(np.int64)))
+            starts = starts[every.take(every.searchsorted(hashes[starts]), mode="clip") == hashes[starts]]
+            for start in (starts + base).tolist():
+                for length in lengths.get(text[start : start + size], ()):
+                    if len(string := text[start : start + length]) == length and string in wanted:
+                        yield string, start
 
 
 def warn_of_case(absent: int, in_another_case: int, source: str) -> None:

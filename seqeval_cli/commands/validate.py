@@ -1,7 +1,7 @@
 """validate: what a corpus holds, which schemes it fits, and where its tags are ill formed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -99,6 +99,8 @@ class ValidateResult(Record):
     overlapping: int | None = None
     ill_formed: int | None = None
     problems: list[dict[str, Any]] | None = None
+    absent: int | None = None  # strings without a place, which are left out
+    replies: Mapping[str, int] | None = None
     census: Census = field(default_factory=Census, metadata=HIDDEN, repr=False)
     all_problems: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # for Python
 
@@ -136,6 +138,7 @@ class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
         return results
 
     def _judge(self, total: "ValidateTotal", source: Source) -> None:
+        self.judge_strings(total.strings, source)
         total.suspicions.judge({ROLE: str(source)})
         judge_prefixes(self.scheme, total.types, str(source))
 
@@ -151,6 +154,7 @@ class ValidateTotal(Sum):
     problems: list[dict[str, Any]] = field(default_factory=list)
     census: Census = field(default_factory=Census)
     suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
+    strings: dict[str, int] = field(default_factory=dict)  # the sums of `with_places`
 
     def __add__(self, later: "ValidateTotal") -> "ValidateTotal":
         total, schemes = super().__add__(later), tuple(scheme for scheme in self.schemes if scheme in later.schemes)
@@ -184,8 +188,8 @@ class ValidateJob(Job[ValidateTotal]):
         total = ValidateTotal(len(batch), batch.token_count if batch.has_tokens else None)
         if self.spans:
             frame = self.request.frame(batch, Rules().read_spans(batch.spans[ROLE]))
-            chunks = frame.sides[ROLE]
-            ill_formed = chunks.take(slice(0))
+            chunks, strings = self.request.with_places(batch, frame, frame.sides[ROLE])
+            total, ill_formed = replace(total, strings=strings), chunks.take(slice(0))
             if chunks.in_pieces:
                 total = replace(total, overlapping=count_entangled(chunks))
             elif chunks.located:
@@ -252,5 +256,6 @@ class ValidateJob(Job[ValidateTotal]):
             total.overlapping if self.spans else None,
             total.ill_formed if judged else None,
             total.problems if judged else None,
+            *self.request.string_keys(total.strings),
             total.census,
         )

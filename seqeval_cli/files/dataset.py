@@ -10,14 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from seqeval_cli.doubts import accepted_doubts
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.files import formats
-from seqeval_cli.files.formats import BY_NAME, CONLL, PARQUET, TABLES, Format, file_format
+from seqeval_cli.files.formats import BY_NAME, CONLL, LINES, PARQUET, TABLES, Format, file_format
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
-from seqeval_cli.sequences import Spans, first_of
+from seqeval_cli.sequences import NOWHERE, Spans, first_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -87,7 +89,8 @@ class Dataset:
         """Settle the format and the roles' columns."""
         names = tuple(one.name for one in self.wanted if one.name and one.kind in TAGS)
         text_format = named_format((shard.file for shard in self.shards if shard.size), names, self.options.encoding)
-        dataset = replace(self, options=replace(self.options, names=names, text_format=text_format))
+        wanted = tuple(replace(one, parse=dict(self.options.forms).get(one.role)) for one in self.wanted)
+        dataset = replace(self, wanted=wanted, options=replace(self.options, names=names, text_format=text_format))
         if len(self.shards) == 1 and self.format.any_columns and not self.options.spans:
             return dataset  # its one header will say the same whenever it is read
         dataset = dataset._with_own_columns()._with_schema(self.wanted)
@@ -174,7 +177,7 @@ class Dataset:
     def _doubt_empty(self, roles: Collection[str]) -> None:
         """Look at the columns of these roles, in which no shard has a span."""
         for one in self.wanted:
-            if one.role in roles and one.column and one.required and self.options.spans:
+            if one.role in roles and one.column and one.required and not one.parse and self.options.spans:
                 from seqeval_cli.files.formats.rivals import doubt_empty
 
                 with _placing([(self.source.label, 0)], 0):
@@ -207,6 +210,11 @@ class Dataset:
                     raise InputError("has a span without a text, and the unit none drops its offsets.")
                 strings = spans.without("start", "end", "gaps")
                 piece = replace(piece, spans=piece.spans | {role: replace(lists, spans=strings)})
+            elif lists.replies is not None and (role != "gold" or self.options.style.predicted):
+                if not spans.located and role not in self.unlocated:  # a model that leaves out offsets is only wrong
+                    nowhere = np.full(len(spans), NOWHERE)
+                    lists = replace(lists, spans=spans.with_columns(start=nowhere, end=nowhere))
+                    piece = replace(piece, spans=piece.spans | {role: lists})
             elif not (self.options.strings or dropped) and (odd := spans.bare != (role in self.unlocated)).any():
                 raise _other_form(piece, role, first_of(odd))
         return piece
@@ -232,6 +240,7 @@ class Dataset:
             with _placing([(shard.file.label, 0)], 0):
                 if (holdings := (table := self._table(shard)).holding(self.wanted)) is not None:
                     wanted = tuple(replace(one, holding=holdings.get(one.role)) for one in self.wanted)
+                    wanted = wanted if table.format == LINES else tuple(replace(one, parse=None) for one in wanted)
                     conll = table.settled(self._conll_files(), wanted, self.source.label)
                     last = None if table.last_column is None else table.last_column - conll.echoes
                     options = replace(self.options, conll=conll)
@@ -265,6 +274,7 @@ class Dataset:
     def _with_forms_of_spans(self) -> Self:
         """Find the roles whose spans lack offsets. Where they cannot mix, each role's first span tells."""
         roles = {role for role, holding in self.holdings.items() if holding is Holding.SPANS}
+        roles -= {one.role for one in self.wanted if one.parse not in (None, "json")}  # marks have places
         found, unlocated = set[str](), set(self.options.without_offsets) & self.holdings.keys()
         to_end = self.options.strings and self.options.diagnosed
         for role, spans in self._spans_of(lambda: roles - (found & unlocated if to_end else found), to_end):

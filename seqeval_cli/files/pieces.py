@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from seqeval_cli.errors import InputError
+from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats import CONLL, Format
 from seqeval_cli.sequences import Array, Sequences, SpanLists
 
@@ -54,6 +54,11 @@ SKIPPED = "skipped"  # a field of gold's piece: Arrow booleans, true for the row
 INTENT = "intent "  # leads the role of a column of --intent, which goes on with its side and its number
 NAMED = " named"  # follows that role, for the names that a file gives to the column's ids
 SPAN_NAMES = ("spans", "entities", "ents", "ner", "extractions")  # for gold or predictions, where no usual column fits
+REPLY_NAMES = ("reply", "response", "completion", "output")  # usual for predictions too, under --parse
+
+
+def parse_hint() -> str:
+    return f"If each is a model's reply or marked-up text, give {option('parse')} with its form: json, xml or brackets."
 
 
 def listed(names: Sequence[str], most: int = 20) -> str:
@@ -115,6 +120,7 @@ class Wanted:
     column: str | None = None  # the one chosen for the whole source
     candidates: tuple[str, ...] = ()  # the columns that it was chosen from, in lower case
     own_source: bool = False  # the user gave it a source of its own, though perhaps the same file as another role's
+    parse: str | None = None  # the form in which a string column is read; opening clears it for any other column
 
 
 def one_for_both(columns: Mapping[Wanted, str]) -> bool:
@@ -125,7 +131,8 @@ def one_for_both(columns: Mapping[Wanted, str]) -> bool:
 
 def refuse_one_for_both(label: str, spans: Mapping[Wanted, str]) -> None:
     if one_for_both(spans):
-        raise InputError("holds only one set of spans.", "Give GOLD and PRED as two sources.", file=label)
+        hint = f"Give GOLD and PRED as two sources, or {option('parse')} if the predictions are replies."
+        raise InputError("holds only one set of spans.", hint, file=label)
 
 
 class SpanStyle(NamedTuple):
@@ -169,6 +176,7 @@ class ReadOptions:
     strings: bool = False  # strings are compared or located, so spans with and without offsets may mix
     diagnosed: bool = False  # and it matters whether any has none, since mistakes are then found by their strings
     without_offsets: tuple[str, ...] = ()  # the roles whose offsets are dropped
+    forms: tuple[tuple[str, str | None], ...] = ()  # roles, each with the form of its replies
     text_column: str | None = None  # in place of the usual ones
     paths: tuple[str, ...] = ()  # the names with dots that are asked for, which may lead into objects
 
@@ -184,7 +192,8 @@ class ReadOptions:
 
     def style_of(self, one: Wanted) -> SpanStyle:
         """Say how the spans of this role are read."""
-        return self.style._replace(predicted=one.kind is Kind.PRED, strings_only=one.role in self.without_offsets)
+        predicted = self.style.predicted or one.kind is Kind.PRED
+        return self.style._replace(predicted=predicted, strings_only=one.role in self.without_offsets)
 
 
 Origin = tuple[str, int]  # a file's label, and the number of its first sequence among files that are read together

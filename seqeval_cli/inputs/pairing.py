@@ -103,10 +103,11 @@ class InMemory(Stream):
             return replace(found, offsets=found.offsets[edges])
 
         spans = {role: taken(column) for role, column in whole.spans.items()}
+        indices = pa.array(heads, mask=lacking)
         for role, column in whole.spans.items():
             nulls = None if column.lacking is None else column.lacking[heads] & ~lacking
-            spans[role] = replace(spans[role], lacking=nulls)
-        indices = pa.array(heads, mask=lacking)
+            replies = None if column.replies is None else column.replies.take(indices)
+            spans[role] = replace(spans[role], lacking=nulls, replies=replies)
         own = {role: one.take(indices) for role, one in whole.fields.items() if role not in ("id", "key")}
         piece = Piece(
             self.source.label if has_span_rows(self) and whole.origins[1:] else whole.label,

@@ -108,7 +108,9 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     if any(column.kind in TAGS for column in columns) and (inputs.by or "").lower() != "rank":
         options = replace(options, best_paths=True)
     masks = [Input("mask", Kind.NUMBERS, reading.mask)] if reading.mask else []
-    streams = _merged([*(_token_stream(one, columns) for one in columns + masks), *_sequence_streams(inputs)])
+    streams = _merged(
+        [*(_token_stream(one, columns, options.strings) for one in columns + masks), *_sequence_streams(inputs)]
+    )
     streams = _opened([replace(stream, options=options) for stream in streams])
     if options.group_by and not inputs.optional_keys:
         _require_keys(streams)
@@ -265,13 +267,14 @@ def _may_be_there(column: Input) -> bool:
     return column.source.values is None and find_array(column.source.shards[0].file, column.kind) is not None
 
 
-def _token_stream(column: Input, all_columns: list[Input]) -> Stream:
+def _token_stream(column: Input, all_columns: list[Input], may_mix: bool) -> Stream:
     source = column.source
     name = source.name or ("mask" if column.role == "mask" else None)
     own = sum(other.source is source for other in all_columns) == 1
     wanted = Wanted(column.role, column.kind, name, column.required, own_source=own)
     if isinstance(source.values, SpanLists):
-        unlocated = frozenset([column.role] if source.values.spans.bare.any() else [])
+        bare = source.values.spans.bare  # as in a file, the first span tells unless the two kinds may mix
+        unlocated = frozenset([column.role] if bare[: None if may_mix else 1].any() else [])
         return Stream(source, (replace(wanted, holding=Holding.SPANS),), unlocated=unlocated)
     stream = Stream(source, (wanted,))
     return stream if source.is_table or isinstance(source.values, Sequences) else with_form(stream)

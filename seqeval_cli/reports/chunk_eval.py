@@ -26,7 +26,18 @@ from seqeval_cli.reports.wording import caveats, points, ratio, significance
 if TYPE_CHECKING:
     from seqeval_cli.commands.chunk_eval import ChunkEvalRequest
 
-_BEYOND_CONLLEVAL = ("missing", "absent", "slices", "top_errors", "calibration", "coverage", "fbeta", "whole", "intent")
+_BEYOND_CONLLEVAL = (
+    "missing",
+    "absent",
+    "replies",
+    "slices",
+    "top_errors",
+    "calibration",
+    "coverage",
+    "fbeta",
+    "whole",
+    "intent",
+)
 _COUNTS, _RATIOS = ("gold", "pred", "correct"), ("precision", "recall", "f1")
 _HEADERS = [*_COUNTS, "precision", "recall", "F1"]
 _TYPES_ACROSS = 12  # as many as fit side by side

@@ -24,7 +24,7 @@ def validate_report(request: "ValidateRequest", results: "list[ValidateResult]")
 
 def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iterator[Section]:
     figures: list[tuple[str, Cell]] = [(key, number(result[key])) for key in ("sequences", "tokens", "chunks")]
-    note = ""
+    figures, note = figures + _string_counts(result), ""
     if result.schemes is None:
         figures.append(("overlapping", number(result.overlapping)))
     else:
@@ -45,6 +45,11 @@ def _validated(scheme: str | None, label: str, result: "ValidateResult") -> Iter
         align = "".join("r" if isinstance(shown[0].get(key), int) else "l" for key in keys)
         more = (result.ill_formed or 0) - len(shown)
         yield Section("Ill-formed chunks", keys, rows, align=align, note=f"And {more:,} more." if more else "")
+
+
+def _string_counts(result: "ValidateResult | ConvertResult") -> list[tuple[str, Cell]]:
+    counts = {"absent": result.absent} | {f"{key} replies": count for key, count in (result.replies or {}).items()}
+    return [(name, number(count)) for name, count in counts.items() if count is not None]
 
 
 def _types(result: "ValidateResult") -> Section:
@@ -77,6 +82,6 @@ def convert_report(request: "ConvertRequest", result: "ConvertResult") -> Report
             rows.append(("changed", counted(result.changed, "tag")))
         if result.dropped is not None:
             rows.append(("dropped", counted(result.dropped, "chunk")))
-        return [Section(rows=rows, align="ll")]
+        return [Section(rows=[*rows, *_string_counts(result)], align="ll")]
 
     return Report([result], sections)

@@ -67,6 +67,8 @@ def caveats(result: Keyed) -> list[str]:
         said.append(f"Rows of gold that are skipped: {result['skipped']:,}.")
     if "missing" in result:
         said.append(f"Sequences without a prediction: {amount(result['missing'])}.")
+    if replies := result.get("replies"):
+        said.append(f"Replies that are unparsed: {replies['unparsed']:,}; rewritten: {replies['rewritten']:,}.")
     if result.get("absent") is not None:
         said.append(f"Predicted strings that are nowhere in their sequence: {amount(result['absent'])}.")
     return said

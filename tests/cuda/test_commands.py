@@ -20,7 +20,7 @@ LINES = [
     "chunk-eval test.conll baseline.conll --match distinct",
     "chunk-eval gold.jsonl pipeline.jsonl --match overlap --calibration --threshold 0.5 --by domain --bootstrap 100",
     "chunk-eval test.parquet pipeline.jsonl --snap --errors out/errors.csv",
-    "chunk-eval gold.jsonl llm.jsonl --id id --join --allow-missing --match text --rename PERSON=PER",
+    "chunk-eval gold.jsonl llm.jsonl --id id --join --allow-missing --parse json --match text --rename PERSON=PER",
     "check release.toml",
     "validate baseline.conll --scheme IOB2 -o out/problems.csv",
     "convert test.conll --to BILOU -o out/bilou.conll",

@@ -112,6 +112,7 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             strings=self.rules.by_strings or bool(self.locate),
             diagnosed=self.finds_mistakes or any(map(self.__getattribute__, _DIAGNOSING)),
             without_offsets=tuple(role for role, unit in self.units.items() if unit == "none"),
+            forms=(("gold", self.parse), *((role, self.pred_parse or self.parse) for role in ("pred", "baseline"))),
             text_column=self.text_column,
         )
         return Inputs(

@@ -91,9 +91,13 @@ class ScoredBatch:
 
             for role in self.batch.spans:
                 require_places(self.frame, role, gold=role == "gold")
-        for role in (role for role in self.bare if self.batch.spans[role].unmarked is None):
+        for role, lists in self.batch.spans.items():
+            spans, predicted = lists.spans, role != "gold"
+            may_be_bare = predicted and (self.options.locate or (lists.replies is not None and role not in self.bare))
+            if may_be_bare or (spans.located and not spans.bare.any()):
+                continue
             hint = f"Compare the strings, with {option('match', 'text')} or {option('match', 'distinct')}."
-            hint += f" Or find them in the text, with {option('locate', 'once')} or all." * (role != "gold")
+            hint += f" Or find them in the text, with {option('locate', 'once')} or all." * predicted
             raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
         if rules.match == "token" and self.batch.spans and (marked or self.options.locate):
             from seqeval_cli.chunks.locating import on_tokens

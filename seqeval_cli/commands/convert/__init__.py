@@ -1,5 +1,6 @@
 """convert: its request, and the job that reads each batch's chunks and writes them again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,8 @@ class ConvertResult(Record):
     changed: int | None = None  # tags, from tags to tags
     dropped: int | None = None  # chunks, by --strict or --flatten
     merged: int | None = None  # chunks that the scheme cannot keep apart from the one before
+    absent: int | None = None  # strings without a place, which are left out
+    replies: Mapping[str, int] | None = None
     # For a Python caller, the output's columns.
     gold: list[list[str]] | None = field(default=None, metadata=HIDDEN, repr=False)
     text: list[str | None] | None = field(default=None, metadata=HIDDEN, repr=False)
@@ -84,7 +87,11 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
     def _judge(self, total: "ConvertTotal") -> None:
         """Refuse, or warn of, what only the whole input shows."""
         rules, file = self.rules, str(self.source)
+        self.judge_strings(total.strings, self.source)
         total.suspicions.judge({ROLE: file})
+        if unparsed := total.strings.get("unparsed"):
+            gate = worded(files=f" To fail on that, give {option('max', 'replies.unparsed=0')}.")
+            warn(f"{unparsed:,} of the replies of {file} are unparsed, and are written without chunks.{gate}")
         judge_prefixes(rules.scheme, total.seen, file)
         judge_names(rules, total.seen, file)
         rules.judge_drops(total.chunks + total.flattened, total.ill_formed, "source", file)
@@ -147,6 +154,7 @@ class ConvertTotal(Sum):
     blurred: int = 0
     seen: frozenset[str] = frozenset()  # every type, kept or not
     suspicions: SuspiciousOffsets = field(default_factory=SuspiciousOffsets)
+    strings: dict[str, int] = field(default_factory=dict)  # the sums of `with_places`
 
 
 @dataclass(frozen=True)
@@ -170,7 +178,8 @@ class ConvertJob(Job[ConvertTotal]):
     def run(self, batch: Batch, device: Device) -> tuple[ConvertTotal, dict[str, Rows]]:
         request, scheme = self.request, self.request.target_scheme
         frame, seen, ill_formed = self._read(batch)
-        chunks = _unbroken(frame, frame.sides[ROLE].of_types(request.rules.keeps))
+        chunks, strings = request.with_places(batch, frame, frame.sides[ROLE].of_types(request.rules.keeps))
+        chunks = _unbroken(frame, chunks)
         starts, ends = _whole_tokens(frame, chunks) if scheme else (chunks.starts, chunks.ends)
         before = len(chunks)
         if request.flatten:
@@ -178,7 +187,7 @@ class ConvertJob(Job[ConvertTotal]):
             chunks, starts, ends = chunks.take(kept), starts[kept], ends[kept]
         tokens = batch.token_count if batch.has_tokens else None
         total = ConvertTotal(
-            len(batch), tokens, len(chunks), None, ill_formed, before - len(chunks), 0, seen, frame.suspicions
+            len(batch), tokens, len(chunks), None, ill_formed, before - len(chunks), 0, seen, frame.suspicions, strings
         )
         if scheme is None:
             return total, {"output": span_rows(batch, frame, chunks, self.keys.columns_of(chunks), self.destination)}
@@ -192,8 +201,9 @@ class ConvertJob(Job[ConvertTotal]):
         """The chunks, renamed; their types as they are written; and how many chunks --strict drops."""
         request, rules, spans = self.request, self.request.rules, batch.spans.get(ROLE)
         to_spans = request.target_scheme is None
-        if spans is not None and not spans.spans.located:
-            raise InputError("holds strings without offsets, so there is no place to write them at.", role=ROLE)
+        if spans is not None and not request.locate and (not spans.spans.located or spans.spans.bare.any()):
+            hint = f"Find them in the text, with {option('locate', 'all')} or once."
+            raise InputError("holds strings without offsets, so there is no place to write them at.", hint, role=ROLE)
         in_tokens = spans is None or (spans.unit or request.offsets or "").startswith("tokens")
         if batch.tokens is None and (in_tokens if to_spans else spans is not None):
             require_fitting_tokens(batch)
@@ -216,7 +226,15 @@ class ConvertJob(Job[ConvertTotal]):
         request = self.request
         dropped = total.ill_formed + total.flattened if request.strict or request.flatten else None
         merged = total.blurred if request.target_scheme in ("IO", "plain") else None
-        return ConvertResult(total.sequences, total.tokens, total.chunks, total.changed, dropped, merged)
+        return ConvertResult(
+            total.sequences,
+            total.tokens,
+            total.chunks,
+            total.changed,
+            dropped,
+            merged,
+            *request.string_keys(total.strings),
+        )
 
 
 def _named(frame: Frame, chunks: Spans, at: int) -> str:

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, option
-from seqeval_cli.files.formats import cells
+from seqeval_cli.files.formats import CSV, cells
 from seqeval_cli.files.formats.columns import described, is_text, nesting
 from seqeval_cli.files.formats.schema import Header, SharedHeader
 from seqeval_cli.files.formats.spans import SPAN_HINT, hint_for, keys_by_part
 from seqeval_cli.files.pieces import (
+    REPLY_NAMES,
     SPAN_NAMES,
     SPARE,
     TAGS,
@@ -25,6 +26,7 @@ from seqeval_cli.files.pieces import (
     find_name,
     listed,
     one_for_both,
+    parse_hint,
     records_hint,
     refuse_one_for_both,
 )
@@ -120,7 +122,7 @@ def _names_for(one: Wanted) -> tuple[str, ...]:
     if one.name is not None:
         return (one.name.strip().lower(),)
     others = SPAN_NAMES if one.kind in TAGS else USUAL_NAMES[Kind.PRED] if one.kind is Kind.EMISSIONS else ()
-    return (*USUAL_NAMES.get(one.kind, ()), *others)
+    return (*USUAL_NAMES.get(one.kind, ()), *others, *REPLY_NAMES * bool(one.parse))
 
 
 def _as_span_rows(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, Wanted]:
@@ -138,7 +140,8 @@ def _settled(header: SharedHeader, found: dict[Wanted, str | None]) -> dict[Want
         if column is not None:
             seen = tuple(name.strip().lower() for name in _called(header.witness(column), _names_for(one)))
             own = Holding.SPANS if one in spans else holding.get(one.role)
-            settled[one] = replace(one, holding=own, column=column, candidates=seen)
+            parse = one.parse if one.parse and _holds_replies(header, one, column) else None
+            settled[one] = replace(one, holding=own, column=column, candidates=seen, parse=parse)
     return settled
 
 
@@ -181,6 +184,8 @@ def column_roles(table: Header, wanted: Sequence[Wanted], carry: bool = False) -
     holding = _holding(table, {one: column for one, column in found.items() if column in table.columns})
     spans = {one: column for one, column in found.items() if column and _reads_spans(one, holding)}
     roles = {one: column for one, column in found.items() if column is not None and one not in spans}
+    marked = [column for one, column in spans.items() if one.parse]  # even if it is called `text`, it is no text
+    roles = {one: column for one, column in roles.items() if not (one.kind is Kind.TEXT and column in marked)}
     types = {one: _type(table, one, column) for one, column in roles.items()}
 
     # --group-by is given once for all inputs, and some of them may have a row per sequence.
@@ -232,6 +237,11 @@ def _column(table: Header, one: Wanted) -> str | None:
         if not table.look_further():
             break
     if one.name is None and one.kind in TAGS and table.options.spans and not _called(table, USUAL_NAMES[one.kind]):
+        for column in _called(table, REPLY_NAMES * (one.kind is Kind.PRED)):
+            if table.holds_spans(column):  # such as plain JSON in the cells of a CSV file
+                return column
+            message = f"has no column of predicted tags or spans, but it has {column!r}."
+            raise InputError(message, parse_hint(), file=label)
         _refuse_near_spans(table, one)
     return find_name(label, table.columns, one.name, one.kind, spans=table.options.spans)
 
@@ -243,7 +253,7 @@ def _refuse_near_spans(table: Header, one: Wanted) -> None:
         depth, element = nesting(_type(table, one, column))
         hint = f"If they are tags, name the column, as in {label}:{column}. " * (depth == 1) + SPAN_HINT
         if depth == 0 and is_text(element):
-            hint = "Write each list itself, not its JSON as a string."
+            hint = parse_hint()
         message = f"column {column!r} holds {described(table.type_of(column, True))}, not lists of spans."
         raise InputError(message, hint, file=label)
     if len(lacks := list({"start", "end", "type"} - keys_by_part(table.columns, table.options.style).keys())) == 1:
@@ -259,9 +269,18 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         if exported := exported_column(table, one.kind):
             return exported
     usual = [column for column in _called(table, USUAL_NAMES.get(one.kind, ())) if _may_be(table, one, column)]
-    if usual:
+    replies = []
+    if one.parse:
+        predicted = table.options.style_of(one).predicted
+        replies = [column for column in _called(table, REPLY_NAMES * predicted) if _may_be(table, one, column)]
+    if one.parse and one.kind is Kind.GOLD:  # a string called `label` may be a class, beside the spans
+        strings = [name for name in usual if name.strip().lower() != "gold" and _holds_replies(table, one, name)]
+        usual, replies = [column for column in usual if column not in strings], replies or strings
+    if usual and (not replies or one.kind is Kind.GOLD or "pred" in map(str.lower, usual)):
         return find_name(label, usual, None, one.kind, required=one.required)
-    if one.kind is Kind.EMISSIONS:  # as Trainer.predict calls them
+    if replies and (one.kind is Kind.PRED or not _called(table, SPAN_NAMES)):
+        others = usual + replies
+    elif one.kind is Kind.EMISSIONS:  # as Trainer.predict calls them
         others = [column for column in _called(table, USUAL_NAMES[Kind.PRED]) if _may_be(table, one, column)]
         others = [column for column in others if pa.types.is_floating(nesting(_type(table, one, column))[1])]
     elif one.kind in TAGS and table.options.spans:
@@ -301,7 +320,7 @@ def _may_be(table: Header, one: Wanted, column: str, named_so: bool = False) -> 
 
 def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     """Say whether a column holds tags or spans, or None if it has only empty lists and nulls."""
-    if table.holds_spans(column):
+    if (one.parse and _holds_replies(table, one, column)) or table.holds_spans(column):
         return Holding.SPANS
     depth, element = nesting(kind := table.type_of(column, True))
     named_so = column.strip().lower() in (*SPAN_NAMES, "annotations")
@@ -311,12 +330,31 @@ def _holds(table: Header, one: Wanted, column: str) -> Holding | None:
     return Holding.SPANS if meant and cells.may_hold_spans(kind) else Holding.TAGS
 
 
+def _holds_replies(table: Header, one: Wanted, column: str) -> bool:
+    """Tell whether --parse is for this column, which then has one string for each sequence."""
+    if one.column is not None:
+        return True  # as was settled for the whole source
+    if group_keys(table, required=False):
+        return False
+    # The cells of a CSV file are all strings, and the first replies may be plain JSON or start with a bracket.
+    spelled = table.format == CSV
+    if spelled and one.parse == "json" and table.holds_spans(column):
+        return True
+    try:
+        depth, element = nesting(table.type_of(column, True))
+    except InputError:
+        return spelled and not table.holds_spans(column)
+    blank = pa.types.is_null(element) and table.options.style_of(one).predicted
+    return (depth == 0 and is_text(element)) or (blank and (depth == 0 or (spelled and one.parse == "json")))
+
+
 def _holding(table: Header, found: dict[Wanted, str | None]) -> dict[str, Holding]:
     chunks = {one: column for one, column in found.items() if one.kind in TAGS and column is not None}
     if not table.options.spans:
         return {one.role: Holding.TAGS for one in chunks}
     holding = {one.role: own for one, column in chunks.items() if (own := _holds(table, one, column))}
-    untyped = [one for one, column in chunks.items() if not table.holds_spans(column)]
+    parsed = [one for one, column in chunks.items() if one.parse and _holds_replies(table, one, column)]
+    untyped = [one for one, column in chunks.items() if one not in parsed and not table.holds_spans(column)]
     triples = [one for one in untyped if cells.may_hold_spans(table.type_of(chunks[one], True))]
     if any(holding.get(one.role) is Holding.SPANS for one in triples):
         holding |= {one.role: Holding.SPANS for one in triples}
@@ -375,7 +413,7 @@ def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputErro
     if not grouped and cells.fits(one.kind, kind, 1):
         hint = group_by_hint()
         if one.kind in TAGS and table.options.spans and is_text(element):
-            hint += " If each is a model's reply, parse it, and write the list itself."
+            hint = f"{parse_hint()} {hint}"
     elif pa.types.is_struct(element) or depth > 1:
         hint += records_hint(label)
     expected = cells.EXPECTED[one.kind] + " or of spans" * (one.kind in TAGS and table.options.spans)

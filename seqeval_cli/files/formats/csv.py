@@ -130,13 +130,20 @@ class CsvTable(Table):
     def _typed(
         self, columns: Sequence[str], text: Collection[str], raw: Collection[str], skip: int
     ) -> Iterator[pa.RecordBatch]:
-        spelled = {column: self.type_of(column, True) for column in text} | dict.fromkeys(raw, pa.string())
+        raw = [*raw, *self.replies]
+        spelled = {column: self.type_of(column, True) for column in text if column not in raw} | dict.fromkeys(
+            raw, pa.string()
+        )
         self._survey([column for column in columns if column not in spelled])
         types = self._types | spelled
 
         def column(block: pa.RecordBatch, name: str) -> pa.Array | None:
             # Offsets count the spaces that a sequence's text starts with.
-            whole = name.lower() in self.options.text_names and types[name] == pa.string() and not self.options.group_by
+            whole = (
+                (name.lower() in self.options.text_names or name in self.replies)
+                and types[name] == pa.string()
+                and not self.options.group_by
+            )
             return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])
 
         batches = (

@@ -10,7 +10,7 @@ from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import is_list, is_text, nesting
 from seqeval_cli.files.formats.spans import keys_by_part
 from seqeval_cli.files.formats.table import Table
-from seqeval_cli.files.pieces import SPAN_NAMES, Holding, Kind, Wanted
+from seqeval_cli.files.pieces import REPLY_NAMES, SPAN_NAMES, Holding, Kind, Wanted, parse_hint
 
 
 def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source: str) -> None:
@@ -19,7 +19,10 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
     A script may add its output to the rows of gold, whose `entities` would then score 100.
     """
     for column in _unread(table, wanted):
-        if column.strip().lower().startswith("pred"):
+        cure = f"Name the one to read, as {source}:{column} or {source}:{predicted}."
+        if column.strip().lower() in REPLY_NAMES and _has_strings(table, column):
+            reason, cure = "may be meant, by its name", f"{parse_hint()} Or name {source}:{predicted}."
+        elif column.strip().lower().startswith("pred"):
             reason = "may be meant, by its name"
         elif _has_spans(table, column):
             reason = "holds spans too"
@@ -28,7 +31,7 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
         doubt(
             "column",
             f"column {predicted!r} would be read as the predictions, but {column!r} {reason}.",
-            f"Name the one to read, as {source}:{column} or {source}:{predicted}.",
+            cure,
             file=table.file.label,
         )
 
@@ -61,6 +64,13 @@ def _unread(table: Table, wanted: Sequence[Wanted]) -> list[str]:
     names = (*(one.column or one.name for one in wanted), *table.options.names)
     read = {name.strip().lower() for name in names if name}
     return [column for column in table.columns if column.strip().lower() not in read and not table.is_key(column)]
+
+
+def _has_strings(table: Table, column: str) -> bool:
+    with suppress(InputError):
+        depth, element = nesting(table.type_of(column, True))
+        return depth == 0 and is_text(element)
+    return False
 
 
 def _has_values(table: Table, column: str) -> bool:

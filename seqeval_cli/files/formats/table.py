@@ -40,6 +40,7 @@ class Table(Header):
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
     on_new_column: Callable[[], None] | None = None  # to call if a row has one that the first rows did not show
+    replies: Collection[str] = ()  # the columns that are being read for --parse, whose strings stay as they are
     styles: Mapping[str, SpanStyle] = {}  # of the columns of spans that are being read
     unbroken = False  # its first lines show no end of a sequence, in a format that has such ends
     last_column: int | None = None  # of those that may hold tags, where no header names the columns
@@ -141,12 +142,14 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
     """Read the chosen columns, in the types that they have in the whole source."""
     spans, carried = [column for column in chosen.spans.values() if column], chosen.carried or []
     columns = list(dict.fromkeys([*carried, *chosen.roles.values(), *chosen.keys, *spans, *chosen.parts]))
+    table.replies = [column for one, column in chosen.spans.items() if one.parse]
     if (rank := _rank_column(table)) and rank not in columns:
         columns.append(rank)
     present = set(table.schema.names if carried else table.columns)
     stored = [column for column in columns if column in present] or table.columns[:1]
     known = {column: kind for column, kind in table.known_types.items() if column in columns and column not in spans}
-    text = [*chosen.named(*TAGS, Kind.TOKENS, Kind.TEXT), *chosen.parts]
+    text = [*chosen.named(*TAGS, Kind.TOKENS, Kind.TEXT), *chosen.parts, *table.replies]
+    spans = [column for column in spans if column not in table.replies]
     text += [key for key in chosen.keys if key not in chosen.named(Kind.FIELD)]
     text += [column for column, kind in known.items() if kind == pa.string()]
     table.spare = set(chosen.roles.values()) - {name for one, name in chosen.roles.items() if one.role not in SPARE}
@@ -159,7 +162,7 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
 
         # Where two roles read one column, it must do for gold.
         for one, column in sorted(chosen.spans.items(), key=lambda pair: pair[0].kind is Kind.GOLD):
-            style = table.options.style_of(one)._replace(annotations=lists_annotations(table, column))
+            style = table.options.style_of(one)._replace(annotations=not one.parse and lists_annotations(table, column))
             table.styles = {**table.styles, column: style}
         batches = table.span_batches(stored, spans, tags=tags, text=text, skip=start + skip)
     else:
@@ -277,6 +280,10 @@ def _spans(
     if chosen.parts:
         return decode_span_rows({part: batch[part] for part in chosen.parts}, first, labels, options.style)
     carry = chosen.carried is not None
+    if one.parse:
+        from seqeval_cli.files.formats.replies import decode_replies
+
+        return decode_replies(batch[name], one.parse, Place(name, first), options.style_of(one), carry)
     return decode_spans(batch[name], Place(name, first), labels.get(name, ()), carry, options.style_of(one))
 
 
