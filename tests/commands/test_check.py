@@ -158,6 +158,18 @@ def test_each_number_is_the_mean_over_the_runs(check, cli):
     assert [group["baseline"] for group in found["groups"].values()] == [{"f1": before, "delta": baseline["delta"]}]
 
 
+def test_the_keys_of_further_measures_are_averaged_and_gated(check):
+    more = "beta = 2\nwhole = true\ncoverage = true\n"
+    more += "min = { fbeta = 0.5, whole.accuracy = 0.8 }\nmax.coverage.leaked = 40"
+    gates = check(a_set("a", "high mid", more=more)).json["sets"]["a"]["gates"]
+    fbeta = np.mean([5 * found / (4 * CHUNKS + found) for found in (180, 140)])
+    assert [(gate["value"], gate["passed"]) for gate in gates] == [
+        (pytest.approx(fbeta), True),
+        (0.8, True),
+        (40, True),
+    ]
+
+
 def test_runs_that_are_all_the_same_add_no_doubt_and_meet_the_same_gate(check):
     gate = "min = { recall = 0.7 }"
     one, three = (

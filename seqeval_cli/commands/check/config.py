@@ -165,7 +165,7 @@ def _path(key: str, stated: Option, given: str, folder: str) -> str:
     """Start a relative path at the file's folder."""
     if stated.takes in TARGETS and split_query(given)[0].endswith(("/", os.sep)):
         raise InputError(f"{key} names a folder, and check writes only single files.", "Name a file.")
-    if is_remote(decoded(given)) or os.path.isabs(given):
+    if given == "-" or is_remote(decoded(given)) or os.path.isabs(given):
         return given
     path = joined(folder, given) if is_remote(folder) else os.path.join(folder, given)
     if stated.takes == "tags":  # it may be the names themselves
