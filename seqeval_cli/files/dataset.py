@@ -390,7 +390,7 @@ def _stored(wanted: Sequence[Wanted], shard: Shard) -> list[Wanted]:
 def _other_form(piece: Piece, role: str, span: int) -> InputError:
     lists = piece.spans[role]
     message = f"has spans {'without' if lists.spans.bare[span] else 'with'} offsets, unlike the other spans."
-    hint = f"Give every span a start and an end, or give {option('locate', 'once')} or {option('match', 'text')}."
+    hint = f"They can mix only where strings are compared, or found in the text with {option('locate', 'once')}."
     return InputError(message, hint, sequence=piece.first + first_of(lists.offsets > span) - 1)
 
 

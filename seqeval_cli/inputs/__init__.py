@@ -52,7 +52,7 @@ class Inputs:
     own_tokens: bool = False  # the inputs need not have the same tokens
     join: bool = False  # rows are paired by their ids, not by their order
     allow_missing: bool = False  # and a sequence may lack its prediction
-    optional_keys: bool = False  # the columns of --group-by may be meant for another job's input
+    optional_keys: bool = False  # the columns of --group-by and --text may be meant for another job's input
     cuts_matter: bool = True  # where sequences end can change the result
     apart: bool = False  # small batches are not joined, so that each has its own pieces and selections
     tokens_source: Source | None = None  # a Python caller's tokens, as an Arrow list of strings

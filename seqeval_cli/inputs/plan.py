@@ -198,7 +198,8 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     texts = documents or (len(tables) > 1 and sum("text" in map(str.lower, one.column_names()) for one in tables) > 1)
     holders = []
     if text_column := inputs.reading.options.text_column:
-        texts, holders = True, _holding_text(tables, text_column)
+        texts, holders = True, _holding_text(tables, text_column, inputs.optional_keys)
+        text_column = text_column if holders else None
 
     def asking(stream: Stream) -> Stream:
         # Two tables' text is read even unasked, to see that they belong together.
@@ -216,12 +217,12 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
     return [asking(stream) if any(stream is table for table in tables) else stream for stream in streams]
 
 
-def _holding_text(tables: list[Stream], column: str) -> list[Stream]:
+def _holding_text(tables: list[Stream], column: str, optional: bool) -> list[Stream]:
     """List the tables that must have the column of --text: those that show it, or else one that can say it lacks it."""
-    if not tables:
+    if not tables and not optional:
         raise InputError(f"{option('text')} names a column, but no input is a table.")
     showing = [one for one in tables if column.strip().lower() in map(str.lower, one.column_names())]
-    return showing or [min(reversed(tables), key=lambda one: one.format.any_columns)]
+    return showing if showing or optional else [min(reversed(tables), key=lambda one: one.format.any_columns)]
 
 
 def _with_intents(stream: Stream, columns: Mapping[str, Sequence[str]]) -> Stream:

@@ -82,7 +82,7 @@ def read_seen(options: ChunkEvalSettings, train: Source, resources: Resources) -
     own = type(options)(
         gold=train,
         tokens=options.train_tokens,
-        text=options.train_text,
+        text=options.train_text or options.text_column,
         group_by=options.group_by,
         scheme=options.scheme if options.num_chunk_types or options.rules.scheme in ("plain", "token") else None,
         **{name: getattr(options, name) for name in _AS_FOR_GOLD},

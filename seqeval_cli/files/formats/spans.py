@@ -240,7 +240,9 @@ class _Keys:
         return self.where.error(index, f"has no {part}.", hint_for(part, list(self.columns)))
 
     def may_have_elsewhere(self, part: str) -> bool:
-        """Tell whether these spans seem to have a part all the same, under a key that is not read."""
+        """Tell whether these spans' lack of a part seems to come of how they are read, and not of a model's slips."""
+        if part == "type" and "start" in self._usual:
+            return "type" not in self._usual
         if part == "start" and (self.style.strings_only or "text" in self._usual):
             return "text" not in self._usual
         return part not in self._usual and not all(is_span_key(key, self.style) for key in self.columns if key)

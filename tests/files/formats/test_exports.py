@@ -313,6 +313,18 @@ def test_the_text_may_be_named_in_any_input(cli, extension):
     assert "no column 'body'" in cli(f"{run} --text body").error
 
 
+def test_the_named_text_is_read_from_training_data_that_has_it(cli):
+    for name, key in (("a.jsonl", "sentence"), ("b.jsonl", "text")):
+        store(name, [{key: text, "gold": row, "pred": row} for text, row in zip(TEXTS, GOLD, strict=True)])
+        found = cli(f"chunk-eval a.jsonl --text sentence --train {name} --json").json
+        assert tuple(found["by_familiarity"][key]["gold"] for key in ("seen", "unseen")) == (5, 0)
+
+
+def test_predictions_that_all_lack_a_type_are_not_passed_over():
+    with pytest.raises(ValueError, match="has no type"):
+        chunk_eval(GOLD, written(lambda a, b, *_: {"start": a, "end": b}), match="untyped")
+
+
 def test_utf16_needs_the_text_and_whole_characters():
     spans = [[(3, 5, "PER")]]
     assert chunk_eval(spans, spans, offsets="utf16").f1 == 1
