@@ -7,6 +7,7 @@ TOPICS = (
     "chunk_eval",
     "release",
     "spans",
+    "exports",
     "replies",
     "diagnosis",
     "measures",

@@ -1,7 +1,7 @@
 """What a cell of a table may hold, as one table of forms. Each says how it is recognised and how it is decoded.
 
-Every format hands its columns over as Arrow arrays, so a form is known by its Arrow type. Spans that no Arrow type
-holds come as Python values, which `span_values.py` reads by the same table.
+Every format hands its columns over as Arrow arrays, so a form is known by its Arrow type. The forms of spans have a
+table of their own, in `span_forms.py`, which a run on tags never imports.
 """
 
 import functools
@@ -15,12 +15,14 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
-from seqeval_cli.files.formats import span_forms, spans
+from seqeval_cli.files.formats import spans
 from seqeval_cli.files.formats.columns import (
     Place,
+    TypeTest,
     first_null,
     is_number,
     is_text,
+    lists_of,
     nesting,
     nulls,
     plain,
@@ -29,13 +31,10 @@ from seqeval_cli.files.formats.columns import (
     to_text,
     to_tokens,
 )
-from seqeval_cli.files.formats.span_forms import Items, SpanObject
-from seqeval_cli.files.formats.spans import SpanParts
-from seqeval_cli.files.pieces import TAGS, Kind, SpanStyle
+from seqeval_cli.files.pieces import TAGS, Kind
 from seqeval_cli.sequences import MISSING, Sequences, first_of
 
 Decoded: TypeAlias = "Sequences | pa.Array"
-TypeTest: TypeAlias = Callable[[pa.DataType], bool]
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,6 @@ class Form:
     kinds: tuple[Kind, ...]  # what a column of it can serve as
     fits: TypeTest
     decode: Callable[[pa.Array, Place, "Decoder"], Decoded]
-
-
-@dataclass(frozen=True)
-class SpanForm:
-    """One way to write a sequence's spans, which can serve as gold or as predictions."""
-
-    name: str
-    fits: TypeTest
-    # Where there is none, or it gives None, the column is read as Python values.
-    split: Callable[[pa.Array, Place, SpanStyle], SpanParts | None] | None = None
-    # The same form among Python values: a whole cell, or one item of a cell's list. Each gives None for other forms.
-    from_cell: Callable[[object, SpanStyle], Items | None] | None = None
-    from_item: Callable[[object, SpanStyle], list[SpanObject] | None] | None = None
 
 
 def _tags(column: pa.Array, place: Place, decoder: "Decoder") -> Sequences:
@@ -89,16 +75,6 @@ def _emissions(column: pa.Array, place: Place, _: "Decoder") -> Sequences:
     return scores
 
 
-def _lists(depth: int, *elements: TypeTest) -> TypeTest:
-    """Make a test for lists that nest this deep, and whose elements pass one of these tests."""
-
-    def fits(kind: pa.DataType) -> bool:
-        own_depth, element = nesting(kind)
-        return own_depth == depth and any(test(element) for test in elements)
-
-    return fits
-
-
 _unknown = pa.types.is_null  # the elements' type, where a column has only nulls and empty lists
 
 
@@ -113,25 +89,18 @@ def _is_tensor(kind: pa.DataType) -> bool:
 
 
 # The first that fits is taken.
-FORMS: tuple[Form | SpanForm, ...] = (
-    Form("tags", TAGS, _lists(1, is_text), _tags),
-    Form("ids", TAGS, _lists(1, is_number, _unknown), _ids),
-    Form("logits", (Kind.PRED,), _lists(2, is_number, _unknown), _numbers),
+FORMS: tuple[Form, ...] = (
+    Form("tags", TAGS, lists_of(1, is_text), _tags),
+    Form("ids", TAGS, lists_of(1, is_number, _unknown), _ids),
+    Form("logits", (Kind.PRED,), lists_of(2, is_number, _unknown), _numbers),
     Form("emissions", (Kind.EMISSIONS,), _is_emissions, _emissions),
     Form("numbers", (Kind.NUMBERS,), _is_tensor, _numbers),
-    Form("tokens", (Kind.TOKENS,), _lists(1, is_text, is_number, _unknown), lambda cells, at, _: to_tokens(cells, at)),
-    Form("text", (Kind.TEXT,), _lists(0, is_text), lambda cells, at, _: to_text(cells, at)),
+    Form(
+        "tokens", (Kind.TOKENS,), lists_of(1, is_text, is_number, _unknown), lambda cells, at, _: to_tokens(cells, at)
+    ),
+    Form("text", (Kind.TEXT,), lists_of(0, is_text), lambda cells, at, _: to_text(cells, at)),
     Form("one value", (Kind.FIELD,), lambda kind: nesting(kind)[0] == 0, lambda cells, *_: plain(cells)),
-    SpanForm("a map", pa.types.is_map, span_forms.split_map),
-    SpanForm("Label Studio's annotations", span_forms.are_annotations, from_cell=span_forms.from_annotations),
-    SpanForm("objects", _lists(1, pa.types.is_struct), span_forms.split_objects, from_item=span_forms.from_object),
-    SpanForm("triples", _lists(2, is_text, is_number), span_forms.split_triples, from_item=span_forms.from_triple),
-    SpanForm("pairs", _lists(2, is_text), span_forms.split_triples, from_item=span_forms.from_pair),
-    SpanForm("spans under entities", span_forms.has_entities, from_cell=span_forms.from_entities),
-    SpanForm("an object of lists", span_forms.is_object_of_lists, span_forms.split_lists, span_forms.from_lists),
-    SpanForm("an object of strings", span_forms.is_object_of_strings, from_cell=span_forms.from_strings),
 )
-SPAN_FORMS = tuple(form for form in FORMS if isinstance(form, SpanForm))
 EXPECTED = {
     Kind.GOLD: "a list of tags",
     Kind.PRED: "a list of tags or of logits",
@@ -144,7 +113,7 @@ EXPECTED = {
 
 
 def _form_of(kind: Kind, cell_type: pa.DataType) -> Form | None:
-    forms = (form for form in FORMS if isinstance(form, Form) and kind in form.kinds)
+    forms = (form for form in FORMS if kind in form.kinds)
     return next((form for form in forms if form.fits(cell_type)), None)
 
 
@@ -157,12 +126,17 @@ def fits(kind: Kind, cell_type: pa.DataType, extra_depth: int = 0) -> bool:
 
 def holds_spans(cell_type: pa.DataType) -> bool:
     """Tell whether cells of this type can be spans and nothing else."""
-    return any(form.fits(cell_type) for form in SPAN_FORMS) and not fits(Kind.PRED, cell_type)
+    depth, element = nesting(cell_type)
+    if (depth < 2 and not pa.types.is_nested(element)) or fits(Kind.PRED, cell_type):
+        return False
+    from seqeval_cli.files.formats.span_forms import SPAN_FORMS
+
+    return any(form.fits(cell_type) for form in SPAN_FORMS)
 
 
 def may_hold_spans(cell_type: pa.DataType) -> bool:
     """Tell whether cells of this type may be triples whose types are ids, as well as logits."""
-    return _lists(2, pa.types.is_integer)(cell_type)
+    return lists_of(2, pa.types.is_integer)(cell_type)
 
 
 @dataclass

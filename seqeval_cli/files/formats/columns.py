@@ -3,12 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Indices, Sequences, offsets_of
+
+TypeTest: TypeAlias = Callable[[pa.DataType], bool]
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _TEXTS = {
@@ -33,6 +36,16 @@ def is_list(kind: pa.DataType) -> bool:
 def has_json(kind: pa.DataType) -> bool:
     """Tell whether a type is, or has at any depth, Arrow's extension type for JSON."""
     return f"extension<{JSON_TYPE}" in str(kind)
+
+
+def lists_of(depth: int, *elements: TypeTest) -> TypeTest:
+    """Make a test for lists that nest this deep, and whose elements pass one of these tests."""
+
+    def fits(kind: pa.DataType) -> bool:
+        own_depth, element = nesting(kind)
+        return own_depth == depth and any(test(element) for test in elements)
+
+    return fits
 
 
 def dtype_of(kind: pa.DataType) -> np.dtype[np.generic]:

@@ -1,19 +1,31 @@
-"""The forms in which tools write a sequence's spans. `cells.FORMS` lists them.
+"""The forms in which tools write a sequence's spans. `SPAN_FORMS`, at the end, lists them.
 
 The common ones are split into an Arrow array for each key, with no Python object for a span. Every form can also be
 read from Python values, which is the way that a `split_` function asks for by giving None.
 """
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import Place, from_numpy, is_list, is_text, nesting, nulls, plain, unnest
+from seqeval_cli.files.formats.columns import (
+    Place,
+    TypeTest,
+    from_numpy,
+    is_list,
+    is_number,
+    is_text,
+    lists_of,
+    nesting,
+    nulls,
+    plain,
+    unnest,
+)
 from seqeval_cli.files.formats.spans import SpanParts, is_span_key, keys_by_part, part_of
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import Indices, first_of, offsets_of
@@ -22,6 +34,18 @@ SpanObject: TypeAlias = Mapping[str, object]
 Items: TypeAlias = list[object]  # of a cell's list
 PYTHON_LISTS = (list, tuple, set, frozenset, np.ndarray)
 ORDERED = (list, tuple, np.ndarray)
+
+
+class SpanForm(NamedTuple):
+    """One way to write a sequence's spans, which can serve as gold or as predictions."""
+
+    name: str
+    fits: TypeTest
+    # Where there is none, or it gives None, the column is read as Python values.
+    split: Callable[[pa.Array, Place, SpanStyle], SpanParts | None] | None = None
+    # The same form among Python values: a whole cell, or one item of a cell's list. Each gives None for other forms.
+    from_cell: Callable[[object, SpanStyle], Items | None] | None = None
+    from_item: Callable[[object, SpanStyle], list[SpanObject] | None] | None = None
 
 
 class NoAnnotation(Exception):
@@ -262,3 +286,16 @@ def _is_list_of_strings(kind: pa.DataType) -> bool:
 
 def _children(objects: pa.Array) -> dict[str, pa.Array]:
     return {field.name: child for field, child in zip(objects.type, objects.flatten(), strict=True)}
+
+
+# The first that fits is taken.
+SPAN_FORMS = (
+    SpanForm("a map", pa.types.is_map, split_map),
+    SpanForm("Label Studio's annotations", are_annotations, from_cell=from_annotations),
+    SpanForm("objects", lists_of(1, pa.types.is_struct), split_objects, from_item=from_object),
+    SpanForm("triples", lists_of(2, is_text, is_number), split_triples, from_item=from_triple),
+    SpanForm("pairs", lists_of(2, is_text), split_triples, from_item=from_pair),
+    SpanForm("spans under entities", has_entities, from_cell=from_entities),
+    SpanForm("an object of lists", is_object_of_lists, split_lists, from_lists),
+    SpanForm("an object of strings", is_object_of_strings, from_cell=from_strings),
+)

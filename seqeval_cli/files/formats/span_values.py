@@ -1,4 +1,4 @@
-"""Decode a column of spans in any form of `cells.FORMS`, from Arrow or from Python values.
+"""Decode a column of spans in any form of `SPAN_FORMS`, from Arrow or from Python values.
 
 Python values are a caller's lists, a model's parsed replies, and the cells that pyarrow cannot type or split. They are
 only laid out as an Arrow column of span objects, which is then decoded like any other.
@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import spans
-from seqeval_cli.files.formats.cells import SPAN_FORMS, holds_spans
+from seqeval_cli.files.formats.cells import holds_spans
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nesting, nulls, plain, unnest
-from seqeval_cli.files.formats.span_forms import PYTHON_LISTS, Items, NoAnnotation, SpanObject, is_one_span
+from seqeval_cli.files.formats.span_forms import PYTHON_LISTS, SPAN_FORMS, Items, NoAnnotation, SpanObject, is_one_span
 from seqeval_cli.files.formats.spans import PLAIN, SpanParts, SpanPlace, is_span_key, keys_by_part, paths_in
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import SpanLists, offsets_of
@@ -153,7 +153,8 @@ def _objects_in(cell: object, row: int, place: Place, style: SpanStyle) -> list[
     if cell is None or (isinstance(cell, float) and cell != cell):  # as pandas has it
         return None
     try:
-        items = _from_cell(cell, style)
+        of_lists = type(cell) is list and cell and isinstance(cell[0], list | tuple)  # which no other form is
+        items = None if of_lists else _from_cell(cell, style)
     except NoAnnotation:
         return [] if style.predicted else None
     except InputError as error:

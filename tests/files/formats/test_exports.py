@@ -317,7 +317,7 @@ def test_the_named_text_is_read_from_training_data_that_has_it(cli):
     for name, key in (("a.jsonl", "sentence"), ("b.jsonl", "text")):
         store(name, [{key: text, "gold": row, "pred": row} for text, row in zip(TEXTS, GOLD, strict=True)])
         found = cli(f"chunk-eval a.jsonl --text sentence --train {name} --json").json
-        assert tuple(found["by_familiarity"][key]["gold"] for key in ("seen", "unseen")) == (5, 0)
+        assert tuple(found["train"][key]["gold"] for key in ("seen", "unseen")) == (5, 0)
 
 
 def test_predictions_that_all_lack_a_type_are_not_passed_over():

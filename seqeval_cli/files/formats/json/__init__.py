@@ -30,9 +30,7 @@ from seqeval_cli.files.formats.json.parsing import (
     read_blocks,
     widened,
 )
-from seqeval_cli.files.formats.json.rows import with_paths
 from seqeval_cli.files.formats.schema import MIXED
-from seqeval_cli.files.formats.span_values import needs_values, rough_type
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File
@@ -92,6 +90,8 @@ class JsonTable(Table):
         if kind is not None and not pa.types.is_null(nesting(kind)[1]):
             return kind
         if column not in self._rough:  # no type holds it, or none is known yet: its first value tells
+            from seqeval_cli.files.formats.span_values import rough_type
+
             blocks = (block for block in self._blocks(_SAMPLE) if self._may_fill(block, column))
             values = (_values(block, _cells(block.rows(), column)) for block in blocks)
             self._rough[column] = rough_type(itertools.chain.from_iterable(values))
@@ -127,6 +127,8 @@ class JsonTable(Table):
         return map(self._with_paths, blocks) if self.paths else blocks
 
     def _with_paths(self, block: Block) -> Block:
+        from seqeval_cli.files.formats.json.rows import with_paths
+
         return block.rewritten(lambda row: with_paths(row, self.paths))
 
     def _may_fill(self, block: Block, column: str) -> bool:
@@ -173,7 +175,7 @@ class JsonTable(Table):
     def _span_batches(self, columns: list[str], others: pa.Schema, spans: Collection[str]) -> Iterator[pa.RecordBatch]:
         """Any span may bring a new key or a new type, so each block is first held to the types of the one before."""
         types = self._sampled | {field.name: field.type for field in others}
-        by_values = [name for name in spans if needs_values(self.rough_type(name), self.style_of(name))]
+        by_values = any(map(self._needs_values, spans))
         known = sampled = None if by_values or any(kind is None for kind in types.values()) else pa.schema(types)
 
         def ahead(block: Block) -> tuple[Block, pa.Table | None]:
@@ -231,10 +233,15 @@ class JsonTable(Table):
         odd = bisect_left(range(len(values)), True, key=lambda row: as_column(values[: row + 1], field.type) is None)
         raise self._mixed(field.name, block.scanned().line(odd))
 
+    def _needs_values(self, column: str) -> bool:
+        from seqeval_cli.files.formats.span_values import needs_values
+
+        return needs_values(self.rough_type(column), self.style_of(column))
+
     def _span_column(self, block: Block, cells: list[Cell], name: str, first: int) -> pa.Array:
         """Take the quickest way that can read these cells."""
         sampled, column = self._sampled.get(name), None
-        if not needs_values(self.rough_type(name), self.style_of(name)):
+        if not self._needs_values(name):
             column = parse_triples(cells) if sampled is None else parse_cells(cells, sampled)
             if column is None and not has_many_keys(b"".join(cells)):
                 block = block.scanned()  # refuses what is too deep

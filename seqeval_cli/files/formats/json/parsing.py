@@ -17,7 +17,6 @@ import pyarrow.json
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import from_numpy, retyped
-from seqeval_cli.files.formats.json.rows import as_object, starts_with_row
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Indices, offsets_of
@@ -102,6 +101,8 @@ def read_blocks(file: File, encoding: str, size: int, grouped: bool = False) -> 
         text, line = _read(stream, max(size, 4096)), 1
         refuse_binary(file, text)
         if in_array := text.lstrip().startswith(b"["):
+            from seqeval_cli.files.formats.json.rows import starts_with_row
+
             text += _read(stream, 64)  # to see what follows a long first line
             in_array = not starts_with_row(text, file.extension == ".jsonl" and not grouped)
         text = text.replace(b"[", b" ", in_array)
@@ -109,8 +110,7 @@ def read_blocks(file: File, encoding: str, size: int, grouped: bool = False) -> 
             block = None if in_array else _whole_lines(text, line, file.label)
             block = block or _whole_objects(text, line, in_array, file.label)
             if block is not None:
-                has_lists = (np.frombuffer(block.text, np.uint8)[block.starts] == ord("[")).any()
-                yield block.rewritten(as_object) if has_lists else block
+                yield _as_objects(block)
                 line += len(block.starts) if block.by_lines else block.text.count(b"\n")
                 text = text[len(block.text) :]
             if len(text) > MAX_RECORD:
@@ -123,6 +123,14 @@ def read_blocks(file: File, encoding: str, size: int, grouped: bool = False) -> 
         cut_off = text.lstrip(b", \t\n")[:1] in (b"", b"{", b"[")
         message = "the JSON that starts here is never closed." if cut_off else "this is not a JSON object."
         raise InputError(message, "Was the file cut off?" if cut_off else _FORMS, file=file.label, line=line)
+
+
+def _as_objects(block: Block) -> Block:
+    if (np.frombuffer(block.text, np.uint8)[block.starts] == ord("{")).all():
+        return block
+    from seqeval_cli.files.formats.json.rows import as_object
+
+    return block.rewritten(as_object)
 
 
 def _read(stream: IO[str], size: int) -> bytes:
