@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqeval_cli
+from seqeval_cli.evaluation import Evaluation
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 spans = st.sets(st.tuples(st.integers(0, 2), st.sampled_from("AB")).map(lambda one: (one[0], one[0] + 1, one[1])))
@@ -178,3 +179,17 @@ def test_each_measure_is_shown_only_when_it_is_asked_for(cli, everything, shown)
     for asked, word in words.items():
         assert word in cli(f"{line} {asked}").stdout
         assert word not in cli(line).stdout
+
+
+def test_the_page_gets_the_confusion_of_intents_with_their_columns_joined(cli):
+    pairs = [("set", "set"), ("set", "stop"), ("set", "set"), ("stop", None)]
+    save("a.jsonl", [{"gold": ["O"], "pred": ["O"], "app": "alarm", "a": a, "b": b, "c": "alarm"} for a, b in pairs])
+    intents = {"intent": ["app", "a"], "pred_intent": ["c", "b"]}
+    with Evaluation() as evaluation:
+        evaluation.prepare("chunk-eval", {"gold": "a.jsonl", "report": "a.html", **intents})
+        (result,) = evaluation.run().results
+    assert result.intent_confusion == {
+        "alarm / set": {"alarm / set": 2, "alarm / stop": 1},
+        "alarm / stop": {"alarm / (null)": 1},
+    }
+    assert "intent_confusion" not in result
