@@ -12,6 +12,7 @@ from seqeval_cli.chunks.suspicious_offsets import Cases, SideSuspicions
 from seqeval_cli.chunks.text import Characters, Text, alike, comparable
 from seqeval_cli.sequences import Array, Indices, Spans
 
+_NEEDED = ("start", "end", "type", "sequence", "string", "gaps")
 _LEAST_TOKEN = 3  # characters, on average and with its space
 _BEYOND_FFFF = 0xF0  # the least first byte of such a character in UTF-8
 
@@ -26,15 +27,14 @@ def evidence(spans: Spans, text: Text, in_characters: bool, cases: Callable[[Ind
 
     `cases` counts some of the spans, given their rows, and words the first.
     """
-    if not in_characters and text.tokens is None:
+    if in_characters:
+        edges, cut = text.characters.offsets, text.characters.slices
+    elif text.tokens is not None:
+        edges, cut = text.tokens.offsets, text.tokens.phrases
+    else:
         return SideSuspicions()
     rows = np.flatnonzero(text.known[spans.sequences])
-    edges = text.characters.offsets if in_characters or text.tokens is None else text.tokens.offsets
-    cut = text.characters.slices if in_characters or text.tokens is None else text.tokens.phrases
-    spans = spans.select(
-        *(name for name in ("start", "end", "type", "sequence", "string", "gaps") if name in spans.columns)
-    )
-    spans = spans if len(rows) == len(spans) else spans.take(rows)
+    spans = _among(spans.select(*filter(spans.columns.__contains__, _NEEDED)), rows)
     base = edges[spans.sequences]
     spans = spans.with_columns(start=spans.starts + base, end=spans.ends + base)
 
@@ -42,16 +42,21 @@ def evidence(spans: Spans, text: Text, in_characters: bool, cases: Callable[[Ind
         return cases(rows[which]) if len(which) else Cases()
 
     own = np.flatnonzero(_has_string(spans))
-    differing, misplaced = (own[which] for which in _misfits(spans.take(own), cut))
+    differing, misplaced = (own[which] for which in _misfits(_among(spans, own), cut))
     found = SideSuspicions(checked=len(spans), differing=counted(differing), misplaced=counted(misplaced))
     if not in_characters or not len(spans):
         return found
     characters, bare = text.characters, np.flatnonzero(~_has_string(spans))
-    inexact, *habits = _cut_words(spans.take(bare), characters)
+    inexact, *habits = _cut_words(_among(spans, bare), characters)
     short, late, small = (counted(bare[which]) for which in habits)
     found = replace(found, inexact=len(inexact), short=short, late=late, small=small)
     as_utf16, not_as_utf16 = _utf16_votes(spans, characters)
     return replace(found, utf16=counted(as_utf16), not_utf16=not_as_utf16)
+
+
+def _among(spans: Spans, rows: Indices) -> Spans:
+    """Take these rising rows, which mostly are all."""
+    return spans if len(rows) == len(spans) else spans.take(rows)
 
 
 def _has_string(spans: Spans) -> Array:
@@ -87,9 +92,10 @@ def _letters(strings: pa.Array) -> pa.Array:
 
 def _within_word(text: Characters, positions: Indices, sequences: Indices, letters: Array = _SPACED_LETTERS) -> Array:
     """Tell which positions lie between two letters of their sequence."""
-    within: Array = (text.offsets[sequences] < positions) & (positions < text.offsets[sequences + 1])
-    inner = positions[within]
-    within[within] = letters[text.data[text.bytes_of(inner - 1)]] & letters[text.data[text.bytes_of(inner)]]
+    before, after = (letters.take(text.data.take(text.bytes_of(at), mode="clip")) for at in (positions - 1, positions))
+    within: Array = before & after
+    at = np.flatnonzero(within)
+    within[at] = (text.offsets[sequences[at]] < positions[at]) & (positions[at] < text.offsets[sequences[at] + 1])
     return within
 
 

@@ -104,7 +104,7 @@ class SuspiciousOffsets(Sum):
                 )
             if side.blank:
                 warn(f"{name}: {_counted(side.blank, 'span holds', 'spans hold')} only white space.")
-            if side.lacking and "column" not in accepted_doubts():  # which a column of only nulls is
+            if side.lacking and "column" not in accepted_doubts():  # a column of only nulls is that doubt
                 warn(f"{name}: {_counted(side.lacking, 'row has', 'rows have')} no list of spans, and so no chunks.")
             if side.unaligned.count:
                 warn(
