@@ -8,6 +8,7 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import JSON_TYPE, has_json, is_list, nesting
 from seqeval_cli.files.formats.json.parsing import as_column, widened
+from seqeval_cli.files.formats.schema import MIXED
 from seqeval_cli.files.formats.span_values import rough_type, value_at
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import USUAL_KINDS
@@ -28,7 +29,7 @@ def _spelled(value: object, kind: pa.DataType) -> object:
 
 
 class JsonTypeTable(Table):
-    """A table with such columns. Each has the type of its values, or stays as stored if no one type holds them."""
+    """A table with such columns. Each has the type of its values, or stays JSON if no one type holds them."""
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.file, table.options)
@@ -49,8 +50,9 @@ class JsonTypeTable(Table):
     @property
     def schema(self) -> pa.Schema:
         stored = [*self._table.schema, *(pa.field(path, pa.null()) for path in self._inner)]
-        kinds = {name: self._type(name) for name in self._steps if not self._only_carried(name)}
-        return pa.schema(own if (kind := kinds.get(own.name)) is None else own.with_type(kind) for own in stored)
+        found = {name: None if self._only_carried(name) else self._type(name) for name in self._steps}
+        kinds = {name: MIXED if kind is None else kind for name, kind in found.items()}
+        return pa.schema(own.with_type(kinds[own.name]) if own.name in kinds else own for own in stored)
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         if column not in self._steps:
@@ -82,8 +84,11 @@ class JsonTypeTable(Table):
         def column(batch: pa.RecordBatch, name: str) -> pa.Array:
             if name in spans and (name in self._steps or self.style_of(name).annotations):
                 return self.laid_out(self._values(batch, name), name, skip)
-            if kinds.get(name) is None:
+            if name not in self._steps or (kinds.get(name) is None and name in stored and batch[name].type == MIXED):
                 return batch[name]
+            if kinds.get(name) is None:
+                values = self._values(batch, name)
+                return pa.array([None if own is None else json.dumps(own, ensure_ascii=False) for own in values], MIXED)
             if kinds[name] == pa.string() and self._is_written_key(name):
                 written = zip(self._values(batch, name), batch[name].to_pylist(), strict=True)
                 return pa.array([own if isinstance(own, str | None) else cell for own, cell in written], pa.string())
@@ -107,7 +112,7 @@ class JsonTypeTable(Table):
         )
 
     def _only_carried(self, column: str) -> bool:
-        """Tell whether a column only goes into the output. It then stays as stored, which loses nothing."""
+        """Tell whether a column only goes into the output. It then stays JSON, which loses nothing."""
         read = (*USUAL_KINDS, "text", "mask", self.options.text_column or "", *self.options.names, *self._inner)
         return self.carrying and not self.is_key(column) and column.lower() not in map(str.lower, read)
 

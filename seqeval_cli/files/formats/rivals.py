@@ -8,7 +8,7 @@ import pyarrow as pa
 from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import is_list, is_text, nesting
-from seqeval_cli.files.formats.spans import keys_by_part
+from seqeval_cli.files.formats.spans import is_span_key, keys_by_part
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import REPLY_NAMES, SPAN_NAMES, Holding, Kind, Wanted, parse_hint
 
@@ -90,22 +90,19 @@ def _span_group(table: Table, column: str) -> str | None:
 
 
 def _has_spans(table: Table, column: str) -> bool:
-    """Tell whether a column can be read as spans with types and has some, unlike spaCy's sentences, or relations."""
-    if table.columns.count(column) > 1 or not table.holds_spans(column) or not _may_have_types(table, column):
+    """Tell whether a column has some spans with types, unlike spaCy's sentences and groups, or relations."""
+    if table.columns.count(column) > 1 or not table.holds_spans(column):
         return False
-    with suppress(InputError):
-        rival = Wanted("rival", Kind.GOLD, column, holding=Holding.SPANS)
-        return any(len(piece.spans["rival"].spans) for piece in table.pieces([rival]))
-    return False
-
-
-def _may_have_types(table: Table, column: str) -> bool:
+    style, (depth, element) = table.options.style, nesting(table.rough_type(column))
+    keys = list(element) if pa.types.is_struct(element) else []
+    parts = keys_by_part((key.name for key in keys), style).keys()
+    by_keys = "type" in parts and len(parts - {"end", "score", "link"}) > 1
+    by_type = any(is_list(key.type) and is_text(key.type.value_type) for key in keys)
+    # Any object of strings, such as a row's metadata, would pass for {"Ann": "PER"}.
+    if keys and not (by_keys or (any(is_span_key(key.name, style) for key in keys) if depth else by_type)):
+        return False
     try:
-        depth, element = nesting(table.type_of(column, True))
-    except InputError:  # no one type holds JSON's triples
-        return True
-    if not pa.types.is_struct(element):
-        return True
-    parts = keys_by_part(key.name for key in element).keys()
-    by_type = depth == 0 and any(is_list(key.type) and is_text(key.type.value_type) for key in element)
-    return by_type or ("type" in parts and bool(parts & {"start", "text", "word"}))
+        rival = Wanted("rival", Kind.PRED, column, holding=Holding.SPANS)
+        return any(len(piece.spans["rival"].spans) for piece in table.pieces([rival]))
+    except InputError:
+        return by_keys  # spans with a fault are spans still

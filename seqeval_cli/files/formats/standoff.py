@@ -18,7 +18,7 @@ from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both
 from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, split_query
-from seqeval_cli.sequences import Column
+from seqeval_cli.sequences import Column, Spans
 
 _PARTS = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
 _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
@@ -103,7 +103,7 @@ class _StandoffTable(Table):
         roles, first = self.holding(wanted), 0
         for batch in self._whole_batches():
             spans = replace(decode_spans(batch["spans"], Place(None, first), carry=carry), unit="chars")
-            spans = replace(spans, spans=spans.spans.with_columns(**self._other_parts(batch)))
+            spans = replace(spans, spans=spans.spans.with_columns(**self._other_parts(batch, carry)))
             fields = {"key": batch["id"]} | {one.role: batch["id"] for one in wanted if one.role == "id"}
             fields |= {one.role: batch["text"] for one in wanted if one.kind is Kind.TEXT}
             carried = batch.select(["id", "text"]) if carry else None
@@ -111,11 +111,19 @@ class _StandoffTable(Table):
             yield Piece(self.file.label, first, len(batch), {}, fields=fields, carried=carried, spans=by_role)
             first += len(batch)
 
-    def _other_parts(self, batch: pa.RecordBatch) -> dict[str, Column]:
+    def _other_parts(self, batch: pa.RecordBatch, carry: bool) -> dict[str, Column]:
         """Give those of the columns `gaps`, `score` and `link` that some of these spans have."""
-        parts = {name: batch[name].flatten() for name in ["gaps", "score", *["link"] * self.options.style.links]}
+        parts = {name: batch[name].flatten() for name in ("gaps", "score", "link")}
         found = {name: values for name, values in parts.items() if values.null_count < len(values)}
-        return {name: to_numpy(values) if name == "score" else values for name, values in found.items()}
+        keys = {"score": "score", "link": "kb_id"} if carry else {}
+        others = Spans.of(
+            (),
+            {key: found[name] for name, key in keys.items() if name in found and key != self.other_key},
+            gaps=found.get("gaps"),
+            score=to_numpy(found["score"]) if "score" in found else None,
+            link=found.get("link") if self.options.style.links else None,
+        )
+        return dict(others.columns)
 
     def _whole_batches(self) -> Iterator[pa.RecordBatch]:
         held: list[_Document] = []

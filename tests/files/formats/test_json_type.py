@@ -49,6 +49,7 @@ def test_tags_and_groups_are_read_and_dots_lead_into_it(cli):
 
 def test_convert_keeps_mixed_values(cli):
     notes = [{"a": 1}, "b", [2]]
-    save("a.parquet", gold=pa.array(GOLD), note=whole(notes))
+    save("a.parquet", gold=pa.array(GOLD), note=whole(notes), nested=leaves([*SPANS, []]))
     assert cli("convert a.parquet --to IOBES -o b.jsonl").status == 0
-    assert [json.loads(line)["note"] for line in Path("b.jsonl").read_text().splitlines()] == notes
+    rows = list(map(json.loads, Path("b.jsonl").read_text().splitlines()))
+    assert [row["note"] for row in rows] == notes and [row["nested"] for row in rows] == [*SPANS, []]

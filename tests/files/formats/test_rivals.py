@@ -20,7 +20,18 @@ def gold(cli):
     rows("gold.jsonl", {"spans": ANN}, {"spans": ANN})
 
 
-@pytest.mark.parametrize("rival", [{"answers": RAN}, {"answers": [[4, 7, "PER"]]}, {"pred_tags": ["O", "O"]}])
+@pytest.mark.parametrize(
+    "rival",
+    [
+        {"answers": RAN},
+        {"answers": [[4, 7, "PER"]]},
+        {"answers": [{"start": -1, "end": 7, "type": "PER"}]},
+        {"answers": [["ran", "PER"]]},
+        {"answers": {"PER": ["ran"]}},
+        {"answers": [{"name": "ran", "type": "PER"}]},
+        {"pred_tags": ["O", "O"]},
+    ],
+)
 @pytest.mark.parametrize("source", ["p.jsonl", "shards"])
 def test_gold_s_spans_beside_a_model_s_answer_are_not_scored(cli, rival, source):
     rows("p.jsonl", {"spans": ANN}, {"spans": ANN} | rival)
@@ -49,6 +60,7 @@ def test_a_rival_is_found_far_down_a_file(cli):
         {"sents": [{"start": 0, "end": 7}]},
         {"spans": {"sc": RAN}},
         {"notes": []},
+        {"people": [{"name": "Ann"}], "history": [{"by": "Bo"}], "links": [{"head": 0, "child": 1, "label": "X"}]},
     ],
 )
 def test_other_columns_are_no_rivals(cli, other):

@@ -1,5 +1,8 @@
 """The lines of brat and PubTator that are no plain spans."""
 
+import json
+from pathlib import Path
+
 import pytest
 from files.corpus import write
 
@@ -45,3 +48,6 @@ def test_pubtator_has_links_and_scores(cli):
     write("pred.pubtator", f"{text}1\t0\t3\tFlu\tD\tD1\t0.9\n1\t8\t12\tgout\tD\tD3\t4e-1\n")
     assert counts(cli("chunk-eval gold.pubtator pred.pubtator --links --json")) == (2, 2, 1)
     assert counts(cli("chunk-eval gold.pubtator pred.pubtator --threshold 0.5 --json")) == (2, 1, 1)
+    assert cli("convert pred.pubtator --to spans -o pred.jsonl").status == 0
+    spans = json.loads(Path("pred.jsonl").read_text())["spans"]
+    assert [(span["kb_id"], span["score"]) for span in spans] == [("D1", 0.9), ("D3", 0.4)]

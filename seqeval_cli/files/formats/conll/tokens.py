@@ -52,7 +52,7 @@ def token_blocks(file: File, options: ReadOptions, layout: Layout, read: Collect
         if layout.ranked:
             counting, rank = _in_best_paths(lines, ends, rank)
         if layout.header:
-            counting[_headers(lines, layout.header)] = False
+            counting[_headers(lines, layout.header, layout.header_line - before - 1)] = False
         is_token, dropped = _without_comments(lines, counting, layout, tag_columns)
         if layout.conllu:
             is_token = conllu.only_words(lines, is_token, layout)
@@ -82,14 +82,16 @@ def _in_best_paths(lines: Lines, ends: Array, rank: int) -> tuple[Array, int]:
     return (ranks == 0) & ~sets_rank, int(ranks[-1])
 
 
-def _headers(lines: Lines, header: list[str]) -> list[int]:
-    """Find the header's line, and those that repeat it because files were joined."""
-    alike = np.flatnonzero(lines.counts == len(header))
-    at = next((column for column in reversed(range(len(header))) if header[column]), 0)  # mostly tags, and so few
-    codes, names = lines.codes(lines.firsts.take(alike) + at)
-    named = [code for code, name in enumerate(names) if is_header_again([name], [header[at]])]
-    found = alike[np.isin(codes, named)].tolist() if named else []
-    return [line for line in found if is_header_again(lines.fields(line), header)]
+def _headers(lines: Lines, header: list[str], first: int) -> list[int]:
+    """Find the header, which is line `first` of the block, and the lines that repeat it because files were joined."""
+    starts = [f"{mark}{quote}{header[0]}" or "\t" for mark in ("", "\ufeff") for quote in ("", '"')]
+    alike = np.concatenate([lines.starting_with(start.encode()) for start in starts])
+    found = [
+        line
+        for line in alike[lines.counts[alike] == len(header)].tolist()
+        if is_header_again(lines.fields(line), header)
+    ]
+    return found + [first] * (0 <= first < len(lines))
 
 
 def _without_comments(
