@@ -149,8 +149,9 @@ class Frame:
 
             sought, ignore_case = chunks if absent.all() else chunks.take(absent), ignore_case or self.ignore_case
             strings = comparable(self.strings(sought), ignore_case).fill_null("")
-            documents = comparable(self.text.characters.strings, ignore_case)
-            absent[np.flatnonzero(absent)] = ~contained(strings, documents, sought.sequences)
+            new = np.diff(sought.sequences, prepend=-1) != 0
+            documents = comparable(self.text.characters.strings.take(sought.sequences[new]), ignore_case)
+            absent[np.flatnonzero(absent)] = ~contained(strings, documents, np.cumsum(new) - 1)
         return absent
 
     def context(self, chunks: Spans) -> pa.Array:

@@ -27,7 +27,8 @@ def contained(strings: pa.Array, texts: pa.Array, owners: Indices) -> Array:
     found[few] = np.fromiter(map(operator.contains, haystacks[owners[few]], needles[few]), bool)
     for owner in np.flatnonzero(counts > _FEW):
         rows = slice(*owners.searchsorted([owner, owner + 1]))
-        present = {"", *(string for string, _ in _by_hashes(haystacks[owner], set(needles[rows]) - {""}))}
+        occurrences = _by_hashes(haystacks[owner], set(needles[rows]) - {""}, once=True)
+        present = {"", *(string for string, _ in occurrences)}
         found[rows] = list(map(present.__contains__, needles[rows]))
     return found
 
@@ -43,39 +44,51 @@ def occurrences_in(text: str, strings: Collection[str]) -> Iterator[tuple[str, i
             yield string, start
 
 
-def _by_hashes(text: str, strings: Collection[str]) -> Iterator[tuple[str, int]]:
-    """Compare a hash of each string's head with that of every run of the text, and then check the few that agree."""
+def _by_hashes(text: str, strings: Collection[str], *, once: bool = False) -> Iterator[tuple[str, int]]:
+    """Compare a hash of each string's head with that of every run of the text, and then check the few that agree.
+
+    With `once`, a string's later occurrences may be left out.
+    """
     lengths: dict[str, set[int]] = {}
     for string in strings:
         lengths.setdefault(string[:_HEAD], set()).add(len(string))
-    heads, sizes = np.array(list(lengths), f"U{_HEAD}").view(np.uint32), np.fromiter(map(len, lengths), np.int64)
-    every = np.zeros(len(sizes), np.uint64)
-    for at in range(_HEAD):
-        every = np.where(at < sizes, (every + heads[at::_HEAD]) * _MIXER, every)
-    shift, wanted, head_sizes = np.uint64(60 - len(every).bit_length()), frozenset(strings), set(sizes.tolist())
-    likely = np.zeros(1 << 64 - int(shift), bool)  # by a hash's first bits, which spares most runs the search
-    likely[every >> shift] = True
-    every.sort()
+    known, sizes, wanted = np.sort(_hashes_of(list(lengths))), set(map(len, lengths)), frozenset(strings)
+    bits = len(known).bit_length() + 4
+    likely, sought = np.zeros(1 << bits, bool), np.ones(len(known), bool)
+    likely[known >> np.uint64(64 - bits)] = True  # a hash's first bits spare most runs the search
     for base in range(0, len(text), _WINDOW):
-        codes = np.frombuffer(text[base : base + _WINDOW + _HEAD].encode("utf-32-le"), "<u4").astype(np.uint64)
-        hashes = np.zeros(min(_WINDOW, len(codes)), np.uint64)
-        for size in range(1, min(max(head_sizes, default=0), len(codes)) + 1):
-            last = codes[size - 1 : size - 1 + len(hashes)]
-            hashes = (hashes[: len(last)] + last) * _MIXER
-            if size not in head_sizes:
-                continue
-            starts = np.flatnonzero(likely.take((hashes >> shift).view(np.int64)))
-            starts = starts[every.take(every.searchsorted(hashes[starts]), mode="clip") == hashes[starts]]
-            for start in (starts + base).tolist():
+        for size, hashes in _hashes_of_runs(text[base : base + _WINDOW + _HEAD], sizes):
+            starts = np.flatnonzero(likely.take((hashes >> np.uint64(64 - bits)).view(np.int64)))
+            numbers = known.searchsorted(hashes[starts]).clip(max=len(known) - 1)
+            agree = (known[numbers] == hashes[starts]) & sought[numbers]
+            for start, number in zip((starts[agree] + base).tolist(), numbers[agree].tolist(), strict=True):
                 for length in lengths.get(text[start : start + size], ()):
                     if len(string := text[start : start + length]) == length and string in wanted:
+                        sought[number] = not (once and size < _HEAD)  # a shorter head is a whole string
                         yield string, start
+
+
+def _hashes_of(heads: list[str]) -> Array:
+    codes, sizes = np.array(heads, f"U{_HEAD}").view(np.uint32), np.fromiter(map(len, heads), np.int64)
+    hashes: Array = np.full(len(heads), _MIXER)
+    for at in range(_HEAD):
+        hashes = np.where(at < sizes, (hashes + codes[at::_HEAD]) * _MIXER, hashes)
+    return hashes
+
+
+def _hashes_of_runs(window: str, sizes: Collection[int]) -> Iterator[tuple[int, Array]]:
+    """For each of these sizes, hash the run of characters from each position of a window."""
+    codes = np.frombuffer(window.encode("utf-32-le"), "<u4").astype(np.uint64)
+    hashes: Array = np.full(min(_WINDOW, len(codes)), _MIXER)
+    for size in range(1, max(sizes, default=0) + 1):
+        last = codes[size - 1 : size - 1 + len(hashes)]
+        hashes = (hashes[: len(last)] + last) * _MIXER
+        if size in sizes:
+            yield size, hashes
 
 
 def warn_of_case(absent: int, in_another_case: int, source: str) -> None:
     """Warn if over a tenth of the strings that are nowhere in their text would be found but for their letter case."""
     if 10 * in_another_case > absent:
-        warn(
-            f"Of the {absent:,} strings of {source} that are nowhere in their text, {in_another_case:,} are there in "
-            f"another letter case. {option('ignore_case', True)} finds those."
-        )
+        found = f"would find {in_another_case:,} of the strings that are nowhere in their text, out of {absent:,}"
+        warn(f"{source}: {option('ignore_case', True)} {found}.")

@@ -110,9 +110,7 @@ def test_a_baseline_s_made_up_string_is_known_again():
 def test_errors_say_why_a_string_has_no_place():
     pred = [[("Joana", "PER"), ("Lima", "LOC"), ("anna", "PER"), ("saw", "PER")]]
     result = chunk_eval(GOLD, pred, text=TEXT, locate="once", errors=True)
-    rows = {
-        row["text"]: (row["start"], row["cause"], row["nearest"]) for row in result.mistakes[3:] + result.mistakes[1:2]
-    }
+    rows = {row["text"]: (row["start"], row["cause"], row["nearest"]) for row in result.mistakes}
     assert result.errors["spurious"] == 4
     assert (
         rows.items()

@@ -47,6 +47,13 @@ def test_a_failed_reply_predicts_nothing_and_is_counted(cli, name, column):
     assert (run.status, run.stderr.count("warning"), counts(run.json)) == (1, 0, EXPECTED)
 
 
+def test_half_a_surrogate_pair_spoils_no_reply(cli):
+    write_gold(2)
+    write("p.jsonl", reply=['[["Zoë", "PER"]] \ud83d', '[["\\ud83d", "PER"]]'])
+    result = cli("chunk-eval g.jsonl p.jsonl --parse json --match text --json").json
+    assert counts(result) == (4, 2, 1, 1, {"unparsed": 0, "rewritten": 0})
+
+
 def test_python_takes_a_list_of_replies():
     assert counts(chunk_eval([GOLD] * 5, REPLIES, text=[TEXT] * 5, parse="json", locate="once")) == EXPECTED
     with pytest.raises(ValueError, match="parse="):
@@ -71,8 +78,9 @@ def test_a_resumed_run_keeps_the_counts(cli):
     assert counts(cli(line).json) == counts(cli(line).json) == EXPECTED
 
 
-def test_the_reply_is_read_and_not_gold_s_spans_beside_it(cli):
-    write("p.jsonl", text=[TEXT] * 5, label=["news"] * 5, spans=[GOLD] * 5, response=REPLIES)
+@pytest.mark.parametrize("column", ["response", "pred"])
+def test_the_reply_is_read_and_not_gold_s_spans_beside_it(cli, column):
+    write("p.jsonl", text=[TEXT] * 5, label=["news"] * 5, spans=[GOLD] * 5, **{column: REPLIES})
     assert counts(cli("chunk-eval p.jsonl --parse json --match text --json").json) == EXPECTED
     assert "--parse" in cli("chunk-eval p.jsonl --match text").error
     write_gold(5)

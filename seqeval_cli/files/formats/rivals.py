@@ -10,7 +10,7 @@ from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats.columns import is_list, is_text, nesting
 from seqeval_cli.files.formats.spans import is_span_key, keys_by_part
 from seqeval_cli.files.formats.table import Table
-from seqeval_cli.files.pieces import REPLY_NAMES, SPAN_NAMES, Holding, Kind, Wanted, parse_hint
+from seqeval_cli.files.pieces import REPLY_NAMES, SPAN_NAMES, USUAL_NAMES, Holding, Kind, Wanted, parse_hint
 
 
 def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source: str) -> None:
@@ -20,8 +20,8 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
     """
     for column in _unread(table, wanted):
         cure = f"Name the one to read, as {source}:{column} or {source}:{predicted}."
-        if column.strip().lower() in REPLY_NAMES and _has_strings(table, column):
-            reason, cure = "may be meant, by its name", f"{parse_hint()} Or name {source}:{predicted}."
+        if column.strip().lower() in (*REPLY_NAMES, *USUAL_NAMES[Kind.PRED]) and _has_strings(table, column):
+            reason, cure = "may be meant, by its name", f"{cure} {parse_hint()}"
         elif column.strip().lower().startswith("pred"):
             reason = "may be meant, by its name"
         elif _has_spans(table, column):

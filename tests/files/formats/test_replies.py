@@ -151,3 +151,15 @@ def test_a_pattern_means_what_it_does_in_python(pattern):
     reply = "Zoë\u00a0٣4_]\v北 x\n"
     plain = unmarker(f"(?P<text>{pattern})")(reply)
     assert [chunk[:2] for chunk in plain.chunks] == [found.span() for found in re.finditer(pattern, reply) if found[0]]
+
+
+@pytest.mark.parametrize(
+    "other", [None, "[]", '[{"text": " ", "type": "X"}]', '[["Bo", "X"]]', '[{"text": 7, "type": "X"}]']
+)
+def test_a_reply_reads_the_same_alone_as_among_others(other):
+    replies = [f"[{ITEM}]", other, '```json\n[{"type": "LOC", "text": "Oslo"}]```']
+    lists = decode_replies(pa.array(replies), "json", UNNAMED, SpanStyle(predicted=True))
+    alone = [[] if reply is None else parsed(reply) for reply in replies]
+    types = [lists.spans.names[number] for number in lists.spans.types]
+    assert lists.lengths.tolist() == list(map(len, alone))
+    assert list(zip(lists.spans.strings.to_pylist(), types, strict=True)) == [one for own in alone for one in own]

@@ -282,6 +282,8 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 def as_column(values: list[object], kind: pa.DataType | None = None) -> pa.Array | None:
     """Make a column of Python values. Give None if they are not all of one type, or of `kind`."""
+    # A reply that is cut off may end in half a surrogate pair, which becomes a question mark.
+    values = [value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values]
     try:
         column = pa.array(values)
         if kind is None or column.type == kind:

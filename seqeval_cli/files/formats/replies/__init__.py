@@ -5,7 +5,6 @@ A reply is untrusted text. One that cannot be read predicts nothing and is count
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -64,11 +63,11 @@ def _each(
 def _json(
     replies: Sequence[str | None], place: Place, style: SpanStyle, carry: bool
 ) -> tuple[SpanLists, dict[str, list[str | None]]]:
-    from seqeval_cli.files.formats.replies.literals import first_spans
+    from seqeval_cli.files.formats.replies.literals import JsonReader
 
-    style = style._replace(reply=True)
-    cells, failures = _each(partial(first_spans, style), replies, place, style, SPAN_HINT)
-    return spans_of(cells, carry, style, place), {"failure": failures}
+    reader = JsonReader(style := style._replace(reply=True))
+    cells, failures = _each(reader.first_spans, replies, place, style, SPAN_HINT)
+    return spans_of(reader.column(cells), carry, style, place), {"failure": failures}
 
 
 def _marked_up(

@@ -4,15 +4,21 @@ import ast
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from seqeval_cli.files.formats.replies.reply import MAX_DEPTH, Unparsed, too_deep
 from seqeval_cli.files.formats.span_forms import Items
 from seqeval_cli.files.formats.span_values import as_spans
+from seqeval_cli.files.formats.spans import is_span_key
 from seqeval_cli.files.pieces import SpanStyle
+from seqeval_cli.sequences import offsets_of
 
 FENCE = "```"
 
@@ -29,22 +35,57 @@ _PARSING = threading.Lock()  # Python 3.11's parser keeps one count of its depth
 _Scalar = str | int | float | bool | None
 _Item = _Scalar | list[_Scalar] | dict[str, _Scalar]
 # No deeper than the usual forms are, so what it accepts needs no scan.
-_decode_usual = msgspec.json.Decoder(list[_Item] | dict[str, _Scalar | list[_Item]]).decode
+_decode_shallow = msgspec.json.Decoder(list[_Item] | dict[str, _Scalar | list[_Item]]).decode
 
 
-def first_spans(style: SpanStyle, answer: str) -> Items:
-    """Give the items of the first outermost value that is in a form of spans."""
-    parts = answer.split(FENCE, 2)
-    try:  # most answers, or their fences, hold nothing else
-        spans = as_spans(_decode_usual(parts[1].removeprefix("json") if len(parts) > 1 else answer), style)
-    except msgspec.DecodeError:
-        spans = None
-    if spans is not None and not (len(parts) > 1 and parts[0].lstrip().startswith(("[", "{"))):
+class JsonReader:
+    """Reads one batch of replies. Most list objects with the same few keys, for which it makes no dictionaries."""
+
+    def __init__(self, style: SpanStyle) -> None:
+        self._style = style
+        self._keys: list[str] | None = None  # those of the batch's first object
+        self._decode_alike: Callable[[str], Items] | None = None
+
+    def first_spans(self, answer: str) -> Items:
+        """Give the items of the first outermost value that is in a form of spans."""
+        parts = answer.split(FENCE, 2)
+        # Most answers, or their fences, hold nothing else. Backticks after a bracket may be inside a string.
+        if len(parts) == 1 or ("[" not in parts[0] and "{" not in parts[0]):
+            body = parts[1].removeprefix("json") if len(parts) > 1 else answer
+            try:
+                if self._decode_alike:
+                    return self._decode_alike(body)
+            except msgspec.DecodeError:
+                pass
+            with suppress(msgspec.DecodeError):
+                if (spans := as_spans(_decode_shallow(body), self._style)) is not None:
+                    return self._learnt_from(spans, body) if spans and self._keys is None else spans
+        for value in _outermost_values(answer):
+            if (spans := as_spans(value, self._style)) is not None:
+                return spans
+        raise Unparsed("has no JSON in a form of spans")
+
+    def _learnt_from(self, spans: Items, body: str) -> Items:
+        first = spans[0] if isinstance(spans[0], dict) else {}
+        self._keys = [key for key in first if key.isidentifier() and is_span_key(key, self._style)]
+        if self._keys and len(self._keys) == len(first):
+            fields = [(key, str) for key in self._keys]
+            item = msgspec.defstruct("Item", fields, forbid_unknown_fields=True, gc=False)
+            decode = msgspec.json.Decoder(list[item]).decode  # type: ignore[valid-type]
+            with suppress(msgspec.DecodeError):
+                spans, self._decode_alike = decode(body), decode
         return spans
-    for value in _outermost_values(answer):
-        if (spans := as_spans(value, style)) is not None:
-            return spans
-    raise Unparsed("has no JSON in a form of spans")
+
+    def column(self, cells: list[Items | None]) -> "pa.Array | list[Items | None]":
+        """Lay out what `first_spans` gave, as `spans_of` takes it."""
+        if not (self._decode_alike and self._keys):
+            return cells
+        items = list(chain.from_iterable(filter(None, cells)))
+        if len(set(map(type, items))) > 1:
+            return [msgspec.to_builtins(own) if own and isinstance(own[0], msgspec.Struct) else own for own in cells]
+        values = [pa.array(list(map(attrgetter(key), items)), pa.string()) for key in self._keys]
+        offsets = offsets_of(np.array([len(own) if own else 0 for own in cells], np.int64))
+        return pa.LargeListArray.from_arrays(offsets, pa.StructArray.from_arrays(values, self._keys))
 
 
 def _outermost_values(answer: str) -> Iterator[object]:
