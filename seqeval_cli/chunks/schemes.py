@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqeval_cli.doubts import doubt
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import MAX_TAGS, Array
 
 UNTYPED = "_"
@@ -246,5 +246,6 @@ def _problem(name: str, scheme: str | None, suffix: bool, prefixed: bool) -> tup
         )
     return message, (
         f"Is this the right column? For tags without prefixes, use {option('scheme', 'plain')} (a run of one type is "
-        f"a chunk) or {option('scheme', 'token')} (each token is one)."
+        f"a chunk) or {option('scheme', 'token')} (each token is one). For a model's replies or marked-up text, "
+        f"give {option('parse')}{worded(files=', with a string column or PATH:lines')}."
     )
