@@ -21,6 +21,7 @@ TOPICS = (
     "files",
     "shards",
     "row_groups",
+    "windows",
 )
 # Each topic has a process to itself, since the peers set thread counts and hold memory.
 _RUN = "from benchmarks import harness, {0}; harness.print_table({0}.rows())"

@@ -95,6 +95,7 @@ def chunk_eval(
     baseline_tags: TagNames = None,
     pred_tokens: Values = None,
     baseline_tokens: Values = None,
+    windows: bool = False,
     errors: bool = False,
     changes: bool = False,
     baseline: Values = None,
@@ -112,6 +113,7 @@ def chunk_eval(
     `baseline` may also be a list of the runs of one model, each as long as `gold`.
     So have `intent` and `pred_intent`, which are gold's intents and the predicted ones.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
+    With `windows`, a side may be a mapping of `logits`, `offset_mapping` and the like, as an archive is.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
     """
 
@@ -202,6 +204,7 @@ def crf_decode(
     outside: Iterable[str] | str = (),
     steps_first: bool = False,
     no_padding: bool = False,
+    windows: bool = False,
     per_sequence: bool = False,
     marginals: bool = False,
     chunks: bool = False,
@@ -237,6 +240,7 @@ def crf_fit(
     outside: Iterable[str] | str = (),
     steps_first: bool = False,
     no_padding: bool = False,
+    windows: bool = False,
     device: str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
@@ -270,6 +274,7 @@ def crf_score(
     outside: Iterable[str] | str = (),
     steps_first: bool = False,
     no_padding: bool = False,
+    windows: bool = False,
     per_sequence: bool = False,
     marginals: bool = False,
     chunks: bool = False,

@@ -15,7 +15,7 @@ from seqeval_cli.api.chunk_values import (
     with_own_texts,
     with_tokens,
 )
-from seqeval_cli.api.values import Values, is_list
+from seqeval_cli.api.values import Values, is_archive, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
 from seqeval_cli.chunks.suspicious_types import aliases_among_tags
@@ -71,6 +71,7 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     `baseline` may also be a list of the runs of one model, each as long as `gold`.
     So have `intent` and `pred_intent`, which are gold's intents and the predicted ones.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
+    With `windows`, a side may be a mapping of `logits`, `offset_mapping` and the like, as an archive is.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
 
     >>> result = chunk_eval([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-PER", "O", "O"]])
@@ -112,13 +113,20 @@ def _intents(name: str, given: Values) -> tuple[str, ...]:
 
 def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[str, Source | None]:
     """Return the sides, and the tokens and texts that go with them, by the request's fields."""
-    gold, pred = _from_trainer(gold) if pred is None else (gold, pred)
+    if pred is None:
+        gold, pred = (gold, gold) if given.get("windows") and is_archive(gold) else _from_trainer(gold)
     given = with_own_texts(given, gold, pred)
     baselines = {} if given.get("baseline") is None else _runs_of(given["baseline"], gold)
     sides = {"gold": gold, "pred": pred} | baselines
     spans = any(given.get(name) is not None for name in ("text", "offsets", "pred_offsets"))
     flat = given.get("lod") is not None
-    found = chunk_sources(sides, flat=flat, scores=("pred", *baselines), expect_spans=spans, keywords=given)
+    found: dict[str, Source] = {}
+    if given.get("windows"):
+        from seqeval_cli.api.windows import archive_sources
+
+        found = archive_sources(sides)
+        sides, spans = {role: values for role, values in sides.items() if role not in found}, True
+    found |= chunk_sources(sides, flat=flat, scores=("pred", *baselines), expect_spans=spans, keywords=given)
     if given.get("train") is not None:
         found |= chunk_sources({"train": given["train"]}, expect_spans=spans, keywords=given)
     sources: dict[str, Source | None] = dict(found)

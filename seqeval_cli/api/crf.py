@@ -9,7 +9,7 @@ import numpy as np
 
 from seqeval_cli.api import InMemory, fields_from, printable, public, records_of, rows_of
 from seqeval_cli.api.crf_short_cuts import plain_decoding, plain_score
-from seqeval_cli.api.values import Values, array_source, token_source
+from seqeval_cli.api.values import Values, array_source, is_archive, token_source
 from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult, Decoding
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
 from seqeval_cli.commands.crf_score import Scored, ScoreRequest, ScoreResult
@@ -95,6 +95,14 @@ def _model(keywords: Mapping[str, Values]) -> dict[str, object]:
 
 def _sources(emissions: Values, gold: Values, keywords: Mapping[str, Values]) -> dict[str, object]:
     flat = keywords.get("lod") is not None
+    if keywords.get("windows") and is_archive(emissions):
+        from seqeval_cli.api.chunk_values import chunk_sources
+        from seqeval_cli.api.windows import archive_sources
+
+        found = archive_sources({"emissions": emissions, "gold": gold})
+        if gold is not None and "gold" not in found:
+            found |= chunk_sources({"gold": gold}, keywords={})
+        return {"gold": None, **found}
     scores = token_source("emissions", emissions, flat=flat, scores=True)
     if not isinstance(scores.values, np.ndarray) and scores.values.values.ndim == 1 and scores.values.tokens:
         scores = array_source("emissions", emissions)  # whole numbers, a row for each token
@@ -115,7 +123,7 @@ def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] 
     """Flat or padded as the emissions' array was; for a list of sequences, a list of arrays."""
     if (rows := rows_of(target)) is None:
         return None
-    if isinstance(emissions.values, np.ndarray):
+    if isinstance(emissions.values, np.ndarray) and not emissions.beside:
         whole = np.concatenate([batch.array() for batch in rows.batches])
         return whole.swapaxes(0, 1) if rows.batches[0].steps_first else whole
     found = (batch.columns[batch.primary or ""] for batch in rows.batches)

@@ -55,6 +55,11 @@ def from_tensor(tensor: Values) -> Array:
     return np.asarray(tensor.float().numpy(force=True)).astype(ml_dtypes.bfloat16)
 
 
+def is_archive(values: Values) -> bool:
+    """Tell whether it has arrays or columns by name: a mapping, an Arrow table, a data set or a data frame."""
+    return isinstance(values, Mapping) or hasattr(values, "column_names") or hasattr(values, "columns")
+
+
 def array_source(name: str, values: Values) -> Source:
     return Source(name, values=as_array(name, values))
 

@@ -42,6 +42,16 @@ class Crf:
     dtype: str | None
     scale: float = 1.0  # of the emissions
     table: TagTable | None = None  # where chunks are wanted
+    scheme: str | None = None  # in which gold's spans become tags
+    suffix: bool = False
+
+    def gold(self, batch: Batch) -> Sequences:
+        """Return gold's tags. Beside windows, it may have spans in their place."""
+        if "gold" not in batch.spans:
+            return batch.columns["gold"]
+        from seqeval_cli.commands.windows import tags_of_spans
+
+        return tags_of_spans(batch, self.scheme, self.suffix)
 
     def emissions(self, batch: Batch) -> Sequences:
         """As the kernels take them: scaled, and in the type to compute in."""
@@ -86,6 +96,10 @@ def chunk_rows(batch: Batch, chunks: Spans, table: TagTable, id_column: str | No
         "text": batch.phrases(chunks.starts, chunks.ends),
         "probability": chunks.scores,
     }
+    if batch.extents:
+        from seqeval_cli.commands.windows import listed_in_characters
+
+        columns |= listed_in_characters(batch, chunks)
     return Rows(batch.with_id(columns, id_column, chunks.sequences))
 
 
@@ -208,7 +222,14 @@ class EmissionsRequest(EmissionsOptions, TagRequest[Result]):
         if gold is not None or own_column:
             source = gold or replace(emissions, name=None)
             columns.append(Input("gold", Kind.GOLD, source, self.tag_names, required=needs_gold or gold is not None))
-        return Inputs(tuple(columns), self.reading)
+        text = self.windows and bool(getattr(self, "chunks", None))
+        inputs = Inputs(tuple(columns), self.reading, windows=self.windows, cuts_matter=self.cuts_matter)
+        return replace(inputs, text=text, spans=self.windows and (needs_gold or gold is not None))
+
+    @property
+    def cuts_matter(self) -> bool:
+        """Whether the ends of sequences could change a figure."""
+        return True
 
     def columns_of(self, batches: Batches, likely_count: int = 1) -> tuple[int, Names]:
         """How many tags the emissions have, and their names. Empty sequences alone do not tell the number."""
@@ -252,6 +273,12 @@ class CrfRequest(CrfOptions, EmissionsRequest[Result]):
 
     applies_mask: ClassVar[bool] = False  # whether a checkpoint's constraints hold
 
+    @property
+    def cuts_matter(self) -> bool:
+        """Under a plain softmax, each token counts alone."""
+        linked = self.transitions or self.start or self.end or self.constrain
+        return bool(linked or any(getattr(self, name, None) for name in ("chunks", "worst", "top_k", "confidence")))
+
     def load_crf(self, batches: Batches, resources: Resources) -> Crf:
         stored = self._checkpoint()
         matrix, start, end, scale = self._weights(stored, resources)
@@ -271,7 +298,7 @@ class CrfRequest(CrfOptions, EmissionsRequest[Result]):
         table = tag_table(self._as_read(names, "chunks"), self.scheme, self.suffix) if self.chunks else None
         if table:
             judge_prefixes(self.scheme, table.types, str(self.emissions))
-        return Crf(self.constrained(model, names), names, self.dtype, scale, table)
+        return Crf(self.constrained(model, names), names, self.dtype, scale, table, self.scheme, self.suffix)
 
     def _checkpoint(self) -> "Checkpoint | None":
         if (source := self.transitions) is None or source.values is not None:

@@ -23,6 +23,7 @@ from seqeval_cli.files.formats import CONLL, TABLES
 from seqeval_cli.files.outputs import ARRAY_OR_TABLE
 from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.outputs.targets import Outputs, listed_rows, wants_tables, wants_text
+from seqeval_cli.files.pieces import OFFSET_MAPPING
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.tags import with_outside
@@ -41,6 +42,7 @@ class DecodeResult(Record):
     kernel: str
     worst: Sequence[dict[str, object]] | None = None
     rows: Iterable[dict[str, object]] | None = None
+    skipped: int | None = None  # rows of gold
     worst_sequences: Sequence[RankedSequence] = field(default=(), metadata=HIDDEN, repr=False)
 
 
@@ -51,6 +53,7 @@ class Decoding(DecodeResult):
     columns: dict[str, Any] = hidden()  # all of them, each path's `score` too
     pred: list[list[str | int]] = hidden()  # names where they are known, and otherwise ids
     gold: list[list[str | int]] | None = hidden()
+    offset_mapping: list[list[list[int]]] | None = hidden()  # with `windows`, each token's start and end
     sequence: Array | None = hidden()
     rank: Array | None = hidden()
     probability: Array | None = hidden()
@@ -72,7 +75,8 @@ class DecodeRequest(DecodeOptions, CrfRequest[DecodeResult]):
         if self.top_k:  # each path is as long as its sequence, so that a batch of rows stays the usual size
             batches = Batches(batches.plan.for_growth(1 + self.top_k // crf.model.tag_count))
         job = DecodeJob(crf, self.detached())
-        return replace(job.result(fold(job, batches, resources, outputs)), rows=listed_rows(outputs))
+        result = job.result(fold(job, batches, resources, outputs))
+        return replace(result, skipped=batches.skipped, rows=listed_rows(outputs))
 
     def _outputs(self) -> Outputs:
         targets = {
@@ -157,6 +161,8 @@ class DecodeJob(CrfJob[DecodeTotal]):
         if (gold := batch.columns.get("gold")) is not None:
             columns["gold"] = gold.take(decoded.sequence) if request.top_k else gold
         columns |= {"pred": decoded.paths, "score": decoded.score}
+        if extents := batch.extents.get("emissions"):  # so that chunk-eval --windows can place the tags
+            columns[OFFSET_MAPPING] = extents.take(decoded.sequence)
         if request.confidence and decoded.confidence is not None:
             confidence = Sequences(decoded.confidence, decoded.paths.offsets)
             columns |= {"probability": decoded.probability, "entropy": decoded.entropy, "confidence": confidence}

@@ -38,6 +38,7 @@ class FitResult(Record):
     iterations: int
     converged: bool
     transitions: Array = field(metadata=HIDDEN, repr=False, compare=False)  # [K + 2, K]
+    skipped: int | None = None  # rows of gold
 
 
 class FitRequest(FitOptions, EmissionsRequest[FitResult]):
@@ -47,6 +48,7 @@ class FitRequest(FitOptions, EmissionsRequest[FitResult]):
         count, names = self.columns_of(batches)
         require_memory(fit_bytes(count), resources.max_memory, f"Fitting a model of {count:,} tags")
         blank = Crf(self.constrained(build_model(None, count), names), names, self.dtype or "float64")
+        blank = replace(blank, scheme=self.scheme, suffix=self.suffix)
         progress = resources.watcher and _AllPasses(resources.watcher)
 
         with passes(batches, replace(resources, watcher=progress)) as fold_once:
@@ -67,7 +69,8 @@ class FitRequest(FitOptions, EmissionsRequest[FitResult]):
             writer.write(Rows({"transitions": model.matrix}, "transitions"))
         elif writer:
             writer.write(Rows(Checkpoint(model.matrix[2:], model.start, model.end, best.scale).arrays()))
-        return FitResult(before.sequences, before.tokens, *figures, best.iterations, best.converged, model.matrix)
+        found = FitResult(before.sequences, before.tokens, *figures, best.iterations, best.converged, model.matrix)
+        return replace(found, skipped=batches.skipped)
 
     def _writer(self) -> Writer | None:
         if not self.output:
@@ -160,7 +163,7 @@ class SurveyJob(_Pass[Survey]):
     def run(self, batch: Batch, device: Device) -> tuple[Survey, dict[str, Rows]]:
         kernel_name(device)  # warns if none was compiled
         emissions = self.crf.emissions(batch)
-        return survey(self.crf.model, emissions, as_columns_of(emissions, batch.columns["gold"]), device), {}
+        return survey(self.crf.model, emissions, as_columns_of(emissions, self.crf.gold(batch)), device), {}
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,6 @@ class LossJob(_Pass[Loss]):
 
     def run(self, batch: Batch, device: Device) -> tuple[Loss, dict[str, Rows]]:
         emissions = self.crf.emissions(batch)
-        gold = as_columns_of(emissions, batch.columns["gold"])
+        gold = as_columns_of(emissions, self.crf.gold(batch))
         unscaled = batch.columns["emissions"].values if self.by_scale and batch.token_count else None
         return loss(self.crf.model, emissions, gold, device, unscaled=unscaled), {}

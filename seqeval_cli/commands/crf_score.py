@@ -44,6 +44,7 @@ class ScoreResult(Record):
     impossible: int
     worst: Sequence[dict[str, object]] | None = None
     rows: Iterable[dict[str, object]] | None = None
+    skipped: int | None = None  # rows of gold
     grad_transitions: Array | None = field(default=None, metadata=HIDDEN, repr=False)
     worst_sequences: Sequence[RankedSequence] = field(default=(), metadata=HIDDEN, repr=False)
 
@@ -78,7 +79,7 @@ class ScoreRequest(ScoreOptions, CrfRequest[ScoreResult]):
         result = job.result(fold(job, batches, resources, outputs))
         if isinstance(gradient, Writer):
             gradient.write(Rows({"grad_transitions": result.grad_transitions}, "grad_transitions"))
-        return replace(result, rows=listed_rows(outputs))
+        return replace(result, skipped=batches.skipped, rows=listed_rows(outputs))
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ class ScoreJob(CrfJob[ScoreTotal]):
     def run(self, batch: Batch, device: Device) -> tuple[ScoreTotal, dict[str, Rows]]:
         request = self.request
         emissions = self.crf.emissions(batch)
-        gold = Sequences(as_columns_of(emissions, batch.columns["gold"]), batch.offsets, emissions.names)
+        written = self.crf.gold(batch)
+        gold = Sequences(as_columns_of(emissions, written), batch.offsets, emissions.names)
         weights = batch.fields.get("weights")
         if weights is not None and weights.dtype.kind not in "fiubV":
             raise InputError("weights must be numbers, one for each sequence.", role="weights")
@@ -154,7 +156,7 @@ class ScoreJob(CrfJob[ScoreTotal]):
             "log_partition": scores.log_partition,
         }
         if request.gold and batch.carried is not None and "gold" in batch.carried.column_names:
-            columns = {"gold": batch.columns["gold"], **columns}  # the gold that was scored, not the table's own
+            columns = {"gold": written, **columns}  # the gold that was scored, not the table's own
         outputs = dict.fromkeys(("output", "rows"), batch.rows(columns, "log_likelihood"))
         for name, values in (("marginals", scores.marginals), ("grad_emissions", scores.grad_emissions)):
             if values is not None:

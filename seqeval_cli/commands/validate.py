@@ -103,6 +103,7 @@ class ValidateResult(Record):
     replies: Mapping[str, int] | None = None
     census: Census = field(default_factory=Census, metadata=HIDDEN, repr=False)
     all_problems: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # for Python
+    skipped: int | None = None  # rows
 
     @property
     def valid(self) -> bool:
@@ -134,7 +135,7 @@ class ValidateRequest(ValidateOptions, CorpusRequest[list[ValidateResult]]):
                 warn(f"{source} holds spans, which no {option('scheme')} judges.")
             job = ValidateJob(self.detached(), spans, label, lines, lines and shards)
             total = fold(job, batches, resources, outputs, partial(self._judge, source=source))
-            results.append(job.result(total))
+            results.append(replace(job.result(total), skipped=batches.skipped))
         return results
 
     def _judge(self, total: "ValidateTotal", source: Source) -> None:

@@ -53,6 +53,8 @@ SPARE = (ORDER, ANSWER)  # a column of another type than these roles need is pas
 SKIPPED = "skipped"  # a field of gold's piece: Arrow booleans, true for the rows that are left out of every input
 INTENT = "intent "  # leads the role of a column of --intent, which goes on with its side and its number
 NAMED = " named"  # follows that role, for the names that a file gives to the column's ids
+# What a Hugging Face tokenizer says of its windows. Each is a column's name, and its role.
+OFFSET_MAPPING, WORD_IDS, SAMPLE_MAPPING = "offset_mapping", "word_ids", "overflow_to_sample_mapping"
 SPAN_NAMES = ("spans", "entities", "ents", "ner", "extractions")  # for gold or predictions, where no usual column fits
 REPLY_NAMES = ("reply", "response", "completion", "output")  # usual for predictions too, under --parse
 
@@ -99,8 +101,6 @@ def find_name(
     if spans and kind in TAGS:
         missing += f", nor one of spans ({', '.join(SPAN_NAMES)})"
     hint = f"Its {noun}s are {listed(names)}: name one, as in {label}:NAME."
-    if kind is Kind.PRED and (logits := [one for one in names if USUAL_KINDS.get(one.lower()) is Kind.EMISSIONS]):
-        hint += f" To score the argmax of its logits, give {label}:{logits[0]} as PRED."
     raise InputError(f"{missing}.", hint + records_hint(label) * ("data" in names), file=label)
 
 

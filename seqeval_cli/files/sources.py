@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -257,6 +257,7 @@ class Source:
     values: Any = None  # in place of files, a Python caller's array or `Sequences`
     tokens: Any = None  # beside those `Sequences`, their tokens, as an Arrow list of strings
     skipped: Any = None  # a mask of the sequences among a caller's gold spans that nobody annotated
+    beside: "dict[str, Source]" = field(default_factory=dict)  # and what a tokenizer said of them, by name
 
     def __str__(self) -> str:
         return self.label if self.name is None else f"{self.label}:{self.name}"

@@ -54,6 +54,7 @@ class Inputs:
     allow_missing: bool = False  # and a sequence may lack its prediction
     optional_keys: bool = False  # the columns of --group-by and --text may be meant for another job's input
     cuts_matter: bool = True  # where sequences end can change the result
+    windows: bool | None = None  # rows are windows of documents; None in a command that cannot join them
     apart: bool = False  # small batches are not joined, so that each has its own pieces and selections
     tokens_source: Source | None = None  # a Python caller's tokens, as an Arrow list of strings
     text_source: Source | None = None  # and texts, as Arrow strings

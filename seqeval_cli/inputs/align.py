@@ -16,9 +16,9 @@ from seqeval_cli.inputs import Inputs, agreement
 from seqeval_cli.inputs.batch import Batch, gathered
 from seqeval_cli.inputs.evidence import Evidence, combined
 from seqeval_cli.inputs.hidden_padding import check_axes, count_padded_rows, judge_padded_rows
-from seqeval_cli.inputs.padding import Padding, kept_by, remove_by_label_ids, remove_word_pieces, unequal_lengths
+from seqeval_cli.inputs.padding import Padding, kept_by, remove_by_label_ids, remove_word_pieces, require_same_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
-from seqeval_cli.inputs.streams import Form, Stream, fitting, row_bytes, skipped_rows, whole_numbers
+from seqeval_cli.inputs.streams import EXTENTS, Cursor, Form, Stream, fitting, row_bytes, skipped_rows, whole_numbers
 from seqeval_cli.inputs.tags import ignored_positions
 from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Array, Indices, offsets_of
@@ -32,6 +32,7 @@ class Batches:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.shards_read = 0  # in the latest pass
+        self.skipped: int | None = None  # rows of gold, once a job has been folded; None if gold cannot mark any
         self._begun: Iterator[Batch] | None = None
 
     @classmethod
@@ -205,16 +206,14 @@ class Aligner:
             ignored = ignored_positions(
                 gold.sequences(), "gold" in gold.piece.spelled, self.plan.tags["gold"], inputs.reading
             )
-            roles = ["gold"] if inputs.own_tokens else selections
+            roles = selections.keys() & {"gold", EXTENTS + "gold"} if inputs.own_tokens else selections
             if ignored.any() and len(ignored) == gold.offsets[-1]:
                 self._padding.remove(batch, gold, ~ignored, roles)
             elif self.plan.ragged_padding and not mask:
                 self._padding.remove(batch, gold, np.ones(gold.offsets[-1], bool), roles)
         self._cut(batch, waiting, batch.offsets if waiting else offsets)
-        reference = selections.get("gold") or next(iter(selections.values()))
-        for selection in () if inputs.own_tokens else selections.values():
-            if not np.array_equal(selection.offsets, selection.within(reference.offsets)):
-                raise unequal_lengths(selection, reference, inputs)
+        if not inputs.own_tokens:
+            require_same_lengths(batch)
 
     def _cut(self, batch: Batch, flats: list[FlatCursor], offsets: Indices) -> None:
         for flat in flats:
@@ -238,7 +237,7 @@ def judge_evidence(evidence: Mapping[str, Evidence], plan: Plan) -> None:
     """Raise any doubt that the evidence of the whole input shows."""
     agreement.judge_order(evidence, plan)
     agreement.judge_tokens(evidence)
-    judge_padded_rows(evidence)
+    judge_padded_rows(evidence, plan)
 
 
 def judge_order_alone(plan: Plan) -> None:
@@ -255,30 +254,6 @@ def judge_order_alone(plan: Plan) -> None:
     except InputError:
         return  # the first error stands
     agreement.judge_order(evidence, plan)
-
-
-class Cursor:
-    def __init__(self, stream: Stream, pieces: Iterator[Piece]) -> None:
-        self.stream = stream
-        self._pieces = pieces
-        self._piece = Piece("", 0, 0, {})
-        self._position = 0
-
-    def ready(self) -> int:
-        """How many sequences can be taken at once; 0 at the end."""
-        while self._position == self._piece.count:
-            if (piece := next(self._pieces, None)) is None:
-                return 0
-            self._piece, self._position = piece, 0
-        return self._piece.count - self._position
-
-    def peek(self, count: int) -> Piece:
-        return self._piece.between(self._position, self._position + count)
-
-    def take(self, count: int) -> Piece:
-        piece = self.peek(count)
-        self._position += count
-        return piece
 
 
 class FlatCursor:

@@ -15,6 +15,7 @@ from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import INTENT, TAGS, Piece
 from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence, combined
 from seqeval_cli.inputs.plan import Plan
+from seqeval_cli.inputs.streams import EXTENTS
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of, runs
@@ -151,6 +152,12 @@ class Batch:
     def spans(self) -> dict[str, SpanLists]:
         return {role: column for piece in self.pieces for role, column in piece.spans.items()}
 
+    @lazy
+    def extents(self) -> dict[str, Sequences]:
+        """By role, for those read from windows: the start and the end of each token in its sequence's text."""
+        own = {role: self.selections.get(EXTENTS + role) for role in self.plan.kinds}
+        return {role: selection.sequences() for role, selection in own.items() if selection}
+
     @property
     def missing(self) -> dict[str, int]:
         """By role, how many sequences have no prediction."""
@@ -175,10 +182,20 @@ class Batch:
         if not (inputs.tokens or inputs.own_tokens or inputs.text or self.plan.holds_spans):
             return None
         pieces = self.gold_first("tokens")
-        found = next((text for text in map(self.tokens_in, pieces) if text is not None), None)
+        own = bool(inputs.windows and inputs.own_tokens)  # then the tokenizer's tokens say nothing of gold's
+        found = next((text for piece in pieces if (text := self.tokens_in(piece, own=own)) is not None), None)
+        if found is None and len(pieces) > 1 and all(piece.absent is not None for piece in pieces):
+            found = self._pooled_tokens(pieces)
         if found is None and pieces and self.plan.in_memory and not inputs.own_tokens:  # a caller meant them to fit
             raise self.misfit(pieces[0])
         return found
+
+    def _pooled_tokens(self, pieces: list[Piece]) -> pa.Array | None:
+        """Take each sequence's tokens from the first input that has it, where every input lacks some."""
+        import pyarrow.compute as pc
+
+        pooled = pc.coalesce(*(self.kept_of(piece, piece.fields["tokens"]) for piece in pieces)).fill_null([])
+        return pooled if np.array_equal(_offsets_in(pooled), self.offsets) else None
 
     def misfit(self, piece: Piece) -> InputError:
         """For a piece whose tokens are not as many as the tags."""
@@ -397,6 +414,11 @@ class _Joined(Batch):
         return {
             role: SpanLists.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans
         }
+
+    @lazy
+    def extents(self) -> dict[str, Sequences]:
+        each = [member.extents for member in self._members]
+        return {role: Sequences.end_to_end([own[role] for own in each]) for role in each[0]}
 
     @property
     def missing(self) -> dict[str, int]:

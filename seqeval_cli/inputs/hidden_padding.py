@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from seqeval_cli.doubts import accepted_doubts, doubt
-from seqeval_cli.errors import option
+from seqeval_cli.errors import option, warn
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.evidence import Evidence
 from seqeval_cli.inputs.plan import Plan
@@ -27,30 +27,33 @@ def count_padded_rows(batch: Batch) -> None:
     untouched = all(one.kept is None for one in batch.selections.values())
     if untouched and gold.piece.lines is None and (length := one_length(gold.stored)):
         ends = gold.stored.values.reshape(len(batch), length, -1)[:, -_EQUAL_TAGS:]
-        counts = {str(length): len(batch), "padded": int((ends == ends[:, -1:]).all(axis=(1, 2)).sum())}
+        padded = int((ends == ends[:, -1:]).all(axis=(1, 2)).sum()) if length >= _EQUAL_TAGS else 0
+        counts = {str(length): len(batch), "padded": padded}
         batch.evidence[_ROWS] = Evidence(counts, gold.piece.place(0)[0])
     else:
         batch.evidence[_ROWS] = Evidence({"other": len(batch)})
 
 
 def one_length(gold: Sequences) -> int:
-    """Return the length that all sequences have, if it leaves room for padding, and otherwise 0."""
+    """Return the length that all sequences have, if it is over 1, and otherwise 0."""
     length = int(gold.offsets[1])
-    alike = length >= _EQUAL_TAGS and length * len(gold) == gold.tokens and (gold.lengths == length).all()
+    alike = length > 1 and length * len(gold) == gold.tokens and (gold.lengths == length).all()
     return length if alike else 0
 
 
-def judge_padded_rows(evidence: Mapping[str, Evidence]) -> None:
+def judge_padded_rows(evidence: Mapping[str, Evidence], plan: Plan) -> None:
     if not (found := evidence.get(_ROWS)) or "other" in found.counts or len(found.counts) > 2:
         return
     ((length, rows),) = (item for item in found.counts.items() if item[0] != "padded")
-    if rows >= TOO_MANY_ALIKE and 2 * found.counts["padded"] > rows:
-        finding = (
-            f"all {rows:,} sequences have {length} tokens, and {found.counts['padded']:,} end in {_EQUAL_TAGS} equal "
-            "gold tags. That looks like padding, which would count."
-        )
-        cure = f"Give {option('mask')} or {option('lengths')}, or {option('no_padding', True)} if every row is full."
+    finding = f"all {rows:,} sequences have {length} tokens"
+    cure = f"Give {option('mask')} or {option('lengths')}, or {option('no_padding', True)} if every row is full."
+    if rows >= TOO_MANY_ALIKE and 2 * (padded := found.counts["padded"]) > rows:
+        finding += f", and {padded:,} end in {_EQUAL_TAGS} equal gold tags. That looks like padding, which would count."
         doubt("padding", finding, cure, file=found.example)
+    elif rows > 1 and "padding" not in accepted_doubts():
+        names = (name for stream in plan.streams if stream.source.is_table for name in stream.column_names())
+        if mask := next((name for name in names if name.lower().endswith("mask")), None):
+            warn(f"{found.example}: {finding}, and the column {mask!r} is not read, so any padding counts. {cure}")
 
 
 def check_axes(plan: Plan) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from seqeval_cli.errors import InputError, option
-from seqeval_cli.inputs import Inputs
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.streams import LABEL_IDS
 from seqeval_cli.inputs.tags import ignored_positions
@@ -113,11 +112,15 @@ def pads_only_ends(selection: Selection, keep: Array) -> bool:
     return not _Removal(keep, selection.offsets).has_holes
 
 
-def unequal_lengths(selection: Selection, reference: Selection, inputs: Inputs) -> InputError:
-    error = _unequal(selection, np.diff(selection.within(reference.offsets)), _describe(reference, selection))
-    if inputs.spans and all("tokens" in one.piece.fields for one in (selection, reference)):
-        error.hint += f" If the same text is tokenised in two ways, give {option('align', 'text')}."
-    return error
+def require_same_lengths(batch: Batch) -> None:
+    """Check that every input has as many tokens as the first that has the sequence, which is gold if that is tags."""
+    first, *others = sorted(batch.selections.values(), key=lambda one: one.role != "gold")
+    for selection in others:
+        if not np.array_equal(selection.offsets, expected := selection.within(batch.offsets)):
+            error = _unequal(selection, np.diff(expected), _describe(first, selection))
+            if batch.plan.inputs.spans and all("tokens" in one.piece.fields for one in (selection, first)):
+                error.hint += f" If the same text is tokenised in two ways, give {option('align', 'text')}."
+            raise error
 
 
 def _is_nearer(selection: Selection, removal: _Removal) -> bool:

@@ -56,7 +56,7 @@ class Whole:
             size += _bytes_of(piece)
             what = f"Pairing the rows of {label}, which holds them all at once,"
             require_memory(2 * size, self.stream.options.max_memory, what, "Put them in gold's order instead.")
-        return _end_to_end(pieces) if pieces else _nothing(self.stream)
+        return end_to_end(pieces) if pieces else _nothing(self.stream)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,7 +164,8 @@ def _nothing(stream: Stream) -> Piece:
     return Piece(stream.source.label, 0, 0, tokens, frozenset(tokens), {"key": pa.array([], pa.string())}, spans=spans)
 
 
-def _end_to_end(pieces: list[Piece]) -> Piece:
+def end_to_end(pieces: list[Piece]) -> Piece:
+    """Join pieces of one source."""
     first, starts = pieces[0], offsets_of(np.array([piece.count for piece in pieces]))
     if len(pieces) == 1:
         return first
@@ -172,7 +173,7 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
     first, *others = [piece for piece in pieces if any(one.tokens for one in piece.tokens.values())] or [first]
     for piece in others:
         if piece.spelled != first.spelled or _numbering(piece) != _numbering(first):
-            message = f"does not write its tags as {first.label} does, so their rows cannot be paired together."
+            message = f"does not write its tags as {first.label} does, so their rows cannot be taken together."
             raise InputError(message, file=piece.label)
 
     def joined(columns: list[Sequences]) -> Sequences:
@@ -190,6 +191,7 @@ def _end_to_end(pieces: list[Piece]) -> Piece:
         {role: joined([piece.tokens[role] for piece in pieces]) for role in first.tokens},
         first.spelled,
         {role: column(role) for role in first.fields if all(role in piece.fields for piece in pieces)},
+        None if first.carried is None else pa.concat_batches([piece.carried for piece in pieces]),
         lines=joined(lines) if len(lines) == len(pieces) else None,
         origins=tuple((one.label, int(at)) for one, at in zip(pieces, starts, strict=False) if not one.first),
         spans={role: SpanLists.end_to_end([piece.spans[role] for piece in pieces]) for role in first.spans},

@@ -7,7 +7,7 @@ from functools import cached_property
 from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats.arrays import find_array
-from seqeval_cli.files.pieces import ANSWER, INTENT, ORDER, TAGS, Holding, Kind, Wanted
+from seqeval_cli.files.pieces import ANSWER, INTENT, ORDER, SAMPLE_MAPPING, TAGS, Holding, Kind, Wanted
 from seqeval_cli.inputs import Input, Inputs
 from seqeval_cli.inputs.streams import PER_TOKEN, Form, Stream, with_form, with_padding
 from seqeval_cli.resources import Resources
@@ -118,6 +118,14 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
     streams = _with_fields(streams, fields, inputs)
     if inputs.intents:
         streams = [_with_intents(stream, inputs.intents) for stream in streams]
+    if inputs.windows:
+        from seqeval_cli.inputs.windows import with_windows
+
+        # Beside spans, each model may have cut the text in its own way.
+        spans = any("gold" in stream.holdings for stream in streams)
+        inputs = replace(inputs, own_tokens=inputs.own_tokens or spans)
+        streams = with_windows(streams, inputs)
+    _doubt_windows(streams, inputs)
     ragged_padding = False
     if reading.steps_first or any(stream.form in (Form.PADDED, Form.FLAT) for stream in streams):
         streams, ragged_padding = with_padding(streams, inputs)
@@ -147,8 +155,17 @@ def make_plan(inputs: Inputs, resources: Resources) -> Plan:
         inputs=_without_sources(inputs),
         fields=fields,
         ragged_padding=ragged_padding,
-        padding_told=bool(reading.lod or reading.lengths or reading.mask or reading.no_padding),
+        padding_told=bool(reading.lod or reading.lengths or reading.mask or reading.no_padding or inputs.windows),
     )
+
+
+def _doubt_windows(streams: list[Stream], inputs: Inputs) -> None:
+    for stream in () if "repeats" in accepted_doubts() else streams:
+        by_row = type(stream) is Stream and stream.wanted[0].kind in (*TAGS, Kind.EMISSIONS)
+        if by_row and not stream.options.group_by and SAMPLE_MAPPING in stream.column_names():
+            from seqeval_cli.inputs.windows import doubt_windows
+
+            doubt_windows(stream, inputs)
 
 
 def _doubt_uncut(flat: Stream, inputs: Inputs) -> None:
@@ -156,7 +173,7 @@ def _doubt_uncut(flat: Stream, inputs: Inputs) -> None:
     finding = f"Nothing says where sequences end, so {each}{flat.source} is one sequence"
     cure = f"Give {option('lod')} or {option('lengths')}."
     tokens = sum(flat.array(shard).shape[0] for shard in flat.shards)
-    if tokens > _LONGEST_UNCUT and inputs.cuts_matter:
+    if tokens > _LONGEST_UNCUT and inputs.cuts_matter and any(one.kind is not Kind.NUMBERS for one in inputs.columns):
         doubt("sequences", f"{finding}, though it has {tokens:,} tokens.", cure)
     elif "sequences" not in accepted_doubts():
         warn(f"{finding}. {cure}")

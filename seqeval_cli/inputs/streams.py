@@ -66,10 +66,9 @@ class Stream(Dataset):
         return self.source.shards if self.source.values is None else (Shard(File("", label), label, 0),)
 
     def column_names(self) -> list[str]:
-        """List the columns that the first filled shard shows, or the arrays of an archive."""
-        shard = next((shard for shard in self.shards if shard.size), None)
-        if shard is None or self.source.values is not None:
-            return []
+        """List the columns that the first filled shard shows, or the arrays of an archive or a Python mapping."""
+        if (shard := next((shard for shard in self.source.shards if shard.size), None)) is None:
+            return list(self.source.beside)
         format = self.format_of(shard)
         if format.is_archive:
             return list(open_arrays(shard.file))
@@ -177,6 +176,32 @@ class Stream(Dataset):
         yield from (whole.between(*edges) for edges in cuts(values.offsets, size // each))
 
 
+class Cursor:
+    """Takes any number of sequences at a time from a stream's pieces."""
+
+    def __init__(self, stream: Stream, pieces: Iterator[Piece]) -> None:
+        self.stream = stream
+        self._pieces = pieces
+        self._piece = Piece("", 0, 0, {})
+        self._position = 0
+
+    def ready(self) -> int:
+        """How many sequences can be taken at once; 0 at the end."""
+        while self._position == self._piece.count:
+            if (piece := next(self._pieces, None)) is None:
+                return 0
+            self._piece, self._position = piece, 0
+        return self._piece.count - self._position
+
+    def peek(self, count: int) -> Piece:
+        return self._piece.between(self._position, self._position + count)
+
+    def take(self, count: int) -> Piece:
+        piece = self.peek(count)
+        self._position += count
+        return piece
+
+
 class _Swapped:
     """[steps, sequences, ...], seen as [sequences, steps, ...]."""
 
@@ -245,6 +270,8 @@ def _lengths_from_offsets(pieces: Iterator[Piece], before: int) -> Iterator[Piec
 
 
 LABEL_IDS = "label_ids of "  # with a role: the stream that marks the padding of that role's archive
+
+EXTENTS = "offsets of "  # with a role: the start and the end of each of its tokens in the text
 
 
 def with_form(stream: Stream) -> Stream:

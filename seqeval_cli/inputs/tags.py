@@ -32,8 +32,18 @@ def ignored_positions(gold: Sequences, spelled: bool, given: Names, reading: Rea
             role="gold",
         )
     if spelled:  # text formats spell ids too
+        gold = _without_probabilities(gold, "gold") if tags else gold
         ids = [code for code, name in enumerate(gold.names or ()) if name in tags or spelled_id(name) in ids]
     return _among(gold.values, ids).reshape(-1) if ids else np.zeros(0, bool)
+
+
+def _without_probabilities(column: Sequences, role: str) -> Sequences:
+    """Drop the probabilities from tags such as `B-PER/0.9`, which a table's reader has done already."""
+    if not column.names or not all(name[-1:].isdigit() and {"/", ":"} & set(name) for name in column.names):
+        return column
+    from seqeval_cli.files.formats.cells import without_probabilities
+
+    return without_probabilities(column, role)
 
 
 def _among(values: Array, few: Sequence[int]) -> Array:
@@ -64,10 +74,7 @@ def named_columns(
             columns[role] = replace(column, names=given)
         elif kind in TAGS:
             if role in spelled:
-                if column.names and all(name[-1:].isdigit() and {"/", ":"} & set(name) for name in column.names):
-                    from seqeval_cli.files.formats.cells import without_probabilities
-
-                    column = without_probabilities(column, role)
+                column = _without_probabilities(column, role)
                 _warn_of_joined_tags(column, role)
                 column = _from_strings(_checked(column, role), given)
             else:

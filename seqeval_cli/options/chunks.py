@@ -220,6 +220,7 @@ class ChunkEvalOptions(ChunkOptions):
     )
     pred_tokens: Source | None = source(INPUT, "SOURCE", "Under align, the prediction's own tokens.", flag=False)
     baseline_tokens: Source | None = source(INPUT, "SOURCE", "Under align, the baseline's own tokens.", flag=False)
+    windows: bool = switch(INPUT, "Rows are a tokenizer's windows of long documents, with their offset_mapping.")
     join: bool = switch(INPUT, "Pair rows by --id, whatever their order.", keyword=False)
     allow_missing: bool = switch(
         INPUT, "Count a gold row or document that has no prediction as predicting nothing.", keyword=False

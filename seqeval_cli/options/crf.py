@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from seqeval_cli.errors import InputError, option, warn
-from seqeval_cli.options.common import OUTPUT, PREFIXED_SCHEMES, TagOptions, Target, scheme_spelling
+from seqeval_cli.options.common import INPUT, OUTPUT, PREFIXED_SCHEMES, TagOptions, Target, scheme_spelling
 from seqeval_cli.options.fields import Panel, choice, integer, main_output, number, source, switch, target, text
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class EmissionsOptions(TagOptions):
         ARGUMENTS, "EMISSIONS", "PATH[:NAME] of the scores: [tokens, K], padded, or a table column.", required=True
     )
     gold: Source | None = source(ARGUMENTS, "[GOLD]", "The gold tags. Default: the gold column of EMISSIONS.")
+    windows: bool = switch(INPUT, "Rows are a tokenizer's windows of long documents, with their offset_mapping.")
     constrain: bool = switch(MODEL, "Forbid whatever --scheme forbids.", usual=True)
     scheme: str | None = text(MODEL, "SCHEME", f"{PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True)
 
@@ -34,7 +35,7 @@ class EmissionsOptions(TagOptions):
             raise InputError(message, f"For example: {option('scheme', 'IOB2')}.")
 
     def _warn_of_lone_scheme(self, what: str) -> None:
-        if self.scheme and not self.constrain:
+        if self.scheme and not (self.constrain or self.windows):  # beside windows, it makes tags of spans
             cure = f"Give {option('constrain', True)} to forbid what it forbids."
             warn(f"{option('scheme')} alone changes no {what}. {cure}")
 

@@ -64,13 +64,13 @@ def fold(
     writers = {name: one for name, one in (outputs or {}).items() if not isinstance(one, Folder)}
     plan = batches.plan
     if folders:
-        return _fold_into_folders(job, plan.for_folders(), resources, folders, writers, judge)
+        return _fold_into_folders(job, batches, resources, folders, writers, judge)
     if resources.resume:
         raise InputError(f"{option('resume')} needs a folder of outputs.", "Write one for each shard, with -o FOLDER/.")
     if plan.in_memory and plan.nbytes <= plan.batch_bytes and not job.uses_blas(resources.device):
         # A call from a training loop has no shards to share out, and threads would cost more than its one batch.
         work = Work(job, resources.device, 1, resources.max_memory)
-        total = _checked(work.run(Task(batches), writers, lambda *_: None), plan).total
+        total = _checked(work.run(Task(batches), writers, lambda *_: None), batches).total
     else:
         with ExitStack() as stack:
             total = Passes(batches, resources, stack, many=False)(job, writers)
@@ -103,7 +103,7 @@ class Passes:
         work = Work(job, resources.device, self._threads, resources.max_memory)
         runner, tasks, advance = self._started = self._started or self._start(work, writers)
         outcomes = runner.run(work, tasks, writers, advance)
-        return _checked(_added(job, plan, tasks, outcomes), plan).total
+        return _checked(_added(job, plan, tasks, outcomes), self._batches).total
 
     def _start(self, work: Work[Total], writers: Mapping[str, Writer]) -> tuple[Runner, list[Task], Advance]:
         plan, resources = self._batches.plan, self._resources
@@ -161,7 +161,7 @@ class _CachedBatches(Batches):
 
 def _fold_into_folders(
     job: Job[Total],
-    plan: Plan,
+    batches: Batches,
     resources: Resources,
     folders: dict[str, Folder],
     writers: Mapping[str, Writer],
@@ -170,6 +170,7 @@ def _fold_into_folders(
     from seqeval_cli.run.folders import FolderWork, require_own_shards
     from seqeval_cli.run.resume import settings_digest
 
+    plan = batches.plan.for_folders()
     divisible = plan.divisible or paired(plan)
     if resources.resume and writers:
         warn(f"{option('resume')} skips nothing, since an output that is not a FOLDER/ needs the rows of every shard.")
@@ -190,7 +191,7 @@ def _fold_into_folders(
             # A record names the shards of the other inputs that served its own, so those must be known.
             tasks = _tasks(job, Batches(plan), runner, count, any(len(one.shards) > 1 for one in plan.companions))
             outcomes = runner.run(work, tasks, writers, _watched(plan, resources, stack))
-            whole = _checked(_added(job, plan, tasks, outcomes), plan)
+            whole = _checked(_added(job, plan, tasks, outcomes), batches)
         if resume:
             _tell_skipped(whole.resumed, len(plan.leader.shards))
         judge(whole.total)
@@ -228,8 +229,10 @@ def _added(job: Job[Total], plan: Plan, tasks: list[Task], outcomes: Iterator[Ou
     return whole
 
 
-def _checked(whole: Outcome[Total], plan: Plan) -> Outcome[Total]:
-    if whole.sequences == whole.skipped:
+def _checked(whole: Outcome[Total], batches: Batches) -> Outcome[Total]:
+    """Judge what only the whole input shows, and tell `batches` how many rows were skipped."""
+    plan, batches.skipped = batches.plan, whole.skipped
+    if not whole.counted:
         raise plan.no_sequences(skipped=bool(whole.skipped))
     judge_evidence(whole.evidence, plan)
     if plan.inputs.without_prefixes:

@@ -51,7 +51,7 @@ class FolderWork(Work[Total]):
                     if rows := self.job.rows_of_empty(plan) or borrowed[name, format]:
                         writer.write(rows)
                 read = records.fingerprints(task, first) if self.divisible else []
-                self._write_results(task, outcome.total, staged, writers)
+                self._write_results(task, outcome, staged, writers)
                 records.commit(shard, staged, writers, records.record(read, first, outcome, []))
 
     def _run_shards(self, task: Task, writers: Mapping[str, Writer], advance: Advance) -> Outcome[Total]:
@@ -92,11 +92,11 @@ class FolderWork(Work[Total]):
                 outcome = self._run_batches(aligner.batches(shard), {**writers, **own}, advance)
             if whole:
                 aligner.finish()
-            if own and outcome.sequences == outcome.skipped:
+            if own and not outcome.counted:
                 # Only the other shards can tell its columns.
                 outcome = replace(outcome, unwritten=[(task, first, outcome)])
             else:
-                self._write_results(task, outcome.total, staged, own)
+                self._write_results(task, outcome, staged, own)
                 records.commit(shard, staged, own, records.record(read, first, outcome, warnings))
         for message in warnings:
             warn(message)
@@ -114,7 +114,7 @@ class FolderWork(Work[Total]):
             yield staged, {name: stack.enter_context(writer_for(staged[name])) for name in with_rows}
 
     def _write_results(
-        self, task: Task, total: Total, staged: Mapping[str, Staged], rows: Mapping[str, Writer]
+        self, task: Task, outcome: Outcome[Total], staged: Mapping[str, Staged], rows: Mapping[str, Writer]
     ) -> None:
         """Write the shard's own result to each folder that takes no rows."""
         for name in staged.keys() - rows.keys():
@@ -126,7 +126,9 @@ class FolderWork(Work[Total]):
                 if wanted.role in plan.kinds
             }
             with listening(lambda _: None):  # what is worth a warning in the whole is none in one shard
-                figures = self.job.result(total)
+                figures = self.job.result(outcome.total)
+            if outcome.skipped is not None:
+                figures = {**figures, "skipped": outcome.skipped}
             staged[name].write(json_line(headed(self.job.command, self.device, inputs, figures)).encode())
 
 

@@ -45,10 +45,6 @@ class Job(ABC, Generic[Total]):
         """Return what a folder of outputs holds for a shard without sequences, if not a table with no rows."""
         return None
 
-    def skipping(self, total: Total, rows: int) -> Total:
-        """Return the total of a batch from which so many rows were left out, because gold marks them so."""
-        return total
-
     def renumbered(self, total: Total, shift: int) -> Total:
         """Return the total as it would be, had its sequences been numbered from `shift` further on."""
         return total

@@ -86,7 +86,7 @@ class ShardRecord(Generic[Total]):
     first: int | None  # the number of the shard's first sequence, if an output shows it
     sequences: int
     tokens: int
-    skipped: int
+    skipped: int | None
     evidence: dict[str, Evidence]
     warnings: list[str]
     total: Total  # with sequences numbered from the shard's first

@@ -67,17 +67,22 @@ class Outcome(Generic[Total]):
     total: Total
     sequences: int = 0  # that were read, with the skipped rows
     tokens: int = 0
-    skipped: int = 0  # rows of gold
+    skipped: int | None = None  # rows of gold, if it can mark any
     evidence: dict[str, Evidence] = field(default_factory=dict)
     resumed: int = 0  # shards whose totals came from their records
     # The shards that had no rows to write, each with its first number and its outcome.
     unwritten: "list[tuple[Task, int, Outcome[Total]]]" = field(default_factory=list)
 
+    @property
+    def counted(self) -> int:
+        return self.sequences - (self.skipped or 0)
+
     def add(self, later: "Outcome[Total]") -> None:
         self.total += later.total
         self.sequences += later.sequences
         self.tokens += later.tokens
-        self.skipped += later.skipped
+        if later.skipped is not None:
+            self.skipped = (self.skipped or 0) + later.skipped
         self.evidence = combined(self.evidence, later.evidence)
         self.resumed += later.resumed
         self.unwritten += later.unwritten
@@ -136,9 +141,7 @@ class Work(Generic[Total]):
             from seqeval_cli.inputs.numerals import count_numerals
 
             batch.evidence |= count_numerals(batch)
-        if batch.skipped is not None:
-            total = self.job.skipping(total, batch.skipped)
-        return Outcome(total, batch.rows_read, batch.token_count, batch.skipped or 0, batch.evidence), outputs
+        return Outcome(total, batch.rows_read, batch.token_count, batch.skipped, batch.evidence), outputs
 
     def _run_job(self, batch: Batch) -> tuple[Total, dict[str, Rows]]:
         with batch.placing(), self.device.active():

@@ -91,8 +91,8 @@ def test_other_lists_of_objects_are_no_rivals(cli):
 def test_rows_with_their_ids_in_another_order_are_pointed_out(cli, gold):
     pq.write_table(pa.Table.from_pylist([{"id": x, "tokens": [x], "gold": ["B-X"]} for x in "abcd"]), "tags.parquet")
     write_lines("pred.jsonl", [{"id": one, "entities": {"X": [one]}} for one in "abdc"])
-    said = warned(cli(f"chunk-eval {gold} pred.jsonl --match text"))
-    assert f"sequence 2 has the id 'c' in {gold} but 'd' in pred.jsonl. To pair them by id, give --id id --join" in said
+    said = cli(f"chunk-eval {gold} pred.jsonl --match text").error
+    assert f"{gold}, sequence 2 has the id 'c', and pred.jsonl, sequence 2 has 'd'. To pair them by id" in said
     assert "order" not in warned(cli(f"chunk-eval {gold} pred.jsonl --match text --id id --join"))
 
 
@@ -107,8 +107,8 @@ def test_ids_that_say_nothing_of_the_order_are_passed_over(cli, ids):
 
 def test_a_text_with_other_white_space_is_not_blamed_on_the_order(cli):
     write_lines("pred.jsonl", rows(text=TEXT.replace(" with", "\n with")))
-    said = warned(cli("chunk-eval gold.jsonl pred.jsonl"))
-    assert "Only their white space differs" in said and "order" not in said
+    said = cli("chunk-eval gold.jsonl pred.jsonl").error
+    assert "Only the amount of white space differs" in said and "order" not in said
 
 
 @pytest.mark.parametrize("column", ["pred", "entities"])

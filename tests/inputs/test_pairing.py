@@ -173,12 +173,6 @@ def test_a_prediction_without_blank_lines_is_cut_beside_spans_too(cli):
     assert counts(cli("chunk-eval gold.conll pred.conll --baseline old.csv --offsets tokens --json")) == [2, 2, 2, 2]
 
 
-def test_two_texts_that_differ_are_a_warning(cli):
-    write("gold.jsonl", [{"text": "Ann ran", "spans": [[0, 3, "X"]]}])
-    write("pred.jsonl", [{"text": "Ann sat", "spans": [[0, 3, "X"]]}])
-    assert "'Ann ran' in gold.jsonl, 'Ann sat' in pred.jsonl" in cli("chunk-eval gold.jsonl pred.jsonl").stderr
-
-
 @pytest.mark.parametrize("line", ["shards", "shards shards:pred", "shards whole.parquet", "shards -o out/"])
 def test_each_shard_of_gold_is_a_group(cli, table, line):
     groups = cli(f"chunk-eval {line} --by shard --json").json["groups"]

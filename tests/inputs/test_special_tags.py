@@ -91,9 +91,9 @@ def test_steps_first_in_python_with_lengths_and_with_one_sequence(batch):
     assert (alone.sequences, alone.nll) == (1, pytest.approx(usual.columns["nll"][1]))
 
 
-def test_ignored_ids_that_look_steps_first_are_a_warning():
-    gold = np.array([[1, 1], [-100, 0]])
-    with pytest.warns(UserWarning, match=r"steps.first"):
+def test_ignored_ids_that_look_steps_first_are_a_doubt():
+    gold = np.array([[1, 1, 1], [0, -100, 0]])
+    with pytest.raises(ValueError, match=r"steps.first"):
         chunk_eval(gold, np.abs(gold) % 2, tags="O,B-X")
 
 

@@ -93,7 +93,7 @@ def test_a_bad_shard_is_named(cli, table, on_dask, output):
 
 def test_a_worker_s_warnings_reach_the_user(cli, table, on_dask):
     write(changed(table, "tokens", 60, ["other"]), "gold.parquet")
-    assert "text differs, first in sequence 60" in cli(f"chunk-eval gold.parquet shards {on_dask}").stderr
+    assert "gold.parquet, sequence 60, token 0 is 'other'" in cli(f"chunk-eval gold.parquet shards {on_dask}").stderr
 
 
 def test_a_local_cluster_is_started_and_stopped(cli, table, processes):

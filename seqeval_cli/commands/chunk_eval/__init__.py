@@ -55,7 +55,6 @@ class ChunkTotal(Sum):
     missing: int = 0
     measures: Measures = field(default_factory=Measures)
     aliases: dict[str, Aliases] = field(default_factory=dict)  # of the prediction and the baseline, by role
-    skipped: int | None = None
     in_order: list[Array] = field(default_factory=list)  # each batch's rows of `frequencies`, for one of several runs
 
     @property
@@ -67,7 +66,6 @@ class ChunkTotal(Sum):
         listed, strict, draws = options.rules.listed, options.rules.strict, options.draws
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
-        more["skipped"] = self.skipped
         if self.frequencies is not None:  # an empty shard has nothing to draw
             found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
             more["interval" if draws else "page_interval"] = found
@@ -110,9 +108,6 @@ class ChunkEvalJob(Job[ChunkTotal]):
 
     def nothing(self) -> ChunkTotal:
         return ChunkTotal()
-
-    def skipping(self, total: ChunkTotal, rows: int) -> ChunkTotal:
-        return replace(total, skipped=rows)
 
     def renumbered(self, total: ChunkTotal, shift: int) -> ChunkTotal:
         return total.renumbered(shift)
@@ -206,7 +201,7 @@ class ChunkEvalRequest(ChunkEvalSettings):
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
         if groups := total.measures.get("groups.ByGroup"):
             cast("ByGroup", groups).require_memory(self, resources.max_memory)
-        return job.result(total), total, batches.plan
+        return replace(job.result(total), skipped=batches.skipped), total, batches.plan
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
         """Refuse, or warn of, what only the whole input shows."""

@@ -96,6 +96,12 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
         shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
         return {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
 
+    @property
+    def cuts_matter(self) -> bool:
+        """Whether the ends of sequences could change a figure, which they cannot where each token counts alone."""
+        by_token = self.rules.scheme == "token" or (self.match == "token" and not self.strict)
+        return not by_token or bool(self.draws or self.whole or self.coverage)
+
     def inputs(self, pred: Source) -> Inputs:
         count, own, reading = self.num_chunk_types, self.names, self.reading
         names = self.tag_names if count is None else paddle_names(self.rules.scheme, count)
@@ -122,7 +128,9 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
             intents=self.intent_columns,
             named=True,
             spans=True,
-            text=bool(self.align),
+            windows=self.windows,
+            cuts_matter=self.cuts_matter,
+            text=self.windows or bool(self.align),
             own_tokens=bool(self.align),
             join=self.join,
             allow_missing=self.allow_missing,

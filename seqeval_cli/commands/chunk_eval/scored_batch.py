@@ -44,7 +44,7 @@ class ScoredBatch:
     @property
     def framed(self) -> bool:
         """Whether the sides must be placed in their text to be compared."""
-        return bool(self.batch.spans or self.options.align or self.options.compares_links)
+        return bool(self.batch.spans or self.options.windows or self.options.align or self.options.compares_links)
 
     @lazy
     def bare(self) -> list[str]:
@@ -199,13 +199,15 @@ class ScoredBatch:
         from seqeval_cli.chunks.text import Text
 
         batch, options = self.batch, self.options
-        text = Text(len(batch), batch.text, batch.tokens, batch.offsets if batch.has_tokens else None)
+        text = Text(len(batch), batch.text, *self._tokens_in_text)
         sides: dict[str, SpanLists | Spans] = {}
         own_tokens = {}
         for role in sorted(batch.plan.kinds, key=lambda role: role != "gold") if self.framed else ():
             if role in batch.spans:
                 sides[role] = self._spans(role)
-            elif options.align:
+            elif options.windows and (role in batch.extents or not batch.plan.inputs.own_tokens):
+                sides[role] = self._on_windows(role)
+            elif options.align or options.windows:
                 sides[role], own_tokens[role] = self._on_own_tokens(role)
             else:
                 sides[role] = self._unlinked(self._placed_tags[role].chunks)
@@ -269,7 +271,8 @@ class ScoredBatch:
         batch, lists = self.batch, self.batch.spans[role]
         unit = lists.unit or self.options.units.get(role) or "chars"
         if unit.startswith("tokens") and lists.spans.located and (own := batch.tokens_of(role)) is not None:
-            ours, theirs = np.diff(batch.offsets), np.diff(own.offsets.to_numpy())
+            counted = self._tokens_in_text[1]
+            ours, theirs = np.diff(batch.offsets if counted is None else counted), np.diff(own.offsets.to_numpy())
             if (other := (ours != theirs) & (lists.lengths > 0)).any():
                 at = first_of(other)
                 message = f"The spans count {theirs[at]} tokens of their own, but the other side has {ours[at]}."
@@ -277,6 +280,21 @@ class ScoredBatch:
         if self.options.compares_links:
             lists = replace(lists, spans=lists.spans.with_columns(link_number=self.links.numbers[role]))
         return self.options.rules.read_spans(lists)
+
+    @property
+    def _tokens_in_text(self) -> "tuple[pa.Array | None, Indices | None]":
+        """The tokens that spans may count, and their offsets. Those of windows have their places already."""
+        batch = self.batch
+        if not self.options.windows:
+            return batch.tokens, batch.offsets if batch.has_tokens else None
+        if batch.tokens is None or not batch.plan.inputs.own_tokens:
+            return None, None
+        return batch.tokens, offsets_of(np.diff(batch.tokens.offsets.to_numpy()))
+
+    def _on_windows(self, role: str) -> SpanLists:
+        from seqeval_cli.commands.windows import as_character_spans
+
+        return as_character_spans(self.batch, role, self._unlinked(self._placed_tags[role].chunks))
 
     def _on_own_tokens(self, role: str) -> "tuple[Spans, pa.Array]":
         """Give a side's chunks and its own tokens, which are gold's where a prediction is missing."""
@@ -308,7 +326,8 @@ class ScoredBatch:
             placed, tags = placed.of_types(rules.keeps), None
             if (tagged := tagged_sides.get(role)) is not None:
                 seen, dropped = tagged.seen, tagged.dropped
-                tags = tagged.tags if not self.options.align or batch.tokens_of(role).equals(batch.tokens) else None
+                own = batch.tokens_of(role) if self.options.align else None
+                tags = tagged.tags if not self.options.align or (own is not None and own.equals(batch.tokens)) else None
             else:
                 seen, dropped = types_in(batch.spans[role].spans), np.zeros(0, np.int64)
             chunks = compared(placed) if placed.located else placed  # `as_strings` gives those a position

@@ -47,6 +47,7 @@ class ConvertResult(Record):
     merged: int | None = None  # chunks that the scheme cannot keep apart from the one before
     absent: int | None = None  # strings without a place, which are left out
     replies: Mapping[str, int] | None = None
+    skipped: int | None = None  # rows
     # For a Python caller, the output's columns.
     gold: list[list[str]] | None = field(default=None, metadata=HIDDEN, repr=False)
     text: list[str | None] | None = field(default=None, metadata=HIDDEN, repr=False)
@@ -82,7 +83,7 @@ class ConvertRequest(ConvertOptions, CorpusRequest[ConvertResult]):
         if total.blurred:
             fate = "fall into single tokens" if self.target_scheme == "token" else "run into the chunk before them"
             warn(f"{self.target_scheme} cannot keep all chunks as they are: {total.blurred:,} of them {fate}.")
-        return job.result(total)
+        return replace(job.result(total), skipped=batches.skipped)
 
     def _judge(self, total: "ConvertTotal") -> None:
         """Refuse, or warn of, what only the whole input shows."""

@@ -79,6 +79,9 @@ def _usual_array(file: File, arrays: Mapping[str, StoredArray], kind: Kind) -> S
     if not fitting and kind is Kind.EMISSIONS:  # as Trainer.predict calls them
         floats = [name for name in _called(arrays, Kind.PRED) if arrays[name].dtype.kind in "fV"]
         fitting, kind = [name for name in floats if arrays[name].ndim in (2, 3)], Kind.PRED
+    elif not fitting and kind is Kind.PRED:  # their argmax
+        fitting = [name for name in _called(arrays, Kind.EMISSIONS) if arrays[name].dtype.kind in "fV"]
+        kind = Kind.EMISSIONS
     name = find_name(file.label, fitting, None, kind, "array", required=False)
     return None if name is None else arrays[name]
 

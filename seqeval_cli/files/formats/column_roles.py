@@ -122,7 +122,8 @@ def _names_for(one: Wanted) -> tuple[str, ...]:
     if one.name is not None:
         return (one.name.strip().lower(),)
     others = SPAN_NAMES if one.kind in TAGS else USUAL_NAMES[Kind.PRED] if one.kind is Kind.EMISSIONS else ()
-    return (*USUAL_NAMES.get(one.kind, ()), *others, *REPLY_NAMES * bool(one.parse))
+    logits = USUAL_NAMES[Kind.EMISSIONS] if one.kind is Kind.PRED else ()
+    return (*USUAL_NAMES.get(one.kind, ()), *logits, *others, *REPLY_NAMES * bool(one.parse))
 
 
 def _as_span_rows(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, Wanted]:
@@ -288,6 +289,9 @@ def _fitting(table: Header, one: Wanted) -> str | None:
         sure = USUAL_NAMES[one.kind] if one.kind is Kind.PRED else USUAL_NAMES[one.kind][:1]
         if blank := [column for column in _called(table, sure) if table.is_blank(column)]:
             return blank[0]
+        logits = _called(table, USUAL_NAMES[Kind.EMISSIONS]) if one.kind is Kind.PRED else []
+        if logits := [column for column in logits if _may_be(table, one, column)]:  # their argmax
+            return find_name(label, logits, None, Kind.EMISSIONS)
         others = [column for column in _called(table, SPAN_NAMES) if _may_be(table, one, column, named_so=True)]
         if sorted(others) == ["ents", "spans"] and pa.types.is_struct(table.type_of("spans", True)):
             return "ents"  # spaCy's `spans` are groups by name, and no list

@@ -17,9 +17,11 @@ from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
 from seqeval_cli.files.pieces import (
     INTENT,
     NAMED,
+    OFFSET_MAPPING,
     SKIPPED,
     SPARE,
     TAGS,
+    WORD_IDS,
     ConllColumns,
     Holding,
     Kind,
@@ -29,6 +31,8 @@ from seqeval_cli.files.pieces import (
 )
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import Sequences, SpanLists
+
+_GAPPED = ("mask", OFFSET_MAPPING, WORD_IDS)  # the roles of numbers that may have nulls
 
 
 class Table(Header):
@@ -232,7 +236,7 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
     labels, label = class_labels(table.metadata), table.file.label
     decoders = {
         one: Decoder(
-            name, one.kind, label, labels.get(name, ()), complete=one.kind is Kind.NUMBERS and one.role != "mask"
+            name, one.kind, label, labels.get(name, ()), complete=one.kind is Kind.NUMBERS and one.role not in _GAPPED
         )
         for one, name in chosen.roles.items()
     }

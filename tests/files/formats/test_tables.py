@@ -93,12 +93,11 @@ def test_a_mask_beside_the_tags_is_found_by_its_name(cli):
     assert figures(cli("chunk-eval a.parquet --mask a.parquet --json")) == FIGURES
 
 
-def test_a_table_that_looks_padded_is_a_warning(cli):
+def test_rows_of_one_length_are_a_warning_only_beside_an_unread_mask(cli):
     write_parquet("masked.parquet", gold=padded(GOLD, "O"), pred=padded(PRED, "O"), attention_mask=padded(GOLD_IDS, 0))
     write_parquet("alike.parquet", gold=padded(GOLD, "O") * 20, pred=padded(PRED, "O") * 20)
-    for name in ("masked.parquet", "alike.parquet"):
-        assert "all have 6 tokens" in cli(f"chunk-eval {name}").stderr
-        assert cli(f"chunk-eval {name} --no-padding").stderr == ""
+    assert "'attention_mask' is not read" in cli("chunk-eval masked.parquet").stderr
+    assert cli("chunk-eval masked.parquet --no-padding").stderr == cli("chunk-eval alike.parquet").stderr == ""
 
 
 def test_lengths_trim_only_rows_that_are_all_alike(cli):
