@@ -167,3 +167,33 @@ def test_the_sets_of_a_release_share_the_limit_of_examples(cli, monkeypatch):
     assert cli("check release.toml --report p.html").status == 0
     assert [(len(run["examples"]["label"]), run["labels"][0][-1]) for run in data_in("p.html")] == [(600, 1000)] * 3
     assert not re.search(r"https?:|\bsrc=|url\(|@import", Path("p.html").read_text("utf-8"))
+
+
+def test_unparsed_replies_are_shown_as_they_came_whatever_the_shards(cli):
+    failed = {1: f"\n\tSorry,\n{SCRIPT}\u202e", 4: "[" + "x" * 5000 + "END"}
+    rows = [{"text": "Ann", "gold": [[0, 3, "PER"]], "reply": failed.get(at, '[["Ann", "PER"]]')} for at in range(6)]
+    Path("shards").mkdir()
+    for first in (0, 3):
+        Path(f"shards/{first}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[first : first + 3]))
+    for options in ("", "-o done/", "-o done/ --resume"):
+        assert cli(f"chunk-eval shards --parse json --locate once --report p.html {options}").status == 0
+        part = re.search(r'class="card unparsed".*?</section>', Path("p.html").read_text("utf-8"), re.S)[0]
+        shown = list(map(html.unescape, re.findall(r"<pre[^>]*>\n([^<]*)</pre>", part)))
+        assert shown == [failed[1].replace("\u202e", r"\u202e"), failed[4][:2000], failed[4][-2000:]]
+        assert re.findall(r"sequence (\d)", part) == ["1", "4"] and "1,004 characters are left out" in part
+
+
+def test_measures_are_on_the_page_only_when_asked_for(cli):
+    names = ("Confusion of intents", "Whole sequences", "F0.5", "Coverage")
+    cli("chunk-eval requests.jsonl --report p.html")
+    assert not any(f">{name}<" in Path("p.html").read_text("utf-8") for name in names)
+    options = "--intent intent --pred-intent guess --whole --beta 0.5 --coverage --by intent --by-length"
+    result = cli(f"chunk-eval requests.jsonl {options} --report p.html --json").json
+    page = Path("p.html").read_text("utf-8")
+    assert all(f">{name}<" in page for name in names)
+    for name, share in [("F0.5", result["fbeta"]), ("Whole sequences", result["whole"]["accuracy"])]:
+        assert f"{name}<strong>{100 * share:.2f}<" in page
+    rows = map(json.loads, Path("requests.jsonl").read_text("utf-8").splitlines())
+    table = re.search(r"Confusion of intents.*?</table>", page, re.S)[0]
+    cells = re.findall(r'title="gold (\S+), predicted (\S+)">(\d+)<', table)
+    assert {cell[:2]: int(cell[2]) for cell in cells} == Counter((row["intent"], row["guess"]) for row in rows)

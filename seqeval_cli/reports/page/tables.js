@@ -16,7 +16,7 @@ class Table {
     };
     for (const [column, head] of this.heads.entries()) {
       if (table.matches(".heat") || head.matches(".track") || this.count < 2) continue;
-      const button = element("button", "", element("span", "", ...head.childNodes));
+      const button = element("button", "", ...head.childNodes);
       button.onclick = () => change({ column, descending: column === this.state.column && !this.state.descending });
       head.append(button);
     }
@@ -49,7 +49,8 @@ class Table {
       this.rows = [...this.rows, ...parsed.content.children];
     }
     const rows = column === undefined ? this.rows : this.sorted(column, descending ? -1 : 1);
-    this.body.replaceChildren(...this.body.querySelectorAll(".total"), ...rows.slice(0, opened || ROWS_AT_ONCE));
+    const shown = this.button ? rows.slice(0, opened || ROWS_AT_ONCE) : rows;
+    this.body.replaceChildren(...this.body.querySelectorAll(".total"), ...shown);
     this.heads.forEach((head, at) => (head.ariaSort = at !== column ? null : descending ? "descending" : "ascending"));
     this.box.classList.toggle("open", Boolean(opened));
     if (this.button) this.nameButton();
