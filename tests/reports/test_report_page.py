@@ -197,3 +197,17 @@ def test_measures_are_on_the_page_only_when_asked_for(cli):
     table = re.search(r"Confusion of intents.*?</table>", page, re.S)[0]
     cells = re.findall(r'title="gold (\S+), predicted (\S+)">(\d+)<', table)
     assert {cell[:2]: int(cell[2]) for cell in cells} == Counter((row["intent"], row["guess"]) for row in rows)
+
+
+def test_a_release_page_shows_the_measures_of_several_runs(cli):
+    Path("again.jsonl").write_text(Path("requests.jsonl").read_text("utf-8"), "utf-8")
+    runs = ["requests.jsonl:pred", "again.jsonl:gold"]
+    keys = (
+        f'gold = "requests.jsonl"\npred = {runs}\nbaseline = {runs[::-1]}\nintent = "intent"\npred-intent = "guess"\n'
+    )
+    more = 'coverage = true\nwhole = true\nbeta = 2\nby = "intent"\nby-length = true\ntop-errors = 3\n'
+    Path("release.toml").write_text(f"[sets.requests]\n{keys}{more}")
+    [result] = cli("check release.toml --report p.html --json").json["sets"].values()
+    page = Path("p.html").read_text("utf-8")
+    assert f"Clean sequences<strong>{100 * result['coverage']['clean']:.2f}<" in page
+    assert page.count("Confusion of intents") == 2 and "since one of the baseline's 2 runs" in page
