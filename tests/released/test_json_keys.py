@@ -75,7 +75,7 @@ KEYS = {
             "confusion.*": "*",
         },
     },
-    "chunk-eval test.conll test.conll baseline.conll --summary": {
+    "chunk-eval test.conll:2 test.conll baseline.conll --summary": {
         "": {
             "": "command version device inputs summary",
             "inputs": "gold pred",

@@ -92,8 +92,12 @@ class Lines:
         """Find the lines whose first field starts with `prefix`."""
         data = np.frombuffer(self.block, np.uint8)
         lines = np.flatnonzero(self.initials == prefix[0])
+        places = self.starts.take(self.firsts.take(lines))
         for offset, byte in enumerate(prefix[1:], 1):  # the line feed ends a match before the block does
-            lines = lines[data[self.starts[self.firsts[lines]] + offset] == byte]
+            if not len(lines):
+                break
+            alike = np.flatnonzero(data[offset:].take(places) == byte)
+            lines, places = lines.take(alike), places.take(alike)
         return lines
 
     def strings(self, fields: Indices) -> pa.Array:

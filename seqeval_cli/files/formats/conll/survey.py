@@ -4,7 +4,7 @@ Each look goes through the shards in order, as through one file, and ends as soo
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from seqeval_cli.files.pieces import Kind, ReadOptions, Wanted, listed
 from seqeval_cli.files.storage import File
 from seqeval_cli.sequences import Array
 
-_ENOUGH = 2000  # chunks in each of two columns, by which they are judged
+_ENOUGH = 1000  # chunks in each of two columns, by which they are judged
 _SMALL_BLOCK = 1 << 16  # characters
 
 
@@ -118,11 +118,11 @@ class _Chunks:
 
 
 def _chunks_in(
-    files: Sequence[File], options: ReadOptions, wanted: Sequence[Wanted], one: Wanted, step: int
+    layouts: Iterable[tuple[File, Layout]], options: ReadOptions, wanted: Sequence[Wanted], one: Wanted, step: int
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Count by type the chunks of a role's column and of the one `step` away, until both have enough."""
     both = _Chunks(options), _Chunks(options)
-    for file, layout in _layouts(files, options):
+    for file, layout in layouts:
         chosen = layout.choose(wanted)
         columns = chosen[one], chosen[one] + step
         for block in _blocks(file, options, layout, set(chosen.values())) if 0 <= columns[1] <= layout.last else ():
@@ -149,7 +149,8 @@ def doubt_neighbour(
     Beside predictions it must have over four times as many, since gold may well stand there.
     """
     column = layout.choose(wanted)[one]
-    own, theirs = _chunks_in(files, options, wanted, one, other - column)
+    layouts = ((file, layout if file.label == layout.label else read_layout(file, options)) for file in files)
+    own, theirs = _chunks_in(((file, own) for file, own in layouts if own), options, wanted, one, other - column)
     shared = sorted(own.keys() & theirs.keys())
     alike, count = sum(map(theirs.__getitem__, shared)), sum(theirs.values())
     # Without prefixes any word is a type, and two sets of tags have a few in common.
