@@ -198,11 +198,12 @@ def as_columns_of(emissions: Sequences, gold: Sequences) -> Array:
     else:
         known = {name: index for index, name in enumerate(emissions.names)}
     if not known.keys() >= set(gold.names):
-        from seqeval_cli.chunks.schemes import hyphenated
+        from seqeval_cli.chunks.schemes import composed, hyphenated
 
         for suffix in (False, True):
-            alike = {hyphenated(name, suffix): index for name, index in known.items()}
-            known = {name: alike[own] for name in gold.names if (own := hyphenated(name, suffix)) in alike} | known
+            alike = {hyphenated(composed(name), suffix): index for name, index in known.items()}
+            spellings = {name: hyphenated(composed(name), suffix) for name in gold.names}
+            known = {name: alike[own] for name, own in spellings.items() if own in alike} | known
     ids = np.array([known.get(name, MISSING) for name in gold.names], np.int32)[gold.values]
     if (unknown := ids == MISSING).any():
         name = gold.names[gold.values[position := first_of(unknown)]]

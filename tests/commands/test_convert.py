@@ -308,3 +308,10 @@ def test_what_would_be_read_back_as_another_is_refused(cli, token, kind, output,
     assert words in cli(f"convert a.jsonl --offsets tokens --to IOB2 -o {output}").error and not Path(output).exists()
     cli("convert a.jsonl --offsets tokens --to spans -o spans.jsonl")
     assert cli("validate spans.jsonl --json").json["types"] == {kind: 1}
+
+
+def test_the_other_columns_of_a_row_for_each_span_become_its_keys(cli):
+    Path("a.csv").write_text("doc,start,end,label,score,note\nd,2,3,Y,0.5,late\nd,0,1,X,0.25,\n")
+    cli("convert a.csv --id doc --to spans -o o.jsonl")
+    spans = json.loads(Path("o.jsonl").read_text())["spans"]
+    assert [(one["type"], one["score"], one["note"]) for one in spans] == [("X", 0.25, None), ("Y", 0.5, "late")]

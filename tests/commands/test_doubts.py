@@ -258,3 +258,11 @@ def test_a_right_chunk_is_blamed_for_no_mistake(cli):
     write_lines("a.jsonl", [{"gold": [(0, 1, "DATE"), (0, 1, "DAY")], "pred": [(0, 1, "DAY")]}])
     found = cli("chunk-eval a.jsonl --errors e.csv --json").json
     assert (found["errors"]["missed"], found["errors"]["type"], found["confusion"]["DATE"]["O"]) == (1, 0, 1)
+
+
+def test_a_string_is_absent_from_an_empty_text_in_csv_as_in_json(cli):
+    write_lines("gold.jsonl", [{"text": "", "spans": []}, {"text": "Ann", "spans": [(0, 3, "P")]}])
+    Path("gold.csv").write_text('text,spans\n,[]\nAnn,"[[0,3,""P""]]"\n')
+    write_lines("pred.jsonl", [{"pred": {"P": ["Bo"]}}, {"pred": {"P": ["Ann"]}}])
+    for gold in ("gold.jsonl", "gold.csv"):
+        assert cli(f"chunk-eval {gold} pred.jsonl --match text --json").json["absent"] == 1

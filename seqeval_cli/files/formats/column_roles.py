@@ -49,6 +49,7 @@ class ColumnRoles:
     carried: list[str] | None = None
     spans: dict[Wanted, str] = field(default_factory=dict)  # the roles that are not in `roles`, since they hold spans
     parts: list[str] = field(default_factory=list)  # where each row is a span, the columns of its start, end, ...
+    span_keys: list[str] = field(default_factory=list)  # and its other columns, if an output keeps them
 
     def named(self, *kinds: Kind) -> list[str]:
         return [column for wanted, column in self.roles.items() if wanted.kind in kinds]
@@ -407,7 +408,10 @@ def _span_row_roles(table: Header, wanted: Sequence[Wanted], parts: list[str]) -
         )
         raise InputError("has a row for each span, but no column 'sequence'.", hint, file=label)
     roles[Wanted("key", Kind.FIELD, key)] = key
-    return ColumnRoles(roles, [], None, dict.fromkeys(chunks, ""), parts)
+    others = [name for name in table.schema.names if name and name != key] if table.carrying else []
+    scores = keys_by_part(parts, table.options.style).get("score", ())
+    others = [name for name in others if name not in parts or name in scores]
+    return ColumnRoles(roles, [], None, dict.fromkeys(chunks, ""), [one for one in parts if one not in others], others)
 
 
 def _misfit(table: Header, one: Wanted, column: str, grouped: bool) -> InputError:

@@ -46,11 +46,15 @@ def decode_spans(
 
 
 def decode_span_rows(
-    columns: Mapping[str, pa.Array], first: int, labels: Mapping[str, Sequence[str]], style: SpanStyle = PLAIN
+    columns: Mapping[str, pa.Array],
+    first: int,
+    labels: Mapping[str, Sequence[str]],
+    style: SpanStyle = PLAIN,
+    carry: bool = False,
 ) -> SpanLists:
     """Decode the columns of a table with a row for each span, as sequences of one span."""
     class_names = next((labels[name] for name in keys_by_part(columns, style)["type"] if name in labels), ())
-    return spans.from_parts(SpanParts(columns, None), Place(None, first), class_names, style=style)
+    return spans.from_parts(SpanParts(columns, None), Place(None, first), class_names, carry, style)
 
 
 def spans_of(

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError, warn
+from seqeval_cli.files.formats import CSV
 from seqeval_cli.files.formats.cells import Decoder, class_labels
 from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.columns import Place, joined
@@ -145,11 +146,13 @@ def evened(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBa
 def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.RecordBatch]:
     """Read the chosen columns, in the types that they have in the whole source."""
     spans, carried = [column for column in chosen.spans.values() if column], chosen.carried or []
-    columns = list(dict.fromkeys([*carried, *chosen.roles.values(), *chosen.keys, *spans, *chosen.parts]))
+    columns = list(
+        dict.fromkeys([*carried, *chosen.roles.values(), *chosen.keys, *spans, *chosen.parts, *chosen.span_keys])
+    )
     table.replies = [column for one, column in chosen.spans.items() if one.parse]
     if (rank := _rank_column(table)) and rank not in columns:
         columns.append(rank)
-    present = set(table.schema.names if carried else table.columns)
+    present = set(table.schema.names if carried or chosen.span_keys else table.columns)
     stored = [column for column in columns if column in present] or table.columns[:1]
     known = {column: kind for column, kind in table.known_types.items() if column in columns and column not in spans}
     text = [*chosen.named(*TAGS, Kind.TOKENS, Kind.TEXT), *chosen.parts, *table.replies]
@@ -249,6 +252,8 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
                 fields[one.role] = decoded
                 if one.role.startswith(INTENT) and name in labels and pa.types.is_integer(decoded.type):
                     fields[one.role + NAMED] = _class_names(decoded, labels[name])
+        if table.format == CSV and "gold" in {one.role for one in (*chosen.roles, *chosen.spans)} and "text" in fields:
+            fields["text"] = fields["text"].cast(pa.large_string()).fill_null("")  # CSV writes it as it writes a null
         spelled = [one.role for one, decoder in decoders.items() if decoder.spelled]
         carried = None
         if chosen.carried is not None:
@@ -282,7 +287,8 @@ def _spans(
 
     name, options = chosen.spans[one], table.options
     if chosen.parts:
-        return decode_span_rows({part: batch[part] for part in chosen.parts}, first, labels, options.style)
+        columns = {part: batch[part] for part in (*chosen.parts, *chosen.span_keys)}
+        return decode_span_rows(columns, first, labels, options.style, table.carrying)
     carry = chosen.carried is not None
     if one.parse:
         from seqeval_cli.files.formats.replies import decode_replies
