@@ -87,7 +87,7 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
         own["by"] = tuple(None if value is None else str(value) for value in one_each("by", by))
     if keywords.get("intent") is not None or keywords.get("pred_intent") is not None:
         intents = tuple(_intents(name, keywords.get(name)) for name in ("intent", "pred_intent"))
-        own |= {"intent": ("given",), "pred_intent": (), "given_intents": intents}
+        own |= {"intent": ("given",), "pred_intent": None, "given_intents": intents}
     if isinstance(bootstrap := keywords.get("bootstrap"), bool):
         own["bootstrap"] = DEFAULT_DRAWS if bootstrap else None
     request = ChunkEvalRequest(**fields_from(ChunkEvalRequest, keywords, **own))

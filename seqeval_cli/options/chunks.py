@@ -165,17 +165,19 @@ class ChunkEvalOptions(ChunkOptions):
         SCORING, "Add how much of gold's text is covered by a chunk of any type, as for redaction.", affects="result"
     )
     whole: bool = switch(SCORING, "Add the share of sequences in which everything is right.", affects="result")
-    intent: Sequence[str] = words(
+    intent: Sequence[str] | None = words(
         SCORING,
         "COLUMN",
         "Add the share of sequences in which gold and PRED agree in this column.",
+        default=None,
         ordered=True,
         annotation="Iterable[object] | None",
     )
-    pred_intent: Sequence[str] = words(
+    pred_intent: Sequence[str] | None = words(
         SCORING,
         "COLUMN",
         "Name PRED's column of intents, if it is not that of --intent.",
+        default=None,
         ordered=True,
         annotation="Iterable[object] | None",
     )
@@ -282,8 +284,8 @@ class ChunkEvalOptions(ChunkOptions):
         if self.link_prefix and not self.compares_links:
             hint = f"Give {option('links', True)} or {option('match', 'link')}."
             raise InputError(f"{option('link_prefix')} is for links, and none are compared.", hint)
-        if self.pred_intent and len(self.pred_intent) != len(self.intent):
-            found = f"{option('pred_intent')} names {len(self.pred_intent)} and {option('intent')} {len(self.intent)}"
+        if self.pred_intent and len(self.pred_intent) != (count := len(self.intent or ())):
+            found = f"{option('pred_intent')} names {len(self.pred_intent)} and {option('intent')} {count}"
             raise InputError(f"Columns of intents come in pairs, but {found}.", "Give as many of each, in one order.")
         if self.changes and not self.baseline:
             message = f"{option('changes', True)} needs {option('baseline')}."

@@ -84,7 +84,7 @@ def _columns(scored: ScoredBatch) -> list[list[pa.Array]]:
             name = "intent" if len(given[0]) == fewest else "pred_intent"
             raise InputError(f"{name} has {fewest} values, but there are more sequences.")
         return [[pa.array(side[batch.first : batch.first + len(batch)], pa.string()) for side in given]]
-    return [_pair(scored, number) for number in range(len(options.intent))]
+    return [_pair(scored, number) for number in range(len(options.intent or ()))]
 
 
 def _pair(scored: ScoredBatch, number: int) -> list[pa.Array]:
