@@ -24,7 +24,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from seqeval_cli.files.formats.conll.layout import MAX_FIELDS
+from seqeval_cli.files.formats.conll.sample import MAX_FIELDS
 from seqeval_cli.files.formats.json.parsing import MAX_DEPTH
 from seqeval_cli.files.formats.text import MAX_LINE
 from seqeval_cli.sequences import MAX_TAGS
