@@ -1,4 +1,4 @@
-"""python -m benchmarks [TOPIC ...] prints the tables of docs/benchmarks.md."""
+"""python -m benchmarks [TOPIC ...] prints the tables of docs/internals/benchmarks.md."""
 
 import subprocess
 import sys
