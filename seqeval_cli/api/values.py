@@ -22,6 +22,8 @@ def as_array(name: str, values: Values) -> Array:
         return values
     if hasattr(values, "detach"):
         return from_tensor(values)
+    if isinstance(values, Mapping) and "offset_mapping" in values:
+        raise InputError(f"{name} is a mapping of a tokenizer's windows.", "To join them, give windows=True.")
     if isinstance(values, str | Mapping):
         raise InputError(f"{name} is of type {type(values).__name__}, where a list or an array is needed.")
     if hasattr(values, "mask") and np.ma.is_masked(values):  # asked only then, since np.ma is slow to import

@@ -30,7 +30,7 @@ def frame_of(
     units: Mapping[str, str | None] | None = None,
     own_tokens: "Mapping[str, pa.Array] | None" = None,
     snap: bool = False,
-    first: int = 0,
+    numbers: Indices | None = None,
     in_characters: bool = False,
     locate: Mapping[str, str | None] | None = None,
     ignore_case: bool = False,
@@ -38,7 +38,7 @@ def frame_of(
     """Place each side in the text. A side is spans as they were read, or the chunks that its tags spell.
 
     `units` says what each side's spans count, if the user did. `own_tokens` has the tokens of tags that are compared
-    by their characters. `first` is the number of the first sequence. `locate` says how each side's strings are sought.
+    by their characters. `numbers` has the number of each sequence. `locate` says how each side's strings are sought.
 
     The frame counts tokens if every side does, unless it is asked for `in_characters`.
     """
@@ -58,7 +58,7 @@ def frame_of(
             places = places_of(side, role, text, units.get(role), locate.get(role), ignore_case)
             sides[role], found[role], placeless[role] = places
     readings = [
-        _Reading(role, side, text, units.get(role), own_tokens.get(role), first) for role, side in sides.items()
+        _Reading(role, side, text, units.get(role), own_tokens.get(role), numbers) for role, side in sides.items()
     ]
     types = tuple(sorted({name for reading in readings for name in reading.spans.names}))
     unit = "chars" if in_characters or found or any(reading.needs_characters for reading in readings) else "tokens"
@@ -67,7 +67,7 @@ def frame_of(
         if unit == "chars":
             (reading.pieces_into_characters if reading.spans.in_pieces else reading.into_characters)(snap)
     for role, side in found.items():
-        readings.append(_Reading(role, side, text, None, None, first))
+        readings.append(_Reading(role, side, text, None, None, numbers))
         readings[-1].into_characters(snap)
     if unit == "tokens" and text.token_offsets is not None:
         offsets = text.token_offsets
@@ -117,9 +117,16 @@ class _Reading:
     """One side on its way to the frame. `starts` and `ends` count within each sequence, with the end exclusive."""
 
     def __init__(
-        self, role: str, side: SpanLists | Spans, text: Text, unit: str | None, tokens: "pa.Array | None", first: int
+        self,
+        role: str,
+        side: SpanLists | Spans,
+        text: Text,
+        unit: str | None,
+        tokens: "pa.Array | None",
+        numbers: Indices | None,
     ) -> None:
-        self.role, self.text, self.first = role, text, first
+        self.role, self.text = role, text
+        self.numbers = np.arange(text.count) if numbers is None else numbers
         self.suspicions = SideSuspicions()
         self.own_tokens = None if tokens is None else Tokens(tokens)
         self.from_tags, self.spans = isinstance(side, Spans), side if isinstance(side, Spans) else side.spans
@@ -232,7 +239,7 @@ class _Reading:
         extents = text.extents(self.role) if snap else text.found
         if text.lost.any():
             unaligned = np.unique(text.tokens.sequences[text.lost])
-            cases = Cases(len(unaligned), self.first + int(unaligned[0]), text.lost_token(self.role).message)
+            cases = Cases(len(unaligned), int(self.numbers[unaligned[0]]), text.lost_token(self.role).message)
             self.suspicions = replace(self.suspicions, unaligned=cases)
             kept = ~np.isin(text.tokens.sequences, unaligned)
             extents = extents[0][kept], extents[1][kept]
@@ -268,7 +275,7 @@ class _Reading:
         return InputError(message, hint, role=self.role, sequence=int(self.sequences[at]))
 
     def _cases(self, which: Indices, example: str) -> Cases:
-        return Cases(len(which), self.first + int(self.sequences[which[0]]), example)
+        return Cases(len(which), int(self.numbers[self.sequences[which[0]]]), example)
 
     def _misfitting(self, which: Indices) -> Cases:
         at = int(which[0])

@@ -65,7 +65,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
             text,
             units=units,
             snap=self.snap,
-            first=batch.first,
+            numbers=batch.numbers,
             in_characters=in_characters,
             locate={ROLE: self.locate},
             ignore_case=self.ignore_case,

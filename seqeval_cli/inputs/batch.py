@@ -12,7 +12,7 @@ import numpy as np
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
-from seqeval_cli.files.pieces import INTENT, TAGS, Piece
+from seqeval_cli.files.pieces import INTENT, TAGS, Holding, Piece
 from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence, combined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import EXTENTS
@@ -167,7 +167,11 @@ class Batch:
     @lazy
     def fields(self) -> dict[str, pa.Array]:
         """A value for each sequence: "id", "by" and intents as Arrow arrays, and "weights" as a NumPy array."""
+        # Gold's groups are the true ones. But with a row for each span, it has none for a sequence without spans.
+        in_rows = any(stream.holdings.get("gold") is Holding.SPAN_ROWS for stream in self.plan.streams)
         pieces = {role: self.holding(role) for role in self.plan.fields}
+        if "by" in pieces and not in_rows:
+            pieces["by"] = self.gold_first("by")
         fields = {role: _usual(own[0].fields[role]) if own else self._shards() for role, own in pieces.items()}
         for piece in self.pieces if self.plan.inputs.intents else ():
             fields |= {role: _usual(column) for role, column in piece.fields.items() if role.startswith(INTENT)}

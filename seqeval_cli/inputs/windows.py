@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.doubts import doubt
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.files.pieces import OFFSET_MAPPING, SAMPLE_MAPPING, WORD_IDS, Kind, Piece, Wanted
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import Excerpt, File
@@ -134,7 +134,8 @@ def with_windows(streams: list[Stream], inputs: Inputs) -> list[Stream]:
     have = [OFFSET_MAPPING in stream.column_names() for stream in streams]
     for stream, has in zip(streams, have, strict=True):
         if not has and (not any(have) or "emissions" in stream.roles):
-            hint = "Call the tokenizer with return_offsets_mapping=True, and keep that beside the logits."
+            where = worded(files="in the logits' archive or table", python="in one mapping with the logits")
+            hint = f"Call the tokenizer with return_offsets_mapping=True, and keep that {where}."
             message = f"has no {OFFSET_MAPPING}, which {option('windows', True)} needs."
             raise InputError(message, hint, file=str(stream.source))
     words_elsewhere = not inputs.own_tokens and any(

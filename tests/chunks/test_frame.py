@@ -208,7 +208,7 @@ def test_two_tokenisations_must_spell_the_same(other):
 
 def test_a_fifth_of_own_texts_is_judged_on_the_stored_total():
     def suspicions(own, first):
-        frame = frame_of({"pred": spans_of([[(0, 3, 0)]], [own])}, text_of(["Ann"]), first=first)
+        frame = frame_of({"pred": spans_of([[(0, 3, 0)]], [own])}, text_of(["Ann"]), numbers=np.array([first]))
         return msgspec.json.decode(msgspec.json.encode(frame.suspicions), type=SuspiciousOffsets)
 
     assert "1 of 5 spans" in warnings_of(sum((suspicions("ANN", at) for at in range(1, 5)), suspicions("Bo", 0)))

@@ -282,3 +282,15 @@ def test_an_id_may_be_a_time_in_nanoseconds(cli):
 def test_an_ignored_tag_may_have_a_probability():
     result = chunk_eval([["B-A/0.9", "X/0.5", "I-A/0.8"]], [["B-A", "B-A", "I-A"]], ignore_tag="X")
     assert (result.tokens, result.gold, result.pred, result.correct) == (2, 1, 1, 1)
+
+
+def test_a_warning_after_a_skipped_row_names_its_own_row(cli):
+    spans = {"text": "Anna ran", "tokens": ["Anna", "ran"], "gold": [[0, 4, "X"]], "pred": [[0, 2, "X"]]}
+    write("rows.jsonl", [{**spans, "answer": answer} for answer in ("reject", "reject", "accept")])
+    assert "sequence 2" in cli("chunk-eval rows.jsonl").stderr
+
+
+def test_groups_are_gold_s_where_a_prediction_has_the_column_too(cli):
+    write("gold.jsonl", [{"gold": ["B-X"], "intent": intent} for intent in ("fly", "stay")])
+    write("pred.jsonl", [{"pred": ["B-X"], "intent": "fly"}] * 2)
+    assert list(cli("chunk-eval gold.jsonl pred.jsonl --by intent --json").json["groups"]) == ["fly", "stay"]

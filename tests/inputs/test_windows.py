@@ -294,3 +294,15 @@ def test_a_crf_takes_spans_as_the_tags_that_they_spell(cli):
     assert "--accept offsets" in run(score, [[0, 6, "A"]]).error
     assert run(score, [[0, 6, "A"], right[0]], "--scheme IOB2 --accept offsets").json["nll"] == pytest.approx(nll)
     assert "no tokens of its own" in run(score, [*right, [4, 7, "B"]]).error
+
+
+def test_a_corpus_to_compare_with_needs_no_windows(cli, corpus):
+    result = cli(f"chunk-eval gold.jsonl windows.npz --windows {NAMED} --train gold.jsonl --by-length --json").json
+    assert counts(result) == expected(labelled(corpus[0]), predicted(corpus[0]))
+
+
+def test_matching_tokens_counts_words_and_not_their_characters(cli, corpus):
+    types = [(TAGS[token[3]][2:], TAGS[token[2].argmax()][2:]) for tokens in stitch(corpus[0]) for token in tokens]
+    right = [sum(bool(gold) for gold, _ in types), sum(bool(pred) for _, pred in types)]
+    right.append(sum(gold == pred != "" for gold, pred in types))
+    assert counts(cli(f"chunk-eval windows.npz --windows {NAMED} --match token --json").json)[1:] == right

@@ -6,6 +6,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from run.corpus import JOBS, MODEL, changed, cut, everything, figures, files_below, nearly, rows_in, write
 from run.servers import PATIENCE, STALL, Processes, wait_for
@@ -201,3 +202,24 @@ def test_what_is_no_address_is_refused(cli, table, address):
 def test_without_dask_the_extra_is_named(cli, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "[dask]" in cli("chunk-eval shards --scheduler local").error
+
+
+def test_evidence_and_skipped_rows_come_back_from_workers(cli, on_dask):
+    for name, ids in {"gold": [0, 1, 2], "pred": [1, 0, 2]}.items():
+        Path(name).mkdir()
+        for at, id in enumerate(ids):
+            columns = {"id": [id], name: [["B-X"]], "answer": ["reject" if at == 2 else "accept"]}
+            write(pa.table(columns), f"{name}/{at}.parquet")
+    assert "--accept ids" in cli(f"chunk-eval gold pred {on_dask}").error
+    result = cli(f"chunk-eval gold pred --accept ids --json {on_dask}").json
+    assert (result["correct"], result["skipped"]) == (2, 1)
+
+
+def test_a_worker_finishes_a_document_from_the_next_shard(cli, on_dask):
+    Path("windows").mkdir()
+    for at, (document, start) in enumerate([(0, 0), (0, 1), (1, 0)]):
+        columns = {"offset_mapping": [[[start, start + 1], [start + 1, start + 2]]], "gold": [["B-X"] * 2]}
+        columns |= {"pred": columns["gold"], "overflow_to_sample_mapping": [document]}
+        write(pa.table(columns), f"windows/{at}.parquet")
+    result = cli(f"chunk-eval windows --windows --json {on_dask}").json
+    assert (result["sequences"], result["correct"]) == (2, 5)

@@ -106,7 +106,7 @@ class ScoredBatch:
         for role in self.batch.spans if rules.match == "token" else ():
             hint = f"For spans, {option('match', 'overlap')} or {option('match', 'partial')} gives credit for a part."
             raise InputError(f"holds spans, and {option('match', 'token')} is for tags.", hint, role=role)
-        return sides
+        return self._tagged if rules.match == "token" else sides  # beside windows, those count characters
 
     @lazy
     def matched(self) -> list[Matched]:
@@ -217,7 +217,7 @@ class ScoredBatch:
             units=options.units,
             own_tokens=own_tokens,
             snap=options.snap,
-            first=batch.first,
+            numbers=batch.numbers,
             locate=dict.fromkeys(("pred", "baseline"), options.locate),
             ignore_case=options.ignore_case,
         )
