@@ -315,3 +315,7 @@ def test_the_other_columns_of_a_row_for_each_span_become_its_keys(cli):
     cli("convert a.csv --id doc --to spans -o o.jsonl")
     spans = json.loads(Path("o.jsonl").read_text())["spans"]
     assert [(one["type"], one["score"], one["note"]) for one in spans] == [("X", 0.25, None), ("Y", 0.5, "late")]
+    rows = [{"sequence": 0, "start": at, "end": 3, "type": "X", "note": note} for at, note in enumerate(["x", 1])]
+    Path("a.json").write_text(json.dumps(rows))
+    cli("convert a.json --to spans -o o.jsonl")
+    assert [one["note"] for one in json.loads(Path("o.jsonl").read_text())["spans"]] == ["x", "1"]

@@ -167,3 +167,10 @@ def in_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
         with suppress(pa.ArrowException):
             return cells.cast(kind)
     return cells
+
+
+def unmixed(cells: pa.Array) -> pa.Array:
+    """Make strings of mixed values, as a key of spans has them: a string is itself, and all else is its JSON."""
+    if cells.type != MIXED:
+        return cells
+    return pa.array([json.loads(text) if text and text[0] == '"' else text for text in cells.to_pylist()], pa.string())
