@@ -163,6 +163,17 @@ def _dtype_name(_: str, dtype: object) -> str:
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
+def _scheme_name(name: str, scheme: object) -> object:
+    """Name the scheme that a class of seqeval's kind stands for."""
+    if not isinstance(scheme, type):
+        return scheme
+    from seqeval_cli.metrics.reading import rules_of
+
+    if not isinstance(usual := rules_of(scheme), str):
+        raise InputError(f"{name}={scheme.__name__} has rules of its own.", "Only seqeval_cli.metrics follows those.")
+    return usual
+
+
 def _pairs(_: str, given: object) -> object:
     return [f"{key}={value}" for key, value in given.items()] if isinstance(given, Mapping) else given
 
@@ -175,7 +186,7 @@ _KINDS: dict[str, tuple[str, Callable[[str, Values], object] | None]] = {
     "text": ("str", lambda _, given: given if isinstance(given, Iterable) else str(given)),
     "commas": ("str", None),
     "pairs": ("str", _pairs),
-    "scheme": ("str | type", lambda _, given: getattr(given, "__name__", given)),
+    "scheme": ("str | type", _scheme_name),
     "dtype": ("object", _dtype_name),
     "tags": ("TagNames", tag_names),
     "source": ("Values", optional_array),

@@ -135,13 +135,14 @@ def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle, f
     from seqeval_cli.files.formats.span_values import spans_of
 
     if rows and _is_task(rows[0]):
-        key = "predictions" if style.predicted else "annotations"
-        rows, style = [row.get(key) if _is_task(row) else row for row in rows], style._replace(annotations=True)
+        style = style._replace(annotations=True, predicted=style.predicted and name != "source")
+        rows = [row.get("predictions" if style.predicted else "annotations") if _is_task(row) else row for row in rows]
     try:
         if form:
             from seqeval_cli.files.formats.replies import replies_of
 
-            return Source(name, values=replies_of(rows, form, style, carry))
+            # These may be one batch of an untrained model, whose odd keys must not end its training.
+            return Source(name, values=replies_of(rows, form, style._replace(whole=False), carry))
         lists = spans_of(rows, carry, style)
     except InputError as error:
         error.file = name

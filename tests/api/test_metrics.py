@@ -266,6 +266,13 @@ def test_a_subclass_of_a_scheme_is_a_scheme(which):
     assert str(scheme.Entities(gold, ours).entities) == str(seqeval.scheme.Entities(gold, peers).entities)
 
 
+def test_chunk_eval_takes_only_a_subclass_that_keeps_its_rules():
+    renamed, lenient, *_ = subclasses(scheme)
+    assert chunk_eval([["B-X", "O"]], [["I-X", "O"]], scheme=renamed, strict=True).pred == 0
+    with pytest.raises(ValueError, match="rules of its own"):
+        chunk_eval([["B-X"]], [["B-X"]], scheme=lenient)
+
+
 @pytest.mark.filterwarnings("ignore:.*seems not to be NE tag")
 @pytest.mark.parametrize("suffix", [False, True])
 @pytest.mark.parametrize("mode", [None, "strict"])

@@ -170,6 +170,8 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
         # Where two roles read one column, it must do for gold.
         for one, column in sorted(chosen.spans.items(), key=lambda pair: pair[0].kind is Kind.GOLD):
             style = table.options.style_of(one)._replace(annotations=not one.parse and lists_annotations(table, column))
+            if style.annotations and one.kind is Kind.GOLD:  # a task that nobody annotated is skipped, whatever else
+                style = style._replace(predicted=False)
             table.styles = {**table.styles, column: style}
         batches = table.span_batches(stored, spans, tags=tags, text=text, skip=start + skip)
     else:

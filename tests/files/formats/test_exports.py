@@ -266,6 +266,12 @@ def test_label_studio_s_full_export(cli):
     assert (counts(result), result.skipped) == (COUNTS, 2)
 
 
+def test_a_task_that_nobody_annotated_is_not_converted(cli):
+    assert cli(f"convert {store('a.json', tasks())} --locate once --to spans -o b.jsonl").status == 0
+    assert [json.loads(line)["text"] for line in Path("b.jsonl").read_text().splitlines()] == TEXTS
+    assert convert(tasks(), "spans", locate="once").text == TEXTS
+
+
 @pytest.mark.parametrize("name", ["a.json", "a.parquet"])
 @pytest.mark.parametrize("side", ["annotations", "predictions"])
 def test_several_annotations_are_a_doubt(cli, name, side):
@@ -317,7 +323,7 @@ def test_the_named_text_is_read_from_training_data_that_has_it(cli):
     for name, key in (("a.jsonl", "sentence"), ("b.jsonl", "text")):
         store(name, [{key: text, "gold": row, "pred": row} for text, row in zip(TEXTS, GOLD, strict=True)])
         found = cli(f"chunk-eval a.jsonl --text sentence --train {name} --json").json
-        assert tuple(found["train"][key]["gold"] for key in ("seen", "unseen")) == (5, 0)
+        assert tuple(found["slices"]["train"][key]["gold"] for key in ("seen", "unseen")) == (5, 0)
 
 
 def test_predictions_that_all_lack_a_type_are_not_passed_over():
