@@ -1,5 +1,6 @@
 """A caller's chunks, which may be tags or spans, and the tokens and texts that go with them."""
 
+import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -38,7 +39,7 @@ def chunk_sources(
         if name in found and (undecided if found[name] is None else found[name]):
             predicted = name in scores or (name == "source" and keywords.get("locate") is not None)
             return _span_source(name, rows[name], carry, _style(keywords, predicted), forms[name])
-        if undecided and not flat and _are_strings(rows.get(name, [])):
+        if not flat and _are_replies(rows.get(name, []), keywords):
             raise InputError(f"{name} has one string for each sequence, and no tags or spans.", parse_hint())
         # A data set's column may have the names of its ids.
         values = values if hasattr(values, "features") else rows.get(name, values)
@@ -49,6 +50,14 @@ def chunk_sources(
 
 def _are_strings(rows: list[Values]) -> bool:
     return isinstance(next((row for row in rows if row is not None and not isinstance(row, float)), None), str)
+
+
+def _are_replies(rows: list[Values], keywords: Mapping[str, Values]) -> bool:
+    """Tell replies from a flat list of tags, which have white space or JSON's brackets only after a prefix."""
+    if not _are_strings(rows) or any(keywords.get(name) is not None for name in ("lengths", "scheme")):
+        return False
+    first = (row.strip() for row in rows[:100] if isinstance(row, str))
+    return not keywords.get("suffix") and any(map(re.compile(r'(?![A-Z][-_]).*?[\s{"]', re.DOTALL).match, first))
 
 
 def _form(keywords: Mapping[str, Values], predicted: bool, rows: list[Values]) -> str | None:

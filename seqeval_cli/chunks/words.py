@@ -12,6 +12,7 @@ _UNSPACED = (
     "\u3005-\u3007\u3021-\u31ff\u3400-\u4dbf\u4e00-\ua4cf\ua960-\ua9ff\uaa60-\uaadf\uac00-\ud7ff\uf900-\ufaff"
     "\uff66-\uffdc\U00020000-\U0003ffff"
 )
+_OF_EMOJI = "\ufe0e\ufe0f\u20e3"  # marks that belong to no word
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
 _WORD = re.compile(f"[^\\W_{_UNSPACED}](?:[^\\W_{_UNSPACED}]|[\u0300-\u036f])*|\\S")
 _SOLID = re.compile(r"\S+")
@@ -23,7 +24,8 @@ def words_of(text: str) -> list[tuple[int, int]]:
 
 
 def _is_letter(character: str) -> bool:
-    return (character.isalnum() or unicodedata.category(character)[0] == "M") and not _is_unspaced(character)
+    is_mark = unicodedata.category(character)[0] == "M" and character not in _OF_EMOJI
+    return (character.isalnum() or is_mark) and not _is_unspaced(character)
 
 
 def inside_word(text: str, position: int) -> bool:

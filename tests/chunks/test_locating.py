@@ -43,6 +43,7 @@ def test_places_are_those_of_a_plain_loop(text, strings, how):
     [
         ("Joanna and Anna's Ann", "Ann", [(18, 21)]),
         ("Bo's", "Bo", [(0, 2)]),
+        ("❤\ufe0fBo", "Bo", [(2, 4)]),
         ("R2D2 2", "2", [(5, 6)]),
         ("去上海市", "上海", [(1, 3)]),
         ("买iPad了", "iPad", [(1, 5)]),

@@ -60,6 +60,13 @@ def test_python_takes_a_list_of_replies():
         chunk_eval([GOLD] * 5, REPLIES, text=[TEXT] * 5, match="text")
 
 
+def test_a_flat_list_of_tags_is_not_taken_for_replies():
+    with pytest.warns(UserWarning, match="one sequence"):
+        assert validate(["B-work of art", "O"], tokens=[["Emma", "."]]).types == {"work of art": 1}
+    with pytest.raises(ValueError, match="parse="):
+        chunk_eval([["B-PER", "O"]], ["<PER>Zoë</PER> left"], tokens=[["Zoë", "left"]])
+
+
 def test_shards_and_rows_in_another_order_give_the_same(cli):
     write_gold(6)
     for number, reply in enumerate(REPLIES):
