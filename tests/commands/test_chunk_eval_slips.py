@@ -75,7 +75,7 @@ def test_an_empty_span_of_characters_is_told_of_inclusive_ends(cli):
 @pytest.mark.parametrize("output", [IN_CHARS[:1], OBJECTS[:1], [{"text": "Oslo", "type": "LOC"}], {"LOC": ["Oslo"]}])
 def test_output_added_to_the_rows_of_gold_is_pointed_out(cli, output):
     write_lines("pred.jsonl", rows(extracted=output))
-    assert "as in pred.jsonl:extracted." in warned(cli("chunk-eval gold.jsonl pred.jsonl --match text"))
+    assert "as pred.jsonl:extracted or" in cli("chunk-eval gold.jsonl pred.jsonl --match text").error
     run = cli("chunk-eval gold.jsonl pred.jsonl:extracted --match text --json")
     assert (run.json["f1"], run.stderr) == (0.5, "")
     assert warned(cli("chunk-eval gold.jsonl pred.jsonl:entities")) == ""

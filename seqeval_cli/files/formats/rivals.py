@@ -24,7 +24,7 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
             reason, cure = "may be meant, by its name", f"{cure} {parse_hint()}"
         elif column.strip().lower().startswith("pred"):
             reason = "may be meant, by its name"
-        elif _has_spans(table, column):
+        elif column.strip().lower() != "gold" and _has_spans(table, column):  # that name leaves no doubt
             reason = "holds spans too"
         else:
             continue

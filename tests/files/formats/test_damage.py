@@ -52,10 +52,10 @@ def content_of(name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_file_that_is_cut_off_or_empty_is_refused(cli, name):
     content = content_of(name)
-    assert cli(f"chunk-eval {name} {name} {TAGS}").status == 0
+    assert cli(f"chunk-eval {name} {name} {TAGS} --accept column").status == 0
     for size in (0, 3, len(content) // 2, len(content) - 8, len(content) - 1):
         write(name, content[:size])
-        assert name in cli(f"chunk-eval {name} {name} {TAGS}").error
+        assert name in cli(f"chunk-eval {name} {name} {TAGS} --accept column").error
 
 
 @pytest.mark.parametrize("name", ["b.conll", "b.csv", "b.jsonl", "b.arrow", "b.npz", "b.safetensors"])
