@@ -258,7 +258,7 @@ def test_a_bad_span_is_named(first, span, words):
     ("rows", "words"),
     [
         ([[GOOD], "[]"], "sequence 1: column 'spans' holds '[]', not a list"),
-        ([json.dumps([GOOD])], "not its JSON as a string"),
+        ([json.dumps([GOOD])], "give --parse"),
         ([{"PER": ["Ann"]}, {"PER": "Bo", "LOC": ["Oslo"]}], "sequence 1"),
         ([{"PER": [[0, 3, "Ann"]]}], "span 0"),
         ([["Ann", "Bo"]], "lists of strings"),
