@@ -17,7 +17,7 @@ def archive_sources(sides: dict[str, Values]) -> dict[str, Source]:
 
 def _source(role: str, archive: Values) -> Source:
     """Make a source of the role's own array, with the tokenizer's beside it."""
-    names = list(archive.column_names if hasattr(archive, "column_names") else getattr(archive, "columns", archive))
+    names = list(next((getattr(archive, one) for one in ("column_names", "columns") if hasattr(archive, one)), archive))
     usual = [name for kind in _KINDS.get(role, (Kind.PRED, Kind.EMISSIONS)) for name in USUAL_NAMES[kind]]
     if (own := next((name for name in usual if name in names), None)) is None:
         raise InputError(f"has none of {listed(usual)}.", f"It has {listed(list(map(str, names)))}.", file=role)

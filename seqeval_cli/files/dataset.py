@@ -43,6 +43,7 @@ class Dataset:
     unlocated: frozenset[str] = frozenset()  # the roles that have strings without offsets
     unbroken: bool = False  # it is CoNLL, and its first lines show no end of a sequence
     last_column: int | None = None  # it is CoNLL without a header, and this one is read unless another is named
+    first_columns: tuple[str, ...] = ()  # those of the first shard, if opening it has read them
 
     @property
     def shards(self) -> tuple[Shard, ...]:
@@ -267,9 +268,12 @@ class Dataset:
         from seqeval_cli.files.formats.column_roles import settle
 
         stored = _stored([one for one in self.wanted if one.role in {each.role for each in asked}], shards[0])
-        settled, types = settle(((self._table(shard), shard.size) for shard in shards), stored, self.carry)
+        first = self._table(shards[0])
+        tables = ((self._table(shard) if at else first, shard.size) for at, shard in enumerate(shards))
+        settled, types = settle(tables, stored, self.carry)
         wanted = tuple(settled.get(one, one) for one in self.wanted)
-        return replace(self, wanted=wanted, schema={**self.schema, **types} if len(self.shards) > 1 else {})
+        schema = {**self.schema, **types} if len(self.shards) > 1 else {}
+        return replace(self, wanted=wanted, schema=schema, first_columns=tuple(first.columns))
 
     def _with_forms_of_spans(self) -> Self:
         """Find the roles whose spans lack offsets. Where they cannot mix, each role's first span tells."""

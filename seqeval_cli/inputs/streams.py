@@ -67,6 +67,8 @@ class Stream(Dataset):
 
     def column_names(self) -> list[str]:
         """List the columns that the first filled shard shows, or the arrays of an archive or a Python mapping."""
+        if self.first_columns:
+            return list(self.first_columns)
         if (shard := next((shard for shard in self.source.shards if shard.size), None)) is None:
             return list(self.source.beside)
         format = self.format_of(shard)
