@@ -168,7 +168,9 @@ def _beside(stream: Stream, wanted: Wanted) -> Stream:
     given = stream.source.beside.get(str(wanted.name))
     source = given or replace(stream.source, name=wanted.name, shards=stream.shards[:1])
     form = Form.VECTOR if wanted.kind is Kind.FIELD else Form.PADDED
-    return Stream(source, (wanted,), stream.options, form=Form.TABLE if isinstance(source.values, Sequences) else form)
+    # Stitching takes many times the size of the offsets, so these come in smaller pieces.
+    options = replace(stream.options, batch_bytes=max(1, stream.options.batch_bytes // 4))
+    return Stream(source, (wanted,), options, form=Form.TABLE if isinstance(source.values, Sequences) else form)
 
 
 def doubt_windows(stream: Stream, inputs: Inputs) -> None:
