@@ -108,12 +108,11 @@ def test_a_group_that_one_shard_leaves_out_is_null_there(cli):
     assert {name: own["gold"] for name, own in groups.items()} == {"web": 1, "(null)": 2}
 
 
-def test_offsets_cannot_stop_between_shards(cli):
+def test_offsets_stop_between_shards_only_where_strings_are_compared(cli):
     save("in/0.parquet", [{"text": TEXT, "gold": [ANN], "pred": [ANN]}])
     save("in/1.parquet", [{"text": TEXT, "gold": [ANN], "pred": [{"text": "Ann", "type": "PER"}]}])
-    assert (
-        "1.parquet, sequence 1 (0 in this file): has spans without offsets" in cli("chunk-eval in --match text").error
-    )
+    assert "1.parquet, sequence 1 (0 in this file): has spans without offsets" in cli("chunk-eval in").error
+    assert cli("chunk-eval in --match text --json").json["correct"] == 2
 
 
 @pytest.mark.parametrize("blank", [0, 3])
