@@ -19,7 +19,8 @@ double exp(double value) { return __builtin_exp(value); }
 
 #include "simd_lanes.h"
 // The lanes come first: they define the macros that the recursions use.
-#include "abreast.h"
+#include "abreast_scaled.h"
+#include "abreast_viterbi.h"
 #include "kernels.h"
 
 template <Kernel kernel, class Input, int vectors> OUT_OF_LINE void run_with(const Job job) {
@@ -35,10 +36,35 @@ template <Kernel kernel, class Input> void run_in_teams(const Job& job) {
     run_with<kernel, Input, 0>(job);
 }
 
+// The best paths of the few sequences that have no neighbours of their length.
+template <class L> void run_stragglers(const Job& job) {
+    if (job.width > 2 * L::size) return run_in_teams<kPaths, typename L::Real>(job);
+    for (Size place = 0; place < job.count; ++place) (job.width == L::size ? run_alone<L, 1> : run_alone<L, 2>)(job, place);
+}
+
+template <class L> void run_paths_abreast(const Job& job) {
+    auto run_group = [&](Size place, typename L::Vector* memory) { AbreastViterbi<L>(job, place, memory).run(); };
+    run_abreast<AbreastViterbi<L>, L>(job, run_group, run_stragglers<L>);
+}
+
+template <class L> void run_posterior_abreast(const Job& job) {
+    using Lattice = AbreastLattice<L>;
+    const Size count = job.counts && job.count > L::size / 2 ? job.tag_count * job.tag_count * Lattice::kPairSums : 0;
+    const Owned<double> pairs(count);
+    memset(pairs.items, 0, count * sizeof(double));
+    auto run_group = [&](Size place, typename L::Vector* memory) { Lattice(job, place, memory).run(pairs.items); };
+    run_abreast<Lattice, L>(job, run_group, run_in_teams<kPosterior, typename L::Real>);
+    for (Size pair = 0; pair * Lattice::kPairSums < count; ++pair)
+        for (int part = 0; part < Lattice::kPairSums; ++part)
+            job.counts[(pair / job.tag_count + 2) * job.width + pair % job.tag_count] += pairs.items[pair * Lattice::kPairSums + part];
+}
+
 template <Kernel kernel, class Input> void run_fast(const Job& job) {
     using L = SimdLanes<Input, 0>;
-    if constexpr (Abreast<L>::compiled)
-        if (Abreast<L>::suits(kernel, job)) return run_abreast<kernel, L>(job, run_in_teams<kernel, Input>);
+    if constexpr (Abreast<L>::compiled && kernel == kPaths)
+        if (AbreastViterbi<L>::suits(job)) return run_paths_abreast<L>(job);
+    if constexpr (Abreast<L>::compiled && kernel == kPosterior)
+        if (AbreastLattice<L>::suits(job)) return run_posterior_abreast<L>(job);
     run_in_teams<kernel, Input>(job);
 }
 

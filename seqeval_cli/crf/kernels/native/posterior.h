@@ -50,21 +50,6 @@ OUT_OF_LINE void write_chunks(const Job& job, const Slot& sequence, double* scra
     }
 }
 
-// The part of the transitions' gradient that needs no pairs: the expected start and end, less all of gold's counts.
-template <class L, class Marginals>
-void count_edges_and_gold(const Job& job, double* counts, const Slot& sequence, double weight, Marginals marginals) {
-    const int width = L::width(job);
-    for (int j = 0; j < width; j += L::size) {
-        L::add_to(counts + j, L::load(marginals(0) + j), weight);
-        L::add_to(counts + width + j, L::load(marginals(sequence.length - 1) + j), weight);
-    }
-    for (Size step = 0; step <= sequence.length; ++step) {
-        const int row = step == 0 ? 0 : step == sequence.length ? 1 : sequence.tags[step - 1] + 2;
-        const int tag = sequence.tags[smaller(step, sequence.length - 1)];
-        if (tag % L::threads == L::rank()) counts[Size(row) * width + tag] -= weight;  // each thread owns its columns
-    }
-}
-
 // A padded row times `factor`, without its padding.
 template <class L, class Input>
 ALWAYS_INLINE void write_row(const Job& job, Input* out, const typename L::Real* row, double factor) {
@@ -74,19 +59,21 @@ ALWAYS_INLINE void write_row(const Job& job, Input* out, const typename L::Real*
         for (int j = L::rank(); j < L::tag_count(job); j += L::threads) out[j] = Input(row[j]) * Input(factor);
 }
 
+// What follows the sequence's own tags, once its rows are written: gold's part of the gradients, and the confidences.
+// Each thread owns its columns. Here marginals(step) need only be indexed by tag.
 template <class L, class Input, class Marginals, class Pair>
-void write_posterior(const Job& job, const Team<typename L::Real>& team, const Sequence<Input>& sequence, double weight,
-                     double entropy, Marginals marginals, Pair pair) {
-    const int tag_count = L::tag_count(job);
-    for (Size step = 0; job.marginals && step < sequence.length; ++step)
-        write_row<L>(job, static_cast<Input*>(job.marginals) + (sequence.first + step) * tag_count, marginals(step), 1);
+ALWAYS_INLINE void write_along_tags(const Job& job, const Team<typename L::Real>& team, const Sequence<Input>& sequence,
+                                    double weight, double entropy, Marginals marginals, Pair pair) {
     for (Size step = 0; job.grad_emissions && step < sequence.length; ++step) {
-        Input* out = static_cast<Input*>(job.grad_emissions) + (sequence.first + step) * tag_count;
+        Input* out = static_cast<Input*>(job.grad_emissions) + (sequence.first + step) * L::tag_count(job);
         const int gold = sequence.tags[step];
-        write_row<L>(job, out, marginals(step), weight);
         if (gold % L::threads == L::rank()) out[gold] = Input(marginals(step)[gold] - 1) * Input(weight);
     }
-    if (team.counts && weight != 0) count_edges_and_gold<L>(job, team.counts, sequence, weight, marginals);
+    for (Size step = 0; team.counts && weight != 0 && step <= sequence.length; ++step) {
+        const int row = step == 0 ? 0 : step == sequence.length ? 1 : sequence.tags[step - 1] + 2;
+        const int tag = sequence.tags[smaller(step, sequence.length - 1)];
+        if (tag % L::threads == L::rank()) team.counts[Size(row) * L::width(job) + tag] -= weight;
+    }
     if (job.confidence) {
         Input* out = static_cast<Input*>(job.confidence) + sequence.first * job.ranks;
         for (Size path = 0; path < job.ranks * sequence.length; path += sequence.length)
@@ -96,4 +83,20 @@ void write_posterior(const Job& job, const Team<typename L::Real>& team, const S
     if (L::rank()) return;
     if (job.entropy) job.entropy[sequence.index] = larger(entropy, 0.0);
     if (job.chunk_probability) write_chunks(job, sequence, reinterpret_cast<double*>(team.scratch), marginals, pair);
+}
+
+template <class L, class Input, class Marginals, class Pair>
+void write_posterior(const Job& job, const Team<typename L::Real>& team, const Sequence<Input>& sequence, double weight,
+                     double entropy, Marginals marginals, Pair pair) {
+    auto write_rows = [&](void* to, double factor) {
+        for (Size step = 0, token = sequence.first; to && step < sequence.length; ++step, ++token)
+            write_row<L>(job, static_cast<Input*>(to) + token * L::tag_count(job), marginals(step), factor);
+    };
+    write_rows(job.marginals, 1);
+    write_rows(job.grad_emissions, weight);
+    for (int j = 0; team.counts && weight != 0 && j < L::width(job); j += L::size) {  // the expected start and end
+        L::add_to(team.counts + j, L::load(marginals(0) + j), weight);
+        L::add_to(team.counts + L::width(job) + j, L::load(marginals(sequence.length - 1) + j), weight);
+    }
+    write_along_tags<L>(job, team, sequence, weight, entropy, marginals, pair);
 }

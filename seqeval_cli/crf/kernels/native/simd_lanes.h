@@ -85,6 +85,13 @@ template <class Real_, int vectors_> struct SimdLanes {
         } else store(sums, load(sums) + weight * value);
     }
 
+    // The same with a weight for each lane, into half as many sums. For float only.
+    static ALWAYS_INLINE void add_folded(double* sums, Vector value, const double* weights) {
+        using Doubles = SimdLanes<double, 0>;
+        const auto lower = Doubles::load(sums) + Doubles::load(weights) * widened<0>(value);
+        Doubles::store(sums, lower + Doubles::load(weights + size / 2) * widened<1>(value));
+    }
+
     // b where either is NaN. GCC does not find the one instruction by itself.
     static ALWAYS_INLINE Vector max(Vector a, Vector b) {
 #if defined(__AVX512F__)
@@ -142,11 +149,11 @@ template <class Real_, int vectors_> struct SimdLanes {
 
 #if defined(__AVX2__)
     // In each lane, numbers[index % size]. For float only.
-    static ALWAYS_INLINE Vector pick(const Real* numbers, Mask index) {
+    static ALWAYS_INLINE Vector pick(Vector numbers, Mask index) {
 #if defined(__AVX512F__)
-        return _mm512_permutexvar_ps(__m512i(index), load(numbers));
+        return _mm512_permutexvar_ps(__m512i(index), numbers);
 #else
-        return _mm256_permutevar8x32_ps(load(numbers), __m256i(index));
+        return _mm256_permutevar8x32_ps(numbers, __m256i(index));
 #endif
     }
 #endif
