@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from crf_cases import KINDS, draw_case, pieces
 
+from seqeval_cli.chunks.schemes import tag_table
 from seqeval_cli.crf.decode import decode
 from seqeval_cli.crf.model import build_model
 from seqeval_cli.crf.score import score
@@ -38,6 +39,31 @@ def test_sequences_in_company_get_what_they_get_alone(simd_kernel, kind, tag_cou
     best = decode(model, emissions.take(possible), simd_kernel)
     assert best.score.tolist() == [decode(model, alone[number], simd_kernel).score[0] for number in possible]
     assert best.paths.values.tolist() == paths_on(Device("numpy"), model, emissions.take(possible))
+
+
+@pytest.mark.parametrize(("kind", "tag_count"), CASES)
+def test_the_way_back_gives_in_company_what_it_gives_alone(simd_kernel, kind, tag_count):
+    """A transition's gradient is a sum over the sequences, in float64, and only its order differs."""
+    model, emissions, gold = draw_case(
+        kind, tag_count, [*LENGTHS, *[1] * 16, *[70] * 16 * (kind == "plain")], "float32"
+    )
+    weights, golds = np.linspace(-1, 2, len(emissions)), pieces(gold, emissions.offsets)
+    wanted = {"marginals": True, "grad_emissions": True, "grad_transitions": True}
+    alone = [emissions.between(number, number + 1) for number in range(len(emissions))]
+    each = [score(model, one, golds[n], simd_kernel, weights=weights[[n]], **wanted) for n, one in enumerate(alone)]
+    together = score(model, emissions, gold, simd_kernel, weights=weights, **wanted)
+    for name in ("log_likelihood", "marginals", "grad_emissions"):
+        assert np.array_equal(getattr(together, name), np.concatenate([getattr(one, name) for one in each])), name
+    np.testing.assert_allclose(together.grad_transitions, sum(one.grad_transitions for one in each), 1e-11, 1e-11)
+
+    possible = np.flatnonzero(together.log_partition > -np.inf)
+    table = tag_table(("O", *(f"{'BI'[tag % 2]}-{tag // 2}" for tag in range(tag_count - 1))), None)
+    wanted = {"top_k": 2, "confidence": True, "chunks": table}
+    sure = decode(model, emissions.take(possible), simd_kernel, **wanted)
+    each = [decode(model, alone[number], simd_kernel, **wanted) for number in possible]
+    assert sure.entropy.tolist() == [value for one in each for value in one.entropy]
+    assert sure.confidence.tolist() == [value for one in each for value in one.confidence]
+    assert sure.chunks.scores.tolist() == [value for one in each for value in one.chunks.scores]
 
 
 @pytest.mark.parametrize(("tag_count", "token"), [(9, 41), (9, -1), (70, 55)])

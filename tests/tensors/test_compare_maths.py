@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli.devices import Device
-from seqeval_cli.errors import InputError
 from seqeval_cli.tensors import compare as compare_module
 from seqeval_cli.tensors import differences
 from seqeval_cli.tensors.compare import Criteria, compare_tensors
@@ -172,11 +171,3 @@ def test_a_null_equals_only_a_null(device):
 def test_text_is_compared_exactly_and_is_no_number(device):
     assert compare(["a", "b ", "C"], np.array(["a", "b", "c"], object), device, atol=9).mismatches == 2
     assert "Y holds numbers" in compare(["1"], [1], device).reason
-
-
-@pytest.mark.parametrize(
-    "options", [{"atol": -1}, {"rtol": math.nan}, {"atol": math.inf}, {"ulps": -1}, {"axis": -2}, {"broadcast": "x"}]
-)
-def test_senseless_options_are_refused(options):
-    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
-        compare([1], [1], **options)

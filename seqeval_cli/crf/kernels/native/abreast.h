@@ -1,7 +1,7 @@
 // Few tags on the CPU: a sequence in each lane, so that no lane is padding and nothing is taken across lanes.
 //
-// The recursions over these lanes do the operations of viterbi.h and scaled.h in the same order, so a sequence's results
-// do not show which of them ran.
+// The recursions over these lanes do the operations of viterbi.h and scaled.h in the same order, so a sequence's
+// results do not show which of them ran.
 #pragma once
 
 #include "rows.h"

@@ -114,22 +114,29 @@ template <class L> class AbreastLattice : public Abreast<L> {
         }
     }
 
-    // pairs[i, j] += Σ weight × factor[i, j] × Σₜ alpha[t−1, i] × ratio[t, j]. A last block's extra sums are dropped.
+    // sums[a, b] = Σₜ alpha[t−1, i + a] × ratio[t, j + b], over some steps from `first`. Past the last tag it is junk.
+    ALWAYS_INLINE void sum_pairs(Size first, int i, int j, Vector (&out)[pair_block][pair_block]) const {
+        Vector sums[pair_block][pair_block];
+        EACH_PAIR(a, b) sums[a][b] = L::all(0);
+        const Vector *alpha = alphas + (first - 1) * tag_count + i, *ratio = incomings + first * tag_count + j;
+        for (Size left = smaller(kStretch, steps - first); left; --left, alpha += tag_count, ratio += tag_count)
+            EACH_PAIR(a, b) sums[a][b] += alpha[a] * ratio[b];
+        EACH_PAIR(a, b) out[a][b] = sums[a][b];
+    }
+
+    // pairs[i, j] += weight × factor[i, j] × Σₜ alpha[t−1, i] × ratio[t, j], over the lanes that are `counted`
     OUT_OF_LINE void count_pairs(double* pairs, const double* weights, Mask counted) const {
-        constexpr Size stretch = 64;  // tokens whose sum is left in Real
-        for (Size first = 1; first < steps; first += stretch)
+        const Real* factors = static_cast<const Real*>(job.from);
+        Vector sums[pair_block][pair_block];
+        for (Size first = 1; first < steps; first += kStretch)
             for (int i = 0; i < tag_count; i += pair_block)
                 for (int j = 0; j < tag_count; j += pair_block) {
-                    Vector sums[pair_block][pair_block], done[pair_block][pair_block];
-                    EACH_PAIR(a, b) sums[a][b] = L::all(0);
-                    const Vector *alpha = alphas + (first - 1) * tag_count + i, *ratio = incomings + first * tag_count + j;
-                    for (Size left = smaller(stretch, steps - first); left; --left, alpha += tag_count, ratio += tag_count)
-                        EACH_PAIR(a, b) sums[a][b] += alpha[a] * ratio[b];
-                    EACH_PAIR(a, b) done[a][b] = sums[a][b];
+                    sum_pairs(first, i, j, sums);
                     for (int from = i; from < smaller(i + pair_block, tag_count); ++from)
                         for (int to = j; to < smaller(j + pair_block, tag_count); ++to) {
-                            const Vector sum = done[from - i][to - j] * static_cast<const Real*>(job.from)[from * width + to];
-                            L::add_folded(pairs + (from * tag_count + to) * kPairSums, counted ? sum : L::all(0), weights);
+                            const Vector sum = sums[from - i][to - j] * factors[from * width + to];
+                            double* own = pairs + (from * tag_count + to) * kPairSums;
+                            L::add_folded(own, counted ? sum : L::all(0), weights);
                         }
                 }
     }
@@ -143,7 +150,8 @@ template <class L> class AbreastLattice : public Abreast<L> {
         auto marginals = [&](Size step) { return Lane{trellis + step * tag_count, lane}; };
         auto pair = [&](Size step, int from, int to) {
             const Real factor = static_cast<const Real*>(job.from)[from * width + to];
-            return double(alphas[(step - 1) * tag_count + from][lane] * factor * incomings[step * tag_count + to][lane]);
+            const Size row = step * tag_count;
+            return double(alphas[row - tag_count + from][lane] * factor * incomings[row + to][lane]);
         };
         for (int j = 0; job.counts && weight != 0 && j < tag_count; ++j) {
             job.counts[j] += weight * marginals(0)[j];

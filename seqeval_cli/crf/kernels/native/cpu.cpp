@@ -39,7 +39,8 @@ template <Kernel kernel, class Input> void run_in_teams(const Job& job) {
 // The best paths of the few sequences that have no neighbours of their length.
 template <class L> void run_stragglers(const Job& job) {
     if (job.width > 2 * L::size) return run_in_teams<kPaths, typename L::Real>(job);
-    for (Size place = 0; place < job.count; ++place) (job.width == L::size ? run_alone<L, 1> : run_alone<L, 2>)(job, place);
+    for (Size place = 0; place < job.count; ++place)
+        (job.width == L::size ? run_alone<L, 1> : run_alone<L, 2>)(job, place);
 }
 
 template <class L> void run_paths_abreast(const Job& job) {
@@ -54,9 +55,10 @@ template <class L> void run_posterior_abreast(const Job& job) {
     memset(pairs.items, 0, count * sizeof(double));
     auto run_group = [&](Size place, typename L::Vector* memory) { Lattice(job, place, memory).run(pairs.items); };
     run_abreast<Lattice, L>(job, run_group, run_in_teams<kPosterior, typename L::Real>);
-    for (Size pair = 0; pair * Lattice::kPairSums < count; ++pair)
-        for (int part = 0; part < Lattice::kPairSums; ++part)
-            job.counts[(pair / job.tag_count + 2) * job.width + pair % job.tag_count] += pairs.items[pair * Lattice::kPairSums + part];
+    const double* part = pairs.items;
+    for (Size from = 0; count && from < job.tag_count; ++from)
+        for (Size to = 0; to < job.tag_count * Lattice::kPairSums; ++to)
+            job.counts[(from + 2) * job.width + to / Lattice::kPairSums] += *part++;
 }
 
 template <Kernel kernel, class Input> void run_fast(const Job& job) {

@@ -70,15 +70,16 @@ ALWAYS_INLINE Real* kept_row(const Job& job, const Sequence<Real>& of, Size step
     return of.template row<Real>(step) + which * L::width(job);
 }
 
+constexpr Size kStretch = 64;  // tokens whose sum of pairs is left in Real
+
 // A last block of tags reads past alpha, into the same token's history, and those sums are dropped.
 // counts[i, j] += weight × factor[i, j] × Σₜ alpha[t−1, i] × ratio[t, j]
 template <class L, class Real>
 OUT_OF_LINE void count_pairs(const Job& job, double* team_counts, const Sequence<Real>& sequence, double weight) {
-    constexpr Size stretch = 64;  // tokens whose sum is left in Real
     const Size stride = job.history_per_token / Size(sizeof(Real));
     const int tag_count = L::tag_count(job), width = L::width(job), factor_stride = job.uniform ? 0 : width;
-    for (Size step = 1; step < sequence.length; step += stretch) {
-        const FirstTerms steps = {int(smaller(stretch, sequence.length - step))};
+    for (Size step = 1; step < sequence.length; step += kStretch) {
+        const FirstTerms steps = {int(smaller(kStretch, sequence.length - step))};
         const Real* alphas = kept_row<L>(job, sequence, step - 1, kAlpha);
         for (int i = 0; i < tag_count; i += L::rows) {
             Factors<Real> factors{alphas + i, 1, stride, kept_row<L>(job, sequence, step, kRatio), stride, steps};
