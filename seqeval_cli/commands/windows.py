@@ -66,7 +66,7 @@ def tags_of_spans(batch: Batch, scheme: str | None, suffix: bool) -> Sequences:
 
     if (wrong := (first == stop) | entangled(first, stop)).any():
         span, sequence = described(wrong)
-        hint = "Was the text truncated? Of spans that overlap, convert --flatten keeps the longest."
+        hint = "Was the text truncated? Spans that overlap must first be flattened, which convert can do."
         raise InputError(f"{span} has no tokens of its own, which tags need.", hint, role="gold", sequence=sequence)
     early = starts - lows[first]
     if len(chunks) and text.known.all():  # some tokenizers count the space before a word

@@ -137,10 +137,11 @@ def test_a_columns_own_names_hold():
     assert chunk_eval(gold, [[1, 1, 0], [2]]).to_dict()["types"]["LOC"]["correct"] == 1
 
 
-def test_padding_that_may_be_misread_is_warned_of(data):
-    with pytest.warns(UserWarning, match="any padding"):
-        chunk_eval(np.maximum(data.labels, 0).tolist(), data.logits.tolist(), tags=data.tags)
-    with pytest.warns(UserWarning, match="steps.first"):
+def test_padding_that_may_be_misread_is_a_doubt(data):
+    rows = np.pad(np.maximum(data.labels, 0), [(0, 0), (0, 8)]).tolist()
+    with pytest.raises(ValueError, match="accept='padding'"):
+        chunk_eval(rows, rows, tags=data.tags)
+    with pytest.raises(ValueError, match="steps_first=True"):
         crf_decode(data.logits.swapaxes(0, 1), mask=data.mask.T, transitions=None)
 
 

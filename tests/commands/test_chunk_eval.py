@@ -146,12 +146,10 @@ def test_the_layout_of_conlleval(cli):
         ("t.parquet --rename PERSON=PER", "--rename PERSON matches nothing"),
         ("t.parquet --snap", "for spans"),
         ("cased.conll --bootstrap 1000", "many sequences"),
-        ("paths.parquet", "--top-k"),
     ],
 )
 def test_likely_slips_are_warned_of(cli, line, words):
     Path("cased.conll").write_text("a B-PER B-per\nb B-per B-PER\n")
-    cli("crf-decode test.parquet --transitions none --tags tags.txt --top-k 2 -o paths.parquet")
     run = cli(f"chunk-eval {line}")
     assert run.status == 0 and run.stderr.startswith("warning:") and words in run.stderr
 

@@ -140,10 +140,14 @@ def test_group_by_repeats(cli, line):
         ("chunk-eval bare.conll --match", "exact untyped overlap partial"),
         ("chunk-eval bare.conll --format", "table json markdown conlleval"),
         ("chunk-eval bare.conll --max-memory", "2GB 512MiB"),
-        ("crf-score emissions.npy gold.npy --transitions none --worst 1 --rank-by", "nll nll_per_token"),
+        ("crf-score emissions.npy gold.npy --lod lod.npy --transitions none --worst 1 --rank-by", "nll nll_per_token"),
         ("crf-decode emissions.npy --transitions none --dtype", "float32 float64"),
-        ("crf-decode emissions.npy --transitions square.npy --layout", "from-to to-from paddle-viterbi"),
-        ("crf-decode emissions.npy --transitions square.npy --tags a,b,c,d,e,f,g,<START>,<STOP> --layout", "flair"),
+        ("crf-decode emissions.npy --lod lod.npy --transitions square.npy --layout", "from-to to-from paddle-viterbi"),
+        (
+            "crf-decode emissions.npy --lod lod.npy --transitions square.npy "
+            "--tags a,b,c,d,e,f,g,<START>,<STOP> --layout",
+            "flair",
+        ),
         ("einsum ij->j head.npy --case", "fold keep"),
         ("compare head.npy head.npy --broadcast", "y both none BOTH"),
     ],

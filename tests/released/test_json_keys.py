@@ -99,7 +99,7 @@ KEYS = {
         },
         "--strict --scheme IOB2 --bootstrap 100": {},
     },
-    "chunk-eval gold.npy emissions.npy --tags tags.txt": {
+    "chunk-eval gold.npy emissions.npy --tags tags.txt --accept sequences": {
         "": {
             "": (
                 "command version device inputs sequences tokens accuracy gold pred correct precision recall f1 macro"
@@ -140,7 +140,8 @@ KEYS = {
         "--weights weights.npy --grad-transitions slopes.npy": {"inputs": "weights"},
         "--min tokens=0": {"": "gates", "gates[]": "key value bound passed"},
     },
-    "crf-score emissions.npy gold.npy --transitions model.npz:square --start model.npz:edge --end model.npz:edge": {
+    "crf-score emissions.npy gold.npy --transitions model.npz:square --start model.npz:edge --end model.npz:edge"
+    " --accept sequences": {
         "": {
             "": "command version device inputs sequences tokens log_likelihood nll nll_per_token kernel impossible",
             "inputs": "emissions gold transitions start end",
@@ -158,7 +159,8 @@ KEYS = {
         },
         "--min tokens=0": {"": "gates", "gates[]": "key value bound passed"},
     },
-    "crf-decode emissions.npy --transitions model.npz:square --start model.npz:edge --end model.npz:edge": {
+    "crf-decode emissions.npy --transitions model.npz:square --start model.npz:edge --end model.npz:edge"
+    " --accept sequences": {
         "": {
             "": "command version device inputs sequences tokens score kernel",
             "inputs": "emissions transitions start end",
@@ -279,7 +281,7 @@ SIGNATURES = {
     "ids.npy ids.npy --ignore-id 2 --tags O,B-X --pred-tags B-X,O": (
         "scheme:any|mode:lenient|match:exact|tags:a0d67a60|pred-tags:ade650bc|ignore-id:2"
     ),
-    "gold.npy gold.npy --tags tags.txt --baseline gold.npy --baseline-tags tags.txt": (
+    "gold.npy gold.npy --lod lod.npy --tags tags.txt --baseline gold.npy --baseline-tags tags.txt": (
         "scheme:any|mode:lenient|match:exact|tags:1de5d831|baseline-tags:1de5d831|bootstrap:1000|seed:0"
     ),
 }
