@@ -17,8 +17,8 @@ from seqeval_cli.api.chunk_values import (
 )
 from seqeval_cli.api.values import Values, is_archive, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
+from seqeval_cli.chunks.doubts.types import aliases_among_tags
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
-from seqeval_cli.chunks.suspicious_types import aliases_among_tags
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError

@@ -1,1 +1,4 @@
-"""Tags to chunks, and chunks to counts. The array code here runs on NumPy and CuPy alike."""
+"""Turn tags into chunks, and chunks into counts. The array code that does so runs on NumPy and CuPy alike.
+
+`text/` places spans in their text, `mistakes/` says what is wrong with a chunk, and `doubts/` what is odd about a side.
+"""

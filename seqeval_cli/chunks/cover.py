@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.chunks.discontinuous import pieces_of
-from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, Spans, offsets_of, runs
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from seqeval_cli.chunks.frame import Frame
-from seqeval_cli.chunks.placing import frame_of
 from seqeval_cli.chunks.schemes import paddle_names
 from seqeval_cli.chunks.text import Text
+from seqeval_cli.chunks.text.frame import Frame
+from seqeval_cli.chunks.text.placing import frame_of
 from seqeval_cli.commands.request import Result, TagRequest, span_style
 from seqeval_cli.errors import option
 from seqeval_cli.files.formats import file_format
@@ -75,7 +75,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
         """Leave out a model's chunks that have no place. Count them, and the replies that failed."""
         if not (self.parse or self.locate) or ROLE not in batch.spans:
             return chunks, {}
-        from seqeval_cli.chunks.locating import require_places
+        from seqeval_cli.chunks.text.locating import require_places
         from seqeval_cli.commands.replies import count_replies
 
         require_places(frame, ROLE, gold=not (self.locate or batch.plan.inputs.reading.options.style.predicted))
@@ -89,7 +89,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
     def judge_strings(self, sums: Mapping[str, int], source: Source) -> None:
         """Judge the sums of `with_places` over a whole source."""
         if sums:
-            from seqeval_cli.chunks.searching import warn_of_case
+            from seqeval_cli.chunks.text.searching import warn_of_case
             from seqeval_cli.commands.replies import judge_replies
 
             judge_replies(sums, str(source), option("parse", self.parse))

@@ -31,7 +31,7 @@ def count_replies(lists: SpanLists | None, text: Text) -> dict[str, Array]:
     present, failed = (one.is_valid().to_numpy(False) for one in (lists.replies, lists.replies.flatten()[1]))
     counts = {"replies": present, "unparsed": failed, "marked": lists.lengths > 0}
     if lists.unmarked is not None:
-        from seqeval_cli.chunks.aligning import rewritten
+        from seqeval_cli.chunks.text.aligning import rewritten
 
         counts["rewritten"] = rewritten(lists.unmarked, text)
     return {name: own.astype(np.int64) for name, own in counts.items()}

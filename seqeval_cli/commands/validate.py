@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from seqeval_cli.chunks.counts import LENGTHS, Sum, plus
 from seqeval_cli.chunks.discontinuous import count_entangled
-from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.rules import Rules
 from seqeval_cli.chunks.schemes import judge_prefixes, layers_of, tag_table
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.tags import PREFIXED, Encoder, entangled, lenient_chunks
+from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest, lines_of, reads_lines
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, warn

@@ -45,10 +45,10 @@ def listed_in_characters(batch: Batch, chunks: Spans) -> dict[str, Column]:
 
 def tags_of_spans(batch: Batch, scheme: str | None, suffix: bool) -> Sequences:
     """Write gold's spans as tags on the emissions' tokens, for a CRF to score."""
-    from seqeval_cli.chunks.frame import touched
-    from seqeval_cli.chunks.placing import frame_of
     from seqeval_cli.chunks.tags import Encoder, entangled
     from seqeval_cli.chunks.text import Text
+    from seqeval_cli.chunks.text.frame import touched
+    from seqeval_cli.chunks.text.placing import frame_of
 
     if scheme is None or not batch.spans["gold"].spans.located:
         hint = f"Give spans with offsets, and the model's scheme, as in {option('scheme', 'IOB2')}."

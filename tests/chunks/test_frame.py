@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seqeval_cli.chunks.placing import frame_of
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.text import Text, comparable
+from seqeval_cli.chunks.text.placing import frame_of
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.sequences import SpanLists, Spans, offsets_of
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqeval_cli import chunk_eval, convert
-from seqeval_cli.chunks.near_matches import near_match
-from seqeval_cli.chunks.searching import occurrences_in
+from seqeval_cli.chunks.mistakes.near_matches import near_match
+from seqeval_cli.chunks.text.searching import occurrences_in
 from seqeval_cli.errors import Notice
 
 

@@ -133,7 +133,7 @@ def test_a_plain_run_imports_no_measure():
     code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from seqeval_cli.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "chunk-eval", "a.conll"], capture_output=True, text=True)
     assert "100.00" in done.stdout
-    unused = (".measures.", ".listings", ".training", "chunks.groups", "chunks.examples", "chunks.mistakes")
+    unused = (".measures.", ".listings", ".training", "chunks.groups", "chunks.mistakes")
     assert [name for name in done.stdout.split() if any(part in name for part in unused)] == []
 
 

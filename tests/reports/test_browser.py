@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from seqeval_cli.chunks import examples
+from seqeval_cli.chunks.mistakes import examples
 
 pytestmark = pytest.mark.slow
 

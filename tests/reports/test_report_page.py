@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 from chunk_oracles import read_chunks
 
-from seqeval_cli.chunks import examples
-from seqeval_cli.chunks.mistakes import KINDS
+from seqeval_cli.chunks.mistakes import KINDS, examples
 
 SCRIPT = "</script><!--<script>window.attacked=1</script>"
 TAGS = ["O", "O", "O", "B-A", "I-A", "B-B", "I-B"]

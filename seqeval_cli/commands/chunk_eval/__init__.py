@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from seqeval_cli.chunks.bootstrap import Frequencies, interval, narrowed, warn_if_few
 from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
-from seqeval_cli.chunks.schemes import judge_prefixes
-from seqeval_cli.chunks.suspicious_types import (
+from seqeval_cli.chunks.doubts.types import (
     Aliases,
     aliases_among,
     aliases_among_tags,
@@ -19,6 +18,7 @@ from seqeval_cli.chunks.suspicious_types import (
     warn_of_lone_types,
     warn_of_names,
 )
+from seqeval_cli.chunks.schemes import judge_prefixes
 from seqeval_cli.commands.chunk_eval.measures import Measures, wanted_measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.examples import MOST_REPLIES, Examples, Reply, gather_examples
-from seqeval_cli.chunks.frame import WHOLE_STRING, strings_on_axis
 from seqeval_cli.chunks.mistakes import Mistakes
+from seqeval_cli.chunks.mistakes.examples import MOST_REPLIES, Examples, Reply, gather_examples
 from seqeval_cli.chunks.rules import Side
+from seqeval_cli.chunks.text.frame import WHOLE_STRING, strings_on_axis
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.sequences import Indices, Spans
 
@@ -56,7 +56,7 @@ def _shown(scored: ScoredBatch, side: Side) -> Spans:
 
 
 def _causes(scored: ScoredBatch, pred: Side, spurious: Indices) -> dict[str, pa.Array]:
-    from seqeval_cli.chunks.near_matches import causes
+    from seqeval_cli.chunks.mistakes.near_matches import causes
 
     found = (_at_rows(own, spurious, len(pred.chunks)) for own in causes(scored.frame, pred.in_text(spurious)))
     return dict(zip(("cause", "nearest"), found, strict=True))

@@ -11,8 +11,8 @@ from seqeval_cli.chunks.counts import Change, Figures, MeasuredFigures, Scores, 
 from seqeval_cli.records import HIDDEN, NULLABLE, Record
 
 if TYPE_CHECKING:
-    from seqeval_cli.chunks.examples import Examples
     from seqeval_cli.chunks.groups import Group
+    from seqeval_cli.chunks.mistakes.examples import Examples
     from seqeval_cli.commands.chunk_eval.measures.records import Accuracy, Coverage
 
 

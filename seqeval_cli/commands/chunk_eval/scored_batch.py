@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from seqeval_cli.chunks.cover import Cover
-    from seqeval_cli.chunks.frame import Frame
     from seqeval_cli.chunks.links import Links
     from seqeval_cli.chunks.mistakes import Mistakes
+    from seqeval_cli.chunks.text.frame import Frame
 
 NO_VALUE = "(null)"
 
@@ -87,7 +87,7 @@ class ScoredBatch:
             return self._as_strings(sides, distinct=rules.match == "distinct")
         marked = any(lists.unmarked is not None for lists in self.batch.spans.values())
         if marked:
-            from seqeval_cli.chunks.locating import require_places
+            from seqeval_cli.chunks.text.locating import require_places
 
             for role in self.batch.spans:
                 require_places(self.frame, role, gold=role == "gold")
@@ -100,7 +100,7 @@ class ScoredBatch:
             hint += f" Or find them in the text, with {option('locate', 'once')} or all." * predicted
             raise InputError("holds strings without offsets, which have no boundaries to match.", hint, role=role)
         if rules.match == "token" and self.batch.spans and (marked or self.options.locate):
-            from seqeval_cli.chunks.locating import on_tokens
+            from seqeval_cli.chunks.text.locating import on_tokens
 
             return on_tokens(self.frame, sides)
         for role in self.batch.spans if rules.match == "token" else ():
@@ -195,8 +195,8 @@ class ScoredBatch:
 
     @lazy
     def frame(self) -> "Frame":
-        from seqeval_cli.chunks.placing import frame_of
         from seqeval_cli.chunks.text import Text
+        from seqeval_cli.chunks.text.placing import frame_of
 
         batch, options = self.batch, self.options
         text = Text(len(batch), batch.text, *self._tokens_in_text)
@@ -236,7 +236,7 @@ class ScoredBatch:
         return {role: side.on_host() for role, side in sides.items()} if self.located else self._as_strings(sides)
 
     def _as_strings(self, sides: dict[str, Side], *, distinct: bool = False) -> dict[str, Side]:
-        from seqeval_cli.chunks.frame import as_strings
+        from seqeval_cli.chunks.text.frame import as_strings
 
         return as_strings(self.frame, sides, distinct=distinct)
 

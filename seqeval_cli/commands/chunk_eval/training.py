@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from seqeval_cli.chunks.counts import Sum
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.schemes import judge_prefixes
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.devices import Device

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.chunks.counts import Sum
-from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
+from seqeval_cli.chunks.doubts.types import judge_names, warn_of_names
 from seqeval_cli.chunks.rules import Rules, types_in
 from seqeval_cli.chunks.schemes import judge_prefixes
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
-from seqeval_cli.chunks.suspicious_types import judge_names, warn_of_names
 from seqeval_cli.chunks.tags import Encoder, entangled, flattened
 from seqeval_cli.chunks.text import alike
+from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.commands.convert.rows import Destination, require_fitting_tokens, span_rows, tag_rows, untouched_rows
 from seqeval_cli.commands.corpus import ROLE, CorpusRequest
 from seqeval_cli.devices import Device

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.frame import Frame
 from seqeval_cli.chunks.schemes import composed, layers_of
+from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.commands.corpus import ROLE, reads_lines
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format

@@ -13,9 +13,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from seqeval_cli import __version__
-from seqeval_cli.chunks import examples
 from seqeval_cli.chunks.counts import in_order
 from seqeval_cli.chunks.groups import Groups, greatest_fall
+from seqeval_cli.chunks.mistakes import examples
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
 from seqeval_cli.records import plain

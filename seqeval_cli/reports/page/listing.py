@@ -10,8 +10,8 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from seqeval_cli.chunks.counts import in_order
-from seqeval_cli.chunks.examples import Examples, Label
 from seqeval_cli.chunks.mistakes import NO_CHUNK, confusion_label
+from seqeval_cli.chunks.mistakes.examples import Examples, Label
 
 
 def address(filters: Mapping[str, str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from seqeval_cli.chunks.searching import warn_of_case
+from seqeval_cli.chunks.text.searching import warn_of_case
 from seqeval_cli.commands.chunk_eval.measures.tally import Tally
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from seqeval_cli.chunks.examples import Examples
 from seqeval_cli.chunks.mistakes import KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
+from seqeval_cli.chunks.mistakes.examples import Examples
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing
 from seqeval_cli.commands.chunk_eval.measures import Measure
@@ -77,7 +77,7 @@ def _with_causes(scored: ScoredBatch, pred: Side, mistakes: Mistakes, table: "pa
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from seqeval_cli.chunks.near_matches import causes
+    from seqeval_cli.chunks.mistakes.near_matches import causes
 
     for name, own in zip(("cause", "nearest"), causes(scored.frame, pred.in_text(mistakes.of_pred)), strict=True):
         column = pa.concat_arrays([pa.nulls(len(mistakes.of_gold), pa.string()), own])

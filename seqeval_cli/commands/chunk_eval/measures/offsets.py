@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch

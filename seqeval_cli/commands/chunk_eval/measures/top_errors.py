@@ -44,7 +44,7 @@ class TopErrors(Measure):
         return cls(dict(zip(keys, counts, strict=True)))
 
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
-        from seqeval_cli.chunks.frame import without_hash
+        from seqeval_cli.chunks.text.frame import without_hash
 
         most = options.top_errors or 0
         least = min(heapq.nlargest(most, self.counts.values()), default=0)

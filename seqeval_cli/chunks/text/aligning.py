@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.chunks.text import Characters, Text, strings_from
-from seqeval_cli.chunks.words import folded, words_of
+from seqeval_cli.chunks.text.words import folded, words_of
 from seqeval_cli.sequences import NOWHERE, Array, Indices, SpanLists
 
 _MOST_CELLS = 1 << 28  # pairs of words, of which the longest common subsequence keeps a bit each

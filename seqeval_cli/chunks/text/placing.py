@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.frame import Frame, touched
-from seqeval_cli.chunks.matching import sort_keys
-from seqeval_cli.chunks.offset_evidence import evidence
-from seqeval_cli.chunks.suspicious_offsets import (
+from seqeval_cli.chunks.doubts.offset_evidence import evidence
+from seqeval_cli.chunks.doubts.offsets import (
     INCLUSIVE,
     Cases,
     SideSuspicions,
@@ -18,7 +16,9 @@ from seqeval_cli.chunks.suspicious_offsets import (
     quoted,
     unit_option,
 )
+from seqeval_cli.chunks.matching import sort_keys
 from seqeval_cli.chunks.text import Text, Tokens
+from seqeval_cli.chunks.text.frame import Frame, touched
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import NOWHERE, Indices, SpanLists, Spans, first_of, offsets_of, owners
 
@@ -47,13 +47,13 @@ def frame_of(
     if isinstance(gold := sides.get("gold"), SpanLists) and gold.unmarked is not None:
         text = text.or_else(gold.unmarked)
     if "utf16" in units.values():
-        from seqeval_cli.chunks.utf16 import in_code_points
+        from seqeval_cli.chunks.text.utf16 import in_code_points
 
         sides = in_code_points(sides, units, text, needs_text=in_characters)
     found, placeless = {}, {}
     for role, side in sides.items():
         if isinstance(side, SpanLists) and _lacks_places(side, locate.get(role)):
-            from seqeval_cli.chunks.locating import places_of
+            from seqeval_cli.chunks.text.locating import places_of
 
             places = places_of(side, role, text, units.get(role), locate.get(role), ignore_case)
             sides[role], found[role], placeless[role] = places
@@ -81,7 +81,7 @@ def frame_of(
     parts: dict[str, list[Spans]] = {role: [] for role in sides}
     text_ends, suspicions = None, SuspiciousOffsets()
     if any(map(len, placeless.values())):
-        from seqeval_cli.chunks.locating import past_the_text
+        from seqeval_cli.chunks.text.locating import past_the_text
 
         lengths = np.diff(offsets)
         offsets, placeless = past_the_text(placeless, lengths, types, ignore_case)

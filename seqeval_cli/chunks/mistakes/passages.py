@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.frame import Frame
+from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.sequences import Indices, Spans, offsets_of, owners, runs
 
 SIDES = ("gold", "pred", "baseline", "clear")  # the last is what no prediction covers of gold

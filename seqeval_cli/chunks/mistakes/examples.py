@@ -18,7 +18,7 @@ from seqeval_cli.sequences import Array, Indices, Spans, owners
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from seqeval_cli.chunks.frame import Frame
+    from seqeval_cli.chunks.text.frame import Frame
 
 LIMIT = 50_000  # mistakes, and as many again of the other examples
 MOST_REPLIES = 200  # of those that could not be parsed
@@ -140,7 +140,7 @@ def gather_examples(
     """
     import pyarrow as pa
 
-    from seqeval_cli.chunks.passages import passages_around, strings_in
+    from seqeval_cli.chunks.mistakes.passages import passages_around, strings_in
 
     starts, ends, rows, *codes = _candidates(mistakes, sides.get("baseline"), changed)
     listed = [sides[role] for role in ("gold", "pred", "baseline") if role in sides]
@@ -282,6 +282,6 @@ def _unpacked(part: Packed) -> tuple["pa.Table", "pa.Table"]:
 
 
 def _no_examples() -> tuple["pa.Table", "pa.Table"]:
-    from seqeval_cli.chunks.passages import PASSAGES
+    from seqeval_cli.chunks.mistakes.passages import PASSAGES
 
     return _schema().empty_table(), PASSAGES.empty_table()

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.matching import compared, occurrences, typed_by_link
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.chunks.suspicious_offsets import SuspiciousOffsets
 from seqeval_cli.chunks.text import Characters, Text, comparable
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import Array, Column, Indices, Spans, first_of, offsets_of
@@ -145,7 +145,7 @@ class Frame:
         bare = not chunks.located or (self.unit == "tokens" and self.text.tokens is None)
         absent: Array = (self.placeless(chunks) | bare) & self.text.known[chunks.sequences]
         if absent.any():
-            from seqeval_cli.chunks.searching import contained
+            from seqeval_cli.chunks.text.searching import contained
 
             sought, ignore_case = chunks if absent.all() else chunks.take(absent), ignore_case or self.ignore_case
             strings = comparable(self.strings(sought), ignore_case).fill_null("")

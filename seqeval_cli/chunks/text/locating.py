@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.aligning import aligned
-from seqeval_cli.chunks.frame import Frame, touched
+from seqeval_cli.chunks.doubts.offsets import quoted
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.chunks.searching import occurrences_in
-from seqeval_cli.chunks.suspicious_offsets import quoted
 from seqeval_cli.chunks.text import Text
-from seqeval_cli.chunks.words import FoldedText, folded
+from seqeval_cli.chunks.text.aligning import aligned
+from seqeval_cli.chunks.text.frame import Frame, touched
+from seqeval_cli.chunks.text.searching import occurrences_in
+from seqeval_cli.chunks.text.words import FoldedText, folded
 from seqeval_cli.errors import InputError, option, worded
 from seqeval_cli.sequences import NOWHERE, Array, Indices, SpanLists, Spans, first_of, offsets_of
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.suspicious_offsets import quoted
+from seqeval_cli.chunks.doubts.offsets import quoted
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs, shared_start

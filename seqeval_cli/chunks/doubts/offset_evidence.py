@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.frame import blocks_of
-from seqeval_cli.chunks.suspicious_offsets import Cases, SideSuspicions
+from seqeval_cli.chunks.doubts.offsets import Cases, SideSuspicions
 from seqeval_cli.chunks.text import Characters, Text, alike, comparable
+from seqeval_cli.chunks.text.frame import blocks_of
 from seqeval_cli.sequences import Array, Indices, Spans
 
 _NEEDED = ("start", "end", "type", "sequence", "string", "gaps")

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.frame import Frame
-from seqeval_cli.chunks.words import folded, inside_word
+from seqeval_cli.chunks.text.frame import Frame
+from seqeval_cli.chunks.text.words import folded, inside_word
 from seqeval_cli.sequences import Spans
 
 MADE_UP, MISTYPED = "made up", "mistyped"
