@@ -17,11 +17,11 @@ _CPU_BATCH_BYTES = 4 << 20
 _GPU_BATCH_BYTES = 32 << 20  # enough to fill a large GPU; more would only cost host memory
 _GPU_INTEGER_ROWS = 65_535 * 128  # the blocks on a grid's second axis, and the rows in each
 # As CuPy's pool, the runtime, the driver and cuBLAS each put it.
-_OUT_OF_GPU_MEMORY = re.compile("OutOfMemoryError|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED")
+_OUT_OF_GPU_MEMORY = "OutOfMemoryError|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_ALLOC_FAILED"
 # CuPy looks for these only when it first needs them, and says so thus.
 _MISSING_PARTS = {
-    "the CUDA headers": re.compile(r'Failed to find CUDA headers|cannot open source file "(cuda|vector_)\w*\.h"'),
-    "cuBLAS": re.compile(r"^(ImportError|DynamicLib\w+) .*cublas", re.IGNORECASE | re.DOTALL),
+    "the CUDA headers": r'Failed to find CUDA headers|cannot open source file "(cuda|vector_)\w*\.h"',
+    "cuBLAS": r"(?is)^(ImportError|DynamicLib\w+) .*cublas",
 }
 
 
@@ -60,11 +60,11 @@ class Device:
             raise
         except Exception as error:  # CuPy's errors have no base of their own
             told = f"{type(error).__name__} {error}"
-            if _OUT_OF_GPU_MEMORY.search(told):
+            if re.search(_OUT_OF_GPU_MEMORY, told):
                 advice = f"free the GPU, lower {option('max_memory')}, or use {option('device', 'cpu')}"
                 raise InputError(f"{self} is out of memory: {advice}.") from error
             for part, pattern in _MISSING_PARTS.items():
-                if pattern.search(told):
+                if re.search(pattern, told):
                     raise _lacking(self, part) from error
             raise
 

@@ -1,6 +1,7 @@
 """The base of every result."""
 
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -18,6 +19,13 @@ def hidden() -> Any:
     return dataclasses.field(default=None, metadata=HIDDEN, repr=False, compare=False)
 
 
+@functools.cache
+def _keys(kind: type) -> dict[str, bool]:
+    """List the JSON keys of a class of records, each with whether it is there even if it is None."""
+    shown = (field for field in dataclasses.fields(kind) if not field.metadata.get("hidden"))
+    return {field.name: bool(field.metadata.get("nullable")) for field in shown}
+
+
 class Record(Mapping[str, Any]):
     """A dataclass whose fields are JSON keys, in order, and can be read as attributes or as items."""
 
@@ -31,10 +39,9 @@ class Record(Mapping[str, Any]):
         return {"text/plain": str(self)}
 
     def __iter__(self) -> Iterator[str]:
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            present = getattr(self, field.name) is not None or field.metadata.get("nullable")
-            if present and not field.metadata.get("hidden"):
-                yield field.name
+        for key, nullable in _keys(self.__class__).items():
+            if nullable or getattr(self, key) is not None:
+                yield key
 
     def __getitem__(self, key: str) -> Any:
         if key not in iter(self):

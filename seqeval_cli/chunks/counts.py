@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -69,8 +69,7 @@ class Counts(Sum):
     untokenised: int = 0  # sequences whose tokens are unknown
 
 
-@dataclass(frozen=True, eq=False)
-class Counted:
+class Counted(NamedTuple):
     """One prediction of one batch."""
 
     counts: Counts
@@ -78,8 +77,7 @@ class Counted:
     fractions: list[Array]  # as Matched.fractions, where they were asked for
 
 
-@dataclass(frozen=True, eq=False)
-class Matched:
+class Matched(NamedTuple):
     """A batch's gold and predicted chunks, and the credit earned."""
 
     gold: Side

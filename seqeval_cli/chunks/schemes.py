@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,10 @@ from seqeval_cli.sequences import MAX_TAGS, Array
 UNTYPED = "_"
 _RESERVED = re.compile(r"<.*>|\[.*\]|@@.*@@")  # <pad>, [CLS], @@PADDING@@
 # B-PER, B.PER, with any dash, NE=B-PER, PER-B, and OntoNotes' (PER*
-_PREFIXED = re.compile(r"(?:^|[|= ])(?:[BIbi][-_.:/\u2010-\u2015]|[ESMLU][-_])\S|\S[-_][BI]$|^\(\w+[*)]|^\*\)$")
+_PREFIXED = r"(?:^|[|= ])(?:[BIbi][-_.:/\u2010-\u2015]|[ESMLU][-_])\S|\S[-_][BI]$|^\(\w+[*)]|^\*\)$"
 
 
-@dataclass(frozen=True)
-class Scheme:
+class Scheme(NamedTuple):
     prefixes: str
     cannot_open: str = ""  # prefixes that only continue a chunk
     cannot_close: str = ""  # prefixes after which the chunk must go on
@@ -175,7 +175,7 @@ def _lack_hyphens(names: tuple[str, ...]) -> bool:
 
 
 def looks_prefixed(name: str) -> bool:
-    return bool(_PREFIXED.search(name))
+    return bool(re.search(_PREFIXED, name))
 
 
 def judge_prefixes(scheme: str | None, types: Iterable[str], file: str) -> None:

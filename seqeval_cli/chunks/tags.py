@@ -1,6 +1,6 @@
 """From tags to the chunks that they spell, and from chunks to the tags that a scheme writes for them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,8 +86,7 @@ _LETTERS = "BIESMLU"
 PREFIXED = ("IOB2", "IOB1", "IOE2", "IOE1", "IOBES", "BILOU", "BMES", "IO")
 
 
-@dataclass(frozen=True, eq=False)
-class Encoder:
+class Encoder(NamedTuple):
     """Writes disjoint chunks as tags. This defines the schemes: a chunk is well formed if it has these tags."""
 
     chunks: Spans

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from seqeval_cli import __version__
@@ -18,15 +18,15 @@ _MATRIX_COMMANDS = ("einsum", "multi-dot")
 EXIT_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 1, 2, 130
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run a command line, and return its exit status."""
+def run(arguments: Sequence[str], loaded: Callable[[], None] = lambda: None) -> int:
+    """Run a command line, and return its exit status. `loaded` is called once the command's code is imported."""
 
     def say(kind: str, text: str, hint: str = "") -> None:
         sys.stderr.write(message(kind, concealed(text, arguments), concealed(hint, arguments)))
 
     try:
         with listening(lambda text: say("warning", text)):
-            return _dispatch(list(arguments) or ["--help"])
+            return _dispatch(list(arguments) or ["--help"], loaded)
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
     except SystemExit as stop:  # Typer's own exit 1 must not pass for a failed gate
@@ -62,7 +62,7 @@ def _glob_hint(arguments: Sequence[str]) -> str:
     return ""
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str], loaded: Callable[[], None]) -> int:
     if sys.stdout is None:
         raise InputError("The result cannot be printed: stdout is closed.", "To discard it, write >/dev/null.")
     if arguments == ["--version"]:
@@ -73,7 +73,10 @@ def _dispatch(arguments: list[str]) -> int:
     if isinstance(parsed := parse(arguments), int):
         return parsed
     from seqeval_cli.cli.printing import evaluate_and_print
+    from seqeval_cli.options import COMMANDS
 
+    COMMANDS[parsed[0]].load("request")
+    loaded()
     return 0 if evaluate_and_print(*parsed) else EXIT_FAILED  # outside Typer, which turns some crashes into exit 1
 
 
@@ -86,9 +89,15 @@ class _WithoutPandas:
             raise ModuleNotFoundError("seqeval-cli runs without pandas", name=name)
 
 
+def _collect_garbage_from_here() -> None:
+    gc.freeze()  # what is imported stays, and need not be searched again and again
+    gc.set_threshold(5_000)  # any higher, and the footers of many shards pile up
+    gc.enable()
+
+
 def main() -> NoReturn:
     arguments = sys.argv[1:]
-    gc.set_threshold(5_000)  # imports leave no garbage; any higher, and the footers of many shards pile up
+    gc.disable()  # imports leave no garbage, and looking for it would take a tenth of a small run
     bytes(30 << 20)  # once glibc has freed so large a block, it keeps each batch's memory for the next
     if not any(word.startswith("--scheduler") for word in arguments):
         sys.meta_path.insert(0, _WithoutPandas)
@@ -96,7 +105,7 @@ def main() -> NoReturn:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # batches have the threads, and BLAS's idle ones would spin
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # as an exception, so that partial files are removed
     secure_streams()
-    status = run(arguments)
+    status = run(arguments, _collect_garbage_from_here)
     if "distributed" in sys.modules:
         sys.exit(status)
     try:

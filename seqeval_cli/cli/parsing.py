@@ -1,7 +1,7 @@
 """Parse a command line with Typer, whose flags and help are made from the commands' options."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -28,14 +28,28 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, object]] | int:
     brief = "-h" in arguments and "--help" not in arguments
     # Start-up is most of a small run, so only the command that was named is loaded.
     for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-        _add_command(app, name, with_flags=name in arguments, brief=brief)
+        _add_command(app, name, _flags(name, arguments), brief)
     parsed = typer.main.get_command(app).main(list(arguments), "seqeval-cli", standalone_mode=False)
     return parsed if isinstance(parsed, tuple) else int(parsed or 0)
 
 
-def _add_command(app: typer.Typer, command: str, with_flags: bool, brief: bool) -> None:
+def _flags(command: str, arguments: Sequence[str]) -> dict[str, Option]:
+    """Choose the options to declare, since each takes Typer time. Help, and the advice on a mistyped flag, need all."""
+    declared: Mapping[str, Option] = COMMANDS[command].load("options").declared
+    flags = {name: stated for name, stated in declared.items() if stated.flag and command in arguments}
+    names = {spelling: name for name, stated in flags.items() for spelling in _spellings(name, stated)}
+    given = {names.get(word.partition("=")[0]) for word in arguments if word.startswith("-")}
+    if None in given:
+        return flags
+    return {name: one for name, one in flags.items() if name in given or one.required or one.panel is Panel.ARGUMENTS}
+
+
+def _spellings(name: str, stated: Option) -> list[str]:
+    return [] if stated.panel is Panel.ARGUMENTS else [*stated.short.split(), f"--{name.replace('_', '-')}"]
+
+
+def _add_command(app: typer.Typer, command: str, flags: Mapping[str, Option], brief: bool) -> None:
     kind = COMMANDS[command].load("options")
-    flags = {name: stated for name, stated in kind.declared.items() if stated.flag and with_flags}
 
     def parsed(**values: Any) -> tuple[str, dict[str, object]]:
         given = {name: one for name, one in values.items() if one is not None and one is not False and one != []}
@@ -67,7 +81,7 @@ def _parameter(name: str, stated: Option, brief: bool) -> inspect.Parameter:
     if stated.panel is Panel.ARGUMENTS:
         declared = typer.Argument(**shown, show_default=False)
     else:
-        spellings = [*stated.short.split(), f"--{name.replace('_', '-')}"]
+        spellings = _spellings(name, stated)
         shown["hidden"] = brief and not (stated.usual or stated.required)
         declared = typer.Option(*spellings, **shown, show_default=False, rich_help_panel=stated.panel.value)
     kind: Any = {"switch": bool, "int": int, "float": float}.get(stated.takes, str)

@@ -7,13 +7,13 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")  # one letter would be a drive
 # People paste secrets as they are, with their slashes. Only a bucket's name is never followed by a port.
-_LOGIN = re.compile(
+_LOGIN = (
     r"((?i:s3a?|gs|gcs)://[^/:@]*|\w[\w+]*://[^/:@\[]*(?=:(?![0-9]+(?:/|\Z)))|[^/]*//[^/:@]*(?=:[^/]*@))"
-    r":([^@]*(?:@[^/@]*)*)@",
+    r":([^@]*(?:@[^/@]*)*)@"
 )
 # In abfss://CONTAINER[:SECRET]@ACCOUNT.dfs.core.windows.net, what stands before the @ is no login.
-_CONTAINER = re.compile(r"(?i)(abfss?://[^/:@]+)(?::[^/]*)?(@[^/@]+\.(?:dfs|blob)\.core\.windows\.net(?:/.*)?)", re.S)
-_QUERY = re.compile(r"\?\w+=")
+_CONTAINER = r"(?is)(abfss?://[^/:@]+)(?::[^/]*)?(@[^/@]+\.(?:dfs|blob)\.core\.windows\.net(?:/.*)?)"
+_QUERY = r"\?\w+="
 
 
 def is_remote(path: str) -> bool:
@@ -22,7 +22,7 @@ def is_remote(path: str) -> bool:
 
 def _escaped(uri: str) -> str:
     """Percent-encode the secret, so that nothing in it passes for a folder, a wildcard or a NAME."""
-    if not (login := _LOGIN.match(uri)):
+    if not (login := re.match(_LOGIN, uri)):
         return uri
     return f"{login[1]}:{quote(unquote_to_bytes(os.fsencode(login[2])), safe='')}@{uri[login.end() :]}"
 
@@ -32,7 +32,7 @@ def split_query(uri: str) -> tuple[str, str]:
     if not is_remote(uri):
         return uri, ""
     uri = _escaped(uri)
-    query = _QUERY.search(uri)
+    query = re.search(_QUERY, uri)
     return (uri[: query.start()], uri[query.start() :]) if query else (uri, "")
 
 
@@ -45,7 +45,7 @@ def location(path: str) -> str:
     """Drop a URI's login and options. What is left tells files apart, but only `shown` is safe to print."""
     if not is_remote(path):
         return path
-    azure = _CONTAINER.fullmatch(bare := split_query(path)[0])
+    azure = re.fullmatch(_CONTAINER, bare := split_query(path)[0])
     return azure[1] + azure[2] if azure else re.sub(r"://[^/]*@", "://", bare, count=1)
 
 
@@ -54,11 +54,11 @@ def shown(path: str) -> str:
     if not is_remote(path):
         return path
     scheme = path.partition("://")[0]
-    if login := _LOGIN.match(path):
+    if login := re.match(_LOGIN, path):
         before, another, after = path[login.end() :].rpartition("@")
         if another:  # the secret may run on to there
-            return f"{scheme}://..." + ("" if _QUERY.search(before) else "@" + _QUERY.split(after)[0])
-    elif _LOGIN.match(path + "@") and "@" not in path and not re.match(r"[^/]*//[^/:]*:[0-9]+(/|\?|\Z)", path):
+            return f"{scheme}://..." + ("" if re.search(_QUERY, before) else "@" + re.split(_QUERY, after)[0])
+    elif re.match(_LOGIN, path + "@") and "@" not in path and not re.match(r"[^/]*//[^/:]*:[0-9]+(/|\?|\Z)", path):
         return f"{scheme}://..."  # a login, of which the @ was forgotten
     return location(path)
 
@@ -77,7 +77,7 @@ def concealed(text: str, arguments: Iterable[str]) -> str:
         bare, query = split_query(uri)
         for whole in (uri, repr(uri)[1:-1], bare + query, bare):
             text = text.replace(whole, shown(uri))
-        if login := _LOGIN.match(bare):
+        if login := re.match(_LOGIN, bare):
             text = text.replace(login[0], scheme[0])
         for secret in re.findall(r"(?<=[?&])(?:sig|\w*secret|\w*token)=[^&]+", query):
             text = text.replace(secret, secret.partition("=")[0] + "=...")

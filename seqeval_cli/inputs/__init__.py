@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
@@ -9,8 +10,7 @@ from seqeval_cli.files.sources import Source
 IGNORED_ID = -100  # as in Hugging Face
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """Something with a value for each token."""
 
     role: str  # its key in a batch and its name in messages: "gold", "pred", "baseline", "emissions", ...

@@ -379,7 +379,7 @@ def _offsets_in(lists: pa.Array) -> Indices:
 
 
 def _usual(column: pa.Array) -> pa.Array:
-    from seqeval_cli.files.outputs.tables import in_usual_type
+    from seqeval_cli.files.formats.columns import in_usual_type
 
     return in_usual_type(column)
 

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.formats.columns import in_usual_type
 from seqeval_cli.files.formats.spans import MAX_SPANS
-from seqeval_cli.files.outputs.tables import in_usual_type
 from seqeval_cli.files.pieces import Holding, Kind, Piece
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from seqeval_cli.commands.gates import Verdict
@@ -13,7 +13,7 @@ Keyed: TypeAlias = Mapping[str, Any]  # a result or a part of one, by its JSON k
 Verdicts: TypeAlias = "Sequence[Sequence[Verdict]]"  # of the gates, on each result
 
 # Control characters, and those that reorder text: in a token or a file name they must show, not act.
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ACTIVE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,7 @@ class Section:
         return self.align[column : column + 1] == "l"
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """A command's results, and how to draw them. Only what is asked for is drawn."""
 
     results: Sequence[Keyed]
@@ -68,7 +67,9 @@ def styled_parts(cell: Cell) -> list[Styled]:
 
 def inert(text: str) -> str:
     """Escape the characters on which a terminal or a browser would act."""
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if text.isprintable():
+        return text
+    return re.sub(_ACTIVE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def amount(count: float) -> str:

@@ -33,6 +33,7 @@ from seqeval_cli.run.tasks import (
 
 _GPU_THREADS = 3  # one copies in, one computes, one copies out
 _COPIES = 2  # of a batch's values: as they were read, and without padding or joined
+_COMPRESSION = 32  # the ratio of a well compressed file
 _MOST_ALIKE = 3  # warnings
 
 
@@ -94,7 +95,7 @@ class Passes:
 
     def __init__(self, batches: Batches, resources: Resources, stack: ExitStack, *, many: bool) -> None:
         self._batches, self._resources, self._stack, self._many = batches, resources, stack, many
-        self._threads = _affordable_threads(resources)
+        self._threads = 1 if _is_small(batches.plan, resources) else _affordable_threads(resources)
         self._started: tuple[Runner, list[Task], Advance] | None = None
         stack.enter_context(_few_warnings())
 
@@ -260,6 +261,13 @@ def _has_gold_tags(stream: Stream) -> bool:
     if "gold" not in stream.roles or "gold" in stream.holdings:
         return False
     return stream.form is not Form.TABLE or any(piece.tokens["gold"].tokens for piece in stream.pieces_from(0))
+
+
+def _is_small(plan: Plan, resources: Resources) -> bool:
+    """Return True if each input is one file, and all make one batch, even if they are well compressed."""
+    if resources.scheduler or any(len(one.shards) > 1 or one.source.values is not None for one in plan.streams):
+        return False
+    return _COMPRESSION * sum(shard.size for one in plan.streams for shard in one.shards) <= plan.batch_bytes
 
 
 def _affordable_threads(resources: Resources) -> int:

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,7 +63,9 @@ def compare_tensors(
         return Comparison(False, reason=pairing)
     work = functools.partial(tally_block, tolerance=criteria.tolerance, device=device)
     tally = Tally()
-    for part in mapper(work, blocks(x, y, pairing, block or BLOCK)):
+    block = block or BLOCK
+    spread = mapper if math.prod(pairing.shape) > block else map  # threads would cost more than one block does
+    for part in spread(work, blocks(x, y, pairing, block)):
         tally.add(part)
     zero = 0 if x.dtype.kind in "biu" and y.dtype.kind in "biu" else 0.0
     reason = None
@@ -181,8 +184,7 @@ def _structural_difference(x: Ragged, y: Ragged) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class Pairing:
+class Pairing(NamedTuple):
     """Which element of Y meets which element of X."""
 
     shape: Shape  # of the comparison

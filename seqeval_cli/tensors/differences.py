@@ -22,16 +22,14 @@ EDGES = (*(float(f"1e{power}") for power in range(-20, 21)), math.inf)  # bin n 
 CACHED = 1 << 16  # elements whose float64 temporaries stay in a core's cache
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(NamedTuple):
     atol: float = 0.0
     rtol: float = 0.0
     ulps: int | None = None
     equal_nan: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Differences:
+class Differences(NamedTuple):
     gaps: Array  # |x - y|, which is 0 only where they are the same, and infinite where one is a NaN that differs
     worst: int  # the first of the largest
     largest: float | int

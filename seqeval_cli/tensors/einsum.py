@@ -17,8 +17,7 @@ from seqeval_cli.tensors.operands import Shape
 Pairs = Sequence[tuple[int, ...]]
 
 
-@dataclass(frozen=True)
-class Contraction:
+class Contraction(NamedTuple):
     """One step. The operands are numbered from 0, and each step's result takes the next number."""
 
     number: int

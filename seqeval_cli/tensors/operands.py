@@ -1,8 +1,7 @@
 """What is known of a tensor before it is read, the type in which a product is computed, and exact integers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -35,8 +34,7 @@ class Tensor(Protocol):
     def __getitem__(self, box: Box, /) -> Array: ...
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     name: str  # for messages: "operand 1 (head.npy)"
     shape: Shape
     dtype: DType

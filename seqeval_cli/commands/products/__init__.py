@@ -120,7 +120,7 @@ class ProductRequest(ProductOptions, Request[Result]):
             return None
         guesses = {number: factor.guessed(resources) for number, factor in enumerate(factors) if factor.has_sequences}
         tokens = max(guess.shape[0] for guess in guesses.values())
-        guesses = {number: replace(guess, shape=(tokens, *guess.shape[1:])) for number, guess in guesses.items()}
+        guesses = {number: guess._replace(shape=(tokens, *guess.shape[1:])) for number, guess in guesses.items()}
         operands = [guesses.get(number) or factor.operand for number, factor in enumerate(factors)]
         try:
             product = self.plan(operands)

@@ -2,7 +2,6 @@
 
 import struct
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -38,8 +37,7 @@ class _Options(NamedTuple):
     chunks: TagTable | None
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """Bytes of working memory."""
 
     history_per_token: int

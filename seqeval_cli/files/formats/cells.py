@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +37,7 @@ from seqeval_cli.sequences import MISSING, Sequences, first_of
 Decoded: TypeAlias = "Sequences | pa.Array"
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """One thing that a cell may hold for its sequence."""
 
     name: str

@@ -1,6 +1,6 @@
 """A CRF's weights, from a plain array or straight from a checkpoint: pytorch-crf's, AllenNLP's or crf-fit's."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _SCALE = "emission_scale"
 _ALLOWED = "_constraint_mask"  # AllenNLP: [K+2, K+2], from-to, with the start at K and the end at K+1
 
 
-@dataclass(frozen=True, eq=False)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     """A CRF's matrix of transitions, and the weights that its file has beside it."""
 
     matrix: Array

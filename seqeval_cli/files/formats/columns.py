@@ -98,6 +98,24 @@ def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> 
     return pa.struct(map(own, kind)) if pa.types.is_struct(kind) else change(kind)
 
 
+def _usual(kind: pa.DataType) -> pa.DataType:
+    """Choose one type for the many ways in which writers store the same values, so that shards agree."""
+    if pa.types.is_dictionary(kind):
+        return _usual(kind.value_type)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(_usual(kind.value_type))
+    return pa.string() if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) else kind
+
+
+def in_usual_type(array: pa.Array) -> pa.Array:
+    if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
+        lengths = array.value_lengths().fill_null(0).to_numpy()
+        offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
+        array = pa.ListArray.from_arrays(offsets, array.flatten(), mask=array.is_null())
+    kind = _usual(array.type)
+    return array if array.type == kind else array.cast(kind)
+
+
 @dataclass(frozen=True, eq=False)
 class Place:
     """Where an array lies within a column, so that an error about one of its values can name a sequence and a token."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import retyped
+from seqeval_cli.files.formats.columns import in_usual_type, retyped
 from seqeval_cli.files.outputs.rows import FileWriter, OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.storage import File
@@ -45,24 +45,6 @@ def to_python(column: pa.Array) -> list[object]:
 
 def dates_as_text(kind: pa.DataType) -> pa.DataType:
     return retyped(kind, lambda own: pa.string() if pa.types.is_temporal(own) else own)
-
-
-def _usual(kind: pa.DataType) -> pa.DataType:
-    """Choose one type for the many ways in which writers store the same values, so that shards agree."""
-    if pa.types.is_dictionary(kind):
-        return _usual(kind.value_type)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(_usual(kind.value_type))
-    return pa.string() if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) else kind
-
-
-def in_usual_type(array: pa.Array) -> pa.Array:
-    if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
-        lengths = array.value_lengths().fill_null(0).to_numpy()
-        offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
-        array = pa.ListArray.from_arrays(offsets, array.flatten(), mask=array.is_null())
-    kind = _usual(array.type)
-    return array if array.type == kind else array.cast(kind)
 
 
 def usual_table(batch: pa.RecordBatch | pa.Table, names: list[str]) -> pa.Table:

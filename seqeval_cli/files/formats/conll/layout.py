@@ -17,9 +17,9 @@ from seqeval_cli.files.storage import File
 
 DECIMAL = r"(?i:[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf))"
 _DECIMAL = re.compile(DECIMAL)
-_LIKE_GOLD = re.compile(r"(?i)gold|true|truth|actual|target|expect|^ref")
-_LIKE_PRED = re.compile(r"(?i)pred|guess|infer|^hyp|^sys")
-_KEY = re.compile(r"(?i)sent|seq|doc|id$")
+_LIKE_GOLD = r"(?i)gold|true|truth|actual|target|expect|^ref"
+_LIKE_PRED = r"(?i)pred|guess|infer|^hyp|^sys"
+_KEY = r"(?i)sent|seq|doc|id$"
 METADATA = re.compile(r"# ?[^\t=]+ = ")  # as in CoNLL-U
 
 
@@ -207,7 +207,7 @@ class Layout:
             name = self.header[column] if self.header else str(column + 1)
             runs = [cell for cell, _ in groupby(filter(None, cells))]
             numbered = not column and self.width > 2 and all(re.search("[0-9]", cell) for cell in runs)
-            if (_KEY.search(name) or numbered) and 1 < len(runs) == len(set(runs)) < len(cells):
+            if (re.search(_KEY, name) or numbered) and 1 < len(runs) == len(set(runs)) < len(cells):
                 return name
         return None
 
@@ -259,7 +259,7 @@ class Layout:
         if self.header and gold >= 0:
             kinds = [USUAL_KINDS.get(self.header[column].lower()) for column in (gold, pred)]
             words |= kinds[0] in (Kind.TOKENS, Kind.PRED) or kinds[1] in (Kind.TOKENS, Kind.GOLD)
-            words |= bool(_LIKE_PRED.search(self.header[gold]) or _LIKE_GOLD.search(self.header[pred]))
+            words |= bool(re.search(_LIKE_PRED, self.header[gold]) or re.search(_LIKE_GOLD, self.header[pred]))
         elif words and gold > 0:
             words = not any(map(self.forms.chunk_tag.fullmatch, self.cells[gold]))  # else the odd tag says more
         if gold < 0 or words:

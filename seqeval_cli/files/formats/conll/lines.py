@@ -172,9 +172,9 @@ def _split_in_arrays(block: bytes) -> Lines:
     return Lines(block, starts, ends[closes], firsts, counts, heads, initials)
 
 
-_KEYED_TAG = re.compile(r"(?:^|\|)([^|=]+)=(?:O|[BIESLU][-_][^|]+)(?:\||$)")
+_KEYED_TAG = r"(?:^|\|)([^|=]+)=(?:O|[BIESLU][-_][^|]+)(?:\||$)"
 
 
 def tag_key(cells: Iterable[str]) -> str | None:
     """Find a key under which these cells hold tags, as those of CoNLL-U's MISC column may."""
-    return next((found[1] for cell in cells if (found := _KEYED_TAG.search(cell))), None)
+    return next((found[1] for cell in cells if (found := re.search(_KEYED_TAG, cell))), None)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.cells import PROBABILITY
@@ -18,7 +19,7 @@ MAX_FIELDS = 10_000
 NUMBER = re.compile(r"-?[0-9]+")
 PATH_HEAD = r"# ([0-9]{1,9}) -?[0-9]+(?:\.[0-9]+|(?:\.[0-9]+)?e[-+]?[0-9]+)\s*"  # a path's rank and its score
 _SIZE = 200  # token lines
-_HEADING = re.compile(  # the name of a column of tags, which no tag set has
+_HEADING = (  # the name of a column of tags, which no tag set has
     r"(?i)([ux]?pos|tags?|ner|chunk|labels?|gold|true|truth|actual|target|pred|predicted|guess|output|system|[-_](?=\w))+"
 )
 
@@ -29,8 +30,7 @@ def column_at(number: str, width: int) -> int | None:
     return (at - 1 if at > 0 else width + at) if 1 <= abs(at) <= width else None
 
 
-@dataclass(frozen=True)
-class TagForms:
+class TagForms(NamedTuple):
     """What a tag looks like, under the options given."""
 
     chunk_tag: re.Pattern[str]  # also a declared tag, layers of tags, and a tag with its probability
@@ -60,8 +60,7 @@ class TagForms:
         return None
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     number: int  # from 1
     text: str
     fields: list[str]
@@ -139,7 +138,8 @@ class Sample:
 
 def is_header_again(fields: Sequence[str], header: Sequence[str]) -> bool:
     """Tell whether a line repeats the header, perhaps after the byte order mark of a file that was joined on."""
-    return [bare(field.removeprefix("\ufeff")) for field in fields] == list(header)
+    names = (bare(field.removeprefix("\ufeff")) for field in fields)
+    return len(fields) == len(header) and all(map(str.__eq__, names, header))
 
 
 def _has_usual_names(fields: list[str], rest: list[list[str]], forms: TagForms) -> bool:
@@ -168,7 +168,7 @@ def _heads(fields: list[str], rest: list[list[str]], forms: TagForms, names: Seq
     def is_tag(at: int) -> bool:
         if fields[at] in columns[at] or forms.chunk_tag.fullmatch(fields[at]) or NUMBER.fullmatch(fields[at]):
             return True
-        return not (patterns[at] or _HEADING.fullmatch(fields[at]))  # without prefixes, any word may be one
+        return not (patterns[at] or re.fullmatch(_HEADING, fields[at]))  # without prefixes, any word may be one
 
     return not any(map(is_tag, read))
 
