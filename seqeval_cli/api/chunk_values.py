@@ -87,7 +87,7 @@ def _are_spans(name: str, rows: list[Values]) -> bool | None:
         for first in () if row is None else row:
             if not isinstance(first, list | tuple | Mapping) and getattr(first, "dtype", None) != "O":
                 return False  # tags need no pyarrow
-            from seqeval_cli.files.formats.span_values import look_like_spans
+            from seqeval_cli.files.formats.spans.values import look_like_spans
 
             # Three whole numbers are a span whose type is an id if they are a tuple, and logits if they are a list.
             numbered = isinstance(first, tuple) and len(first) == 3 and all(isinstance(one, Integral) for one in first)
@@ -100,7 +100,7 @@ def _is_one_span(row: Values) -> bool:
         return {isinstance(part, str) for part in row} == {True, False} and not isinstance(row[0], str)
     if not isinstance(row, Mapping):
         return False
-    from seqeval_cli.files.formats.span_forms import is_one_span
+    from seqeval_cli.files.formats.spans.forms import is_one_span
 
     return "entities" not in row and is_one_span(row, SpanStyle())
 
@@ -141,7 +141,7 @@ def _style(keywords: Mapping[str, Values], predicted: bool) -> SpanStyle:
 
 
 def _span_source(name: str, rows: list[Values], carry: bool, style: SpanStyle, form: str | None) -> Source:
-    from seqeval_cli.files.formats.span_values import spans_of
+    from seqeval_cli.files.formats.spans.values import spans_of
 
     if rows and _is_task(rows[0]):
         style = style._replace(annotations=True, predicted=style.predicted and name != "source")

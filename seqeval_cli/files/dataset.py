@@ -165,7 +165,7 @@ class Dataset:
         predicted = next((column for column in unnamed if column and column.strip().lower() in SPAN_NAMES), None)
         if predicted is None or not table.format.any_columns or "column" in accepted_doubts():
             return
-        from seqeval_cli.files.formats.rivals import doubt_rivals
+        from seqeval_cli.files.formats.roles.rivals import doubt_rivals
 
         @functools.cache
         def in_all_rows() -> None:
@@ -179,7 +179,7 @@ class Dataset:
         """Look at the columns of these roles, in which no shard has a span."""
         for one in self.wanted:
             if one.role in roles and one.column and one.required and not one.parse and self.options.spans:
-                from seqeval_cli.files.formats.rivals import doubt_empty
+                from seqeval_cli.files.formats.roles.rivals import doubt_empty
 
                 with _placing([(self.source.label, 0)], 0):
                     doubt_empty(lambda: map(self._table, self.shards), one, self.wanted, self.source.label)
@@ -265,7 +265,7 @@ class Dataset:
     def _with_schema(self, asked: Sequence[Wanted]) -> Self:
         if not (shards := [shard for shard in self.shards if self.format_of(shard).any_columns]):
             return self
-        from seqeval_cli.files.formats.column_roles import settle
+        from seqeval_cli.files.formats.roles import settle
 
         stored = _stored([one for one in self.wanted if one.role in {each.role for each in asked}], shards[0])
         first = self._table(shards[0])
@@ -365,7 +365,7 @@ def open_table(file: File, options: ReadOptions) -> Table:
     reader: type[Table] = getattr(importlib.import_module(f"{formats.__name__}.{module}"), name)
     table = reader(file, options)
     if own.typed and (paths := options.paths_beside(table.columns)):
-        from seqeval_cli.files.formats.paths import TableWithPaths
+        from seqeval_cli.files.formats.nested import TableWithPaths
 
         table = TableWithPaths(table, paths)
     return _with_json_parsed(table) if own.typed else table
@@ -376,7 +376,7 @@ def _with_json_parsed(table: Table) -> Table:
 
     if not any(map(has_json, table.schema.types)):
         return table
-    from seqeval_cli.files.formats.json_type import JsonTypeTable
+    from seqeval_cli.files.formats.nested import JsonTypeTable
 
     return JsonTypeTable(table)
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.dataset import named_format, open_table
-from seqeval_cli.files.formats.column_roles import group_keys
 from seqeval_cli.files.formats.columns import dtype_of, is_list, nesting, nulls, plain, to_masked, unnest
 from seqeval_cli.files.formats.grouping import grouped
+from seqeval_cli.files.formats.roles import group_keys
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import ReadOptions, find_name
 from seqeval_cli.files.sources import Shard, Source

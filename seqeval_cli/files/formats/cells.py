@@ -1,7 +1,7 @@
 """What a cell of a table may hold, as one table of forms. Each says how it is recognised and how it is decoded.
 
 Every format hands its columns over as Arrow arrays, so a form is known by its Arrow type. The forms of spans have a
-table of their own, in `span_forms.py`, which a run on tags never imports.
+table of their own, in `spans/forms.py`, which a run on tags never imports.
 """
 
 import functools
@@ -128,7 +128,7 @@ def holds_spans(cell_type: pa.DataType) -> bool:
     depth, element = nesting(cell_type)
     if (depth < 2 and not pa.types.is_nested(element)) or fits(Kind.PRED, cell_type):
         return False
-    from seqeval_cli.files.formats.span_forms import SPAN_FORMS
+    from seqeval_cli.files.formats.spans.forms import SPAN_FORMS
 
     return any(form.fits(cell_type) for form in SPAN_FORMS)
 

@@ -21,7 +21,7 @@ import pyarrow.csv
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse_cells, widened
-from seqeval_cli.files.formats.span_values import look_like_spans, rough_type, value_at
+from seqeval_cli.files.formats.spans.values import look_like_spans, rough_type, value_at
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import USUAL_KINDS, ReadOptions

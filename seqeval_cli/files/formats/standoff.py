@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place, to_numpy
-from seqeval_cli.files.formats.span_values import decode_spans
 from seqeval_cli.files.formats.spans import MAX_OFFSET, MAX_SPANS, WHOLE_OFFSETS
+from seqeval_cli.files.formats.spans.values import decode_spans
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_RECORD, open_text, refuse_binary
 from seqeval_cli.files.pieces import TAGS, Holding, Kind, Piece, Wanted, refuse_one_for_both

@@ -11,9 +11,9 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import CSV
 from seqeval_cli.files.formats.cells import Decoder, class_labels
-from seqeval_cli.files.formats.column_roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
+from seqeval_cli.files.formats.roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type, unmixed
 from seqeval_cli.files.pieces import (
     INTENT,
@@ -75,7 +75,7 @@ class Table(Header):
 
     def laid_out(self, cells: Sequence[object], column: str, first: int) -> pa.Array:
         """Make a column for `decode_spans` of the Python values in its cells, from row `first` on."""
-        from seqeval_cli.files.formats.span_values import span_column
+        from seqeval_cli.files.formats.spans.values import span_column
 
         return span_column(cells, Place(column, first), self.carrying, self.style_of(column))
 
@@ -165,7 +165,7 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
     tags, text, spans = ([column for column in own if column in present] for own in (tags, text, spans))
     start, stop = (table.file.start, table.file.stop) if isinstance(table.file, Excerpt) else (0, None)
     if spans:
-        from seqeval_cli.files.formats.exports import lists_annotations
+        from seqeval_cli.files.formats.roles.exports import lists_annotations
 
         # Where two roles read one column, it must do for gold.
         for one, column in sorted(chosen.spans.items(), key=lambda pair: pair[0].kind is Kind.GOLD):
@@ -285,7 +285,7 @@ def _spans(
     labels: Mapping[str, Sequence[str]],
     first: int,
 ) -> SpanLists:
-    from seqeval_cli.files.formats.span_values import decode_span_rows, decode_spans
+    from seqeval_cli.files.formats.spans.values import decode_span_rows, decode_spans
 
     name, options = chosen.spans[one], table.options
     if chosen.parts:

@@ -3,7 +3,7 @@ import pytest
 
 from seqeval_cli.files.formats import cells
 from seqeval_cli.files.formats.columns import UNNAMED
-from seqeval_cli.files.formats.span_values import decode_spans, look_like_spans, span_column
+from seqeval_cli.files.formats.spans.values import decode_spans, look_like_spans, span_column
 
 OBJECT = {"start": 0, "end": 3, "label": "PER", "text": "Ann"}
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqeval_cli import chunk_eval, convert
-from seqeval_cli.files.formats.span_values import as_spans, spans_of
+from seqeval_cli.files.formats.spans.values import as_spans, spans_of
 from seqeval_cli.files.pieces import SpanStyle
 
 TEXTS = [" Ann saw Köln", "none", "😀 Bo 😀 met Ann", "in Oslo"]

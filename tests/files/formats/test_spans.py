@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from seqeval_cli.errors import InputError, listening
 from seqeval_cli.files.formats import spans
-from seqeval_cli.files.formats.span_values import spans_of
+from seqeval_cli.files.formats.spans.values import spans_of
 from seqeval_cli.files.pieces import Holding, Kind, ReadOptions, Wanted
 from seqeval_cli.files.sources import Finder
 

@@ -90,7 +90,7 @@ class JsonTable(Table):
         if kind is not None and not pa.types.is_null(nesting(kind)[1]):
             return kind
         if column not in self._rough:  # no type holds it, or none is known yet: its first value tells
-            from seqeval_cli.files.formats.span_values import rough_type
+            from seqeval_cli.files.formats.spans.values import rough_type
 
             blocks = (block for block in self._blocks(_SAMPLE) if self._may_fill(block, column))
             values = (_values(block, _cells(block.rows(), column)) for block in blocks)
@@ -234,7 +234,7 @@ class JsonTable(Table):
         raise self._mixed(field.name, block.scanned().line(odd))
 
     def _needs_values(self, column: str) -> bool:
-        from seqeval_cli.files.formats.span_values import needs_values
+        from seqeval_cli.files.formats.spans.values import needs_values
 
         return needs_values(self.rough_type(column), self.style_of(column))
 

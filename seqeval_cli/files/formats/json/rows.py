@@ -8,8 +8,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from seqeval_cli.files.formats.span_forms import is_one_span
 from seqeval_cli.files.formats.spans import ENTITY, PLAIN, keys_by_part
+from seqeval_cli.files.formats.spans.forms import is_one_span
 
 _STRING = rb'"(?:[^"\\]|\\.)*+"'
 _PAIR = re.compile(rb"\[(\s*%s\s*),(\s*)\{" % _STRING)  # spaCy's [text, {"entities": [...]}]

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from seqeval_cli.files.formats.columns import UNNAMED, Place, to_text
 from seqeval_cli.files.formats.replies.reply import Unparsed, answer_of
-from seqeval_cli.files.formats.span_values import spans_of
 from seqeval_cli.files.formats.spans import SPAN_HINT
+from seqeval_cli.files.formats.spans.values import spans_of
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import SpanLists, Spans, offsets_of
 

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.files.formats.replies.reply import MAX_DEPTH, Unparsed, too_deep
-from seqeval_cli.files.formats.span_forms import Items
-from seqeval_cli.files.formats.span_values import as_spans
 from seqeval_cli.files.formats.spans import is_span_key
+from seqeval_cli.files.formats.spans.forms import Items
+from seqeval_cli.files.formats.spans.values import as_spans
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import offsets_of
 

@@ -6,7 +6,7 @@ from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats import BIOC
 from seqeval_cli.files.formats.columns import is_number, nesting
 from seqeval_cli.files.formats.schema import Header
-from seqeval_cli.files.formats.span_forms import are_annotations
+from seqeval_cli.files.formats.spans.forms import are_annotations
 from seqeval_cli.files.pieces import Kind
 
 

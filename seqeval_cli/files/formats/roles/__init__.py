@@ -266,7 +266,7 @@ def _refuse_near_spans(table: Header, one: Wanted) -> None:
 def _fitting(table: Header, one: Wanted) -> str | None:
     label = table.file.label
     if one.kind in TAGS and table.options.spans and not _EXPORTS.isdisjoint(table.columns):
-        from seqeval_cli.files.formats.exports import exported_column
+        from seqeval_cli.files.formats.roles.exports import exported_column
 
         if exported := exported_column(table, one.kind):
             return exported

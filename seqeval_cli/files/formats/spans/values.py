@@ -18,8 +18,8 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import spans
 from seqeval_cli.files.formats.cells import holds_spans
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nesting, nulls, plain, unnest
-from seqeval_cli.files.formats.span_forms import PYTHON_LISTS, SPAN_FORMS, Items, NoAnnotation, SpanObject, is_one_span
 from seqeval_cli.files.formats.spans import PLAIN, SpanParts, SpanPlace, is_span_key, keys_by_part, paths_in
+from seqeval_cli.files.formats.spans.forms import PYTHON_LISTS, SPAN_FORMS, Items, NoAnnotation, SpanObject, is_one_span
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import SpanLists, offsets_of
 

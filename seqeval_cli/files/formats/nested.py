@@ -1,4 +1,7 @@
-"""Arrow's `json` extension type, in which `datasets` stores mixed values, read as the values that it spells."""
+"""Typed tables whose columns hold more than their schema shows: parts that a name with dots asks for, and JSON.
+
+Arrow's `json` extension type, in which `datasets` stores mixed values, is read as the values that it spells.
+"""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -6,12 +9,39 @@ from collections.abc import Collection, Iterator, Sequence
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import JSON_TYPE, has_json, is_list, nesting
+from seqeval_cli.files.formats.columns import JSON_TYPE, has_json, is_list, member, nesting
 from seqeval_cli.files.formats.json.parsing import as_column, widened
 from seqeval_cli.files.formats.schema import MIXED
-from seqeval_cli.files.formats.span_values import rough_type, value_at
+from seqeval_cli.files.formats.spans.values import rough_type, value_at
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import USUAL_KINDS
+
+
+class TableWithPaths(Table):
+    """A table with further columns, whose names have dots that lead into its objects."""
+
+    def __init__(self, table: Table, paths: Sequence[str]) -> None:
+        super().__init__(table.file, table.options)
+        self._table, self.rows, self.metadata = table, table.rows, table.metadata
+        self._schema = table.schema
+        for path in paths:
+            parent, *keys = path.split(".")
+            objects = pa.nulls(0, table.type_of(parent) if table.columns.count(parent) == 1 else None)
+            if (found := member(objects, keys)) is not None:
+                self._schema = self._schema.append(pa.field(path, found.type))
+        self.paths = self._schema.names[len(table.schema) :]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def batches(
+        self, columns: Sequence[str], *, tags: Collection[str] = (), text: Collection[str] = (), skip: int = 0
+    ) -> Iterator[pa.RecordBatch]:
+        steps = [column.split(".") if column in self.paths else [column] for column in columns]
+        stored = list(dict.fromkeys(parent for parent, *_ in steps))
+        for batch in self._table.batches(stored, tags=tags, text=text, skip=skip):
+            yield pa.record_batch([member(batch[parent], keys) for parent, *keys in steps], list(columns))
 
 
 def _spelled(value: object, kind: pa.DataType) -> object:
@@ -29,7 +59,7 @@ def _spelled(value: object, kind: pa.DataType) -> object:
 
 
 class JsonTypeTable(Table):
-    """A table with such columns. Each has the type of its values, or stays JSON if no one type holds them."""
+    """A table with columns of JSON. Each has the type of its values, or stays JSON if no one type holds them."""
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.file, table.options)

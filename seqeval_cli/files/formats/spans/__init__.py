@@ -1,6 +1,7 @@
 """The keys under which tools write the parts of a span, and the table of spans that is made of those parts.
 
-`span_forms.py` splits each form of cell into an Arrow array for each key, and `from_parts` checks those.
+`forms.py` splits each form of cell into an Arrow array for each key, and `from_parts` checks those. `values.py` takes
+a whole column that way, from Arrow or from Python values.
 """
 
 import functools
