@@ -32,9 +32,11 @@ def read_sentences() -> tuple[list[str], list[list[str]], list[list[str]]]:
 
 
 @torch.inference_mode()
-def run_model(sentences: list[list[str]]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The model's tag names, and its logits and last hidden states at each token's first word piece."""
-    model = AutoModelForTokenClassification.from_pretrained(MODEL)
+def run_model(
+    sentences: list[list[str]], dtype: torch.dtype = torch.float32
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return the model's tag names, and its logits and last hidden states at each token's first word piece."""
+    model = AutoModelForTokenClassification.from_pretrained(MODEL).to(dtype)
     encoded = AutoTokenizer.from_pretrained(MODEL)(
         sentences, is_split_into_words=True, padding=True, return_tensors="pt"
     )
@@ -42,7 +44,7 @@ def run_model(sentences: list[list[str]]) -> tuple[list[str], np.ndarray, np.nda
     firsts = [(row, encoded.word_ids(row).index(at)) for row, words in enumerate(sentences) for at in range(len(words))]
     places = tuple(torch.tensor(firsts).T)
     names = [model.config.id2label[number] for number in range(model.config.num_labels)]
-    return names, output.logits[places].numpy(), output.hidden_states[-1][places].numpy()
+    return names, output.logits[places].float().numpy(), output.hidden_states[-1][places].float().numpy()
 
 
 def vectors(values: np.ndarray, lod: np.ndarray) -> pa.Array:
@@ -72,9 +74,59 @@ def write_spans(domains: list[str], tokens: list[list[str]], tags: list[list[str
             print(json.dumps({"id": number, "text": text, "entities": tagger(text)}, default=float), file=found)
 
 
+@torch.inference_mode()
+def write_long_documents() -> None:
+    """Join the sentences of each domain into an article, and save the model's logits on windows of the articles."""
+    articles = {}
+    for row in map(json.loads, (HERE / "gold.jsonl").read_text("utf-8").splitlines()):
+        article = articles.setdefault(row["domain"], {"id": row["domain"], "text": "", "spans": []})
+        shift = len(article["text"])
+        article["spans"] += [one | {"start": one["start"] + shift, "end": one["end"] + shift} for one in row["spans"]]
+        article["text"] += row["text"] + "\n"
+    lines = [json.dumps(article, ensure_ascii=False) + "\n" for article in articles.values()]
+    (HERE / "articles.jsonl").write_text("".join(lines), "utf-8")
+
+    model = AutoModelForTokenClassification.from_pretrained(MODEL)
+    windows = AutoTokenizer.from_pretrained(MODEL)(
+        [article["text"] for article in articles.values()],
+        max_length=128,
+        stride=32,
+        truncation=True,
+        padding=True,
+        return_overflowing_tokens=True,
+        return_offsets_mapping=True,
+        return_tensors="pt",
+    )
+    logits = model(windows["input_ids"], attention_mask=windows["attention_mask"]).logits
+    np.savez_compressed(
+        HERE / "windows.npz",
+        logits=logits.numpy(),
+        word_ids=[[-1 if word is None else word for word in windows.word_ids(row)] for row in range(len(logits))],
+        offset_mapping=windows["offset_mapping"].numpy(),
+        overflow_to_sample_mapping=windows["overflow_to_sample_mapping"].numpy(),
+    )
+    (HERE / "config.json").write_text(json.dumps({"id2label": model.config.id2label}, indent=2) + "\n", "utf-8")
+
+
+@torch.inference_mode()
+def write_trainer_output(sentences: list[list[str]], tags: list[list[str]]) -> None:
+    """Save padded logits and label ids in the shapes that Trainer.predict returns."""
+    model = AutoModelForTokenClassification.from_pretrained(MODEL)
+    encoded = AutoTokenizer.from_pretrained(MODEL)(
+        sentences, is_split_into_words=True, padding=True, return_tensors="pt"
+    )
+    label_ids = np.full(encoded["input_ids"].shape, -100)
+    for row, sentence in enumerate(tags):
+        for at, tag in enumerate(sentence):
+            label_ids[row, encoded.word_ids(row).index(at)] = model.config.label2id[tag]
+    np.savez_compressed(HERE / "run.npz", predictions=model(**encoded).logits.numpy(), label_ids=label_ids)
+
+
 def main() -> None:
     domains, tokens, tags = read_sentences()
     write_spans(domains, tokens, tags)
+    write_long_documents()
+    write_trainer_output(tokens, tags)
     names, emissions, hidden = run_model(tokens)
     lod = np.cumsum([0, *map(len, tokens)])
     gold = np.array([names.index(tag) for sentence in tags for tag in sentence])
@@ -86,6 +138,7 @@ def main() -> None:
     head = np.linalg.lstsq(hidden, emissions)[0]
     for name, array in {
         "emissions": emissions,
+        "exported": run_model(tokens, torch.bfloat16)[1],
         "gold": gold,
         "lod": lod,
         "transitions": transitions,
