@@ -43,7 +43,7 @@ def page(command: str) -> str:
     flags = {name: option for name, option in kind.declared.items() if option.flag}
     arguments = " ".join(option.metavar for option in flags.values() if option.panel is Panel.ARGUMENTS)
     lines = [f"# Options of {command}", "", "<!-- Written by docs/options.py from seqeval_cli/options/. -->", ""]
-    lines += [f"{kind.__doc__} [Commands](../commands.md) leads to its rules.", ""]
+    lines += [kind.__doc__, "", "[Commands](../commands.md) leads to the rules behind these options.", ""]
     lines += ["```console", f"seqeval-cli {command} {arguments} [OPTIONS]", "```", "", "For example:", ""]
     lines += ["```console", *(f"$ seqeval-cli {command} {example}" for example in kind.examples), "```"]
     for panel, options in groupby(flags.items(), lambda item: item[1].panel):

@@ -72,13 +72,16 @@ def test_a_failed_gate_fails_the_step_and_still_leaves_the_summary_and_the_repor
     assert Path(done.kept, "report.html").stat().st_size > 1000
 
 
-def test_the_job_in_the_manual_passes(action):
-    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text("utf-8"), re.S)[1])
+@pytest.mark.parametrize(
+    ("page", "verdict"), [("reference/action.md", "not significantly worse"), ("guides/release.md", "release passed")]
+)
+def test_the_job_in_the_manual_passes(action, page, verdict):
+    job = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)[1])
     inputs = job["jobs"]["tagger"]["steps"][-1]["with"]
     assert inputs.keys() <= ACTION["inputs"].keys()
     done = action(**inputs)
     assert done.status == 0, done.log
-    assert "not significantly worse" in done.summary
+    assert verdict in done.summary
 
 
 def test_a_release_is_checked_and_its_page_is_kept(action):

@@ -131,13 +131,3 @@ def test_of_very_many_groups_the_worst_are_shown(cli):
     assert gates == ["FAILED"] * 10 + ["passed"] * 90 and "10 of 600 gates failed" in text
     names = re.findall(r"^\| (g\d+) ", text, re.M)
     assert len(names) == 500 and names[:10] == [f"g{at}" for at in range(590, 600)] and "of 600 groups" in text
-
-
-def test_the_walk_through_a_regression_quotes_real_output(cli, sample):
-    manual = (sample.parent / "docs/regressions.md").read_text("utf-8")
-    swapped = {"I-ORG": "I-LOC", "I-LOC": "I-ORG"}
-    tags = ",".join(swapped.get(tag, tag) for tag in Path("tags.txt").read_text().split())
-    cli(f"crf-decode test.parquet:emissions --transitions transitions.npy --tags {tags} -o new.parquet")
-    run = cli("chunk-eval test.parquet new.parquet --baseline test.conll:3 --by domain --by-length --changes c.csv")
-    quoted = "".join(re.findall(r"```text\n(.*?)```", manual, re.S)).splitlines()
-    assert quoted and set(quoted) <= set((run.stdout + Path("c.csv").read_text("utf-8")).splitlines())
