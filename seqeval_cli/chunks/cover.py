@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.chunks.discontinuous import pieces_of
+from seqeval_cli.chunks.text import Characters
 from seqeval_cli.chunks.text.frame import Frame
 from seqeval_cli.lazy import lazy
-from seqeval_cli.sequences import Array, Indices, Spans, offsets_of, runs
+from seqeval_cli.sequences import Array, Indices, Spans, offsets_of, owners, runs
 
 Ranges = tuple[Indices, Indices]  # starts, which never fall, and ends
 _BETWEEN_PARTS = " … "
@@ -35,6 +36,7 @@ class Cover:
     frame: Frame
     gold: Spans
     pred: Spans
+    between_tokens: Spans | None = None  # what a tokenizer left out, which counts as white space
     spelled: bool = True
 
     def in_tokens(self) -> "Cover":
@@ -93,7 +95,28 @@ class Cover:
         return {"leaked": pa.array(counts > 0), "clear": pc.binary_join(lists, _BETWEEN_PARTS)}
 
     def _solid(self, chunks: Spans) -> Ranges:
-        """Give the chunks' places on an axis without white space. A text that is unknown is taken to have none."""
+        """Give the chunks' places on an axis without white space, as far as anything shows where that is."""
+        places = self._unspaced(chunks)
+        if self._gaps is None:
+            return places
+        lost = _measured_in(self._gaps, places)
+        return places[0] - lost[0], places[1] - lost[1]
+
+    @lazy
+    def _gaps(self) -> Ranges | None:
+        """The white space that no text shows, but the tokens' offsets or the spans' own strings do."""
+        gaps = [] if self.between_tokens is None else [self.between_tokens]
+        if self.frame.unit == "chars" and not (known := self.frame.text.known).all():
+            sides = (one for one in (self.gold, self.pred) if one.strings is not None and not one.in_pieces)
+            gaps += [_own_blanks(one.take(~known[one.sequences])) for one in sides]
+        if not gaps:
+            return None
+        starts, ends = np.hstack([self._unspaced(one) for one in gaps])
+        order = np.argsort(starts, kind="stable")
+        return _union(starts[order], ends[order])
+
+    def _unspaced(self, chunks: Spans) -> Ranges:
+        """Give the chunks' places on an axis without the white space of the texts or of the tokens' strings."""
         if self.frame.unit == "chars":
             same_axis = np.array_equal(self.frame.offsets, self.frame.text.characters.offsets)
             starts, ends = (chunks.starts, chunks.ends) if same_axis else self.frame.among_characters(chunks)
@@ -117,6 +140,16 @@ class Cover:
         assert self.frame.text.tokens is not None
         edges = self.frame.text.tokens.characters.offsets
         return np.asarray(edges - self._blanks_before.take(edges))
+
+
+def _own_blanks(chunks: Spans) -> Spans:
+    """List the white space in those of the chunks' own strings that are as long as their chunks."""
+    own = Characters(chunks.strings)
+    at = own.positions_of(np.flatnonzero(own.blank & (own.data.view(np.int8) >= -64)))  # each one's first byte
+    rows = owners(own.offsets, at)
+    starts = chunks.starts[rows] + at - own.offsets[rows]
+    blanks = chunks.select("type", "sequence").take(rows).with_columns(start=starts, end=starts + 1)
+    return blanks.take((np.diff(own.offsets) == chunks.ends - chunks.starts)[rows])
 
 
 def _pieces(chunks: Spans, *, in_order: bool = True) -> Spans:

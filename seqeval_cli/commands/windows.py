@@ -1,11 +1,16 @@
 """Under --windows, the chunks of tags count characters, as the tokenizer's offsets give them."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.sequences import Array, Column, Indices, Sequences, SpanLists, Spans, first_of, owners
+
+if TYPE_CHECKING:
+    from seqeval_cli.chunks.text.frame import Frame
 
 
 def characters_of(batch: Batch, role: str, chunks: Spans) -> tuple[Indices, Indices, Indices]:
@@ -41,6 +46,19 @@ def listed_in_characters(batch: Batch, chunks: Spans) -> dict[str, Column]:
     base, limit = text.offsets[sequences], text.offsets[sequences + 1]
     strings = text.slices(np.minimum(starts + base, limit), np.minimum(ends + base, limit)).cast(pa.string())
     return {"start": starts, "end": ends, "text": pc.if_else(ends + base <= limit, strings, None)}
+
+
+def between_tokens(batch: Batch, frame: "Frame") -> Spans:
+    """List what lies between the prediction's tokens and is no part of a chunk, on the frame's axis.
+
+    Tags say nothing of it. A span of gold may hold more there than white space, which only a text can show.
+    """
+    extents = batch.extents["pred"]
+    sequences = np.repeat(np.arange(len(batch)), extents.lengths)
+    lows, highs = np.minimum(extents.values.T + frame.offsets[sequences], frame.offsets[sequences + 1])
+    gaps = Spans.of(("",), start=highs[:-1], end=lows[1:], type=0 * sequences[1:], sequence=sequences[1:])
+    unshown = ~frame.text.known[gaps.sequences] | ("gold" in batch.columns)
+    return gaps.take((sequences[:-1] == sequences[1:]) & (gaps.starts < gaps.ends) & unshown)
 
 
 def tags_of_spans(batch: Batch, scheme: str | None, suffix: bool) -> Sequences:

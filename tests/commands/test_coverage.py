@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,6 +86,26 @@ def test_tags_count_the_characters_of_their_tokens_or_else_the_tokens():
 def test_a_predicted_type_that_does_not_count_still_covers(gold, narrowed):
     result = seqeval_cli.chunk_eval(gold, [["B-PER", "B-ORG", "O"]], offsets="tokens", coverage=True, **narrowed)
     assert (result.pred, result.coverage.recall, result.coverage.leaked) == (1, 1.0, 0)
+
+
+def test_without_a_text_the_spans_own_strings_show_the_white_space():
+    gold = [[{"start": 4, "end": 12, "label": "A", "text": "Zoë\u3000Lees"}]] * 2
+    pred = [[(4, 7, "A"), (8, 12, "A")], [(4, 8, "A")]]
+    found = seqeval_cli.chunk_eval(gold, pred, coverage=True).coverage
+    assert (found.leaked, found.recall, found.precision) == (1, 10 / 14, 1)
+
+
+@pytest.mark.parametrize(("text", "as_spans"), [(None, False), (None, True), ("Ann  Lee Kim", False)])
+def test_what_lies_between_the_tokens_of_windows_does_not_leak(text, as_spans):
+    windows = {
+        "offset_mapping": np.array([[[0, 0], [0, 3], [5, 8], [9, 12]]] * 2),
+        "label_ids": np.array([[-100, 1, 2, 2]] * 2),
+        "logits": np.eye(3)[[[0, 1, 1, 1], [0, 1, 1, 0]]],
+    }
+    gold, options = [[(0, 12, "A")]] * 2 if as_spans else windows, {"windows": True, "tags": ["O", "B-A", "I-A"]}
+    found = seqeval_cli.chunk_eval(gold, windows, text=text and [text] * 2, coverage=True, errors=True, **options)
+    assert (found.coverage.leaked, found.coverage.recall) == (1, 15 / 18)
+    assert [row["leaked"] for row in found.mistakes] == [False, True]
 
 
 def test_a_span_under_the_threshold_covers_nothing():

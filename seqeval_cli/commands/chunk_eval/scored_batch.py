@@ -174,7 +174,12 @@ class ScoredBatch:
         placed = pred.in_text()
         if (placeless := self.frame.placeless(placed)).any():
             placed = placed.take(~placeless)
-        return Cover(self.frame, self.kept["gold"].in_text(), placed)
+        gaps = None
+        if self.options.windows and "pred" in self.batch.extents:
+            from seqeval_cli.commands.windows import between_tokens
+
+            gaps = between_tokens(self.batch, self.frame)
+        return Cover(self.frame, self.kept["gold"].in_text(), placed, gaps)
 
     @lazy
     def groups(self) -> tuple[Array, list[str]] | None:
