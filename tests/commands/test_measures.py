@@ -1,6 +1,7 @@
 """--beta, --whole and --intent against plain loops, and all measures over shards, in gates and in tables."""
 
 import json
+import pickle
 import shutil
 from fractions import Fraction
 from pathlib import Path
@@ -193,3 +194,8 @@ def test_the_page_gets_the_confusion_of_intents_with_their_columns_joined(cli):
         "alarm / stop": {"alarm / (null)": 1},
     }
     assert "intent_confusion" not in result
+
+
+def test_a_result_with_groups_and_measures_can_be_pickled():
+    result = seqeval_cli.chunk_eval([["B-A", "B-A"]], [["B-A", "O"]], by=["x"], beta=2, coverage=True, whole=True)
+    assert pickle.loads(pickle.dumps(result)).groups["x"].fbeta == 5 / 9

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Self, cast
 
 from seqeval_cli.chunks.counts import Scores, ratio
@@ -25,10 +26,7 @@ class FBeta(Measure):
 
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         # In whole numbers, so that this figure too is one division, and a gate that is just met passes.
-        of_gold, of_pred = (Fraction(repr(options.beta)) ** 2).as_integer_ratio()
-
-        def fbeta(gold: int, pred: int, correct: float) -> float:
-            return ratio((of_gold + of_pred) * int(2 * correct), 2 * (of_gold * gold + of_pred * pred))
+        fbeta = partial(_fbeta, *(Fraction(repr(options.beta)) ** 2).as_integer_ratio())
 
         def added(scores: Mapping[str, Scores]) -> dict[str, Scores]:
             return {name: one.with_fbeta(fbeta) for name, one in scores.items()}
@@ -41,3 +39,8 @@ class FBeta(Measure):
             "types": added(result.types),
             "slices": slices,
         }
+
+
+def _fbeta(of_gold: int, of_pred: int, gold: int, pred: int, correct: float) -> float:
+    """Compute F-beta from the counts, where the square of beta is `of_gold` over `of_pred`."""
+    return ratio((of_gold + of_pred) * int(2 * correct), 2 * (of_gold * gold + of_pred * pred))
