@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["CRF"]
 
 _IGNORED_TAG = -100
+_Names = Sequence[str] | Mapping[int, str] | Mapping[str, str]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -34,7 +35,7 @@ class CRF(nn.Module):
     """
 
     def __init__(
-        self, num_tags: int, batch_first: bool = False, *, tags: Sequence[str] | None = None, scheme: str | None = None
+        self, num_tags: int, batch_first: bool = False, *, tags: _Names | None = None, scheme: str | None = None
     ) -> None:
         if num_tags <= 0:
             raise ValueError(f"invalid number of tags: {num_tags}")
@@ -77,7 +78,7 @@ class CRF(nn.Module):
             return found / tags.shape[0 if self.batch_first else 1]
         if reduction == "token_mean":
             kept = tags.long() != _IGNORED_TAG
-            return found / (kept if mask is None else kept & mask.bool()).sum()
+            return found / (kept if mask is None else kept & mask.bool()).sum().clamp(min=1)  # or no tags give NaN
         return found
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
@@ -116,13 +117,18 @@ class CRF(nn.Module):
                 raise ValueError(f"the first two dimensions of emissions and {name} must match, {shapes}")
 
 
-def _constraint(num_tags: int, tags: Sequence[str] | None, scheme: str | None) -> str:
+def _constraint(num_tags: int, tags: _Names | None, scheme: str | None) -> str:
     """Check a scheme and its tags, and write them as JSON, since an operator cannot take a list of strings."""
     if tags is None and scheme is None:
         return ""
     if tags is None or scheme is None:
         raise ValueError("tags and scheme go together: give the tags' names by id, and a scheme such as 'IOB2'")
-    names = tuple(tags[number] for number in range(len(tags)))  # so that an id2label serves too
+    if isinstance(tags, Mapping):  # an id2label, whose keys are strings where it comes from JSON
+        by_id = {str(key): name for key, name in tags.items()}
+        if by_id.keys() != set(ids := list(map(str, range(len(tags))))):
+            raise ValueError(f"the keys of tags must be the ids from 0 to {len(tags) - 1}, as in an id2label")
+        tags = [by_id[key] for key in ids]
+    names = tuple(tags)
     with in_python():
         constrain(build_model(None, num_tags), names, scheme)
     return json.dumps([scheme_name(scheme), *names])

@@ -176,6 +176,20 @@ def test_a_scheme_that_does_not_fit_is_refused_at_once(keywords, message):
         CRF(3, **keywords)
 
 
+def test_the_names_may_be_an_id2label_as_json_has_it():
+    layer = CRF(3, tags={"2": "I-A", "0": "O", "1": "B-A"}, scheme="IOB2")
+    assert layer.decode(torch.tensor([[[0.0, 5, 9]]])) == [[1]]
+    with pytest.raises(ValueError, match="the ids from 0 to 2"):
+        CRF(3, tags={"O": 0, "B-A": 1, "I-A": 2}, scheme="IOB2")
+
+
+def test_a_batch_without_tags_leaves_the_weights_alone():
+    layer = CRF(3)
+    loss = layer(torch.ones(2, 2, 3), torch.full((2, 2), -100), reduction="token_mean")
+    loss.backward()
+    assert loss == 0 and not layer.transitions.grad.any()
+
+
 def test_marginals_are_the_gradient_of_the_partition_function():
     (ours, theirs), (emissions, tags, mask) = layers(batch_first=False), batch(batch_first=False)
     (gradient,) = torch.autograd.grad(theirs(emissions.requires_grad_(), tags, mask), emissions)
