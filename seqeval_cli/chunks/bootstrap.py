@@ -100,7 +100,7 @@ def _resampled_means(table: Frequencies, sizes: Sequence[int], draws: int, seed:
             side.draw(own, generator)
     freedom = max(_LEAST_FREEDOM, sum(sizes) - len(sizes))
     excess = freedom / generator.chisquare(freedom, draws)
-    return [side.means(excess) for side in sides]
+    return [side.means(excess, bounded=min(sizes) == 1) for side in sides]
 
 
 class _Runs:
@@ -127,14 +127,19 @@ class _Runs:
         self._luck.append(self._observed[chosen].mean(axis=1) - self._observed.mean())
         self._noise.append((ratios - self._observed).var(axis=1))
 
-    def means(self, excess: Array) -> Array:
-        """Return the mean in each draw, given by what factor the true variance exceeds the estimate there."""
+    def means(self, excess: Array, *, bounded: bool) -> Array:
+        """Return the mean in each draw, given by what factor the true variance exceeds the estimate there.
+
+        Against a single run, the luck is `bounded` by the best run and the worst. Otherwise runs that each fall
+        significantly could pass together, just because one of them fell much further.
+        """
         means, runs = np.concatenate(self._means), len(self._observed)
         if not np.ptp(self._observed):
             return means
         unexplained = max(0.0, 1 - np.concatenate(self._noise).mean() / self._observed.var())
         widening = np.sqrt(1 - unexplained + unexplained * excess * runs / (runs - 1))
-        return np.asarray(means + widening * np.concatenate(self._luck))
+        luck, lucks = widening * np.concatenate(self._luck), self._observed - self._observed.mean()
+        return np.asarray(means + (luck.clip(lucks.min(), lucks.max()) if bounded else luck))
 
 
 def _resampled_ratios(table: Frequencies, draws: int, seed: int) -> Iterator[Array]:

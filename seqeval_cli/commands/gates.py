@@ -169,6 +169,7 @@ def _why_absent(key: str) -> str | None:
     return {
         "absent": f"It comes with {option('match', 'text')} or distinct, where the text is known.",
         "micro": "The micro figures are at the top: precision, recall and f1.",
+        "std": "It comes with several runs, in check.",
         "summary": "Gates hold for each prediction, and not for their summary.",
     }.get(key)
 

@@ -99,6 +99,9 @@ def test_paths_start_at_the_file_s_folder(cli, tags):
         ('errors = "e/"', "only single files"),
         ('errors = "gone/e.csv"', "its folder does not exist"),
         ('errors = "r.toml"', "overwrite an input"),
+        ("min = { coverage.recall = 0.9 }", "It comes with coverage"),
+        ("min = { baseline.delta = 0 }", "It comes with baseline"),
+        ("max = { std = 0.01 }", "several runs"),
         ('device = "gpu9"', "gpu9"),
     ],
 )
@@ -183,6 +186,12 @@ def test_runs_that_are_all_the_same_add_no_doubt_and_meet_the_same_gate(check):
 def test_a_lucky_seed_is_not_progress(check):
     text = "min = { baseline.low = 0 }\n" + a_set("one", "high", "mid") + a_set("all", "high high low", "mid")
     assert {name: one["passed"] for name, one in check(text).json["sets"].items()} == {"one": True, "all": False}
+
+
+def test_runs_that_each_fall_do_not_pass_together(check):
+    predict("broken.conll", range(190))
+    sets = a_set("a", "mid broken", "high") + a_set("b", "broken", "high mid low")
+    assert not any(one["passed"] for one in check("fail-if-worse = true\n" + sets).json["sets"].values())
 
 
 def test_runs_of_span_tables_are_paired_by_their_keys(check):

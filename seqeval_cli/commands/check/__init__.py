@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from seqeval_cli.chunks.bootstrap import SIGNIFICANT, holm
@@ -130,11 +130,13 @@ class CheckRequest(CheckOptions, Request[CheckResult]):
 
 
 def _try_gates(gates: Sequence[Gate], request: ChunkEvalRequest) -> None:
-    """Judge a result of no sequences, to refuse a key that no result has, or a bound in percent, before any work."""
-    empty, declared = ChunkTotal().result(request, request.signature), {one.name for one in fields(SetResult)}
+    """Judge a result of no sequences, to refuse at once a key that the set will lack, or a bound in percent."""
+    empty = ChunkTotal().result(request, request.signature)
+    asked = {"interval": request.draws, "baseline": request.baseline, "calibration": request.calibration}
+    later = [key for key, given in (asked | {"std": request.pred[1:]}).items() if given]  # which need sequences
+    known = {*empty, *later, "runs", "skipped", "absent", "*"}
     for gate in gates:
-        first = gate.key.partition(".")[0]
-        if gate.key in ("precision", "recall", "f1") or first not in {*declared, *empty, "*"}:
+        if gate.key in ("precision", "recall", "f1") or gate.key.partition(".")[0] not in known:
             judge([gate], empty)
 
 
