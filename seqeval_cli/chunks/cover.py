@@ -86,6 +86,10 @@ class Cover:
         starts, ends = _union(parts.starts[order], parts.ends[order], touching=False)
         return Spans.of(("",), start=starts, end=ends, type=np.zeros(len(starts), np.int64))
 
+    def leaked(self, chunks: Spans) -> Array:
+        """Tell which of these chunks have a part in the clear."""
+        return np.bincount(self.clear(chunks).columns["span"], minlength=len(chunks)) > 0
+
     def leaks(self, chunks: Spans) -> dict[str, pa.Array]:
         """Give a listing's columns: whether each chunk leaked, and the text that it leaves in the clear."""
         parts = self.clear(chunks)

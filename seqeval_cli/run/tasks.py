@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Generic
 
 import numpy as np
@@ -130,8 +130,8 @@ class Work(Generic[Total]):
             for one, outputs in results:
                 outcome.add(one)
                 for name, rows in outputs.items():
-                    if name in writers:
-                        writers[name].write(rows)
+                    for part in chain([rows], rows.further) if name in writers else ():
+                        writers[name].write(part)
                 advance(0, one.sequences, one.tokens)
         return outcome
 

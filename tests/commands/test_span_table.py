@@ -102,6 +102,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
         "validate long.parquet:gold",
         "chunk-eval long.parquet --match text",
         "chunk-eval long.parquet --top-errors 3 --by-length --train long.parquet",
+        "chunk-eval long.parquet --errors errors.parquet",
+        "chunk-eval long.parquet --baseline long.parquet:gold --changes changes.parquet",
+        "chunk-eval long.parquet --report page.html",
     ],
 )
 def test_long_overlapping_spans_are_not_all_copied(line):
@@ -110,7 +113,31 @@ def test_long_overlapping_spans_are_not_all_copied(line):
     gold, pred = ([span(5 * at, len(text) - 5 * (at + shift)) for at in range(3_000)] for shift in (0, 1))
     pq.write_table(pa.Table.from_pylist([{"text": text, "gold": gold, "pred": pred}]), "long.parquet")
     done = subprocess.run([sys.executable, "-c", PEAK, *line.split()], capture_output=True, text=True, check=True)
-    assert int(done.stdout.split()[-1]) < 400_000  # one copy of a side's strings is 460 MB
+    assert int(done.stdout.split()[-1]) < 300_000  # one copy of a side's strings is 460 MB
+
+
+@pytest.mark.parametrize("more", ["", "--parse json --locate once"])
+def test_listings_are_the_same_in_slices(cli, monkeypatch, more):
+    text = "Ann met Bob in Rome and Eve in Oslo"
+    gold, old = [span(0, 3), span(8, 11), span(15, 19), span(24, 27)], [span(0, 3), span(4, 7), span(24, 30)]
+    pred = [span(0, 7), span(12, 14), span(15, 19), span(31, 35)]
+    sides = [(pred, old)] * 4
+    if more:
+        reply = json.dumps([{"text": string, "type": "X"} for string in ("Ann met", "Osloo", "and", "Zed")])
+        sides = [(own, "[]") for own in ("no", reply, "no", reply, "no")]
+    pq.write_table(pa.Table.from_pylist([dict(text=text, gold=gold, pred=a, old=b) for a, b in sides]), "a.parquet")
+
+    def listings():
+        run = cli(f"chunk-eval a.parquet --baseline a.parquet:old --errors e.csv --changes c.csv {more}")
+        assert run.status == 0, run.stderr
+        return Path("e.csv").read_text(), Path("c.csv").read_text()
+
+    whole = listings()
+    monkeypatch.setattr(
+        "seqeval_cli.chunks.text.frame.blocks_of", lambda sizes: (slice(at, at + 1) for at in range(len(sizes)))
+    )
+    assert listings() == whole
+    assert min(own.count("\n") for own in whole) > 4
 
 
 class Unanswered(Tally):

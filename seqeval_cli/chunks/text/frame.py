@@ -97,7 +97,7 @@ class Frame:
 
         Long spans that overlap can cover a text thousands of times, so they are never all copied.
         """
-        long = self._sizes(chunks) > _LONG_CHUNK
+        long = self.sizes(chunks) > _LONG_CHUNK
         strings = self.strings(chunks.take(~long) if long.any() else chunks)
         if as_compared:
             coded = strings.dictionary_encode()
@@ -122,12 +122,12 @@ class Frame:
             data, (starts, ends) = (text.solid, map(text.solid_before, edges)) if as_compared else (text.data, edges)
             yield from map(data.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
             return
-        for block in blocks_of(self._sizes(chunks)):
+        for block in blocks_of(self.sizes(chunks)):
             strings = self.strings(chunks.take(block))
             for string in comparable(strings, self.ignore_case) if as_compared else strings:
                 yield memoryview(string.as_buffer()) if string.is_valid else None
 
-    def _sizes(self, chunks: Spans) -> Indices:
+    def sizes(self, chunks: Spans) -> Indices:
         """Give a bound on the length of each string, without making it."""
         sizes, own, tokens = np.zeros(len(chunks), np.int64), chunks.strings, self.text.tokens
         if chunks.located:

@@ -21,7 +21,7 @@ def examples_of(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistak
     batch, frame, located = scored.batch, scored.frame, scored.located
     shown = {role: _shown(scored, side) for role, side in sides.items()}
     if scored.options.coverage:
-        leaked = scored.cover.leaks(sides["gold"].in_text())["leaked"]
+        leaked = scored.cover.leaked(sides["gold"].in_text())
         shown["gold"] = shown["gold"].with_columns(cause=pc.if_else(leaked, "leaked", pa.scalar(None, pa.string())))
         shown["clear"] = scored.cover.clear_stretches()
     if scored.options.seeks_strings:

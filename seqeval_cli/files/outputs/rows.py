@@ -1,5 +1,6 @@
 """What a job hands to a writer, batch by batch, and what a writer is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -59,6 +60,7 @@ class Rows:
     tokens: "pa.ListArray | None" = None  # for CoNLL
     edits: Edits | None = None  # in place of columns, for CoNLL that is copied
     in_place: bool = False  # a column that replaces a carried one stands where that did, and not last
+    further: "Iterable[Rows]" = ()  # the rest of a batch's rows, made as they are written, where all would not fit
 
     @property
     def steps_first(self) -> bool:

@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from seqeval_cli.chunks.matching import merged
 from seqeval_cli.chunks.mistakes import CHANGES
-from seqeval_cli.commands.chunk_eval.listings import described, listing
+from seqeval_cli.commands.chunk_eval.listings import described, listing, narrowed
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import Changes, ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from seqeval_cli.files.outputs.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -27,18 +25,24 @@ class ChangeCounts(Measure):
     @classmethod
     def of(cls, scored: ScoredBatch) -> Self:
         if scored.options.changes:
-            scored.rows["changes"] = listing(scored, _change_table(scored))
+            scored.rows["changes"] = _listed(scored)
         return cls({change: len(which) for change, which in scored.changed.items()})
 
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         return {"baseline": replace(result.baseline, changes=Changes(**self.counts))} if result.baseline else {}
 
 
-def _change_table(scored: ScoredBatch) -> "pa.Table":
+def _listed(scored: ScoredBatch) -> Rows:
     import pyarrow as pa
 
-    parts = [(scored.exact[CHANGES[change]], which) for change, which in scored.changed.items()]
-    _, order = merged([side.chunks.take(which) for side, which in parts])
-    table = pa.concat_tables(described(scored, *part) for part in parts).take(order)
-    kinds = np.repeat(np.arange(len(parts)), [len(which) for _, which in parts])[order]
-    return table.add_column(table.num_columns - 1, "change", pa.array(list(scored.changed)).take(kinds))
+    sides, changed = [scored.exact[CHANGES[change]] for change in scored.changed], list(scored.changed.values())
+    _, order = merged([side.chunks.take(which) for side, which in zip(sides, changed, strict=True)])
+    sizes = [scored.frame.sizes(side.in_text(which)) for side, which in zip(sides, changed, strict=True)]
+    kinds = pa.array(list(scored.changed)).take(np.repeat(np.arange(len(sides)), list(map(len, changed)))[order])
+
+    def table_of(block: slice) -> pa.Table:
+        own, places = narrowed(changed, order[block])
+        table = pa.concat_tables(described(scored, *part) for part in zip(sides, own, strict=True)).take(places)
+        return table.add_column(table.num_columns - 1, "change", kinds[block])
+
+    return listing(scored, np.hstack(sizes)[order], table_of)

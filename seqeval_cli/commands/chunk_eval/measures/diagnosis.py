@@ -1,7 +1,7 @@
 """Which chunks are wrong, and how."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -9,11 +9,13 @@ import numpy as np
 from seqeval_cli.chunks.mistakes import KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
 from seqeval_cli.chunks.mistakes.examples import Examples
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing
+from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing, narrowed
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.sequences import Spans
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,7 +42,7 @@ class Diagnosis(Measure):
             sides = {role: side.untyped() for role, side in sides.items()}
             mistakes = Mistakes.of(sides["gold"], sides["pred"])
         if options.errors:
-            scored.rows["errors"] = listing(scored, _mistake_table(scored, sides, mistakes))
+            scored.rows["errors"] = _listed(scored, sides, mistakes)
         if not options.report:
             return cls(mistakes.counts())
         from seqeval_cli.commands.chunk_eval.page_examples import examples_of
@@ -56,6 +58,33 @@ class Diagnosis(Measure):
         return {"errors": errors, "confusion": confusion, "examples": self.examples}
 
 
+def _listed(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> Rows:
+    gold, spurious = sides["gold"].in_text(mistakes.of_gold), sides["pred"].in_text(mistakes.of_pred)
+    sizes = np.hstack([scored.frame.sizes(gold), scored.frame.sizes(spurious)])[mistakes.order]
+    faced = mistakes.opposite >= 0
+    sizes[faced] += scored.frame.sizes(sides["pred"].in_text(mistakes.opposite[faced]))
+    sequences = np.hstack([gold.sequences, spurious.sequences])[mistakes.order]
+    causes = _causes(scored, spurious, mistakes) if scored.options.seeks_strings else {}
+
+    def table_of(block: slice) -> "pa.Table":
+        table = _mistake_table(scored, sides, _between(mistakes, block))
+        for name, column in causes.items():
+            table = table.append_column(name, column[block])
+        if not scored.options.seeks_strings:
+            return table
+        first = sequences[block.start - 1] + 1 if block.start else 0
+        stop = sequences[block.stop - 1] + 1 if block.stop < len(sequences) else len(scored.batch)
+        return _with_unparsed(scored, table, first, stop)
+
+    return listing(scored, sizes, table_of)
+
+
+def _between(mistakes: Mistakes, block: slice) -> Mistakes:
+    (of_gold, of_pred), order = narrowed([mistakes.of_gold, mistakes.of_pred], mistakes.order[block])
+    own = {"kinds": mistakes.kinds[block], "chunks": mistakes.chunks.take(block), "opposite": mistakes.opposite[block]}
+    return replace(mistakes, **own, of_gold=of_gold, of_pred=of_pred, order=order)
+
+
 def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "pa.Table":
     import pyarrow as pa
 
@@ -68,27 +97,33 @@ def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mis
         table = table.add_column(table.num_columns - 1, f"opposite_{name}", opposite[name])
     for name, column in _measured_columns(scored, sides, mistakes).items():
         table = table.add_column(table.num_columns - 1, name, column)
-    table = table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
-    return _with_causes(scored, sides["pred"], mistakes, table) if scored.options.seeks_strings else table
+    return table.add_column(3, "kind", pa.array(KINDS).take(mistakes.kinds))
 
 
-def _with_causes(scored: ScoredBatch, pred: Side, mistakes: Mistakes, table: "pa.Table") -> "pa.Table":
-    """Say why a spurious string has no place in the text, and lead a sequence's rows with its unparsed reply."""
+def _causes(scored: ScoredBatch, spurious: Spans, mistakes: Mistakes) -> "dict[str, pa.Array]":
+    """Give the columns that say why a spurious string has no place in the text."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     from seqeval_cli.chunks.mistakes.near_matches import causes
 
-    for name, own in zip(("cause", "nearest"), causes(scored.frame, pred.in_text(mistakes.of_pred)), strict=True):
-        column = pa.concat_arrays([pa.nulls(len(mistakes.of_gold), pa.string()), own])
-        table = table.append_column(name, column.take(mistakes.order))
-    sequences, replies, failures = scored.unparsed()
+    of_gold = pa.nulls(len(mistakes.of_gold), pa.string())
+    columns = (pa.concat_arrays([of_gold, own]).take(mistakes.order) for own in causes(scored.frame, spurious))
+    return dict(zip(("cause", "nearest"), columns, strict=True))
+
+
+def _with_unparsed(scored: ScoredBatch, table: "pa.Table", first: int, stop: int) -> "pa.Table":
+    """Lead the rows of each sequence from `first` to `stop` with its unparsed reply."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    unparsed = scored.unparsed()
+    sequences, replies, failures = (own[slice(*unparsed[0].searchsorted([first, stop]))] for own in unparsed)
     if not len(sequences):
         return table
     shown = pc.utf8_slice_codeunits(replies, 0, _LONGEST_REPLY)
     rows = {"sequence": sequences, "kind": pa.repeat("unparsed", len(sequences)), "context": shown, "cause": failures}
-    unparsed = pa.table([rows.get(name, pa.nulls(len(sequences))) for name in table.column_names], table.column_names)
-    table = pa.concat_tables([unparsed.cast(table.schema), table])
+    leading = pa.table([rows.get(name, pa.nulls(len(sequences))) for name in table.column_names], table.column_names)
+    table = pa.concat_tables([leading.cast(table.schema), table])
     return table.take(np.argsort(table["sequence"].to_numpy(), kind="stable"))
 
 
