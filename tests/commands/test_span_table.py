@@ -125,7 +125,9 @@ def test_listings_are_the_same_in_slices(cli, monkeypatch, more):
     if more:
         reply = json.dumps([{"text": string, "type": "X"} for string in ("Ann met", "Osloo", "and", "Zed")])
         sides = [(own, "[]") for own in ("no", reply, "no", reply, "no")]
-    pq.write_table(pa.Table.from_pylist([dict(text=text, gold=gold, pred=a, old=b) for a, b in sides]), "a.parquet")
+    pq.write_table(
+        pa.Table.from_pylist([{"text": text, "gold": gold, "pred": a, "old": b} for a, b in sides]), "a.parquet"
+    )
 
     def listings():
         run = cli(f"chunk-eval a.parquet --baseline a.parquet:old --errors e.csv --changes c.csv {more}")

@@ -51,3 +51,34 @@ def test_pubtator_has_links_and_scores(cli):
     assert cli("convert pred.pubtator --to spans -o pred.jsonl").status == 0
     spans = json.loads(Path("pred.jsonl").read_text())["spans"]
     assert [(span["kb_id"], span["score"]) for span in spans] == [("D1", 0.9), ("D3", 0.4)]
+
+
+def _many_documents(count):
+    for side in ("gold", "pred"):
+        for number in range(count):
+            path = Path(side, "ab"[number % 2], f"{number // 2}.ann")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".txt").write_text("Ann met Bob")
+            path.write_text("T1\tPER 0 3\tAnn\n" + "T2\tPER 8 11\tBob\n" * (side == "gold" or number % 3 == 0))
+
+
+def test_small_documents_are_decoded_together_and_keep_their_shards(cli, monkeypatch):
+    from seqeval_cli.files.formats import standoff
+
+    _many_documents(12)
+    batches, batch = [], standoff._batch
+    monkeypatch.setattr(standoff, "_batch", lambda held, schema: batches.append(len(held)) or batch(held, schema))
+    groups = cli("chunk-eval gold pred --by shard --json").json["groups"]
+    assert batches == [12, 12]
+    assert {name: own["correct"] for name, own in groups.items()} == {
+        f"{'ab'[number % 2]}/{number // 2}.ann": 1 + (number % 3 == 0) for number in range(12)
+    }
+
+
+@pytest.mark.parametrize("side", ["gold", "pred"])
+@pytest.mark.parametrize("line", ["T1\tPER 0 x\tAnn", "T1\tPER 8 40\tBob", "T1\tPER 3 1\tAnn"])
+@pytest.mark.parametrize("memory", ["", "--max-memory 100kB"])
+def test_an_error_among_many_documents_names_its_own(cli, side, line, memory):
+    _many_documents(12)
+    Path(side, "b/4.ann").write_text(line + "\n")
+    assert f"{side}/b/4.ann" in cli(f"chunk-eval gold pred {memory}").error
