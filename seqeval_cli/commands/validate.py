@@ -239,7 +239,7 @@ class ValidateJob(Job[ValidateTotal]):
             lines = None if self.spans else lines_of(batch, chunks.starts)
             columns["line"] = pa.nulls(len(chunks), pa.int64()) if lines is None else lines.astype(np.int64)
         if self.files:
-            columns["file"] = pa.repeat(batch.pieces[0].label, len(chunks))
+            columns["file"] = pa.array([batch.pieces[0].place(at)[0] for at in chunks.sequences.tolist()], pa.string())
         return batch.with_id(columns, self.request.id, chunks.sequences)
 
     def renumbered(self, total: ValidateTotal, shift: int) -> ValidateTotal:

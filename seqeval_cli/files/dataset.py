@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -24,9 +24,11 @@ from seqeval_cli.sequences import NOWHERE, Spans, first_of
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from seqeval_cli.files.formats.standoff import BratTable
     from seqeval_cli.files.formats.table import Table
 
 _MOST_TOGETHER = 64  # shards
+_MOST_DOCUMENTS = 512  # of brat, which are read together
 _SAMPLE_BYTES = 1 << 16  # are read at a time in search of the first span
 
 
@@ -123,7 +125,9 @@ class Dataset:
                     yield self._completed(piece.between(max(0, skip - piece.first), piece.count), shard)
 
     def pieces_together(self, index: int, first: int = 0) -> tuple[Iterator[Piece], int]:
-        """Read from shard `index` as many small Parquet shards as are alike, or else that one; and say how many."""
+        """Read from shard `index` as many small shards as can be joined, or else that one; and say how many."""
+        if len(self.shards) > 1 and self.format_of(self.shards[index]).one_document:
+            return self._documents_together(index, first)
         nested = self._paths or any(one.column == "data.text" for one in self.wanted)
         run = [] if self.options.group_by or nested else self._small_run(index)
         if len(run) < 2:
@@ -142,6 +146,23 @@ class Dataset:
 
         pieces = read()
         return itertools.chain(list(itertools.islice(pieces, 1)), pieces), len(origins)  # known by the first piece
+
+    def _documents_together(self, index: int, first: int) -> tuple[Iterator[Piece], int]:
+        shards = self.shards[index : index + _MOST_DOCUMENTS]
+        format, partitions = self.format_of(shards[0]), shards[0].partitions
+        run = list(
+            itertools.takewhile(lambda one: (self.format_of(one), one.partitions) == (format, partitions), shards)
+        )
+        origins = tuple((shard.file.label, at) for at, shard in enumerate(run))
+
+        def read() -> Iterator[Piece]:
+            with _placing(origins, first):
+                table = cast("BratTable", self._table(run[0]))
+                table.following = [shard.file for shard in run[1:]]
+                for piece in table.pieces(_stored(self.wanted, run[0]), self.carry):
+                    yield self._completed(replace(piece, origins=origins), *run[piece.first :][: piece.count])
+
+        return read(), len(run)
 
     def _table(self, shard: Shard, file: File | None = None) -> Table:
         options = self.options_of(shard)
@@ -195,11 +216,12 @@ class Dataset:
             room -= shard.size
         return run
 
-    def _completed(self, piece: Piece, shard: Shard) -> Piece:
-        """Add what the shard's own file cannot say."""
+    def _completed(self, piece: Piece, shard: Shard, *more: Shard) -> Piece:
+        """Add what the shard's own file cannot say. Where each shard is one document, the piece has `more`."""
         piece = self._in_one_form(piece)
-        if "/" in shard.relative and self.format_of(shard).one_document:
-            piece = _named_by_path(piece, shard.relative.rpartition("/")[0])
+        if self.format_of(shard).one_document:
+            keys = dict.fromkeys(piece.fields.keys() & {"key", "id"}, document_keys([shard, *more]))
+            piece = replace(piece, fields=piece.fields | keys)
         return self._with_partitions(piece, shard) if shard.partitions else piece
 
     def _in_one_form(self, piece: Piece) -> Piece:
@@ -208,7 +230,9 @@ class Dataset:
             spans, dropped = lists.spans, role in self.options.without_offsets
             if spans.located and (dropped or (role in self.unlocated and spans.bare.all())):
                 if len(spans) and (spans.strings is None or spans.strings.null_count):
-                    raise InputError("has a span without a text, and the unit none drops its offsets.")
+                    span = 0 if spans.strings is None else first_of(np.asarray(spans.strings.is_null()))
+                    message = "has a span without a text, and the unit none drops its offsets."
+                    raise InputError(message, sequence=piece.first + first_of(lists.offsets > span) - 1)
                 strings = spans.without("start", "end", "gaps")
                 piece = replace(piece, spans=piece.spans | {role: replace(lists, spans=strings)})
             elif lists.replies is not None and (role != "gold" or self.options.style.predicted):
@@ -398,12 +422,13 @@ def _other_form(piece: Piece, role: str, span: int) -> InputError:
     return InputError(message, hint, sequence=piece.first + first_of(lists.offsets > span) - 1)
 
 
-def _named_by_path(document: Piece, folder: str) -> Piece:
-    """Name a document by its path, since two folders may each have one of a name."""
+def document_keys(shards: Iterable[Shard]) -> pa.Array:
+    """Name each shard's one document by its path, since two folders may each have one of a name."""
     import pyarrow as pa
 
-    key = pa.array([f"{folder}/{document.fields['key'][0].as_py()}"])
-    return replace(document, fields=document.fields | dict.fromkeys(document.fields.keys() & {"key", "id"}, key))
+    from seqeval_cli.files.formats.standoff import document_name
+
+    return pa.array([one.relative[: one.relative.rfind("/") + 1] + document_name(one.file) for one in shards], "string")
 
 
 @contextmanager

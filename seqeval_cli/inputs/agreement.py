@@ -32,7 +32,9 @@ def require_fields(batch: Batch) -> None:
         ours, theirs = pieces[0].fields["id"], piece.fields["id"]
         if len(differing := _differing(ours, theirs, nulls_differ=True)):
             sequence = int(differing[0])
-            message = f"its id is {plain(ours[sequence])!r}, but {plain(theirs[sequence])!r} in {piece.label}."
+            message = (
+                f"its id is {plain(ours[sequence])!r}, but {plain(theirs[sequence])!r} in {piece.place(sequence)[0]}."
+            )
             hint = (
                 f"To pair the rows by id, give {option('join', True)}."
                 if batch.plan.inputs.spans

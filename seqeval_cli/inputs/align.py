@@ -65,7 +65,7 @@ class Batches:
         aligner, self.shards_read = Aligner(plan, plan.first), 0
         while self.shards_read < len(shards):
             # Beside another input, a warning may have to name the shard.
-            if len(plan.streams) == 1:
+            if len(plan.streams) == 1 or plan.leader.format.one_document:
                 pieces, taken = plan.leader.pieces_together(self.shards_read, aligner.next)
             else:
                 pieces, taken = plan.leader.pieces(shards[self.shards_read], aligner.next), 1

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from seqeval_cli.doubts import doubt
 from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.files.dataset import document_keys
 from seqeval_cli.files.formats.columns import in_usual_type
 from seqeval_cli.files.formats.spans import MAX_SPANS
 from seqeval_cli.files.pieces import Holding, Kind, Piece
@@ -193,7 +194,12 @@ def end_to_end(pieces: list[Piece]) -> Piece:
         {role: column(role) for role in first.fields if all(role in piece.fields for piece in pieces)},
         None if first.carried is None else pa.concat_batches([piece.carried for piece in pieces]),
         lines=joined(lines) if len(lines) == len(pieces) else None,
-        origins=tuple((one.label, int(at)) for one, at in zip(pieces, starts, strict=False) if not one.first),
+        origins=tuple(
+            (label, int(at) + row)
+            for one, at in zip(pieces, starts, strict=False)
+            if not one.first
+            for label, row in one.origins or [(one.label, 0)]
+        ),
         spans={role: SpanLists.end_to_end([piece.spans[role] for piece in pieces]) for role in first.spans},
     )
 
@@ -275,6 +281,10 @@ def _keys_of(reference: Stream, inputs: Inputs, wholes: list[Whole]) -> tuple[pa
     if not inputs.join and all(map(_is_numbered, wholes)):
         return _numbers(sum(map(reference.count, reference.shards))), None
     _require_table(reference)
+    if all(reference.format_of(shard).one_document for shard in reference.shards):
+        keys = document_keys(reference.shards).cast(pa.large_string())  # without reading them
+        _require_once(keys, lambda index: (str(reference.source), index))
+        return keys, None
     needed = tuple(one for one in reference.wanted if one.kind not in (Kind.TOKENS, Kind.TEXT))
     found, marks = [pa.array([], pa.large_string())], [np.zeros(0, bool)]
     for piece in replace(reference, wanted=needed, carry=False).pieces_from(0):

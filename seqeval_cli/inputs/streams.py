@@ -110,15 +110,19 @@ class Stream(Dataset):
         """Of all shards, from sequence `start` on."""
         shards = self.shards
         first = shards[0].first or 0  # a task is given only the shards that it needs
-        for shard in shards:
+        index = 0
+        while index < len(shards):
+            shard = shards[index]
             if first < start and shard is not shards[-1] and first + (count := self.count(shard)) <= start:
-                first += count
+                first, index = first + count, index + 1
                 continue
             read = skip = max(0, start - first)
-            for piece in self.pieces(shard, first, skip):
+            together = not skip and self.format_of(shard).one_document
+            pieces, taken = self.pieces_together(index, first) if together else (self.pieces(shard, first, skip), 1)
+            for piece in pieces:
                 read += piece.count
                 yield piece
-            first += read
+            first, index = first + read, index + taken
 
     def piece_of(self, label: str, first: int, values: Array, offsets: Indices) -> Piece:
         column = coded(values, offsets)

@@ -1,5 +1,6 @@
 """brat and PubTator, in which a line of text is a span of characters."""
 
+import codecs
 import functools
 import os
 import re
@@ -22,6 +23,7 @@ from seqeval_cli.sequences import Column, Spans
 
 _PARTS = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
 _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
+_BRAT_PLAIN = re.compile(r"(T[0-9]+)\t(\S+) ([0-9]{1,9}) ([0-9]{1,9})\t(.+)")  # most lines, which need no checks
 # Relations, events, attributes, links, notes and equivalences. Some writers put a space where brat has a tab.
 _BRAT_OTHER = re.compile(r"[REAMN]\S*\t|[REAMN][0-9]+ |#|\*\s")
 _BRAT_LINK = re.compile(r"N\S*\s+\S+ +(\S+) +([^\t ]+)")  # N1 Reference T1 Wikipedia:534366
@@ -137,11 +139,11 @@ class _StandoffTable(Table):
         if held:
             yield _batch(held, self.schema)
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        with open_text(self.file, self.options.encoding) as stream:
+    def _lines(self, file: File) -> Iterator[tuple[int, str]]:
+        with open_text(file, self.options.encoding) as stream:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD), ""), 1):
                 if number == 1:
-                    refuse_binary(self.file, line)
+                    refuse_binary(file, line)
                 if len(line) == MAX_RECORD:
                     raise InputError(f"has over {MAX_RECORD:,} characters.", line=number)
                 yield number, line.removesuffix("\n").removeprefix("\ufeff")
@@ -165,13 +167,27 @@ def _batch(documents: list[_Document], schema: pa.Schema) -> pa.RecordBatch:
 
 class BratTable(_StandoffTable):
     rows, other_key = 1, "id"
+    following: Sequence[File] = ()  # are read as its further rows, since a batch costs far more than a small document
 
     def _documents(self) -> Iterator[_Document]:
-        name = os.path.basename(self.file.label)
-        document = _Document(name[: name.lower().rindex(".ann")], self._text())
+        for file in (self.file, *self.following):
+            try:
+                yield self._document(file)
+            except InputError as error:
+                error.file = error.file or file.label
+                raise
+
+    def _document(self, file: File) -> _Document:
+        document = _Document(document_name(file), self._text(file))
         links: dict[str | None, list[str]] = {}  # by the id of their span
         lacking = 0  # the characters of the last span's text that may follow, after a line break in it
-        for number, line in self._lines():
+        for number, line in self._lines(file):
+            if (plain := _BRAT_PLAIN.fullmatch(line)) and len(document.spans) < MAX_SPANS:
+                start, end = int(plain[3]), int(plain[4])
+                document.spans.append((start, end, plain[2], plain[5], plain[1]))
+                document.gaps.append(None)
+                lacking = end - start - len(plain[5])
+                continue
             is_span = re.match(r"T\S*[0-9]\S*\s|T\S*\t", line)
             is_record = _BRAT_SPAN.fullmatch(line) if is_span else "\t" in line and _BRAT_OTHER.match(line)
             if not is_record and len(line.rstrip()) < lacking:
@@ -186,7 +202,7 @@ class BratTable(_StandoffTable):
             if link := _BRAT_LINK.match(line):
                 links.setdefault(link[1], []).append(link[2])
         document.links = {at: "|".join(links[span[4]]) for at, span in enumerate(document.spans) if span[4] in links}
-        yield document
+        return document
 
     @staticmethod
     def _add_span(document: _Document, line: str, number: int) -> int:
@@ -202,15 +218,20 @@ class BratTable(_StandoffTable):
         length = sum(int(end) - int(start) + 1 for start, end in zip(offsets[::2], offsets[1::2], strict=True)) - 1
         return 0 if found.lastindex == 2 else length - len(text or "")
 
-    def _text(self) -> str | None:
-        if (file := text_beside(self.file)) is None:
+    def _text(self, annotations: File) -> str | None:
+        if (file := text_beside(annotations)) is None:
             return None
         with open_text(file, self.options.encoding, newline="") as stream:  # offsets count the text as it is stored
+            marked: bool = stream.buffer.peek(3).startswith(codecs.BOM_UTF8)  # type: ignore[attr-defined]
             text = stream.read(MAX_RECORD)
         if len(text) == MAX_RECORD:
             raise InputError(f"has over {MAX_RECORD:,} characters.", file=file.label)
-        with file.open() as stream:
-            return "\ufeff" * (stream.read(3) == "\ufeff".encode()) + text
+        return "\ufeff" * marked + text
+
+
+def document_name(annotations: File) -> str:
+    name = os.path.basename(annotations.label)
+    return name[: name.lower().rindex(".ann")]
 
 
 def text_beside(annotations: File) -> File | None:
@@ -230,7 +251,7 @@ class PubTatorTable(_StandoffTable):
 
     def _documents(self) -> Iterator[_Document]:
         document, parts = None, dict[str, str]()
-        for number, line in self._lines():
+        for number, line in self._lines(self.file):
             if not line.strip():
                 continue
             text, fields = _PUBTATOR_TEXT.fullmatch(line), line.split("\t")
