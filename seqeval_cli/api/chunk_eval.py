@@ -23,7 +23,7 @@ from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs.hidden_padding import TOO_MANY_ALIKE, one_length
+from seqeval_cli.inputs.doubts import TOO_MANY_ALIKE, one_length
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
 
 # The keywords that give tokens or texts, and whose they are.

@@ -10,8 +10,7 @@ import numpy as np
 from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import InputError, option, warn, worded
 from seqeval_cli.files.pieces import ORDER, Piece
-from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence
+from seqeval_cli.inputs.batch import OTHER_IDS, Batch, Evidence
 from seqeval_cli.inputs.plan import Plan, is_shard
 from seqeval_cli.records import plain
 from seqeval_cli.sequences import Array, Indices, offsets_of, owners, runs, shared_start

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -13,9 +13,9 @@ from seqeval_cli.files.formats import LINES
 from seqeval_cli.files.pieces import ORDER, Piece
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs import Inputs, agreement
-from seqeval_cli.inputs.batch import Batch, gathered
-from seqeval_cli.inputs.evidence import Evidence, combined
-from seqeval_cli.inputs.hidden_padding import check_axes, count_padded_rows, judge_padded_rows
+from seqeval_cli.inputs.batch import Batch, Evidence, combined
+from seqeval_cli.inputs.doubts import check_axes, count_padded_rows
+from seqeval_cli.inputs.joining import gathered
 from seqeval_cli.inputs.padding import Padding, kept_by, remove_by_label_ids, remove_word_pieces, require_same_lengths
 from seqeval_cli.inputs.plan import Plan, make_plan, may_cut
 from seqeval_cli.inputs.streams import EXTENTS, Cursor, Form, Stream, fitting, row_bytes, skipped_rows, whole_numbers
@@ -231,13 +231,6 @@ def _offsets_of(cutter: Piece) -> Indices:
     if "lengths" in cutter.fields:
         return offsets_of(whole_numbers(cutter, "lengths"))
     return next(iter(cutter.tokens.values())).offsets
-
-
-def judge_evidence(evidence: Mapping[str, Evidence], plan: Plan) -> None:
-    """Raise any doubt that the evidence of the whole input shows."""
-    agreement.judge_order(evidence, plan)
-    agreement.judge_tokens(evidence)
-    judge_padded_rows(evidence, plan)
 
 
 def judge_order_alone(plan: Plan) -> None:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Positions, Rows
 from seqeval_cli.files.pieces import INTENT, TAGS, Holding, Piece
-from seqeval_cli.inputs.evidence import OTHER_IDS, Evidence, combined
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import EXTENTS
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
@@ -23,9 +22,32 @@ from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of
 if TYPE_CHECKING:
     import pyarrow as pa
 
+OTHER_IDS = "ids of "  # with a role, the name of the evidence that its ids are not gold's
+
+
+class Evidence(NamedTuple):
+    """What batches show of a doubt that only the whole input can settle: counts that add, and the first example."""
+
+    counts: dict[str, int]
+    example: str = ""  # it names a row of a file, so it needs no renumbering
+
+
+def combined(earlier: Mapping[str, Evidence], later: Mapping[str, Evidence]) -> dict[str, Evidence]:
+    """Add two runs of sequences' evidence, each by the name of what it bears on."""
+    both = dict(earlier)
+    for name, evidence in later.items():
+        if before := both.get(name):
+            counts = Counter(before.counts)
+            counts.update(evidence.counts)  # unlike +, this keeps what is not positive
+            evidence = Evidence(dict(counts), before.example or evidence.example)
+        both[name] = evidence
+    return both
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
+    """The positions of one input's piece that count, once its padding and ignored positions are removed."""
+
     piece: Piece
     role: str
     offsets: Indices
@@ -46,7 +68,7 @@ class Selection:
         return Sequences(self.stored.values.take(self.kept, axis=0), self.offsets, self.stored.names)
 
     def within(self, offsets: Indices) -> Indices:
-        """Those offsets, but with no tokens for the sequences that this input lacks."""
+        """Return those offsets, but with no tokens for the sequences that this input lacks."""
         absent = self.piece.absent
         return offsets if absent is None else offsets_of(np.where(absent, 0, np.diff(offsets)))
 
@@ -54,11 +76,11 @@ class Selection:
         return replace(self, offsets=offsets, kept=positions if self.kept is None else self.kept[positions])
 
     def trimmed(self, offsets: Indices) -> Selection:
-        """Only the start of each sequence."""
+        """Keep only the start of each sequence."""
         return self.keeping(runs(self.offsets[:-1], offsets), offsets)
 
     def applied_to(self, column: pa.Array) -> pa.Array:
-        """An Arrow column of the same piece, less the removed positions if it has a value for each token."""
+        """Remove the same positions from an Arrow column of the piece, if it has a value for each token."""
         import pyarrow as pa
 
         if self.kept is None or not pa.types.is_list(column.type):
@@ -119,7 +141,7 @@ class Batch:
 
     @property
     def offsets(self) -> Indices:
-        """Of the tokens, gold's where the inputs have their own. All 0 unless it `has_tokens`."""
+        """The offsets of the tokens, gold's where the inputs have their own. They are all 0 unless it `has_tokens`."""
         if selection := self.selections.get("gold") or next(iter(self.selections.values()), None):
             whole = selection.piece.absent is None or self.plan.inputs.own_tokens
             return selection.offsets if whole else self._filled_in(selection)
@@ -127,7 +149,7 @@ class Batch:
 
     @property
     def has_tokens(self) -> bool:
-        """Beside spans, there may be neither tags nor tokens."""
+        """Whether the number of tokens is known. Beside spans, there may be neither tags nor tokens."""
         return bool(self.selections) or self.tokens is not None
 
     @property
@@ -136,7 +158,7 @@ class Batch:
 
     @property
     def nbytes(self) -> int:
-        """Roughly."""
+        """About how much memory its values take."""
         size = 8 * len(self) + sum(one.stored.values.nbytes for one in self.selections.values())
         for piece in self.pieces:
             documents = [piece.fields["text"]] if "text" in piece.fields else []
@@ -145,7 +167,7 @@ class Batch:
 
     @lazy
     def columns(self) -> dict[str, Sequences]:
-        """By role, all but the spans. Gold and predictions share their names."""
+        """Each role's values for each token, so all but the spans. Gold and predictions share their names."""
         return sharing_names([self.named()], self.plan)[0]
 
     @lazy
@@ -180,7 +202,7 @@ class Batch:
         return fields
 
     @lazy
-    def tokens(self) -> Any:
+    def tokens(self) -> pa.Array | None:
         """The tokens as an Arrow list of strings, gold's if it has them; or None."""
         inputs = self.plan.inputs
         if not (inputs.tokens or inputs.own_tokens or inputs.text or self.plan.holds_spans):
@@ -202,7 +224,7 @@ class Batch:
         return pooled if np.array_equal(_offsets_in(pooled), self.offsets) else None
 
     def misfit(self, piece: Piece) -> InputError:
-        """For a piece whose tokens are not as many as the tags."""
+        """Make the error for a piece whose tokens are not as many as the tags."""
         given = np.diff(_offsets_in(self.kept_of(piece, piece.fields["tokens"])))
         at = first_of(given != (tags := np.diff(self.offsets)))
         message = f"There are {given[at]} tokens for {tags[at]} tags."
@@ -222,8 +244,8 @@ class Batch:
 
         return pc.coalesce(*(one.cast(pa.large_string()) for one in found))
 
-    def tokens_of(self, role: str) -> Any:
-        """The tokens that come with that role, as `text` is, or None."""
+    def tokens_of(self, role: str) -> pa.Array | None:
+        """Return the tokens of that role's own input as an Arrow list of strings, or None."""
         piece = self._piece_of(role)
         return self.tokens_in(piece, own=True) if "tokens" in piece.fields else None
 
@@ -259,14 +281,14 @@ class Batch:
         )
 
     def holding(self, role: str) -> list[Piece]:
-        """The pieces that have this field."""
+        """List the pieces that have this field."""
         return [piece for piece in self.pieces if role in piece.fields]
 
     def gold_first(self, role: str) -> list[Piece]:
         return sorted(self.holding(role), key=lambda piece: "gold" not in piece.tokens and "gold" not in piece.spans)
 
     def tokens_in(self, piece: Piece, *, own: bool = False) -> pa.Array | None:
-        """A piece's text for the tokens kept, or None where it counts otherwise (words, beside subword tags).
+        """Return a piece's tokens that are kept, or None where it counts otherwise (words, beside subword tags).
 
         It must count as the batch's tags do, or if `own` as the piece's.
         """
@@ -276,11 +298,11 @@ class Batch:
         return text if np.array_equal(_offsets_in(text), tags.offsets if own and tags else self.offsets) else None
 
     def rows(self, columns: dict[str, pa.Array], primary: str | None = None) -> Rows:
-        """An output with a row for each sequence, beside the input's other columns."""
+        """Make an output with a row for each sequence, beside the input's other columns."""
         return Rows(columns, primary, self.carried, self.positions, self.tokens)
 
     def phrases(self, starts: Indices, ends: Indices) -> pa.Array:
-        """The text of these runs of tokens, as Arrow strings; nulls where there is no text."""
+        """Spell these runs of tokens as Arrow strings, which are null where the tokens are unknown."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -291,7 +313,7 @@ class Batch:
         return pc.binary_join(pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), words), " ")
 
     def with_id(self, columns: dict[str, pa.Array], name: str | None, sequences: Indices) -> dict[str, pa.Array]:
-        """A listing's columns, led by the --id of each row's sequence."""
+        """Lead a listing's columns with the --id of each row's sequence."""
         return {id_key(name, columns): self.fields["id"].take(sequences), **columns} if name else columns
 
     def per_token(self, name: str, values: Array) -> Rows:
@@ -299,7 +321,7 @@ class Batch:
 
     @contextmanager
     def placing(self) -> Iterator[None]:
-        """The one place where an error that names a role, and counts from this batch's start, gets its file."""
+        """Give a file and a line to any error meanwhile that names a role, and counts from this batch's start."""
         try:
             yield
         except InputError as error:
@@ -334,7 +356,7 @@ class Batch:
         return selection.applied_to(_usual(column)) if selection else _usual(column)
 
     def _shards(self) -> pa.Array:
-        """For each sequence, the path of its shard of gold below the folder."""
+        """Give for each sequence the path of its shard of gold below the folder."""
         import pyarrow as pa
 
         piece, paths = self._piece_of("gold"), self.plan.gold_shards
@@ -345,7 +367,7 @@ class Batch:
         return pa.array([paths.get(label, label) for label in labels]).take(owners)
 
     def named(self) -> dict[str, Sequences]:
-        """As `columns`, but each with names of its own."""
+        """Return what `columns` has, but each with tag names of its own."""
         plan, selections = self.plan, self.selections
         columns = {role: selections[role].sequences() for role in plan.kinds if role in selections}
         spelled = {role for role in columns if role in selections[role].piece.spelled}
@@ -363,10 +385,12 @@ class Batch:
 
 
 def id_key(name: str, taken: Container[str]) -> str:
+    """Name a listing's column of ids as the input does, unless that name is taken."""
     return "id" if name in taken else name
 
 
 def sharing_names(named: list[dict[str, Sequences]], plan: Plan) -> list[dict[str, Sequences]]:
+    """Renumber the tags of these batches' columns, so that they all have one list of names."""
     tagged = [(own, role) for own in named for role in reversed(own) if plan.kinds[role] in TAGS]
     for (own, role), column in zip(tagged, with_shared_names([own[role] for own, role in tagged]), strict=True):
         own[role] = column
@@ -382,127 +406,3 @@ def _usual(column: pa.Array) -> pa.Array:
     from seqeval_cli.files.formats.columns import in_usual_type
 
     return in_usual_type(column)
-
-
-class _Joined(Batch):
-    """Small batches end to end. They keep the pieces."""
-
-    def __init__(self, members: Sequence[Batch]) -> None:
-        super().__init__(members[0].plan, members[0].first, sum(map(len, members)))
-        self._members, self.pieces = members, members[0].pieces
-        self._offsets = offsets_of(np.concatenate([np.diff(member.offsets) for member in members]))
-        self.rows_read = sum(member.rows_read for member in members)
-        self.evidence = reduce(combined, (member.evidence for member in members))
-        if any(member.unskipped is not None for member in members):
-            self.unskipped = np.concatenate([member.numbers for member in members]) - self.first
-
-    @property
-    def offsets(self) -> Indices:
-        return self._offsets
-
-    @property
-    def has_tokens(self) -> bool:
-        return self._members[0].has_tokens
-
-    @property
-    def nbytes(self) -> int:
-        return sum(member.nbytes for member in self._members)
-
-    @lazy
-    def columns(self) -> dict[str, Sequences]:
-        named = sharing_names([member.named() for member in self._members], self.plan)
-        return {role: Sequences.end_to_end([own[role] for own in named]) for role in named[0]}
-
-    @lazy
-    def spans(self) -> dict[str, SpanLists]:
-        return {
-            role: SpanLists.end_to_end([one.spans[role] for one in self._members]) for role in self._members[0].spans
-        }
-
-    @lazy
-    def extents(self) -> dict[str, Sequences]:
-        each = [member.extents for member in self._members]
-        return {role: Sequences.end_to_end([own[role] for own in each]) for role in each[0]}
-
-    @property
-    def missing(self) -> dict[str, int]:
-        each = [member.missing for member in self._members]
-        return {role: sum(own[role] for own in each) for role in each[0]}
-
-    @lazy
-    def text(self) -> pa.Array | None:
-        return _end_to_end([member.text for member in self._members])
-
-    def tokens_of(self, role: str) -> Any:
-        return _end_to_end([member.tokens_of(role) for member in self._members])
-
-    @lazy
-    def fields(self) -> dict[str, pa.Array]:
-        return {role: _end_to_end([one.fields[role] for one in self._members]) for role in self._members[0].fields}
-
-    @lazy
-    def tokens(self) -> Any:
-        return _end_to_end([member.tokens for member in self._members])
-
-    @lazy
-    def carried(self) -> pa.Table | None:
-        return _end_to_end([member.carried for member in self._members])
-
-    @property
-    def positions(self) -> Positions:
-        each = [member.positions for member in self._members]
-        starts = offsets_of(np.array([one.size for one in each]))
-        if all(one.kept is None for one in each):
-            return replace(each[0], size=int(starts[-1]))
-        kept = [np.arange(one.size) if one.kept is None else one.kept for one in each]
-        return replace(each[0], size=int(starts[-1]), kept=np.concatenate(list(map(np.add, starts, kept))))
-
-    def place(self, error: InputError, role: str, index: int) -> None:
-        starts = offsets_of(np.array([len(member) for member in self._members[:-1]]))
-        at = int(starts.searchsorted(index, side="right")) - 1
-        self._members[at].place(error, role, index - int(starts[at]))
-
-
-def gathered(batches: Iterable[Batch], enough: int) -> Iterator[Batch]:
-    """Those of `enough` bytes stay alone, which saves copying them."""
-    group: list[Batch] = []
-    size = 0
-
-    def joined() -> Batch:
-        return group[0] if len(group) == 1 else _Joined(group)
-
-    for batch in batches:
-        if group and (batch.nbytes >= enough or _likeness(batch) != _likeness(group[0])):
-            yield joined()
-            group, size = [], 0
-        group.append(batch)
-        size += batch.nbytes
-        if size >= enough or batch.plan.inputs.apart:
-            yield joined()
-            group, size = [], 0
-    if group:
-        yield joined()
-
-
-def _likeness(batch: Batch) -> list[object]:
-    """What batches must have in common to be joined. An error without a sequence then holds for each of them."""
-    likeness: list[object] = [
-        (role, stored.values.shape[1:], stored.values.dtype, one.padded and stored.offsets[1], naming)
-        for role, one in batch.selections.items()
-        for stored, naming in [(one.stored, role in one.piece.spelled or one.stored.names)]
-    ]
-    for piece in batch.pieces:
-        carried = None if piece.carried is None else (piece.carried.schema, piece.carried.schema.metadata)
-        likeness.append([(role, one.spans.located) for role, one in piece.spans.items()])
-        likeness.append((carried, [(role, getattr(one, "type", None)) for role, one in piece.fields.items()]))
-    return likeness
-
-
-def _end_to_end(parts: list[pa.Array]) -> pa.Array:
-    if any(part is None for part in parts):
-        return None
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    import pyarrow as pa
-
-    return pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else pa.concat_arrays(parts)

@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Protocol
 
-from seqeval_cli.doubts import accepted_doubts, doubt
-from seqeval_cli.errors import InputError, called_from_python, listening, option, warn
+from seqeval_cli.errors import InputError, listening, option, warn
 from seqeval_cli.files.outputs.rows import Writer
 from seqeval_cli.files.outputs.targets import Folder, Outputs
-from seqeval_cli.inputs.align import Batches, judge_evidence, judge_order_alone
+from seqeval_cli.inputs.align import Batches, judge_order_alone
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.inputs.doubts import judge_empty, judge_evidence
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream
 from seqeval_cli.resources import Resources, available_memory, on_threads
@@ -236,31 +236,9 @@ def _checked(whole: Outcome[Total], batches: Batches) -> Outcome[Total]:
     if not whole.counted:
         raise plan.no_sequences(skipped=bool(whole.skipped))
     judge_evidence(whole.evidence, plan)
-    if plan.inputs.without_prefixes:
-        from seqeval_cli.inputs.numerals import judge_numerals
-
-        judge_numerals(whole.evidence, plan)
     if not whole.tokens:
-        _judge_empty(plan)
+        judge_empty(plan)
     return whole
-
-
-def _judge_empty(plan: Plan) -> None:
-    """Stop if gold has tags and none of them counts, but not in Python, where that may be one batch of many."""
-    if "empty" in accepted_doubts():
-        return
-    if not called_from_python() and (gold := next(filter(_has_gold_tags, plan.streams), None)):
-        cure = f"Does {option('ignore_id')}, {option('ignore_tag')}, a mask or a length remove too much?"
-        doubt("empty", "has tags, but every one is masked or ignored, so no token counts.", cure, file=str(gold.source))
-    if not plan.holds_spans:
-        warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
-
-
-def _has_gold_tags(stream: Stream) -> bool:
-    """Empty lists alone are no tags: they may as well be the spans of texts that have none."""
-    if "gold" not in stream.roles or "gold" in stream.holdings:
-        return False
-    return stream.form is not Form.TABLE or any(piece.tokens["gold"].tokens for piece in stream.pieces_from(0))
 
 
 def _is_small(plan: Plan, resources: Resources) -> bool:

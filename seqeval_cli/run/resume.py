@@ -20,7 +20,7 @@ from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import Excerpt, File, remote
 from seqeval_cli.files.uris import is_remote, joined
-from seqeval_cli.inputs.evidence import Evidence
+from seqeval_cli.inputs.batch import Evidence
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.run.job import Job, Total
 from seqeval_cli.run.tasks import Outcome, Task

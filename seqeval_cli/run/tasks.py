@@ -17,8 +17,8 @@ from seqeval_cli.errors import InputError
 from seqeval_cli.files.outputs.rows import Rows, Writer
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.inputs.align import Batches
-from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.evidence import Evidence, combined
+from seqeval_cli.inputs.batch import Batch, Evidence, combined
+from seqeval_cli.inputs.doubts import count_numerals
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Form, Stream, whole_numbers
 from seqeval_cli.resources import on_threads, require_memory, task_threads
@@ -138,8 +138,6 @@ class Work(Generic[Total]):
     def _compute(self, batch: Batch) -> tuple[Outcome[Total], dict[str, Rows]]:
         total, outputs = self._run_job(batch) if len(batch) else (self.job.nothing(), {})
         if len(batch) and batch.plan.inputs.without_prefixes:
-            from seqeval_cli.inputs.numerals import count_numerals
-
             batch.evidence |= count_numerals(batch)
         return Outcome(total, batch.rows_read, batch.token_count, batch.skipped, batch.evidence), outputs
 

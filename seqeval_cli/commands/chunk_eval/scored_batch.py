@@ -314,6 +314,7 @@ class ScoredBatch:
         lengths, chunks = np.diff(side.offsets), self._unlinked(side.chunks)
         offsets = offsets_of(np.where(lengths, lengths, np.diff(batch.offsets)))
         shift = (offsets - side.offsets)[owners(side.offsets, chunks.starts)]
+        assert batch.tokens is not None
         filled = pc.if_else(lengths > 0, tokens, batch.tokens.cast(tokens.type))
         return chunks.with_columns(start=chunks.starts + shift, end=chunks.ends + shift), filled
 

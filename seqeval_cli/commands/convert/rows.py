@@ -196,6 +196,7 @@ def _table_rows(batch: Batch, selection: Selection, tags: Sequences, name: str, 
         # Words beside the tags of subwords: each goes to the position that was kept for it.
         places = np.full(tags.tokens, -1)
         places[selection.kept] = np.arange(len(selection.kept))
+        assert batch.tokens is not None
         words = batch.tokens.flatten().take(pa.array(places, mask=places < 0))
         text = pa.ListArray.from_arrays(pa.array(tags.offsets, pa.int32()), words)
     return Rows({name: tags}, name, _with_ids(batch, carried), tokens=text, in_place=True)

@@ -1,4 +1,7 @@
-"""The doubt `padding`: rows whose padding nothing marks, and masks that seem to have their steps first."""
+"""The doubts about how an input is read: `padding`, `scheme` for tags that are numbers, and `empty`.
+
+Each batch notes its evidence, and `judge_evidence` sees the sum. `agreement.py` has the doubts between inputs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,17 +9,26 @@ from dataclasses import replace
 import numpy as np
 
 from seqeval_cli.doubts import accepted_doubts, doubt
-from seqeval_cli.errors import option, warn
-from seqeval_cli.inputs.batch import Batch
-from seqeval_cli.inputs.evidence import Evidence
+from seqeval_cli.errors import called_from_python, option, warn
+from seqeval_cli.inputs.agreement import judge_order, judge_tokens
+from seqeval_cli.inputs.batch import Batch, Evidence
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import LABEL_IDS, Form, Stream
-from seqeval_cli.inputs.tags import ignored_positions
+from seqeval_cli.inputs.tags import ignored_positions, spelled_id
 from seqeval_cli.sequences import Array, Sequences
 
 TOO_MANY_ALIKE = 50  # rows of one length, to be chance
 _EQUAL_TAGS = 8  # at the end of a row, to look like padding
-_ROWS = "rows"
+_ROWS = "rows"  # the name of the evidence of padding
+_NUMERALS = "numerals of "  # with a role, the name of its evidence
+
+
+def judge_evidence(evidence: Mapping[str, Evidence], plan: Plan) -> None:
+    """Raise any doubt that the evidence of the whole input shows."""
+    judge_order(evidence, plan)
+    judge_tokens(evidence)
+    _judge_padded_rows(evidence, plan)
+    _judge_numerals(evidence, plan)
 
 
 def count_padded_rows(batch: Batch) -> None:
@@ -41,7 +53,8 @@ def one_length(gold: Sequences) -> int:
     return length if alike else 0
 
 
-def judge_padded_rows(evidence: Mapping[str, Evidence], plan: Plan) -> None:
+def _judge_padded_rows(evidence: Mapping[str, Evidence], plan: Plan) -> None:
+    """Stop if many rows have one length and most end alike, and warn of a mask beside them that is not read."""
     if not (found := evidence.get(_ROWS)) or "other" in found.counts or len(found.counts) > 2:
         return
     ((length, rows),) = (item for item in found.counts.items() if item[0] != "padded")
@@ -93,3 +106,49 @@ def _has_steps_first(stream: Stream, plan: Plan) -> bool:
             rises |= bool((rows[:, 1:] > rows[:, :-1]).any())
             falls |= bool((rows[:, 1:] < rows[:, :-1]).any())
     return rises and falls
+
+
+def count_numerals(batch: Batch) -> dict[str, Evidence]:
+    """For each side whose strings nothing names, count the tokens whose tag is a number, and the others."""
+    spelled = {role for piece in batch.pieces for role in piece.spelled}
+    if batch.plan.tags.get("gold") or ("gold" in batch.columns and "gold" not in spelled):
+        return {}  # gold's names hold for every side
+    found = {}
+    for role, column in batch.columns.items():
+        if role in spelled and not batch.plan.tags.get(role):
+            is_number = np.array([spelled_id(name) is not None for name in column.names or ()], bool)
+            numbers = int(is_number.take(column.values).sum()) if is_number.any() else 0
+            found[_NUMERALS + role] = Evidence({"numbers": numbers, "names": column.tokens - numbers})
+    return found
+
+
+def _judge_numerals(evidence: Mapping[str, Evidence], plan: Plan) -> None:
+    """Stop at a side with only numbers for tags, unless gold shows that some types are named by numbers."""
+    counts = {role: evidence[_NUMERALS + role].counts for role in plan.kinds if _NUMERALS + role in evidence}
+    if "gold" in counts and all(counts["gold"].values()):
+        return
+    for role, own in counts.items():
+        if own["numbers"] and not own["names"]:
+            scheme = option("scheme", plan.inputs.reading.scheme)
+            finding = f"the {role} tags are all numbers, so {scheme} would make a type of each, and none would be O."
+            cure = f"If they are ids, give {option('tags')} or {option('num_chunk_types')}."
+            source = next(stream.source for stream in plan.streams if role in stream.roles)
+            doubt("scheme", finding, cure, file=str(source))
+
+
+def judge_empty(plan: Plan) -> None:
+    """Stop if gold has tags and none of them counts, but not in Python, where that may be one batch of many."""
+    if "empty" in accepted_doubts():
+        return
+    if not called_from_python() and (gold := next(filter(_has_gold_tags, plan.streams), None)):
+        cure = f"Does {option('ignore_id')}, {option('ignore_tag')}, a mask or a length remove too much?"
+        doubt("empty", "has tags, but every one is masked or ignored, so no token counts.", cure, file=str(gold.source))
+    if not plan.holds_spans:
+        warn(f"No token of {plan.leader.source.label} counts: its sequences are empty, masked or ignored.")
+
+
+def _has_gold_tags(stream: Stream) -> bool:
+    """Empty lists alone are no tags: they may as well be the spans of texts that have none."""
+    if "gold" not in stream.roles or "gold" in stream.holdings:
+        return False
+    return stream.form is not Form.TABLE or any(piece.tokens["gold"].tokens for piece in stream.pieces_from(0))
