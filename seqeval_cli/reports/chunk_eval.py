@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from seqeval_cli.chunks.counts import in_order
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, summary_of
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.errors import warn
 from seqeval_cli.reports import wording
 from seqeval_cli.reports.sections import (
@@ -47,7 +47,11 @@ _BROKEN = 8  # chunks that are named, where --report has gathered them
 
 def report(request: "ChunkEvalRequest", results: "Sequence[ChunkEvalResult]") -> Report:
     labels = [str(source) for source in request.predictions]
-    summary = summary_of(results) if request.summary else None
+    summary = None
+    if request.summary:
+        from seqeval_cli.commands.chunk_eval.uncertainty import summary_of
+
+        summary = summary_of(results)
 
     def text() -> str:
         unshown = [key for key in _BEYOND_CONLLEVAL if any(result.get(key) for result in results)]

@@ -11,8 +11,9 @@ from typing import NamedTuple, TypeAlias
 from seqeval_cli.chunks.bootstrap import SIGNIFICANT, holm
 from seqeval_cli.commands.check.config import Given, naming, read_sets
 from seqeval_cli.commands.chunk_eval import ChunkEvalRequest, ChunkTotal
-from seqeval_cli.commands.chunk_eval.results import Baseline, ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.runs import deviation
+from seqeval_cli.commands.chunk_eval.uncertainty import Baseline
 from seqeval_cli.commands.gates import Gate, Verdict, judge, parse_gates
 from seqeval_cli.commands.request import Request
 from seqeval_cli.doubts import accepting

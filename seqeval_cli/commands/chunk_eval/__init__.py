@@ -21,7 +21,7 @@ from seqeval_cli.chunks.doubts.types import (
 from seqeval_cli.chunks.schemes import judge_prefixes
 from seqeval_cli.commands.chunk_eval.measures import Measures, wanted_measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch, tags_of
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import InputError, option, warn
@@ -67,6 +67,8 @@ class ChunkTotal(Sum):
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
         if self.frequencies is not None:  # an empty shard has nothing to draw
+            from seqeval_cli.commands.chunk_eval.uncertainty import Interval, compared
+
             found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
             more["interval" if draws else "page_interval"] = found
             if draws and self.baseline:

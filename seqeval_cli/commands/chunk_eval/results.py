@@ -1,95 +1,17 @@
-"""The JSON keys of chunk-eval, and the figures that only some options ask for."""
+"""The JSON keys of chunk-eval. The figures that only some options ask for are defined where only those import them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from seqeval_cli.chunks.bootstrap import Frequencies, paired_test
-from seqeval_cli.chunks.counts import Change, Figures, MeasuredFigures, Scores, in_order
-from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.chunks.counts import MeasuredFigures
+from seqeval_cli.records import HIDDEN
 
 if TYPE_CHECKING:
     from seqeval_cli.chunks.groups import Group
     from seqeval_cli.chunks.mistakes.examples import Examples
-    from seqeval_cli.commands.chunk_eval.measures.records import Accuracy, Coverage
-
-
-@dataclass(frozen=True)
-class Interval(Record):
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Changes(Record):
-    fixed: int  # gold chunks that only the prediction has
-    broken: int  # and only the baseline
-    new_false: int  # wrong chunks that only the prediction has
-    gone_false: int  # and only the baseline
-
-
-@dataclass(frozen=True)
-class Tested(Record):
-    """The change of precision or of recall since the baseline."""
-
-    value: float  # the baseline's
-    delta: float
-    low: float
-    high: float
-    p_value: float
-
-
-@dataclass(frozen=True)
-class Baseline(Change):
-    low: float
-    high: float
-    p_value: float
-    p_adjusted: float | None = field(default=None, kw_only=True)  # for the number of sets that check tests
-    precision: Tested
-    recall: Tested
-    types: dict[str, Change]
-    changes: Changes | None = None
-    runs: int | None = None  # where there are several
-    std: float | None = None  # of their F1
-
-
-@dataclass(frozen=True)
-class Slices(Record):
-    length: dict[str, Scores] | None = None
-    train: dict[str, Scores] | None = None
-
-
-@dataclass(frozen=True)
-class TopError(Record):
-    text: str
-    type: str
-    kind: str
-    count: float  # whole, unless it is a mean over runs
-
-
-@dataclass(frozen=True)
-class Bin(Record):
-    count: int
-    score: float | None = field(metadata=NULLABLE)  # the mean
-    precision: float | None = field(metadata=NULLABLE)
-
-
-@dataclass(frozen=True)
-class CurvePoint(Record):
-    threshold: float
-    precision: float
-    recall: float
-    f1: float
-
-
-@dataclass(frozen=True)
-class Calibration(Record):
-    bins: list[Bin]
-    ece: float  # the expected calibration error
-    curve: list[CurvePoint]
-    best: CurvePoint
+    from seqeval_cli.commands.chunk_eval.measures.records import Accuracy, Calibration, Coverage, Slices, TopError
+    from seqeval_cli.commands.chunk_eval.uncertainty import Baseline, Interval
 
 
 @dataclass(frozen=True)
@@ -98,16 +20,16 @@ class ChunkEvalResult(MeasuredFigures):
 
     signature: str
     groups: "Mapping[str, Group] | None" = None
-    interval: Interval | None = None
-    baseline: Baseline | None = None
+    interval: "Interval | None" = None
+    baseline: "Baseline | None" = None
     errors: dict[str, int] | None = None
     confusion: dict[str, dict[str, int]] | None = None
     missing: int | None = None
     skipped: int | None = None
     absent: int | None = None
-    slices: Slices | None = None
-    top_errors: list[TopError] | None = None
-    calibration: Calibration | None = None
+    slices: "Slices | None" = None
+    top_errors: "list[TopError] | None" = None
+    calibration: "Calibration | None" = None
     coverage: "Coverage | None" = None
     intent: "Accuracy | None" = None
     whole: "Accuracy | None" = None
@@ -115,59 +37,6 @@ class ChunkEvalResult(MeasuredFigures):
         default=None, metadata=HIDDEN, repr=False
     )  # for --report
     examples: "Examples | None" = field(default=None, metadata=HIDDEN, repr=False)  # for --report
-    page_interval: Interval | None = field(default=None, metadata=HIDDEN, repr=False)  # and without --bootstrap
+    page_interval: "Interval | None" = field(default=None, metadata=HIDDEN, repr=False)  # and without --bootstrap
     mistakes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # the rows of --errors
     changes: list[dict[str, Any]] | None = field(default=None, metadata=HIDDEN, repr=False)  # and of --changes
-
-
-@dataclass(frozen=True)
-class Spread(Record):
-    mean: float | None = field(metadata=NULLABLE)  # spans have no accuracy
-    std: float | None = field(metadata=NULLABLE)  # one prediction has no sample deviation
-
-
-def compared(
-    pred: Figures,
-    before: Mapping[str, float],
-    before_by_type: Mapping[str, float],
-    table: Frequencies,
-    draws: int,
-    seed: int,
-    runs: int = 1,
-) -> Baseline:
-    """Test the mean of so many runs against a baseline, given its precision, recall and F1, and its F1 by type."""
-    tested = {
-        name: Tested(before[name], pred[name] - before[name], *paired_test(own, draws, seed, runs))
-        for name, own in table.by_ratio().items()
-    }
-
-    def change(name: str) -> Change:
-        f1 = before_by_type.get(name, 0.0)
-        return Change(f1, (pred.types[name].f1 if name in pred.types else 0.0) - f1)
-
-    f1, types = tested["f1"], {name: change(name) for name in in_order([*pred.types, *before_by_type])}
-    return Baseline(f1.value, f1.delta, f1.low, f1.high, f1.p_value, tested["precision"], tested["recall"], types)
-
-
-def summary_of(results: Sequence[ChunkEvalResult]) -> dict[str, Any]:
-    """The mean and sample deviation of each score, over several predictions."""
-
-    def spreads(parts: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> dict[str, Spread]:
-        columns = {key: np.array([part[key] for part in parts]) for key in keys}
-        return {
-            key: Spread(None, None)
-            if values.dtype == object
-            else Spread(float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None)
-            for key, values in columns.items()
-        }
-
-    ratios = ("precision", "recall", "f1")
-    unseen = dict.fromkeys(ratios, 0.0)
-    types = in_order(name for result in results for name in result.types)
-    return {
-        "n": len(results),
-        **spreads(results, (*ratios, "accuracy")),
-        "macro": spreads([result.macro for result in results], ratios),
-        "weighted": spreads([result.weighted for result in results], ratios),
-        "types": {name: spreads([result.types.get(name, unseen) for result in results], ratios) for name in types},
-    }

@@ -18,7 +18,8 @@ from seqeval_cli.chunks.bootstrap import Frequencies, interval
 from seqeval_cli.chunks.counts import Change, in_order
 from seqeval_cli.commands.chunk_eval.measures import Measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Interval, compared
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.uncertainty import Interval, compared
 from seqeval_cli.errors import InputError
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.records import Record

@@ -6,9 +6,7 @@ from typing import ClassVar, Self
 
 from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import (
-    ChunkEvalResult,
-)
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.files.sources import Source
 

@@ -9,8 +9,9 @@ import numpy as np
 from seqeval_cli.chunks.counts import ratio
 from seqeval_cli.chunks.matching import equal
 from seqeval_cli.commands.chunk_eval.measures import Measure
+from seqeval_cli.commands.chunk_eval.measures.records import Bin, Calibration, CurvePoint
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import Bin, Calibration, ChunkEvalResult, CurvePoint
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch, scores_of
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.sequences import Array, owners

@@ -11,8 +11,9 @@ from seqeval_cli.chunks.mistakes import CHANGES
 from seqeval_cli.commands.chunk_eval.listings import described, listing, narrowed
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import Changes, ChunkEvalResult
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
+from seqeval_cli.commands.chunk_eval.uncertainty import Changes
 from seqeval_cli.files.outputs.rows import Rows
 
 

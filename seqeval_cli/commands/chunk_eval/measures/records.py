@@ -1,8 +1,46 @@
-"""The figures of --coverage, --whole and --intent, whose fields are their JSON keys."""
+"""The figures that the measures add to a result, whose fields are their JSON keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from seqeval_cli.records import Record
+from seqeval_cli.chunks.counts import Scores
+from seqeval_cli.records import NULLABLE, Record
+
+
+@dataclass(frozen=True)
+class Slices(Record):
+    length: dict[str, Scores] | None = None
+    train: dict[str, Scores] | None = None
+
+
+@dataclass(frozen=True)
+class TopError(Record):
+    text: str
+    type: str
+    kind: str
+    count: float  # whole, unless it is a mean over runs
+
+
+@dataclass(frozen=True)
+class Bin(Record):
+    count: int
+    score: float | None = field(metadata=NULLABLE)  # the mean
+    precision: float | None = field(metadata=NULLABLE)
+
+
+@dataclass(frozen=True)
+class CurvePoint(Record):
+    threshold: float
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Calibration(Record):
+    bins: list[Bin]
+    ece: float  # the expected calibration error
+    curve: list[CurvePoint]
+    best: CurvePoint
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import numpy as np
 from seqeval_cli.chunks.counts import LENGTHS, Counts, Scores
 from seqeval_cli.chunks.matching import tally
 from seqeval_cli.commands.chunk_eval.measures import Measure
+from seqeval_cli.commands.chunk_eval.measures.records import Slices
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, Slices
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.errors import option
 from seqeval_cli.sequences import Array

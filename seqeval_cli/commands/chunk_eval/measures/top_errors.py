@@ -7,8 +7,9 @@ from typing import Self
 
 from seqeval_cli.chunks.mistakes import KINDS
 from seqeval_cli.commands.chunk_eval.measures import Measure
+from seqeval_cli.commands.chunk_eval.measures.records import TopError
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
-from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult, TopError
+from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.errors import InputError, option, worded
 
