@@ -126,8 +126,8 @@ class Rules:
 
     def renamed(self, names: Iterable[str]) -> tuple[str, ...]:
         """Each name is looked up once, so A=B with B=A swaps the two."""
-        new = dict(self.rename)
-        return tuple(new.get(name, name) for name in map(composed, names))
+        new, names = dict(self.rename), tuple(map(composed, names))
+        return tuple(map(new.get, names, names))
 
     def read_spans(self, lists: SpanLists) -> SpanLists:
         """Rename the spans' types, and leave out those that are then O."""

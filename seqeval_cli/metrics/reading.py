@@ -108,7 +108,8 @@ def guessed_scheme(tags: Sequences, name: str, suffix: bool) -> str:
 
 def counts_by_type(gold: Sequences, pred: Sequences, scheme: str | type | None, suffix: bool) -> dict[str, ChunkCounts]:
     """By type, in alphabetical order. With a scheme, only well-formed chunks count."""
-    as_written = all(name == composed(name) for name in gold.names or ())  # seqeval tells Unicode's forms apart
+    names = " ".join(gold.names or ())
+    as_written = names == composed(names)  # seqeval tells Unicode's forms apart
     if scheme is None and as_written and (counted := count_compiled(gold, pred, Rules(suffix=suffix), False)):
         counts = counted.counts
         return {

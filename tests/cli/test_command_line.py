@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import re
 import subprocess
@@ -65,7 +66,26 @@ def test_arrays_need_no_pyarrow(cli, line):
     done = in_a_process(line, "-X", "importtime")
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert done.returncode == 0 and "numpy" in imported
-    assert not imported & {"pyarrow", "cupy", "distributed"}
+    assert not imported & {"pyarrow", "cupy", "distributed", "concurrent", "hashlib", "msgspec", "psutil"}
+
+
+def test_a_plain_run_imports_nothing_that_only_options_and_other_formats_need(cli):
+    done = in_a_process("chunk-eval test.conll --json", "-X", "importtime")
+    imported = {name.removeprefix("seqeval_cli.") for name in re.findall(r"\| +(\S+)", done.stderr)}
+    libraries = {"rich", "concurrent.futures", "hashlib", "msgspec", "psutil", "numpy.ma", "numpy.random"}
+    ours = {"commands.chunk_eval.uncertainty", "commands.gates", "chunks.text", "files.outputs.tables", "run.resume"}
+    assert done.returncode == 0 and "chunks.counts" in imported and not imported & (libraries | ours)
+    assert all(importlib.util.find_spec(f"seqeval_cli.{name}") for name in ours)
+
+
+@pytest.mark.parametrize("flags", ["--match=untyped -o a.json", "-oa.json --match untyped --ignore-id -100"])
+def test_a_flag_is_known_however_its_value_is_attached(cli, flags):
+    assert cli(f"chunk-eval test.conll {flags}").status == 0
+    assert "match:untyped" in Path("a.json").read_text()
+
+
+def test_a_mistyped_flag_is_told_the_right_one(cli):
+    assert "--strict" in cli("chunk-eval test.conll --json --stirct").error
 
 
 @pytest.mark.parametrize("source", ["test.conll", "scored.parquet"])

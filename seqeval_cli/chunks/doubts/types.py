@@ -17,7 +17,8 @@ ENOUGH_TO_TELL = 10  # such chunks, for two types to be taken for one
 
 
 def _lone(own: Mapping[str, int], other: Mapping[str, int], least: int = 1) -> set[str]:
-    return {name for name in own.keys() - other.keys() if own[name] >= least}
+    lone = own.keys() - other.keys()
+    return {name for name in lone if own[name] >= least} if lone else lone
 
 
 def aliases_among(gold: Spans, pred: Spans, counts: Counts) -> Aliases:
@@ -111,6 +112,8 @@ def warn_of_lone_types(counts: Counts) -> None:
 
 def judge_names(rules: Rules, written: Collection[str], file: str) -> None:
     """Stop at an option's name that seems misspelt, given every type in the input as it is written."""
+    if not (rules.rename or rules.exclude or rules.types is not None):
+        return
     seen = set(rules.renamed(written))
     for given, name, other in _slips_of_case(rules, written, seen):
         finding = f"{option(given, name)} matches nothing, and differs from the type {other!r} only in letter case."

@@ -180,7 +180,8 @@ class _Reading:
             what = f"the text, which has {length} characters" if self.unit == "chars" else f"the {length} tokens"
             there = f" What is left from its start is {quoted(rest)}." if (rest := self._standing(at)) else ""
             raise self._error(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
-        self.suspicions += evidence(self._as_they_stand(), text, self.unit == "chars", self._misfitting)
+        if known.any():
+            self.suspicions += evidence(self._as_they_stand(), text, self.unit == "chars", self._misfitting)
 
     def _as_they_stand(self) -> Spans:
         return self.spans.with_columns(start=self.starts, end=self.ends, sequence=self.sequences)

@@ -76,7 +76,8 @@ class ChunkTotal(Sum):
                 by_type = {name: scores.f1 for name, scores in before.types.items()}
                 more["baseline"] = compared(overall, before, by_type, self.frequencies, draws, options.seed)
         result = ChunkEvalResult(**vars(overall), signature=signature, **more)
-        for measure in (self.measures or {name: kind() for name, kind in wanted_measures(options).items()}).values():
+        empty = not (self.measures or self.counts.sequences)
+        for measure in [kind() for kind in wanted_measures(options).values()] if empty else self.measures.values():
             result = result.with_keys(measure.keys(result, options))
             if measure.per_group and result.groups:
                 cast("Groups", result.groups).add_keys(measure.group_keys)

@@ -92,9 +92,9 @@ class ChunkEvalSettings(ChunkEvalOptions, TagRequest[list[ChunkEvalResult]]):
 
     def named_sides(self, pred: Source) -> dict[str, str]:
         """Name each role's source for a message, with the role too where several share gold's."""
-        sources = {"gold": self.gold, "pred": pred, "baseline": self.baseline and self.baseline[0]}
-        shared = [role for role, source in sources.items() if str(source) == str(self.gold)]
-        return {role: f"{source} ({role})" if shared[1:] else str(source) for role, source in sources.items()}
+        names = {"gold": str(self.gold), "pred": str(pred), "baseline": str(self.baseline and self.baseline[0])}
+        shared = names["gold"] in (names["pred"], names["baseline"])
+        return {role: f"{name} ({role})" for role, name in names.items()} if shared else names
 
     @property
     def cuts_matter(self) -> bool:
