@@ -24,9 +24,9 @@ class CheckOptions(CommonOptions):
         "A TOML file with a table [sets.NAME] for each set. Its keys are gold, pred and chunk-eval's options.",
         required=True,
     )
-    output: Target | None = main_output("The result as .json or .md.", "result")
+    output: Target | None = main_output("Save the result as .json or .md.", "result")
     report: Target | None = target(
-        "FILE.html", "One page: the verdict, and each set's mistakes.", "page", keyword=False, usual=True
+        "FILE.html", "Write a web page with the verdict and each set's mistakes.", "page", keyword=False, usual=True
     )
 
     # How a set is read and judged is for the file to say.

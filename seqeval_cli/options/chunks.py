@@ -316,10 +316,15 @@ class ValidateOptions(ChunkOptions):
     examples = ("test.conll:2", "test.conll:2 --scheme IOB2 -o problems.csv", "gold.jsonl")
 
     source: Sequence[Source] = source(
-        ARGUMENTS, "SOURCE...", "PATH[:NAME] of tags or spans. A result for each.", repeats=True, required=True
+        ARGUMENTS, "SOURCE...", "PATH[:NAME] of tags or spans. Each gets its own result.", repeats=True, required=True
     )
     scheme: str | None = text(
-        INPUT, "SCHEME", f"List what is ill formed in it: {PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True
+        INPUT,
+        "SCHEME",
+        f"List the chunks that are ill formed in this scheme: {PREFIXED_SCHEMES}.",
+        "scheme",
+        scheme_spelling,
+        usual=True,
     )
     output: Target | None = main_output(
         "Write a table of every ill-formed chunk. FOLDER/ gets a file for each shard, and - is stdout."
@@ -353,17 +358,29 @@ class ConvertOptions(ChunkOptions):
     )
 
     source: Source = source(ARGUMENTS, "SOURCE", "PATH[:NAME] of tags or spans.", required=True)
-    to: str = text(OUTPUT, "SCHEME", f"{PREFIXED_SCHEMES}, plain; or spans.", "scheme", _scheme_or_spans, required=True)
+    to: str = text(
+        OUTPUT,
+        "SCHEME",
+        f"Write spans, or tags in this scheme: {PREFIXED_SCHEMES}, plain.",
+        "scheme",
+        _scheme_or_spans,
+        required=True,
+    )
     output: Target = main_output(
         "Write CoNLL, a table or .npy. FOLDER/ gets a file for each shard, and - is stdout.", required=True
     )
     scheme: str | None = text(
-        INPUT, "SCHEME", "That of the input; without prefixes, plain or token.", "scheme", scheme_spelling, usual=True
+        INPUT,
+        "SCHEME",
+        "Name the scheme of the input. For tags without prefixes, give plain or token.",
+        "scheme",
+        scheme_spelling,
+        usual=True,
     )
     strict: bool = switch(
         CHUNKS, "Drop the chunks that are ill formed in --scheme, in place of repairing them.", usual=True
     )
     rename: Sequence[str] = words(CHUNKS, "OLD=NEW", "Rename a type.", "pairs", usual=True)
-    types: Sequence[str] | None = words(CHUNKS, "A,B", "Keep only these.", "commas", default=None, usual=True)
+    types: Sequence[str] | None = words(CHUNKS, "A,B", "Keep only these types.", "commas", default=None, usual=True)
     exclude: Sequence[str] = words(CHUNKS, "TYPE", "Drop this type.", usual=True)
     flatten: bool = switch(CHUNKS, "Of spans that overlap, keep the longest.", usual=True)

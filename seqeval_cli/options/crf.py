@@ -26,7 +26,9 @@ class EmissionsOptions(TagOptions):
     gold: Source | None = source(ARGUMENTS, "[GOLD]", "The gold tags. Default: the gold column of EMISSIONS.")
     windows: bool = switch(INPUT, "Rows are a tokenizer's windows of long documents, with their offset_mapping.")
     constrain: bool = switch(MODEL, "Forbid whatever --scheme forbids.", usual=True)
-    scheme: str | None = text(MODEL, "SCHEME", f"{PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True)
+    scheme: str | None = text(
+        MODEL, "SCHEME", f"Name the scheme of the tags: {PREFIXED_SCHEMES}.", "scheme", scheme_spelling, usual=True
+    )
 
     def check(self) -> None:
         super().check()
@@ -44,17 +46,23 @@ class CrfOptions(EmissionsOptions):
     """The options of every command that is given a model."""
 
     transitions: Source | None = source(
-        MODEL, "SOURCE", "[K+2, K], [K, K], a checkpoint, or none for a softmax.", "source or none", required=True
+        MODEL,
+        "SOURCE",
+        "Read the transitions from a [K+2, K] or [K, K] array, or a checkpoint. Give none for a plain softmax.",
+        "source or none",
+        required=True,
     )
-    start: Source | None = source(MODEL, "SOURCE", "Start scores, beside [K, K].")
-    end: Source | None = source(MODEL, "SOURCE", "End scores, beside [K, K].")
-    layout: str | None = choice(MODEL, "LAYOUT", "Of [K, K]", LAYOUTS, implied="from-to", usual=True)
+    start: Source | None = source(MODEL, "SOURCE", "Read the start scores that go with a [K, K] array.")
+    end: Source | None = source(MODEL, "SOURCE", "Read the end scores that go with a [K, K] array.")
+    layout: str | None = choice(
+        MODEL, "LAYOUT", "Say how a [K, K] array is laid out", LAYOUTS, implied="from-to", usual=True
+    )
     scale: float | None = number(
         MODEL, "S", "Multiply the emissions by S. Default: a checkpoint's emission_scale, or 1.", finite=True
     )
-    dtype: str | None = choice(MODEL, "TYPE", "In place of the emissions' own type", DTYPES, "dtype")
+    dtype: str | None = choice(MODEL, "TYPE", "Compute in this type, and not in that of the emissions", DTYPES, "dtype")
     per_sequence: bool = switch(OUTPUT, "Also print the rows that -o would hold.", affects="nothing")
-    marginals: Target | None = target("FILE", "Each tag's probability at each token.")
+    marginals: Target | None = target("FILE", "Write each tag's probability at each token.")
     chunks: Target | None = None  # each command says whose
     worst: int | None = None
 
@@ -69,14 +77,16 @@ class DecodeOptions(CrfOptions):
     )
 
     gold: Source | None = source(
-        ARGUMENTS, "[GOLD]", "Removes ignored positions, and is written beside pred. Default: in EMISSIONS."
+        ARGUMENTS,
+        "[GOLD]",
+        "The gold tags, which mark ignored positions and are written beside pred. Default: those in EMISSIONS.",
     )
     output: Target | None = main_output(
         "Write a table, .npy or CoNLL. FOLDER/ gets a file for each shard, and - is stdout."
     )
-    top_k: int | None = integer(OUTPUT, "N", "A row for each of the N best paths.", 1, usual=True)
+    top_k: int | None = integer(OUTPUT, "N", "Write a row for each of the N best paths.", 1, usual=True)
     confidence: bool = switch(OUTPUT, "Add the path's probability, the entropy, and each tag's marginal.", usual=True)
-    chunks: Target | None = target("FILE", "A table of predicted chunks and their probabilities.", usual=True)
+    chunks: Target | None = target("FILE", "Write a table of predicted chunks and their probabilities.", usual=True)
     worst: int | None = integer(
         OUTPUT, "N", "List the sequences whose best path is least probable.", 1, MAX_WORST, usual=True
     )
@@ -99,12 +109,12 @@ class ScoreOptions(CrfOptions):
     output: Target | None = main_output(
         "Write a row for each sequence. FOLDER/ gets a file for each shard, and - is stdout."
     )
-    grad_emissions: Target | None = target("FILE", "The gradient of the sum of weight × nll.")
-    grad_transitions: Target | None = target("FILE", "The same, always as [K+2, K].")
-    weights: Source | None = source(OUTPUT, "SOURCE", "Each sequence's weight in the gradients.")
-    chunks: Target | None = target("FILE", "A table of gold chunks and their probabilities.", usual=True)
+    grad_emissions: Target | None = target("FILE", "Write the gradient of the loss by the emissions.")
+    grad_transitions: Target | None = target("FILE", "Write the gradient of the loss by the transitions, as [K+2, K].")
+    weights: Source | None = source(OUTPUT, "SOURCE", "Read each sequence's weight in the gradients.")
+    chunks: Target | None = target("FILE", "Write a table of gold chunks and their probabilities.", usual=True)
     worst: int | None = integer(OUTPUT, "N", "List the least likely gold sequences.", 1, MAX_WORST, usual=True)
-    rank_by: str = choice(OUTPUT, "KEY", "What --worst ranks by", ("nll", "nll_per_token"), default="nll")
+    rank_by: str = choice(OUTPUT, "KEY", "Choose what --worst ranks by", ("nll", "nll_per_token"), default="nll")
 
     def check(self) -> None:
         super().check()
@@ -130,9 +140,13 @@ class FitOptions(EmissionsOptions):
         MODEL, "WEIGHT", "How strongly the scores are pulled towards 0.", 0, finite=True, default=1.0, usual=True
     )
     dtype: str | None = choice(
-        MODEL, "TYPE", "float64 by default, since rounding may end a narrower fit early", DTYPES, "dtype"
+        MODEL,
+        "TYPE",
+        "Compute in this type. It is float64 by default, since rounding may end a narrower fit early",
+        DTYPES,
+        "dtype",
     )
-    output: Target | None = main_output("A checkpoint (.npz, .safetensors), or [K+2, K] as .npy.")
+    output: Target | None = main_output("Write a checkpoint as .npz or .safetensors, or a [K+2, K] array as .npy.")
     resume: bool = False  # no shard is ever done before the others
 
     def check(self) -> None:

@@ -25,9 +25,13 @@ class ProductOptions(CommonOptions):
         repeats=True,
         required=True,
     )
-    dtype: str | None = text(MODEL, "TYPE", "Default: NumPy's, but at least int64 or float32.", "dtype", usual=True)
-    output: Target | None = main_output("An array or a table; FOLDER/ for a file per shard.")
-    column: str = text(OUTPUT, "NAME", "The result's name in a table.", default="result", keyword=False, usual=True)
+    dtype: str | None = text(
+        MODEL, "TYPE", "Compute in this type. Default: NumPy's, but at least int64 or float32.", "dtype", usual=True
+    )
+    output: Target | None = main_output("Write an array or a table. FOLDER/ gets a file for each shard.")
+    column: str = text(
+        OUTPUT, "NAME", "Give the result this name in a table.", default="result", keyword=False, usual=True
+    )
     explain: bool = switch(OUTPUT, "Print the plan, and compute nothing.", usual=True)
     mask: Source | None = None
 
@@ -41,9 +45,13 @@ class EinsumOptions(ProductOptions):
         "'ij,jk,kl->il' chain.npz:x0 chain.npz:x1 chain.npz:x2 --explain",
     )
 
-    equation: str = text(ARGUMENTS, "EQUATION", "In quotes, such as 'ij,jk->ik'.", required=True)
+    equation: str = text(ARGUMENTS, "EQUATION", "The equation, in quotes, such as 'ij,jk->ik'.", required=True)
     case: str | None = choice(
-        MODEL, "CASE", "Paddle folds letter case, and NumPy keeps it", ("fold", "keep"), usual=True
+        MODEL,
+        "CASE",
+        "Take i and I for one letter, as Paddle does, or for two, as NumPy does",
+        ("fold", "keep"),
+        usual=True,
     )
 
 
@@ -56,11 +64,14 @@ class MultiDotOptions(ProductOptions):
         "hidden.parquet:hidden head.npy --column emissions -o emissions.parquet",
     )
 
-    grad: Target | None = target("FILE.npz", "The gradients of the sum of upstream × result.", usual=True)
-    grad_grad: Target | None = target("FILE.npz", "The second order, along --tangents.")
-    upstream: Source | None = source(INPUT, "SOURCE", "Shaped as the result. Default: ones.")
+    grad: Target | None = target("FILE.npz", "Write the gradients of the sum of upstream × result.", usual=True)
+    grad_grad: Target | None = target("FILE.npz", "Write the second-order gradients, along --tangents.")
+    upstream: Source | None = source(INPUT, "SOURCE", "Take the gradient by the result from here. Default: ones.")
     tangents: Source | None = source(
-        INPUT, "FILE.npz", "x0, x1, ...; missing ones are zero.", annotation="Mapping[str, Values] | None"
+        INPUT,
+        "FILE.npz",
+        "Take a direction for each operand from x0, x1 and so on. A missing one is zero.",
+        annotation="Mapping[str, Values] | None",
     )
 
     def check(self) -> None:
@@ -86,14 +97,26 @@ class CompareOptions(CommonOptions):
     )
     y: Source = source(ARGUMENTS, "Y", "The reference.", required=True)
     atol: float = number(TOLERANCE, "A", "Allow |x - y| up to A + R × |y|.", 0, finite=True, default=0.0, usual=True)
-    rtol: float = number(TOLERANCE, "R", "See --atol.", 0, finite=True, default=0.0, usual=True)
+    rtol: float = number(
+        TOLERANCE,
+        "R",
+        "Allow a difference of this share of |y|, on top of --atol.",
+        0,
+        finite=True,
+        default=0.0,
+        usual=True,
+    )
     ulps: int | None = integer(TOLERANCE, "N", "Allow floats N steps apart.", 0, usual=True)
-    equal_nan: bool = switch(TOLERANCE, "NaN equals NaN.", usual=True)
+    equal_nan: bool = switch(TOLERANCE, "Take NaN as equal to NaN.", usual=True)
     allow: int = integer(TOLERANCE, "N", "Exit 0 with up to N mismatches.", 0, default=0, usual=True)
-    axis: int = integer(SHAPES, "N", "The axis of X at which Y's begin; -1 for the last ones.", -1, default=-1)
-    broadcast: str = choice(SHAPES, "SIDE", "What is stretched", ("y", "both", "none"), default="y")
-    squeeze: bool = switch(SHAPES, "First drop size-1 axes.")
-    output: Target | None = main_output("The result as .json or .md.", "result")
+    axis: int = integer(
+        SHAPES, "N", "Line up Y's first axis with this axis of X. -1 lines up their last axes.", -1, default=-1
+    )
+    broadcast: str = choice(
+        SHAPES, "SIDE", "Choose whose axes may stretch to fit the other's", ("y", "both", "none"), default="y"
+    )
+    squeeze: bool = switch(SHAPES, "Drop the axes of size 1 first.")
+    output: Target | None = main_output("Save the result as .json or .md.", "result")
     lod: Source | None = None
     scheduler: str | None = None
     resume: bool = False
