@@ -319,3 +319,10 @@ def test_the_other_columns_of_a_row_for_each_span_become_its_keys(cli):
     Path("a.json").write_text(json.dumps(rows))
     cli("convert a.json --to spans -o o.jsonl")
     assert [one["note"] for one in json.loads(Path("o.jsonl").read_text())["spans"]] == ["x", "1"]
+
+
+def test_a_first_token_keeps_its_byte_order_mark(cli):
+    tokens = ["\ufeffAnn", "ran"]
+    Path("a.jsonl").write_text(json.dumps({"tokens": tokens, "tags": ["B-PER", "O"]}))
+    assert cli("convert a.jsonl --to IOB2 -o b.conll").status == cli("convert b.conll --to IOB2 -o c.jsonl").status == 0
+    assert json.loads(Path("c.jsonl").read_text(encoding="utf-8"))["tokens"] == tokens

@@ -204,3 +204,38 @@ def test_convert_makes_training_data_and_counts_what_it_leaves_out(cli):
 def test_the_sample_s_replies(cli):
     result = cli("chunk-eval gold.jsonl llm.jsonl --id id --join --parse json --locate once --rename PERSON=PER --json")
     assert (result.json["replies"]["unparsed"], result.json["absent"]) == (2, 3)
+
+
+@pytest.mark.parametrize("form, reply", [("xml", MARKED), ("brackets", "[PER : Zoë] flew to [New York](LOC).")])
+def test_spans_in_csv_are_not_taken_for_marked_up_text(cli, form, reply):
+    write("objects.csv", id=[0], text=[TEXT], spans=[json.dumps([{"start": 0, "end": 3, "label": "PER"}])])
+    write("rows.csv", id=[0], start=[0], end=[3], label=["PER"])
+    write("p.jsonl", id=[0], text=[TEXT], reply=[reply])
+    for gold in ("objects.csv", "rows.csv"):
+        result = cli(f"chunk-eval {gold} p.jsonl --parse {form} --id id --json").json
+        assert counts(result)[:3] == (1, 2, 1)
+
+
+def test_lines_of_tags_that_are_parsed_as_gold_are_a_doubt(cli):
+    Path("g.txt").write_text("B-PER O\n" * 10)
+    write("p.jsonl", tokens=[["Zoë", "flew"]] * 10, reply=["<PER>Zoë</PER> flew"] * 10)
+    error = cli("chunk-eval g.txt:lines p.jsonl --parse xml").error
+    assert "g.txt" in error and error.endswith("--accept replies.")
+    assert cli("chunk-eval g.txt:lines p.jsonl --pred-parse xml --json").json["correct"] == 10
+
+
+@pytest.mark.parametrize("other", ['[["Zoë", "PER", 0.9]]', '[{"step": 1}]', '[{"PER": ["Zoë"]}]'])
+def test_a_list_in_no_form_of_spans_is_not_the_answer(cli, other):
+    write_gold(2)
+    write("p.jsonl", reply=[other, f'{other} so [["New York", "LOC"]]'])
+    result = cli("chunk-eval g.jsonl p.jsonl --parse json --match text --json").json
+    assert counts(result) == (4, 1, 1, 0, {"unparsed": 1, "rewritten": 0})
+
+
+@pytest.mark.parametrize("rename", ["PERSON=PER", "PER=PERSON"])
+def test_swapped_pairs_are_a_doubt_under_a_type_s_other_name(cli, rename):
+    write_gold(1)
+    write("p.jsonl", pred=[[["PERSON", "Zoë"]]])
+    line = f"chunk-eval g.jsonl p.jsonl --match text --rename {rename}"
+    assert cli(line).error.endswith("--accept replies.")
+    assert cli(f"{line} --type-first --json").json["correct"] == 1

@@ -102,7 +102,7 @@ class SuspiciousOffsets(Sum):
                     f"{name}: {_counted(side.cutting.count, 'span cuts', 'spans cut')} a token. "
                     f"{_first(side.cutting)} {option('snap', True)} widens spans to whole tokens."
                 )
-            if side.blank:
+            if side.blank and not accepted:
                 warn(f"{name}: {_counted(side.blank, 'span holds', 'spans hold')} only white space.")
             if side.lacking and "column" not in accepted_doubts():  # a column of only nulls is that doubt
                 warn(f"{name}: {_counted(side.lacking, 'row has', 'rows have')} no list of spans, and so no chunks.")

@@ -33,6 +33,7 @@ class ConllWriter(FileWriter):
     """Writes the token, gold if it is there, and the tag. Tabs part them, since tokens may hold spaces."""
 
     _retagger: "Retagger | None" = None
+    _begun = False
 
     def write(self, rows: Rows) -> None:
         if rows.edits is None:
@@ -69,6 +70,9 @@ class ConllWriter(FileWriter):
         last[pred.offsets[1:][pred.lengths > 0] - 1] = 1
         lines = pc.binary_join_element_wise(fields, pa.array(["\n", "\n\n"]).take(last), "")
         whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+        if not self._begun and text[0].as_py().startswith("\ufeff"):  # a reader takes one off, as the file's own
+            self.staged.write_text(codecs.BOM_UTF8)
+        self._begun = True
         self.staged.write_text(memoryview(whole[0].as_buffer()))
 
 

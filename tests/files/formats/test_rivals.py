@@ -29,6 +29,9 @@ def gold(cli):
         {"answers": [["ran", "PER"]]},
         {"answers": {"PER": ["ran"]}},
         {"answers": [{"name": "ran", "type": "PER"}]},
+        {"answers": {"ran": "PER"}},
+        {"answers": [{"ran": "PER"}]},
+        {"gold": RAN},
         {"pred_tags": ["O", "O"]},
     ],
 )

@@ -10,7 +10,7 @@ from seqeval_cli.errors import option
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array
 
-_BASELINE = "baseline "  # leads the names of the baseline's sums, which are only judged
+_ONLY_JUDGED = ("gold", "baseline")  # each leads the names of its own sums
 
 
 class Replies(Tally):
@@ -18,10 +18,11 @@ class Replies(Tally):
 
     @staticmethod
     def count(scored: ScoredBatch) -> Mapping[str, Array]:
-        own, baseline = (
-            count_replies(scored.batch.spans.get(role), scored.frame.text) for role in ("pred", "baseline")
-        )
-        return own | {_BASELINE + name: counts for name, counts in baseline.items()}
+        spans, text = scored.batch.spans, scored.frame.text
+        others = {
+            f"{role} {name}": own for role in _ONLY_JUDGED for name, own in count_replies(spans.get(role), text).items()
+        }
+        return count_replies(spans.get("pred"), text) | others
 
     @staticmethod
     def figures(sums: Mapping[str, int]) -> Mapping[str, object]:
@@ -30,5 +31,8 @@ class Replies(Tally):
     def judge(self, options: ChunkEvalSettings, pred: Source) -> None:
         form = option("pred_parse", options.pred_parse) if options.pred_parse else option("parse", options.parse)
         judge_replies(self.sums, str(pred), form)
-        baseline = {name.removeprefix(_BASELINE): own for name, own in self.sums.items() if name.startswith(_BASELINE)}
-        judge_replies(baseline, str(options.baseline), form)
+        for role in _ONLY_JUDGED:
+            sums = {name.removeprefix(f"{role} "): own for name, own in self.sums.items() if name.startswith(role)}
+            judge_replies(
+                sums, options.named_sides(pred)[role], option("parse", options.parse) if role == "gold" else form
+            )

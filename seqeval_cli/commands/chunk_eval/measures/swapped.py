@@ -36,7 +36,10 @@ class SwappedPairs(Measure):
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        types, totals, strings = scored.kept["gold"].seen, {}, {}
+        written, totals, strings = scored.kept["gold"].seen, {}, {}
+        rules = scored.options.rules  # a model's name for a type may be on either side of --rename
+        renamed = set(rules.renamed(written))
+        types = written | renamed | {old for old, new in rules.rename if new in renamed}
         for role, lists in scored.batch.spans.items():
             if role == "gold" or (own := lists.spans.strings) is None or not (bare := lists.spans.bare).any():
                 continue

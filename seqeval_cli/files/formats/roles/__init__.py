@@ -130,7 +130,7 @@ def _names_for(one: Wanted) -> tuple[str, ...]:
 def _as_span_rows(table: Header, wanted: Sequence[Wanted]) -> dict[Wanted, Wanted]:
     chunks = [one for one in wanted if one.kind in TAGS]
     refuse_one_for_both(table.file.label, dict.fromkeys(chunks, ""))
-    return {one: replace(one, holding=Holding.SPAN_ROWS) for one in chunks}
+    return {one: replace(one, holding=Holding.SPAN_ROWS, parse=None) for one in chunks}
 
 
 def _settled(header: SharedHeader, found: dict[Wanted, str | None]) -> dict[Wanted, Wanted]:
@@ -343,12 +343,12 @@ def _holds_replies(table: Header, one: Wanted, column: str) -> bool:
         return False
     # The cells of a CSV file are all strings, and the first replies may be plain JSON or start with a bracket.
     spelled = table.format == CSV
-    if spelled and one.parse == "json" and table.holds_spans(column):
-        return True
+    if spelled and table.holds_spans(column):
+        return one.parse == "json"
     try:
         depth, element = nesting(table.type_of(column, True))
     except InputError:
-        return spelled and not table.holds_spans(column)
+        return spelled
     blank = pa.types.is_null(element) and table.options.style_of(one).predicted
     return (depth == 0 and is_text(element)) or (blank and (depth == 0 or (spelled and one.parse == "json")))
 

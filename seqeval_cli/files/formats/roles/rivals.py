@@ -24,7 +24,7 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
             reason, cure = "may be meant, by its name", f"{cure} {parse_hint()}"
         elif column.strip().lower().startswith("pred"):
             reason = "may be meant, by its name"
-        elif column.strip().lower() != "gold" and _has_spans(table, column):  # that name leaves no doubt
+        elif _has_spans(table, column) or _has_typed_strings(table, column, predicted):
             reason = "holds spans too"
         else:
             continue
@@ -102,7 +102,22 @@ def _has_spans(table: Table, column: str) -> bool:
     if keys and not (by_keys or (any(is_span_key(key.name, style) for key in keys) if depth else by_type)):
         return False
     try:
-        rival = Wanted("rival", Kind.PRED, column, holding=Holding.SPANS)
-        return any(len(piece.spans["rival"].spans) for piece in table.pieces([rival]))
+        return any(_types_in(table, column))
     except InputError:
         return by_keys  # spans with a fault are spans still
+
+
+def _has_typed_strings(table: Table, column: str, predicted: str) -> bool:
+    """Tell {"Ann": "PER"} from a row's metadata, by its having types that the column `predicted` has too."""
+    if table.columns.count(column) > 1 or not table.holds_spans(column):
+        return False
+    with suppress(InputError):  # the first batch with spans will do, since metadata may have countless values
+        own = next(filter(None, _types_in(table, column)), ())
+        return bool(own) and not set(own).isdisjoint(next(filter(None, _types_in(table, predicted)), ()))
+    return False
+
+
+def _types_in(table: Table, column: str) -> Iterator[tuple[str, ...]]:
+    """Read a column as predicted spans, and give each batch's types."""
+    pieces = table.pieces([Wanted("rival", Kind.PRED, column, holding=Holding.SPANS)])
+    return (piece.spans["rival"].spans.names for piece in pieces)

@@ -89,10 +89,16 @@ def as_spans(value: object, style: SpanStyle = PLAIN) -> Items | None:
         value = [value] if found is None and is_one_span(value, style) else found
     if not isinstance(value, list | tuple) or len(value) > spans.MAX_SPANS:
         return None
-    for item in value:
-        if type(item) is dict or (_from_item(item, style) and any(isinstance(part, str) for part in item)):
-            return list(value)
-    return None if value else []
+    return list(value) if not value or any(_may_be_span(item, style) for item in value) else None
+
+
+def _may_be_span(item: object, style: SpanStyle) -> bool:
+    """Tell whether an item of a reply's list is a span, even one that lacks a part or has keys of its own."""
+    if isinstance(item, dict):
+        return not item or any(isinstance(own, str) or is_span_key(str(key), style) for key, own in item.items())
+    if not isinstance(item, list | tuple) or not any(isinstance(part, str) for part in item):
+        return False
+    return len(item) < 3 or (len(item) == 3 and all(str(edge).lstrip("-")[:1].isdecimal() for edge in item[:2]))
 
 
 def needs_values(kind: pa.DataType, style: SpanStyle) -> bool:
