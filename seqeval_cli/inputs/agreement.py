@@ -58,7 +58,8 @@ def compare_order(batch: Batch) -> None:
 def judge_order(evidence: Mapping[str, Evidence], plan: Plan) -> None:
     for found in _of_each_role(evidence, OTHER_IDS):
         if not found.counts["balance"]:
-            joining = f"To pair them by id, give {option('id', 'id')} {option('join', True)}."
+            name = next(one.name for stream in plan.streams for one in stream.wanted if one.role == ORDER)
+            joining = f"To pair them by id, give {option('id', name)} {option('join', True)}."
             finding = f"Rows are paired by their order, but have the same ids in another order: {found.example}."
             doubt("ids", finding, joining if plan.inputs.spans else "Sort the inputs alike.")
 

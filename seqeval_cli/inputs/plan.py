@@ -1,5 +1,7 @@
 """The plan of a job: the streams that its inputs need, and which of them knows the sequences."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +16,7 @@ from seqeval_cli.resources import Resources
 from seqeval_cli.sequences import Sequences, SpanLists
 
 _LONGEST_UNCUT = 256  # tokens of a flat array that may well be one sequence
+_ID_NAME = r"(?!.*(label|class|intent|category))(.*[-_ ])?(id|idx|uid|guid|uuid)"  # of a row, not of what is predicted
 _RIDERS = ("weights", "tokens", "text")  # roles that say nothing of where sequences end
 
 
@@ -211,7 +214,7 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         raise InputError(f"{option(role)} names a column, but no input is a table.")
     holdings = {how for stream in streams for how in stream.holdings.values()}
     documents = inputs.text or bool(holdings)
-    by_order = len(tables) > 1 and "id" not in fields
+    unnamed_id = _shared_id(tables) if len(tables) > 1 and "id" not in fields else None
     texts = documents or (len(tables) > 1 and sum("text" in map(str.lower, one.column_names()) for one in tables) > 1)
     holders = []
     if text_column := inputs.reading.options.text_column:
@@ -223,7 +226,7 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         extra = [Wanted("tokens", Kind.TOKENS, required=False)] if inputs.tokens or documents or len(tables) > 1 else []
         extra += [Wanted("text", Kind.TEXT, text_column, any(stream is one for one in holders))] * texts
         if not (stream.format.has_lines or stream.options.group_by or Holding.SPAN_ROWS in stream.holdings.values()):
-            extra += [Wanted(ORDER, Kind.FIELD, "id", required=False)] * by_order
+            extra += [Wanted(ORDER, Kind.FIELD, unnamed_id, required=False)] if unnamed_id else []
             if "gold" in stream.roles and stream.format.any_columns:
                 extra.append(Wanted(ANSWER, Kind.FIELD, "answer", required=False))
         for role, name in fields.items():
@@ -232,6 +235,13 @@ def _with_fields(streams: list[Stream], fields: dict[str, str], inputs: Inputs) 
         return stream.asking(extra, carry=inputs.carry)
 
     return [asking(stream) if any(stream is table for table in tables) else stream for stream in streams]
+
+
+def _shared_id(tables: list[Stream]) -> str:
+    """Name the column that shows whether rows are in one order: `id`, or else a shared one such as `doc_id`."""
+    names = [name for table in tables for name in dict.fromkeys(map(str.lower, table.column_names()))]
+    shared = [name for name, count in Counter(names).items() if count > 1 and re.fullmatch(_ID_NAME, name)]
+    return "id" if "id" in shared or not shared else shared[0]
 
 
 def _holding_text(tables: list[Stream], column: str, optional: bool) -> list[Stream]:

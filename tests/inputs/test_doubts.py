@@ -77,6 +77,14 @@ def test_the_same_ids_in_another_order_are_a_doubt(cli, size, ids, status):
     assert counts(cli("chunk-eval gold pred --accept ids --json")) == [3, 3, 3, 3]
 
 
+@pytest.mark.parametrize(("name", "status"), [("doc_id", 2), ("guid", 2), ("intent_id", 0), ("valid", 0)])
+def test_a_shared_id_of_another_name_shows_the_order_too(cli, name, status):
+    write("gold.jsonl", [{name: id, "gold": ["B-X"]} for id in (1, 2)])
+    write("pred.jsonl", [{name: id, "pred": ["B-X"]} for id in (2, 1)])
+    run = cli("chunk-eval gold.jsonl pred.jsonl")
+    assert (run.status, f"--id {name} --join" in run.stderr) == (status, bool(status))
+
+
 @pytest.mark.parametrize("size", [1, 2])
 def test_another_order_is_named_as_the_cause_of_other_errors(cli, size):
     rows = [{"id": "a", "text": "Al", "spans": [[0, 2, "X"]]}, {"id": "b", "text": "Ann", "spans": [[0, 3, "X"]]}]
