@@ -89,8 +89,7 @@ class CorpusRequest(ChunkOptions, TagRequest[Result]):
     def judge_strings(self, sums: Mapping[str, int], source: Source) -> None:
         """Judge the sums of `with_places` over a whole source."""
         if sums:
-            from seqeval_cli.chunks.text.searching import warn_of_case
-            from seqeval_cli.commands.replies import judge_replies
+            from seqeval_cli.commands.replies import judge_replies, warn_of_case
 
             judge_replies(sums, str(source), option("parse", self.parse))
             warn_of_case(sums.get("absent", 0), sums.get("in another case", 0), str(source))

@@ -1,4 +1,4 @@
-"""Count the replies that could not be read as they were meant, and stop if that is most of them."""
+"""What chunk-eval, validate and convert all say of a model's replies and strings: how many fail, and why they may."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from seqeval_cli.chunks.text import Text
 from seqeval_cli.doubts import doubt
-from seqeval_cli.errors import option, worded
+from seqeval_cli.errors import option, warn, worded
 from seqeval_cli.records import Record
 from seqeval_cli.sequences import Array, SpanLists
 
@@ -50,3 +50,10 @@ def judge_replies(sums: Mapping[str, int], source: str, form: str) -> None:
     if 2 * failures.rewritten > replies and not sums["marked"]:
         finding = f"{form} finds no mark in its {replies:,} replies, and {failures.rewritten:,} differ from their text."
         doubt("replies", finding, cure, file=source)
+
+
+def warn_of_case(absent: int, in_another_case: int, source: str) -> None:
+    """Warn if over a tenth of the strings that are nowhere in their text would be found but for their letter case."""
+    if 10 * in_another_case > absent:
+        found = f"would find {in_another_case:,} of the strings that are nowhere in their text, out of {absent:,}"
+        warn(f"{source}: {option('ignore_case', True)} {found}.")

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.errors import option, warn
 from seqeval_cli.sequences import Array, Indices
 
 _FEW = 64  # strings, for each of which a pass over the text costs less than hashing it
@@ -85,10 +84,3 @@ def _hashes_of_runs(window: str, sizes: Collection[int]) -> Iterator[tuple[int, 
         hashes = (hashes[: len(last)] + last) * _MIXER
         if size in sizes:
             yield size, hashes
-
-
-def warn_of_case(absent: int, in_another_case: int, source: str) -> None:
-    """Warn if over a tenth of the strings that are nowhere in their text would be found but for their letter case."""
-    if 10 * in_another_case > absent:
-        found = f"would find {in_another_case:,} of the strings that are nowhere in their text, out of {absent:,}"
-        warn(f"{source}: {option('ignore_case', True)} {found}.")

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from seqeval_cli.chunks.groups import Group
 
 Figure = TypeVar("Figure")
-_TOP_ERRORS = "top_errors.TopErrors"
+_TOP_ERRORS = "diagnosis.TopErrors"
 
 
 class Run(NamedTuple):

@@ -1,4 +1,4 @@
-"""What chunk-eval adds up beside the counts. Each measure is a module, which is imported only if a run needs it."""
+"""What chunk-eval adds up beside the counts. A measure's module is imported only if a run needs it."""
 
 import importlib
 from collections.abc import Callable, Mapping
@@ -15,20 +15,20 @@ from seqeval_cli.files.sources import Source
 MEASURES: dict[str, Callable[[ChunkEvalSettings, bool], object]] = {
     "offsets.Offsets": lambda options, framed: framed,
     "groups.ByGroup": lambda options, _: options.by,
-    "replies.Replies": lambda options, _: options.parse or options.pred_parse,
-    "swapped.SwappedPairs": lambda options, framed: framed and options.seeks_strings,
-    "absent.Absent": lambda options, _: options.seeks_strings,
+    "strings.Replies": lambda options, _: options.parse or options.pred_parse,
+    "strings.SwappedPairs": lambda options, framed: framed and options.seeks_strings,
+    "strings.Absent": lambda options, _: options.seeks_strings,
     "changes.ChangeCounts": lambda options, _: options.baseline,
     "diagnosis.Diagnosis": lambda options, _: options.finds_mistakes,
-    "top_errors.TopErrors": lambda options, _: options.top_errors,
+    "diagnosis.TopErrors": lambda options, _: options.top_errors,
     "slices.ByLength": lambda options, _: options.by_length,
     "slices.ByFamiliarity": lambda options, _: options.train,
     "calibration.ByScore": lambda options, _: options.calibration,
     "links.LinkEvidence": lambda options, _: options.compares_links,
     "coverage.Covered": lambda options, _: options.coverage,
-    "intent.Intent": lambda options, _: options.intent,
-    "intent.IntentConfusion": lambda options, _: options.intent and options.report,
-    "whole.Whole": lambda options, _: options.whole,
+    "accuracy.Intent": lambda options, _: options.intent,
+    "accuracy.IntentConfusion": lambda options, _: options.intent and options.report,
+    "accuracy.Whole": lambda options, _: options.whole,
     "beta.FBeta": lambda options, _: options.beta is not None,  # after all that give an F1
 }
 

@@ -1,4 +1,4 @@
-"""The sequences whose intent is right, and which intents are confused."""
+"""The sequences that are right: in their intent, or as a whole. The page also shows which intents are confused."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,17 +23,36 @@ from seqeval_cli.sequences import Array
 _ENOUGH_TO_TELL = 10  # sequences, of which even a poor model gets one right
 
 
+class Whole(Tally):
+    """How many sequences have every chunk right, and with --intent their intent too."""
+
+    per_group = True
+
+    @staticmethod
+    def count(scored: ScoredBatch) -> Mapping[str, Array]:
+        credit, chunks = scored.matched[0].fractions()[:2]
+        right = credit == chunks  # twice `correct` reaches gold + pred only where all three are equal
+        if scored.options.intent:
+            right &= _intents_agree(scored)
+        return {"correct": right, "sequences": np.ones_like(right)}
+
+    @staticmethod
+    def figures(sums: Mapping[str, int]) -> Mapping[str, object]:
+        return {"whole": _accuracy(sums)}
+
+
 class Intent(Tally):
+    """How many sequences have the same intent in gold and in the prediction."""
+
     needs_chunks, per_group = False, True
 
     @staticmethod
     def count(scored: ScoredBatch) -> Mapping[str, Array]:
-        return {"correct": intents_agree(scored), "sequences": np.ones(len(scored.batch), bool)}
+        return {"correct": _intents_agree(scored), "sequences": np.ones(len(scored.batch), bool)}
 
     @staticmethod
     def figures(sums: Mapping[str, int]) -> Mapping[str, object]:
-        correct = sums.get("correct", 0)
-        return {"intent": Accuracy(correct, ratio(correct, sums.get("sequences", 0)))}
+        return {"intent": _accuracy(sums)}
 
     def judge(self, options: ChunkEvalSettings, pred: Source) -> None:
         sequences = self.sums["sequences"]
@@ -52,7 +71,7 @@ class IntentConfusion(Measure):
 
     @classmethod
     def of(cls, scored: ScoredBatch) -> Self:
-        pairs = pa.table(intent_labels(scored), names=["gold", "pred"]).group_by(["gold", "pred"], use_threads=False)
+        pairs = pa.table(_intent_labels(scored), names=["gold", "pred"]).group_by(["gold", "pred"], use_threads=False)
         counts: dict[str, dict[str, int]] = {}
         for row in pairs.aggregate([([], "count_all")]).to_pylist():
             counts.setdefault(row["gold"], {})[row["pred"]] = row["count_all"]
@@ -62,13 +81,18 @@ class IntentConfusion(Measure):
         return {"intent_confusion": {gold: dict(sorted(own.items())) for gold, own in sorted(self.counts.items())}}
 
 
-def intents_agree(scored: ScoredBatch) -> Array:
+def _accuracy(sums: Mapping[str, int]) -> Accuracy:
+    correct = sums.get("correct", 0)
+    return Accuracy(correct, ratio(correct, sums.get("sequences", 0)))
+
+
+def _intents_agree(scored: ScoredBatch) -> Array:
     """Tell for each sequence whether gold and the prediction agree in every column of intents."""
     same = [pc.equal(*pair).to_numpy(zero_copy_only=False) for pair in _columns(scored)]
     return np.asarray(np.logical_and.reduce(same))
 
 
-def intent_labels(scored: ScoredBatch) -> list[pa.Array]:
+def _intent_labels(scored: ScoredBatch) -> list[pa.Array]:
     """Spell each sequence's intent, in gold and then in the prediction, with its columns joined."""
     return [
         pc.binary_join_element_wise(*(pc.if_else(pc.equal(one, ""), NO_VALUE, one) for one in side), " / ")
