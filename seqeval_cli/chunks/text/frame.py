@@ -1,6 +1,5 @@
 """The chunks of every side on one axis, and what the text says of them."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -25,7 +24,11 @@ _LONG_CHUNK = WHOLE_STRING // 3  # NFC at most triples a string, so one that is 
 def abridged(data: memoryview) -> str:
     """Decode a string, with a hash of 128 bits in place of a long tail, so that equal results mean equal strings."""
     head = str(data[: 4 * (WHOLE_STRING + 1)], "utf-8", "ignore")
-    return head if len(head) <= WHOLE_STRING else f"{head[:WHOLE_STRING]}…{hashlib.sha256(data).hexdigest()[:32]}"
+    if len(head) <= WHOLE_STRING:
+        return head
+    import hashlib
+
+    return f"{head[:WHOLE_STRING]}…{hashlib.sha256(data).hexdigest()[:32]}"
 
 
 def without_hash(string: str) -> str:
