@@ -31,6 +31,7 @@ from seqeval_cli.files.outputs.targets import Outputs
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.lazy import lazy
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
@@ -101,7 +102,7 @@ class ChunkEvalJob(Job[ChunkTotal]):
     def numbers_rows(self) -> bool:
         return bool(self.options.errors or self.options.changes)
 
-    @property
+    @lazy
     def needs_strings(self) -> bool:
         return bool(self.options.changes) or any(kind.needs_strings for kind in wanted_measures(self.options).values())
 
