@@ -102,11 +102,14 @@ def _intents(name: str, given: Values) -> tuple[str, ...]:
         raise InputError(f"{name}= is missing.", "Give gold's intents as intent=, and the predicted as pred_intent=.")
 
     def spelled(one: object) -> str:
+        one = one.tolist() if hasattr(one, "tolist") else one
         if isinstance(one, list | tuple):
+            if any(isinstance(part, float) and part % 1 > 0 for part in one):
+                raise InputError(f"{name} holds scores, and not intents.", "Give each row's argmax.")
             return " / ".join(map(spelled, one))
         if isinstance(one, float) and (one != one or one.is_integer()):  # as pandas holds ids beside a null
             return "" if one != one else str(int(one))
-        return "" if one is None else str(one.tolist() if hasattr(one, "tolist") else one)
+        return "" if one is None else str(one)
 
     return tuple(map(spelled, one_each(name, given)))
 

@@ -199,3 +199,8 @@ def test_the_page_gets_the_confusion_of_intents_with_their_columns_joined(cli):
 def test_a_result_with_groups_and_measures_can_be_pickled():
     result = seqeval_cli.chunk_eval([["B-A", "B-A"]], [["B-A", "O"]], by=["x"], beta=2, coverage=True, whole=True)
     assert pickle.loads(pickle.dumps(result)).groups["x"].fbeta == 5 / 9
+
+
+def test_the_logits_of_intents_are_not_compared_as_text():
+    with pytest.raises(ValueError, match="pred_intent holds scores"):
+        seqeval_cli.chunk_eval([["O"]], [["O"]], intent=[1], pred_intent=[[-0.5, 2.5]])
