@@ -206,6 +206,7 @@ class _Reading:
             # Only tags bound the spans' offsets. Without them, characters that are read as tokens would pass.
             units = f"{option('offsets', 'tokens')} or {option('offsets', 'tokens-inclusive')}"
             other = f" If the spans count tokens too, give {units}."
+            other += f" Logits with an offset_mapping need {option('windows', True)}." * (self.role != "gold")
             raise InputError(
                 "These chunks count tokens and others count characters, but the tokens themselves are unknown.",
                 worded(files="Add a column of tokens.", python="Give tokens=.") + other * self.from_tags,
