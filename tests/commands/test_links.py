@@ -2,10 +2,13 @@
 
 import csv
 import json
+import math
 import re
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +110,13 @@ def test_the_doubt_is_of_the_whole_input_also_when_it_is_resumed(cli, later, sta
     save("shards/0.jsonl", ([span(0, 1, "A", "Q1")], [span(0, 1, "A", "Q2")]))
     save("shards/1.jsonl", ([span(0, 1, "A", "Q3")], [span(0, 1, "A", later)]))
     assert [cli("chunk-eval shards/ --links -o out/ --resume").status for _ in range(2)] == [status] * 2
+
+
+def test_nan_is_no_link_as_pandas_means_it(cli):
+    gold, pred = [span(0, 1, "A", None), span(2, 3, "A", 5)], [span(0, 1, "A", math.nan), span(2, 3, "A", 5)]
+    assert seqeval_cli.chunk_eval([gold], [pred], links=True).correct == 2
+    pq.write_table(pa.table({"gold": [gold], "pred": [pred]}), "t.parquet")
+    assert cli("chunk-eval t.parquet --links --json").json["correct"] == 2
 
 
 def test_a_side_with_chunks_needs_a_key_for_links(cli):

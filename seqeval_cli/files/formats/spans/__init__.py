@@ -411,6 +411,8 @@ def _types(values: pa.Array, where: SpanPlace) -> tuple[Array, tuple[str, ...]]:
 def _strings(values: pa.Array, where: SpanPlace) -> pa.Array:
     """Read strings, and numbers too: a year may be written without quotes, and a type may be an id."""
     values = plain(values)
+    if pa.types.is_floating(values.type):  # where pandas has NaN for a null
+        values = _only(values, ~np.isnan(values.to_numpy(zero_copy_only=False)))
     if values.null_count == len(values):
         return pa.nulls(len(values), pa.string())
     if pa.types.is_nested(values.type) or pa.types.is_boolean(values.type):

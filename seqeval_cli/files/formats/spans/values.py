@@ -271,7 +271,7 @@ def _only_label(value: object) -> object:
 def _string(value: object, index: int, where: SpanPlace | None) -> str | None:
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):  # one number of NumPy or PyTorch
         value = value.item()
-    if (value := _only_label(value)) is None:
+    if (value := _only_label(value)) is None or (isinstance(value, float) and value != value):  # pandas' null
         return None
     if isinstance(value, str):
         return _encodable(value)
