@@ -267,9 +267,16 @@ def _concatenated(parts: Sequence[Spans], key: str) -> Column:
     try:
         return pa.concat_tables(tables, promote_options="permissive")[key].combine_chunks()
     except pa.ArrowException:  # such as ids that are numbers here and strings there
-        values = (value for table in tables for value in table[key].to_pylist())
-        texts = [one if isinstance(one, str | None) else json.dumps(one, default=str) for one in values]
-        return pa.array(texts, pa.string())
+        return pa.concat_arrays([json_column(table[key].combine_chunks()) for table in tables])
+
+
+def json_column(values: "pa.Array | Sequence[object]") -> "pa.Array":
+    """Spell each value as JSON, in Arrow's type for that, which holds values of mixed kinds."""
+    import pyarrow as pa
+
+    if isinstance(values, pa.Array):
+        return values if values.type == pa.json_() else json_column(values.to_pylist())
+    return pa.array([None if one is None else json.dumps(one, default=str) for one in values], pa.json_())
 
 
 @dataclass(frozen=True, eq=False)

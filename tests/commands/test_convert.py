@@ -318,7 +318,7 @@ def test_the_other_columns_of_a_row_for_each_span_become_its_keys(cli):
     rows = [{"sequence": 0, "start": at, "end": 3, "type": "X", "note": note} for at, note in enumerate(["x", 1])]
     Path("a.json").write_text(json.dumps(rows))
     cli("convert a.json --to spans -o o.jsonl")
-    assert [one["note"] for one in json.loads(Path("o.jsonl").read_text())["spans"]] == ["x", "1"]
+    assert [one["note"] for one in json.loads(Path("o.jsonl").read_text())["spans"]] == ["x", 1]
 
 
 def test_a_first_token_keeps_its_byte_order_mark(cli):
@@ -326,3 +326,19 @@ def test_a_first_token_keeps_its_byte_order_mark(cli):
     Path("a.jsonl").write_text(json.dumps({"tokens": tokens, "tags": ["B-PER", "O"]}))
     assert cli("convert a.jsonl --to IOB2 -o b.conll").status == cli("convert b.conll --to IOB2 -o c.jsonl").status == 0
     assert json.loads(Path("c.jsonl").read_text(encoding="utf-8"))["tokens"] == tokens
+
+
+@pytest.mark.parametrize("output", ["b.jsonl", "b.csv", "b.parquet", "b.arrow"])
+@pytest.mark.parametrize("source", ["a.jsonl", "shards"])
+def test_a_span_s_key_of_mixed_kinds_keeps_its_values(cli, source, output):
+    values = [5, "5", {"from": 1}, True, None]
+    spans = [[{"start": 0, "end": 3, "type": "X", "text": "Ann", "value": value}] for value in values]
+    lines = [json.dumps({"text": "Ann", "spans": own}) + "\n" for own in spans]
+    Path("a.jsonl").write_text("".join(lines))
+    Path("shards").mkdir()
+    for number, line in enumerate(lines):
+        Path(f"shards/{number}.jsonl").write_text(line)
+    assert cli(f"convert {source} --to spans -o {output}").status == 0
+    assert cli(f"convert {output} --to spans -o c.jsonl").status == 0
+    assert [json.loads(line)["spans"] for line in Path("c.jsonl").read_text().splitlines()] == spans
+    assert seqeval_cli.convert(spans, "spans", text=["Ann"] * 5).spans == spans

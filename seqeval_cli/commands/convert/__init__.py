@@ -118,7 +118,7 @@ class _SpanKeys:
     def for_parquet(self) -> "_SpanKeys":
         """Parquet cannot hold an object without keys, so a key that has one is written as JSON text."""
         empty = [key for key, values in self.columns_of(Spans.none()).items() if "struct<>" in str(values.type)]
-        return self + _SpanKeys.of(Spans.of((), dict.fromkeys(empty, pa.nulls(0, pa.string()))))
+        return self + _SpanKeys.of(Spans.of((), dict.fromkeys(empty, pa.nulls(0, pa.json_()))))
 
     def columns_of(self, spans: Spans) -> "dict[str, pa.Array]":
         """Give every key's values for these spans."""

@@ -1,5 +1,6 @@
 """Arrow columns: what their types say, and their values as NumPy arrays, without a Python object for each."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ _TEXTS = {
     for kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 }
 TENSOR, JSON_TYPE = "arrow.fixed_shape_tensor", "arrow.json"
+MIXED = pa.json_()  # the type of a carried column whose values no other type holds: each is its JSON text
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -36,6 +38,27 @@ def is_list(kind: pa.DataType) -> bool:
 def has_json(kind: pa.DataType) -> bool:
     """Tell whether a type is, or has at any depth, Arrow's extension type for JSON."""
     return f"extension<{JSON_TYPE}" in str(kind)
+
+
+def with_json_parsed(value: object, kind: pa.DataType) -> object:
+    """Parse the parts of a Python value that its Arrow type marks as JSON."""
+    if isinstance(value, str) and getattr(kind, "extension_name", None) == JSON_TYPE:
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            raise InputError(f"{value[:80]!r} has Arrow's type json, but is not JSON.") from None
+    if isinstance(value, list) and is_list(kind):
+        return [with_json_parsed(item, kind.value_type) for item in value]
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        return {member.name: with_json_parsed(value[member.name], member.type) for member in kind}
+    return value
+
+
+def unmixed(cells: pa.Array) -> pa.Array:
+    """Make strings of mixed values, as a part of spans has them: a string is itself, and all else is its JSON."""
+    if cells.type != MIXED:
+        return cells
+    return pa.array([json.loads(text) if text and text[0] == '"' else text for text in cells.to_pylist()], pa.string())
 
 
 def lists_of(depth: int, *elements: TypeTest) -> TypeTest:

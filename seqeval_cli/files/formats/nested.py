@@ -9,9 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import JSON_TYPE, has_json, is_list, member, nesting
+from seqeval_cli.files.formats.columns import MIXED, has_json, member, nesting, with_json_parsed
 from seqeval_cli.files.formats.json.parsing import as_column, widened
-from seqeval_cli.files.formats.schema import MIXED
 from seqeval_cli.files.formats.spans.values import rough_type, value_at
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import USUAL_KINDS
@@ -42,20 +41,6 @@ class TableWithPaths(Table):
         stored = list(dict.fromkeys(parent for parent, *_ in steps))
         for batch in self._table.batches(stored, tags=tags, text=text, skip=skip):
             yield pa.record_batch([member(batch[parent], keys) for parent, *keys in steps], list(columns))
-
-
-def _spelled(value: object, kind: pa.DataType) -> object:
-    """Parse the parts of a Python value that its Arrow type marks as JSON."""
-    if isinstance(value, str) and getattr(kind, "extension_name", None) == JSON_TYPE:
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            raise InputError(f"{value[:80]!r} has Arrow's type json, but is not JSON.") from None
-    if isinstance(value, list) and is_list(kind):
-        return [_spelled(item, kind.value_type) for item in value]
-    if isinstance(value, dict) and pa.types.is_struct(kind):
-        return {member.name: _spelled(value[member.name], member.type) for member in kind}
-    return value
 
 
 class JsonTypeTable(Table):
@@ -132,7 +117,7 @@ class JsonTypeTable(Table):
         parent, *keys = self._steps.get(column, [column])
         kind = batch[parent].type
         try:
-            return [value_at(_spelled(cell, kind), keys) for cell in batch[parent].to_pylist()]
+            return [value_at(with_json_parsed(cell, kind), keys) for cell in batch[parent].to_pylist()]
         except InputError as error:
             raise InputError(f"in column {parent!r}, {error.message}", file=self.file.label) from None
 

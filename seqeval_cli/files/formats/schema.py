@@ -10,11 +10,9 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats import Format, file_format
 from seqeval_cli.files.formats.cells import holds_spans
-from seqeval_cli.files.formats.columns import is_list, nesting
+from seqeval_cli.files.formats.columns import MIXED, is_list, nesting
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
-
-MIXED = pa.json_()  # the type of a carried column whose values no other type holds: each is its JSON text
 
 
 class Header(ABC):
@@ -167,10 +165,3 @@ def in_type(cells: pa.Array, kind: pa.DataType) -> pa.Array:
         with suppress(pa.ArrowException):
             return cells.cast(kind)
     return cells
-
-
-def unmixed(cells: pa.Array) -> pa.Array:
-    """Make strings of mixed values, as a key of spans has them: a string is itself, and all else is its JSON."""
-    if cells.type != MIXED:
-        return cells
-    return pa.array([json.loads(text) if text and text[0] == '"' else text for text in cells.to_pylist()], pa.string())

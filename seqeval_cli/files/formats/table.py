@@ -14,7 +14,7 @@ from seqeval_cli.files.formats.cells import Decoder, class_labels
 from seqeval_cli.files.formats.columns import Place, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.roles import ColumnRoles, column_roles, group_by_hint, group_keys
-from seqeval_cli.files.formats.schema import Header, has_blanks, in_type, unmixed
+from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
 from seqeval_cli.files.pieces import (
     INTENT,
     NAMED,
@@ -289,7 +289,7 @@ def _spans(
 
     name, options = chosen.spans[one], table.options
     if chosen.parts:
-        columns = {part: batch[part] for part in chosen.parts} | {key: unmixed(batch[key]) for key in chosen.span_keys}
+        columns = {key: batch[key] for key in (*chosen.parts, *chosen.span_keys)}
         return decode_span_rows(columns, first, labels, options.style, table.carrying)
     carry = chosen.carried is not None
     if one.parse:

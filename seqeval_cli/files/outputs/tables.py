@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import in_usual_type, retyped
+from seqeval_cli.files.formats.columns import has_json, in_usual_type, retyped, with_json_parsed
 from seqeval_cli.files.outputs.rows import FileWriter, OutputColumn, Rows, Writer
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.storage import File
@@ -38,9 +38,10 @@ def to_arrow(column: OutputColumn) -> pa.Array:
 
 def to_python(column: pa.Array) -> list[object]:
     try:
-        return list(column.to_pylist())
+        values: list[object] = column.to_pylist()
     except (ValueError, OverflowError):  # Python's dates stop at microseconds, and at the year 9999
-        return list(column.cast(dates_as_text(column.type)).to_pylist())
+        values = column.cast(dates_as_text(column.type)).to_pylist()
+    return [with_json_parsed(value, column.type) for value in values] if has_json(column.type) else values
 
 
 def dates_as_text(kind: pa.DataType) -> pa.DataType:
@@ -225,9 +226,12 @@ def _json_lines(table: pa.Table) -> bytes:
     import msgspec
 
     rows = _with_text_dates(table).to_pylist()
-    for name in (field.name for field in table.schema if isinstance(field.type, pa.JsonType)):
+    for name, kind in ((field.name, field.type) for field in table.schema if has_json(field.type)):
         for row in rows:
-            row[name] = row[name] and msgspec.Raw(" ".join(row[name].split("\n")))
+            if isinstance(kind, pa.JsonType):
+                row[name] = row[name] and msgspec.Raw(" ".join(row[name].split("\n")))
+            else:
+                row[name] = with_json_parsed(row[name], kind)
     return bytes(msgspec.json.Encoder(enc_hook=str).encode_lines(rows))
 
 
@@ -275,7 +279,7 @@ class CsvWriter(TableWriter):
             if isinstance(field.type, pa.JsonType):
                 table = table.set_column(index, field.name, table.column(index).cast(pa.string()))
             elif binary or pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
-                cells = pa.array(map(encode, table.column(index).to_pylist()), pa.string())
+                cells = pa.array(map(encode, to_python(table.column(index))), pa.string())
                 table = table.set_column(index, field.name, cells)
         buffer = pa.BufferOutputStream()
         pyarrow.csv.write_csv(table, buffer, pyarrow.csv.WriteOptions(include_header=not self._opened))

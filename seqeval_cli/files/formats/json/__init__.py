@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats.columns import is_list, nesting, to_numpy, unnest
+from seqeval_cli.files.formats.columns import MIXED, is_list, nesting, to_numpy, unnest
 from seqeval_cli.files.formats.json.parsing import (
     UNPARSED,
     Block,
@@ -30,7 +30,6 @@ from seqeval_cli.files.formats.json.parsing import (
     read_blocks,
     widened,
 )
-from seqeval_cli.files.formats.schema import MIXED
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File

@@ -386,8 +386,10 @@ def _span_parts(table: Header, wanted: Sequence[Wanted]) -> list[str]:
         return []
     if any(nesting(table.type_of(column, True))[0] for column in parts["start"]):
         return []
-    if table.rows != 0 and any(_fitting(table, one) for one in chunks):
-        return []
+    for one in chunks if table.rows != 0 else ():
+        # Under --parse, the strings in `label` would pass for marked-up text.
+        if (column := _fitting(table, one)) and not (one.parse and column in parts["type"]):
+            return []
     return [column for columns in parts.values() for column in columns]
 
 

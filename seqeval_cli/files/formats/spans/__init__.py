@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats.columns import (
+    MIXED,
     UNNAMED,
     Place,
     as_lists,
@@ -25,6 +26,7 @@ from seqeval_cli.files.formats.columns import (
     plain,
     to_codes,
     to_numpy,
+    unmixed,
     unnest,
 )
 from seqeval_cli.files.pieces import SpanStyle, listed
@@ -229,9 +231,9 @@ class _Keys:
             if key in read or part_of(key) in _REWRITTEN:
                 continue
             if (taken := self._taken.get(key)) is None:
-                found[key] = plain(values)
+                found[key] = values if values.type == MIXED else plain(values)
             elif not (taken | nulls(values)).all():
-                found[key] = _only(plain(values), ~taken)
+                found[key] = _only(values if values.type == MIXED else plain(values), ~taken)
         return found
 
     def lacks(self, index: int, part: str) -> InputError:
@@ -299,7 +301,7 @@ class _Keys:
             is_meant = key.lower() == name and key not in self._given
             if is_meant and (taken := wanted & self._lacking(found) & ~nulls(values)).any():
                 self._taken[key] = taken | self._taken.get(key, False)
-                found = self._filled(found, self._single(_only(values, taken), key, None))
+                found = self._filled(found, self._single(unmixed(_only(values, taken)), key, None))
         return found
 
     def _lacking(self, values: "pa.Array | None") -> Array:

@@ -21,7 +21,7 @@ from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nestin
 from seqeval_cli.files.formats.spans import PLAIN, SpanParts, SpanPlace, is_span_key, keys_by_part, paths_in
 from seqeval_cli.files.formats.spans.forms import PYTHON_LISTS, SPAN_FORMS, Items, NoAnnotation, SpanObject, is_one_span
 from seqeval_cli.files.pieces import SpanStyle
-from seqeval_cli.sequences import SpanLists, offsets_of
+from seqeval_cli.sequences import SpanLists, json_column, offsets_of
 
 _FROM_CELL = [form.from_cell for form in SPAN_FORMS if form.from_cell]
 _FROM_ITEM = [form.from_item for form in SPAN_FORMS if form.from_item]
@@ -246,13 +246,15 @@ def _part(values: list[object], part: str, where: SpanPlace | None) -> pa.Array:
 
 
 def _carried(values: list[object], as_strings: bool) -> pa.Array:
-    """Lay out a key that is no part. Values that no one type holds become strings, as JSON spells them."""
+    """Lay out a key that is no part. Values that no one type holds stay JSON, and long integers become strings."""
     kinds = set(map(type, values)) - {type(None)}
     try:
         if not as_strings and (len(kinds) < 2 or kinds == {int, float}):
             return pa.array(values)
     except _UNTYPED:
         pass
+    if not (as_strings or kinds <= {int} or kinds <= {str}):
+        return json_column(values)
     spelled = (own if isinstance(own, str | None) else json.dumps(own, default=str) for own in values)
     return pa.array([own and _encodable(own) for own in spelled], pa.string())
 
