@@ -21,6 +21,7 @@ TOPICS = (
     "files",
     "shards",
     "row_groups",
+    "growth",
     "windows",
 )
 # Each topic has a process to itself, since the peers set thread counts and hold memory.

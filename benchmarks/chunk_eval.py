@@ -36,7 +36,7 @@ def rows() -> Iterator[Row]:
     big, peer = side_by_side(ours("chunk-eval", large), script(READ, large))
     assert big.json["sequences"] == int(peer.stdout)
     ratio = big.seconds / peer.seconds
-    yield Row("50M tokens of Parquet", str(big), f"only reading the columns, {peer}", ratio, 1.5, at_most=True)
+    yield Row("50M tokens of Parquet", str(big), f"only reading the columns, {peer}", ratio, 1.25, at_most=True)
     yield memory_row("Memory, 50M against 5M tokens", big, plain)
 
     pq.write_table(tag_table().slice(0, 1000), small)

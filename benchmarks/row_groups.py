@@ -23,7 +23,7 @@ def rows() -> Iterator[Row]:
     assert two.json == one.json
     case = "crf-score on two threads, 8 row groups of 1M tokens, K = 37"
     yield Row(
-        case, f"{two}, {two.megabytes:.0f} MB", f"one, {one}, {one.megabytes:.0f} MB", one.seconds / two.seconds, 1.5
+        case, f"{two}, {two.megabytes:.0f} MB", f"one, {one}, {one.megabytes:.0f} MB", one.seconds / two.seconds, 1.6
     )
 
     lists = emission_table(37, 250_000).select(["emissions"])

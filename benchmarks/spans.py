@@ -75,7 +75,7 @@ def rows(peer_share: int = 1) -> Iterator[Row]:
     text, peer = side_by_side(ours("chunk-eval", lines, *UNIT), script(READ_JSON, lines))
     assert (text.json["correct"], text.json["sequences"]) == (exact.json["correct"], int(peer.stdout))
     ratio = text.seconds / peer.seconds
-    yield Row("as JSON Lines", str(text), f"only pyarrow's read_json, {peer}", ratio, 1.5, at_most=True)
+    yield Row("as JSON Lines", str(text), f"only pyarrow's read_json, {peer}", ratio, 1.4, at_most=True)
 
     for name, path, once in zip(("Parquet", "JSON Lines"), tenfold, (exact, text), strict=True):
         yield memory_row(f"Memory, 10M against 1M spans, {name}", measure(ours("chunk-eval", path, *UNIT)), once)

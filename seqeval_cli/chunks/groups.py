@@ -24,6 +24,7 @@ from seqeval_cli.records import Columnar, plain
 from seqeval_cli.sequences import Array, Indices, Spans
 
 MAX_GROUPS = 100_000
+MOST_ON_PAGE = 10_000
 _BLOCK = 500  # groups that are dictionaries at one time
 _SIZES = ("sequences", "tokens", "right_tags", "dropped_gold", "dropped_pred", "untagged", "untokenised")
 

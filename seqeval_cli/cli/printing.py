@@ -22,7 +22,7 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
         if report.summary and format not in FORMATS and not result_file:
             warn(f"The layout of {format} has no place for {option('summary')}. Save it with -o FILE.json.")
         text = _rendered(format, evaluation, outcome, report)
-        if _is_paged(outcome):
+        if _is_paged(outcome) or "groups" in outcome.results[0]:
             from seqeval_cli.files.outputs.targets import spooled_text
 
             text = evaluation.enter_context(spooled_text(text))
@@ -30,7 +30,8 @@ def evaluate_and_print(command: str, given: Mapping[str, object]) -> bool:
             text = list(text)
         if result_file:
             saved_format = "json" if result_file.target.extension == ".json" else "markdown"
-            result_file.write("".join(_rendered(saved_format, evaluation, outcome, report)).encode())
+            for part in _rendered(saved_format, evaluation, outcome, report):
+                result_file.write(part.encode())
         if page_file:
             page_file.write(report.page(outcome.inputs, outcome.verdicts).encode())
         evaluation.commit()

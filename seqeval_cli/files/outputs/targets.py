@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from seqeval_cli.errors import InputError, option, warn
+from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.dataset import open_table
 from seqeval_cli.files.formats import CONLL, TABLES, Format, file_format
 from seqeval_cli.files.outputs.rows import OutputColumn, Rows, Writer
@@ -300,5 +300,5 @@ def spooled_text(parts: Iterable[str]) -> Iterator[Iterable[str]]:
 def _no_room(error: OSError) -> InputError:
     from tempfile import gettempdir
 
-    message = f"The rows of {option('per_sequence')} cannot be kept in {gettempdir()}: {error.strerror}."
+    message = f"The rows to be printed cannot be kept in {gettempdir()}: {error.strerror}."
     return InputError(message, "Set TMPDIR to a folder with room, or write the rows with -o.")

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from seqeval_cli import __version__
 from seqeval_cli.chunks.counts import in_order
-from seqeval_cli.chunks.groups import Groups, greatest_fall
+from seqeval_cli.chunks.groups import MOST_ON_PAGE, Groups, greatest_fall
 from seqeval_cli.chunks.mistakes import examples
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.gates import Verdict
@@ -26,7 +26,6 @@ from seqeval_cli.reports.page.listing import Listing, address
 from seqeval_cli.reports.sections import Keyed, amount, counted, inert, percent
 
 ROWS_AT_ONCE = 500  # of a table; the script adds the others when they are asked for
-_MOST_GROUPS = 10_000
 _FEWEST_EXAMPLES = 500  # of each run, however many share a release's page
 
 
@@ -81,10 +80,10 @@ class System:
         if len(groups) <= ROWS_AT_ONCE:
             return list(plain(groups).items())
         if isinstance(groups, Groups):
-            kept = set(groups.lowest(_MOST_GROUPS))
+            kept = set(groups.lowest(MOST_ON_PAGE))
             groups = {name: one for block in groups.blocks() for name, one in block.items() if name in kept}
         ranked = sorted(groups.items(), key=lambda item: (not wording.has_chunks(item[1]), item[1]["f1"]))
-        return ranked[:_MOST_GROUPS]
+        return ranked[:MOST_ON_PAGE]
 
     def link(self, **filters: str) -> str | None:
         """Return the address of a filtered list, or None if no run has an example of its type or group."""
