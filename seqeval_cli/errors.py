@@ -142,6 +142,11 @@ def option(name: str, value: object = None) -> str:
     return f"{flag} {text if text and all(one.isalnum() or one in '-_.,:=/' for one in text) else repr(text)}"
 
 
+def quoted(text: str) -> str:
+    """Quote the start of a user's text for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+
+
 def called_from_python() -> bool:
     """Return True in a Python call. That may be one batch of an untrained model, so some doubts do not stop it."""
     return _in_python.get()

@@ -1,4 +1,4 @@
-"""The base of every result."""
+"""The bases of results, whose fields are JSON keys, and of totals, whose fields add."""
 
 import dataclasses
 import functools
@@ -6,12 +6,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self, TypeVar, cast
 
 from seqeval_cli import __version__
 
 NULLABLE = {"nullable": True}  # field metadata: None is written as null, where otherwise the key is left out
 HIDDEN = {"hidden": True}  # field metadata: an attribute for tables or Python callers, but no JSON key
+Addable = TypeVar("Addable", bound=Any)
 
 
 def hidden() -> Any:
@@ -75,6 +76,32 @@ class Columnar:
             text = ", " * bool(number) + msgspec.json.format(msgspec.json.encode(block), indent=0)[1:-1].decode()
             yield text if text.isascii() else re.sub(r"[^\0-\x7f]+", lambda run: json.dumps(run[0])[1:-1], text)
         yield "}"
+
+
+def plus(one: Addable, other: Addable) -> Addable:
+    """Add two parts of totals: dictionaries key by key, sets by their union, and None as nothing."""
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, dict):
+        return cast(Addable, one | {key: plus(one[key], part) if key in one else part for key, part in other.items()})
+    return cast(Addable, one | other if isinstance(one, frozenset) else one + other)
+
+
+class Sum:
+    """A total whose fields add one by one."""
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(*map(plus, vars(self).values(), vars(later).values()))
+
+    def renumbered(self, shift: int) -> Self:
+        """Give the total as it would be, had the sequences been numbered from `shift` further on."""
+        return type(self)(*(_renumbered(part, shift) for part in vars(self).values()))
+
+
+def _renumbered(part: object, shift: int) -> object:
+    if isinstance(part, dict):
+        return {key: _renumbered(one, shift) for key, one in part.items()}
+    return part.renumbered(shift) if hasattr(part, "renumbered") else part
 
 
 def plain(value: Any) -> Any:

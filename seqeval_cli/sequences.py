@@ -304,6 +304,11 @@ class SpanLists:
         return np.diff(self.offsets)
 
     @property
+    def sequences(self) -> Indices:
+        """The sequence of each span."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
     def unmarked(self) -> "pa.Array | None":
         """Each reply less its marks, if the spans were marked up."""
         parts = [] if self.replies is None else self.replies.flatten()

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,38 +21,11 @@ from seqeval_cli.chunks.rules import Rules, Side
 from seqeval_cli.chunks.schemes import TagTable
 from seqeval_cli.devices import namespace, to_host
 from seqeval_cli.errors import InputError
-from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.records import HIDDEN, NULLABLE, Record, Sum
 from seqeval_cli.sequences import Array, Sequences, Spans
 
-Addable = TypeVar("Addable", bound=Any)
 LENGTHS = ("1", "2", "3", "4+")  # of chunks, in tokens or words, as they are counted
 _NUMBER = re.compile("([0-9]+)")
-
-
-def plus(one: Addable, other: Addable) -> Addable:
-    """Add two parts of totals: dictionaries key by key, sets by their union, and None as nothing."""
-    if one is None or other is None:
-        return other if one is None else one
-    if isinstance(one, dict):
-        return cast(Addable, one | {key: plus(one[key], part) if key in one else part for key, part in other.items()})
-    return cast(Addable, one | other if isinstance(one, frozenset) else one + other)
-
-
-class Sum:
-    """A total whose fields add one by one."""
-
-    def __add__(self, later: Self) -> Self:
-        return type(self)(*map(plus, vars(self).values(), vars(later).values()))
-
-    def renumbered(self, shift: int) -> Self:
-        """Give the total as it would be, had the sequences been numbered from `shift` further on."""
-        return type(self)(*(_renumbered(part, shift) for part in vars(self).values()))
-
-
-def _renumbered(part: object, shift: int) -> object:
-    if isinstance(part, dict):
-        return {key: _renumbered(one, shift) for key, one in part.items()}
-    return part.renumbered(shift) if hasattr(part, "renumbered") else part
 
 
 @dataclass(frozen=True)

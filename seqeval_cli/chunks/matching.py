@@ -55,7 +55,7 @@ def typed_by_link(*sides: Spans) -> Sequence[Spans]:
 
 
 def sort_keys(*sides: Spans, typed: bool = True) -> list[Array]:
-    """A number for each chunk of each side, which compares as (start, end, gaps, type, link) does. On the host."""
+    """Give each chunk of each side a number, on the host, that compares as (start, end, gaps, type, link) does."""
     columns = [[one.starts, one.ends - one.starts, *[one.types] * typed] for one in typed_by_link(*sides)]
     if any(one.in_pieces for one in sides):
         from seqeval_cli.chunks.discontinuous import shapes

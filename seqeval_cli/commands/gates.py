@@ -129,7 +129,7 @@ def _has_no(node: object, *sides: str) -> bool:
 
 
 def _is_of_unused_type(keys: Keys, figures: Mapping[str, object]) -> bool:
-    """The baseline lists each type's change without its counts."""
+    """Tell whether keys lead to the change of a type with no chunks, whose counts the baseline does not list."""
     return keys[:2] == ("baseline", "types") and _has_no(_children(figures["types"]).get(keys[2]), "gold", "pred")
 
 

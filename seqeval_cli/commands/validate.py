@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.counts import LENGTHS, Sum, plus
+from seqeval_cli.chunks.counts import LENGTHS
 from seqeval_cli.chunks.discontinuous import count_entangled
 from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.rules import Rules
@@ -25,7 +25,7 @@ from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.options.chunks import ValidateOptions
-from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.records import HIDDEN, NULLABLE, Record, Sum, plus
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job

@@ -8,23 +8,21 @@ from seqeval_cli.crf.model import Model
 from seqeval_cli.crf.score import score
 from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, worded
+from seqeval_cli.records import Sum
 from seqeval_cli.sequences import Array, Sequences, error_at, first_of
 
 _FAR = 1e150  # stands for infinity beside a probability of 0, so that their product is 0, and its square is finite
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class Loss(Sum):
     nll: float
     by_weights: Array  # the gradient, as [K + 2, K]: start, end, then [from, to]
     by_scale: float = 0.0
 
-    def __add__(self, later: "Loss") -> "Loss":
-        return Loss(self.nll + later.nll, self.by_weights + later.by_weights, self.by_scale + later.by_scale)
-
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Survey(Sum):
     """The data under a model without preferences, and a scale of 1."""
 
     sequences: int
@@ -34,9 +32,6 @@ class Survey:
     expected: Array  # the same, of the model
     doubt: Array  # the variance of the model's counts, were all tokens independent
     spread: float  # the expected square of an emission's distance from gold's, summed over the tokens
-
-    def __add__(self, later: "Survey") -> "Survey":
-        return Survey(*(own + other for own, other in zip(vars(self).values(), vars(later).values(), strict=True)))
 
 
 def loss(model: Model, scaled: Sequences, gold: Array, device: Device, *, unscaled: Array | None = None) -> Loss:

@@ -174,7 +174,7 @@ def constrain(model: Model, names: tuple[str, ...], scheme: str, *, suffix: bool
 
 
 def allowing(model: Model, starts: Array, steps: Array, ends: Array) -> Model:
-    """The model that forbids all but these starts [K], steps [from, to] and ends [K]."""
+    """Return the model that forbids all but these starts [K], steps [from, to] and ends [K]."""
     transitions = model.transitions
     if not steps.all():
         transitions = np.where(steps, 0.0 if transitions is None else transitions, -np.inf)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import EXTENTS
 from seqeval_cli.inputs.tags import named_columns, with_outside, with_shared_names
 from seqeval_cli.lazy import lazy
+from seqeval_cli.records import plus
 from seqeval_cli.sequences import Array, Indices, Sequences, SpanLists, first_of, offsets_of, runs
 
 if TYPE_CHECKING:
@@ -37,9 +37,7 @@ def combined(earlier: Mapping[str, Evidence], later: Mapping[str, Evidence]) -> 
     both = dict(earlier)
     for name, evidence in later.items():
         if before := both.get(name):
-            counts = Counter(before.counts)
-            counts.update(evidence.counts)  # unlike +, this keeps what is not positive
-            evidence = Evidence(dict(counts), before.example or evidence.example)
+            evidence = Evidence(plus(before.counts, evidence.counts), before.example or evidence.example)
         both[name] = evidence
     return both
 

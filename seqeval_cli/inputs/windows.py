@@ -147,7 +147,10 @@ def with_windows(streams: list[Stream], inputs: Inputs) -> list[Stream]:
 
 
 def _windowed(stream: Stream, words_elsewhere: bool) -> Windowed:
-    """With `words_elsewhere`, gold has a tag for each word, and `label_ids` may have to say where those begin."""
+    """Make a stream give documents.
+
+    With `words_elsewhere`, gold has a tag for each word, and `label_ids` may have to say where those begin.
+    """
     if stream.form is Form.FLAT:
         message = f"{stream.role} is a flat array, but {option('windows', True)} needs a row for each window."
         raise InputError(message, file=str(stream.source))

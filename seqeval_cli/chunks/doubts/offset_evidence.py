@@ -14,7 +14,7 @@ from seqeval_cli.sequences import Array, Indices, Spans
 
 _NEEDED = ("start", "end", "type", "sequence", "string", "gaps")
 _LEAST_TOKEN = 3  # characters, on average and with its space
-_BEYOND_FFFF = 0xF0  # the least first byte of such a character in UTF-8
+
 
 # Which characters are letters, by their first byte. Spans end between words in Latin, Greek, Cyrillic and Armenian;
 # other scripts may join their words, or attach particles to them.
@@ -22,7 +22,7 @@ _SPACED_LETTERS = np.array([bytes([byte]).isalnum() or 0xC3 <= byte <= 0xD5 for 
 _LETTERS = _SPACED_LETTERS | np.isin(np.arange(256), [*range(0xD6, 0xE2), *range(0xE4, 0xEE)])
 
 
-def evidence(spans: Spans, text: Text, in_characters: bool, cases: Callable[[Indices], Cases]) -> SideSuspicions:
+def suspicions_of(spans: Spans, text: Text, in_characters: bool, cases: Callable[[Indices], Cases]) -> SideSuspicions:
     """Check spans whose offsets count within their `sequence`, and reach no further than its text.
 
     `cases` counts some of the spans, given their rows, and words the first.
@@ -114,9 +114,8 @@ def _cut_words(spans: Spans, text: Characters) -> tuple[Indices, Indices, Indice
 
 def _utf16_votes(spans: Spans, text: Characters) -> tuple[Indices, int]:
     """Of the spans after a character beyond U+FFFF, find those that fit only as UTF-16; and count those that do not."""
-    if text.data.max(initial=0) < _BEYOND_FFFF:
+    if not len(wide := text.beyond_ffff):
         return np.zeros(0, np.int64), 0
-    wide = text.positions_of(np.flatnonzero(text.data >= _BEYOND_FFFF))
     earlier = wide.searchsorted(text.offsets[spans.sequences])  # those of other sequences
     moved = wide.searchsorted(spans.ends) > earlier
     if spans.in_pieces:  # their gaps would have to move too

@@ -3,18 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import called_from_python, option, warn
+from seqeval_cli.records import Sum
 
 ENOUGH_TO_TELL = 5  # spans, for their ends to be taken as a habit
 _BEYOND_CHANCE = 30  # spans
 INCLUSIVE = "Are the ends inclusive? In characters, an end is one past the last."
 _FROM_ONE = "Do the offsets count from 1? They must count from 0."
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:40]}…")
 
 
 @dataclass(frozen=True)

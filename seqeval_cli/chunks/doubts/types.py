@@ -43,7 +43,7 @@ def aliases_among(gold: Spans, pred: Spans, counts: Counts) -> Aliases:
 def aliases_among_tags(
     gold: Sequences, pred: Sequences, rules: Rules, counts: Counts, *, whole: bool = False
 ) -> Aliases:
-    """As `aliases_among`, for tags that were counted without their chunks. Only the sequences that matter are read.
+    """Do as `aliases_among` for tags that were counted without their chunks, and read only the sequences that matter.
 
     If the batch is the `whole` input, a type with few chunks cannot matter.
     """

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.chunks.matching import (
     apart_by_type,
     coinciding,
@@ -16,6 +15,7 @@ from seqeval_cli.chunks.matching import (
     unpaired,
 )
 from seqeval_cli.chunks.rules import Side
+from seqeval_cli.records import Sum
 from seqeval_cli.sequences import Array, Indices, Spans
 
 KINDS = ("type", "boundary", "both", "missed", "spurious", "link")
@@ -45,7 +45,7 @@ class Mistakes:
 
     @classmethod
     def of(cls, gold_side: Side, pred_side: Side) -> "Mistakes":
-        """The chunks that are exactly right are set aside. A wrong one's kind looks at every other that is opposite."""
+        """Set aside the chunks that are exactly right, and give each other its kind by all that lie opposite it."""
         gold, pred = gold_side.chunks.on_host(), pred_side.chunks.on_host()
         same = equal(gold, pred)
         of_gold, left = unpaired(gold, same.gold), unpaired(pred, same.pred)

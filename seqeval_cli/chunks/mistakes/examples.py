@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import plus
 from seqeval_cli.chunks.matching import coinciding, equal
 from seqeval_cli.chunks.mistakes import CHANGES, KINDS, Mistakes
+from seqeval_cli.records import plus
 from seqeval_cli.sequences import Array, Indices, Spans, owners
 
 if TYPE_CHECKING:

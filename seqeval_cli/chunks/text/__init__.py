@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.doubts.offsets import quoted
-from seqeval_cli.errors import InputError, option
+from seqeval_cli.errors import InputError, option, quoted
 from seqeval_cli.lazy import lazy
 from seqeval_cli.sequences import Array, Indices, first_of, offsets_of, runs, shared_start
 
@@ -63,6 +62,11 @@ class Characters:
 
     def bytes_of(self, positions: Indices) -> Indices:
         return positions if self._ascii else self._leads.take(positions)
+
+    @lazy
+    def beyond_ffff(self) -> Indices:
+        """The positions of the characters that take two units of UTF-16. Only they take four bytes of UTF-8."""
+        return np.zeros(0, np.int64) if self._ascii else self.positions_of(np.flatnonzero(self.data >= 0xF0))
 
     @lazy
     def blank(self) -> Array:

@@ -24,7 +24,7 @@ def rewritten(plain: pa.Array, text: Text) -> Array:
 def aligned(lists: SpanLists, plain: pa.Array, text: Text, ignore_case: bool) -> tuple[Indices, Indices]:
     """Give each chunk's start and end within its text, or NOWHERE."""
     own, theirs, spans = Characters(plain), text.characters, lists.spans
-    sequences, differs = np.repeat(np.arange(len(lists)), lists.lengths), rewritten(plain, text)
+    sequences, differs = lists.sequences, rewritten(plain, text)
     starts, ends = np.full((2, len(spans)), NOWHERE, np.int64)
 
     # Where both spell the same, a chunk has as many bytes before it in each, white space aside.

@@ -12,14 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.doubts.offsets import quoted
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.text import Text
 from seqeval_cli.chunks.text.aligning import aligned
 from seqeval_cli.chunks.text.frame import Frame, touched
 from seqeval_cli.chunks.text.searching import occurrences_in
 from seqeval_cli.chunks.text.words import FoldedText, folded
-from seqeval_cli.errors import InputError, option, worded
+from seqeval_cli.errors import InputError, option, quoted, worded
 from seqeval_cli.sequences import NOWHERE, Array, Indices, SpanLists, Spans, first_of, offsets_of
 
 
@@ -42,7 +41,7 @@ def places_of(
     lists: SpanLists, role: str, text: Text, unit: str | None, locate: str | None, ignore_case: bool
 ) -> Places:
     """Align a side's marked-up chunks with the text, and under --locate seek the strings that have no place."""
-    spans, sequences = lists.spans, np.repeat(np.arange(len(lists)), lists.lengths)
+    spans, sequences = lists.spans, lists.sequences
     starts, ends = np.full((2, len(spans)), NOWHERE, np.int64)
     written = np.zeros(len(spans), bool)
     if spans.located and lists.unmarked is not None:

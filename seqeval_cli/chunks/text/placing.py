@@ -6,20 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from seqeval_cli.chunks.doubts.offset_evidence import evidence
+from seqeval_cli.chunks.doubts.offset_evidence import suspicions_of
 from seqeval_cli.chunks.doubts.offsets import (
     INCLUSIVE,
     Cases,
     SideSuspicions,
     SuspiciousOffsets,
     likely_cause,
-    quoted,
     unit_option,
 )
 from seqeval_cli.chunks.matching import sort_keys
 from seqeval_cli.chunks.text import Text, Tokens
 from seqeval_cli.chunks.text.frame import Frame, touched
-from seqeval_cli.errors import InputError, option, worded
+from seqeval_cli.errors import InputError, option, quoted, worded
 from seqeval_cli.sequences import NOWHERE, Indices, SpanLists, Spans, first_of, offsets_of, owners
 
 
@@ -139,7 +138,7 @@ class _Reading:
             self.starts, self.ends = self.starts - offsets[self.sequences], self.ends - offsets[self.sequences]
         else:
             self.unit, self.stated = side.unit or unit or "chars", bool(side.unit or unit)
-            self.sequences = np.repeat(np.arange(len(side)), side.lengths)
+            self.sequences = side.sequences
             self.suspicions = SideSuspicions(lacking=0 if side.lacking is None else int(side.lacking.sum()))
 
     @property
@@ -181,13 +180,13 @@ class _Reading:
             there = f" What is left from its start is {quoted(rest)}." if (rest := self._standing(at)) else ""
             raise self._error(at, f"{self._named(at)} is past the end of {what}.{there}", self._cause(at))
         if known.any():
-            self.suspicions += evidence(self._as_they_stand(), text, self.unit == "chars", self._misfitting)
+            self.suspicions += suspicions_of(self._as_they_stand(), text, self.unit == "chars", self._misfitting)
 
     def _as_they_stand(self) -> Spans:
         return self.spans.with_columns(start=self.starts, end=self.ends, sequence=self.sequences)
 
     def pieces_into_characters(self, snap: bool) -> None:
-        """As `into_characters`, for each piece of spans that have gaps."""
+        """Do what `into_characters` does, for each piece of spans that have gaps."""
         from seqeval_cli.chunks.discontinuous import pieces_of, rejoined
 
         pieces = pieces_of(self._as_they_stand())

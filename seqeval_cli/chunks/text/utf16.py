@@ -22,12 +22,12 @@ def in_code_points(
 
 def _converted(lists: SpanLists, text: Text, role: str, needs_text: bool) -> SpanLists:
     spans, characters = lists.spans, text.characters
-    sequences = np.repeat(np.arange(len(lists)), lists.lengths)
+    sequences = lists.sequences
     if needs_text and (unknown := ~text.known[sequences] & ~spans.bare).any():
         hint = worded(files=f"Add a column of text, or name it with {option('text')}.", python="Give text=.")
         message = "Offsets in UTF-16 cannot be turned into characters, since the text is unknown."
         raise InputError(message, hint, role=role, sequence=int(sequences[first_of(unknown)]))
-    wide = characters.positions_of(np.flatnonzero(characters.data >= 0xF0))  # UTF-8 has four bytes for just these
+    wide = characters.beyond_ffff
     if not spans.located or not len(wide):
         return replace(lists, unit="chars")
     halves = wide + np.arange(1, len(wide) + 1)  # where the second code unit of each lies

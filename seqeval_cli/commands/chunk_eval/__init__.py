@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from seqeval_cli.chunks.bootstrap import Frequencies, interval, narrowed, warn_if_few
-from seqeval_cli.chunks.counts import Counted, Counts, Sum, count_compiled, figures
+from seqeval_cli.chunks.counts import Counted, Counts, count_compiled, figures
 from seqeval_cli.chunks.doubts.types import (
     Aliases,
     aliases_among,
@@ -33,6 +33,7 @@ from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.lazy import lazy
 from seqeval_cli.options.chunks import DEFAULT_DRAWS
+from seqeval_cli.records import Sum
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.schemes import judge_prefixes
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
@@ -16,6 +15,7 @@ from seqeval_cli.files.outputs.rows import Rows
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
+from seqeval_cli.records import Sum
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.chunks.doubts.offsets import SuspiciousOffsets
 from seqeval_cli.chunks.doubts.types import judge_names, warn_of_names
 from seqeval_cli.chunks.rules import Rules, types_in
@@ -30,7 +29,7 @@ from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.options.chunks import ConvertOptions
-from seqeval_cli.records import HIDDEN, NULLABLE, Record
+from seqeval_cli.records import HIDDEN, NULLABLE, Record, Sum
 from seqeval_cli.resources import Resources
 from seqeval_cli.run.fold import fold
 from seqeval_cli.run.job import Job

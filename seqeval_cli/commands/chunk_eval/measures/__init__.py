@@ -4,11 +4,11 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
-from seqeval_cli.chunks.counts import Sum
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
 from seqeval_cli.files.sources import Source
+from seqeval_cli.records import Sum
 
 # Each measure's module and class, and whether a run needs it, given its options and whether its sides must be placed
 # in their text. Their keys are set in this order.

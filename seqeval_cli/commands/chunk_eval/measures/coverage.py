@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from seqeval_cli.chunks.counts import Sum, in_order, ratio
+from seqeval_cli.chunks.counts import in_order, ratio
 from seqeval_cli.chunks.cover import Cover, Sizes
 from seqeval_cli.chunks.matching import distinct_keys
 from seqeval_cli.commands.chunk_eval.measures import Measure
@@ -14,6 +14,7 @@ from seqeval_cli.commands.chunk_eval.measures.records import Coverage, TypeCover
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
+from seqeval_cli.records import Sum
 from seqeval_cli.sequences import Array
 
 _ALL = ""  # in place of a type, which is never empty
