@@ -37,7 +37,7 @@ def check(
     threads: int | None = None,
     max_memory: int | str | None = None,
 ) -> CheckResult:
-    """One verdict on the test sets that a TOML file lists, as `seqeval-cli check` gives it.
+    """Give one verdict on the test sets that a TOML file lists, as `seqeval-cli check` does.
 
     The result is true if every set passed, and `sets` has each one's figures and `gates`. A failed gate raises nothing.
     """

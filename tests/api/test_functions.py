@@ -31,7 +31,7 @@ def figures(run):
     return {key: value for key, value in run.json.items() if key not in ("command", "version", "device", "inputs")}
 
 
-def test_six_functions_are_public():
+def test_only_the_listed_functions_are_public():
     assert [name for name in dir(seqeval_cli) if not name.startswith("_")] == seqeval_cli.__all__
     assert [getattr(seqeval_cli, name).__name__ for name in seqeval_cli.__all__] == seqeval_cli.__all__
 

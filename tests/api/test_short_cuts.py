@@ -43,13 +43,16 @@ def took_the_short_cut(monkeypatch):
 
 
 def test_calls_of_chunk_eval(took_the_short_cut):
-    rng, usual = random.Random(0), ["O", "O", "B-X", "I-X", "B-Y", "I-Y", "B-x", "B-10", "B-9"]
-    odd = ["S-X", "B_X", "b-X", "B-X|B-Y", "B-X ", "B-X/0.9", "-100", "X", "", None, 1]
+    rng, usual = random.Random(0), ["O", "O", "B-X", "I-X", "B-Y", "I-Y", "B-10", "B-9"]
+    odd = ["B-x", "S-X", "B_X", "b-X", "B-X|B-Y", "B-X ", "B-X/0.9", "-100", "X", "", None, 1]
     for names in [usual] * 15 + [[*usual, one] for one in odd] * 2:
         gold = [["B-X", "O", names[-1]], *(rng.choices(names, k=rng.randrange(6)) for _ in range(rng.randrange(3)))]
         pred = [[tag if rng.random() < 0.7 else rng.choice(names) for tag in row] for row in gold]
         keywords = rng.choice([{}, {}, {"scheme": "iob"}, {"scheme": "plain"}, {"scheme": "IOB2", "strict": True}])
-        assert took_the_short_cut(chunk_eval, gold, pred, **keywords) or names is not usual
+        short = took_the_short_cut(chunk_eval, gold, pred, **keywords)
+        if names is usual:  # under plain, their prefixes are a doubt
+            assert short == (keywords != {"scheme": "plain"})
+    assert not took_the_short_cut(chunk_eval, [["B-X"]], [["B-x"]])  # a doubt, either way
     for gold, pred in [([], []), ([[]], [[]]), ([["O"], []], [[], ["O"]]), ([["I-X"]], [["O"]])]:
         assert not took_the_short_cut(chunk_eval, gold, pred, scheme="IOB2", strict=True)
 

@@ -114,7 +114,7 @@ def test_a_text_with_other_white_space_is_not_blamed_on_the_order(cli):
 @pytest.mark.parametrize("column", ["pred", "entities"])
 def test_a_reply_that_was_never_parsed_is_refused(cli, column):
     write_lines("pred.jsonl", [{column: '```json\n{"LOC": ["Oslo"]}\n```'}] * 4)
-    assert "list itself" in cli("chunk-eval gold.jsonl pred.jsonl --match text").error
+    assert "give --parse" in cli("chunk-eval gold.jsonl pred.jsonl --match text").error
 
 
 def test_ids_that_change_their_kind_far_down_stop_nothing(cli):

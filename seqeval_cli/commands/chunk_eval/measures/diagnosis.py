@@ -85,8 +85,10 @@ def _listed(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) 
 
 def _between(mistakes: Mistakes, block: slice) -> Mistakes:
     (of_gold, of_pred), order = narrowed([mistakes.of_gold, mistakes.of_pred], mistakes.order[block])
-    own = {"kinds": mistakes.kinds[block], "chunks": mistakes.chunks.take(block), "opposite": mistakes.opposite[block]}
-    return replace(mistakes, **own, of_gold=of_gold, of_pred=of_pred, order=order)
+    kinds, chunks, opposite = mistakes.kinds[block], mistakes.chunks.take(block), mistakes.opposite[block]
+    return replace(
+        mistakes, kinds=kinds, chunks=chunks, opposite=opposite, of_gold=of_gold, of_pred=of_pred, order=order
+    )
 
 
 def _mistake_table(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) -> "pa.Table":
