@@ -92,7 +92,9 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
         own["bootstrap"] = DEFAULT_DRAWS if bootstrap else None
     request = ChunkEvalRequest(**fields_from(ChunkEvalRequest, keywords, **own))
     (result,) = request.run()
-    result = replace(result, mistakes=records_of(request.errors), changes=records_of(request.changes), examples=None)
+    if request.errors or request.changes:
+        mistakes, changes = records_of(request.errors), records_of(request.changes)
+        result = replace(result, mistakes=mistakes, changes=changes, examples=None)
     return printable(result, request)
 
 

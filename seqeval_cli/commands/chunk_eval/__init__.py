@@ -90,7 +90,7 @@ class ChunkTotal(Sum):
 class ChunkEvalJob(Job[ChunkTotal]):
     command = "chunk-eval"
 
-    options: ChunkEvalSettings  # detached
+    options: ChunkEvalSettings  # detached, where it travels to workers
     signature: str
     source: str | None  # named in the rows of listings, where several predictions share them
     seen: "Seen | None" = None  # the strings of --train
@@ -198,7 +198,7 @@ class ChunkEvalRequest(ChunkEvalSettings):
         self, pred: Source, seen: "Seen | None", resources: Resources, outputs: Outputs, *, in_order: bool
     ) -> "tuple[ChunkEvalResult, ChunkTotal, Plan]":
         source = str(pred) if len(self.pred) > 1 else None
-        job = ChunkEvalJob(self.detached(), self.signature, source, seen, in_order)
+        job = ChunkEvalJob(self.detached() if resources.scheduler else self, self.signature, source, seen, in_order)
         batches = Batches.of(replace(self.inputs(pred), tokens=job.needs_strings), resources)
         if not batches.plan.holds_spans and not self.align and (self.snap or self.units):
             named = f"{option('offsets')}, {option('pred_offsets')} and {option('snap', True)}"
@@ -206,7 +206,8 @@ class ChunkEvalRequest(ChunkEvalSettings):
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
         if groups := total.measures.get("groups.ByGroup"):
             cast("ByGroup", groups).require_memory(self, resources.max_memory)
-        return replace(job.result(total), skipped=batches.skipped), total, batches.plan
+        result = job.result(total)
+        return result if batches.skipped is None else replace(result, skipped=batches.skipped), total, batches.plan
 
     def judge(self, total: ChunkTotal, pred: Source) -> None:
         """Refuse, or warn of, what only the whole input shows."""
