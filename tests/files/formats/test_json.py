@@ -1,6 +1,8 @@
 import gzip
 import json
+from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from files.corpus import (
@@ -111,3 +113,36 @@ def test_a_long_integer_is_carried_with_its_digits(cli):
 def test_nothing_is_dropped_from_a_row_of_triples(cli, row, words):
     write("a.jsonl", '{"gold": [[0, 1, "A"]], "pred": [[0, 1, "A"]]}\n' + row + "\n")
     assert words in cli("chunk-eval a.jsonl --offsets chars").error
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        {},
+        {"gold": None},
+        {"gold": [[0, 3, 'a,"b"]\\']]},
+        {"gold": [[0, 3, "P\x7f"]]},
+        {"gold": [[0.0, 3, "PER"]]},
+        {"gold": [[0, 3, "PER", 0.5]]},
+        {"gold": [[0, 3, 0.5, "PER"]]},
+        {"gold": [[0, "PER"]]},
+        {"gold": [[0, 10**20, "PER"]]},
+        {"gold": [None]},
+        {"gold": ['0,3,"PER"']},
+        {"text": [0, 3, "Ann"]},
+        {"text": 'Ann [0, 3, "PER"]'},
+        {"more": [[0, 3, "PER"]]},
+    ],
+)
+def test_triples_parsed_as_strings_are_read_as_they_are_one_by_one(cli, monkeypatch, late):
+    row = {"text": "Ann met Bob", "gold": [[0, 3, "PER"], [8, 11, "PÉR"]], "pred": [[0, 3, "PER"]]}
+    lines = [json.dumps(one, ensure_ascii=False) for one in [row] * 3_000 + [row | late]]
+    Path("a.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    quick = cli("chunk-eval a.jsonl --json")
+
+    def refuse(*_):
+        raise pa.ArrowInvalid
+
+    monkeypatch.setattr("seqeval_cli.files.formats.json.triples.parse_with_triples", refuse)
+    assert quick == cli("chunk-eval a.jsonl --json")
+    assert late or quick.json["correct"] == 3_001

@@ -176,12 +176,17 @@ class JsonTable(Table):
         types = self._sampled | {field.name: field.type for field in others}
         by_values = any(map(self._needs_values, spans))
         known = sampled = None if by_values or any(kind is None for kind in types.values()) else pa.schema(types)
+        triples = not by_values and any(types.get(name, pa.null()) is None for name in spans)
 
         def ahead(block: Block) -> tuple[Block, pa.Table | None]:
             """While the sample's types hold, as they mostly do, no block need wait for the one before."""
             with contextlib.suppress(*UNPARSED):
                 if known is sampled is not None:
                     return block, parse(block.text, sampled, "error", block.by_lines)
+                if triples:
+                    from seqeval_cli.files.formats.json.triples import parse_with_triples
+
+                    return block, parse_with_triples(block, types)
             return block, None
 
         first = 0

@@ -172,8 +172,8 @@ def _whole_objects(text: bytes, line: int, in_array: bool, label: str) -> Block 
     return Block(data.tobytes(), starts, line, label)
 
 
-def _brackets(text: bytes) -> tuple[Indices, Indices]:
-    """Find the brackets outside strings, and give +1 for each that opens and -1 for each that closes."""
+def brackets_and_quotes(text: bytes) -> tuple[Indices, Indices]:
+    """Find the brackets and the quotes that are not escaped, and tell which of those are brackets outside strings."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
     data = np.frombuffer(text, np.uint8)
@@ -181,8 +181,13 @@ def _brackets(text: bytes) -> tuple[Indices, Indices]:
     marks = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (data == ord('"')))
     brackets = np.flatnonzero(data.take(marks) != ord('"'))
     quotes_before = brackets - np.arange(len(brackets))
-    positions = marks.take(brackets[quotes_before & 1 == 0])
-    return positions, np.where(folded.take(positions) == ord("{"), 1, -1)
+    return marks, brackets[quotes_before & 1 == 0]
+
+
+def _brackets(text: bytes) -> tuple[Indices, Indices]:
+    """Find the brackets outside strings, and give +1 for each that opens and -1 for each that closes."""
+    positions = np.take(*brackets_and_quotes(text))
+    return positions, np.where(np.frombuffer(text, np.uint8).take(positions) | 0x20 == ord("{"), 1, -1)
 
 
 def deepest(text: bytes) -> int:
