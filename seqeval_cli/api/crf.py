@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,8 @@ from seqeval_cli.api.values import Values, array_source, is_archive, token_sourc
 from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult, Decoding
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
 from seqeval_cli.commands.crf_score import Scored, ScoreRequest, ScoreResult
-from seqeval_cli.files.outputs.targets import Collected
+from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.outputs.targets import Collected, python_values
 from seqeval_cli.files.sources import Source
 from seqeval_cli.options.common import Target
 from seqeval_cli.sequences import Array
@@ -29,7 +33,7 @@ def crf_score(emissions: Values, gold: Values, **keywords: Values) -> Scored:
     >>> round(result.nll, 4), result.marginals[0].tolist()
     (1.3863, [[0.5, 0.5], [0.5, 0.5]])
     """
-    own, output = _sources(emissions, gold, keywords) | _model(keywords), InMemory("output")
+    own, output = _inputs_and_outputs(emissions, gold, keywords), InMemory("output")
     request = ScoreRequest(**fields_from(ScoreRequest, keywords, **own, output=output))
     result = request.run()
     columns = _columns(output.rows)
@@ -38,8 +42,8 @@ def crf_score(emissions: Values, gold: Values, **keywords: Values) -> Scored:
         columns=columns,
         length=columns["length"],
         log_partition=columns["log_partition"],
-        marginals=_per_token(request.marginals, request.emissions),
-        grad_emissions=_per_token(request.grad_emissions, request.emissions),
+        marginals=_per_token(request.marginals),
+        grad_emissions=_per_token(request.grad_emissions),
         chunks=records_of(request.chunks),
     )
     return printable(scored, request)
@@ -55,14 +59,14 @@ def crf_decode(emissions: Values, gold: Values = None, **keywords: Values) -> De
     >>> crf_decode(logits, transitions=None, tags="O,B-PER,I-PER", constrain=True, scheme="IOB2").pred
     [['B-PER', 'I-PER']]
     """
-    own, output = _sources(emissions, gold, keywords) | _model(keywords), InMemory("output")
+    own, output = _inputs_and_outputs(emissions, gold, keywords), InMemory("output")
     request = DecodeRequest(**fields_from(DecodeRequest, keywords, **own, output=output))
     result = request.run()
     columns = _columns(output.rows)
     decoding = Decoding(
         **columns | _fields(result),
         columns=columns,
-        marginals=_per_token(request.marginals, request.emissions),
+        marginals=_per_token(request.marginals),
         chunks=records_of(request.chunks),
     )
     return printable(decoding, request)
@@ -84,6 +88,16 @@ def crf_fit(emissions: Values, gold: Values, **keywords: Values) -> FitResult:
     return printable(request.run(), request)
 
 
+def _inputs_and_outputs(emissions: Values, gold: Values, keywords: Mapping[str, Values]) -> dict[str, object]:
+    sources = _sources(emissions, gold, keywords)
+    asked = (name for name in ("marginals", "grad_emissions") if keywords.get(name))
+    return {
+        **sources,
+        **_model(keywords),
+        **{name: InMemory(name, rows=_PerToken(sources["emissions"])) for name in asked},
+    }
+
+
 def _model(keywords: Mapping[str, Values]) -> dict[str, object]:
     transitions, scale = keywords["transitions"], keywords.get("scale")
     if isinstance(transitions, FitResult):
@@ -93,7 +107,7 @@ def _model(keywords: Mapping[str, Values]) -> dict[str, object]:
     return {"transitions": None if softmax else array_source("transitions", transitions), "scale": scale}
 
 
-def _sources(emissions: Values, gold: Values, keywords: Mapping[str, Values]) -> dict[str, object]:
+def _sources(emissions: Values, gold: Values, keywords: Mapping[str, Values]) -> dict[str, Any]:
     flat = keywords.get("lod") is not None
     if keywords.get("windows") and is_archive(emissions):
         from seqeval_cli.api.chunk_values import chunk_sources
@@ -114,17 +128,58 @@ def _fields(result: ScoreResult | DecodeResult) -> dict[str, Any]:
 
 
 def _columns(rows: Collected) -> dict[str, Any]:
-    """A number for each row makes an array, and a value for each token a list of lists."""
-    numbers = {name for name, values in rows.batches[0].columns.items() if isinstance(values, np.ndarray)}
-    return {name: np.array(values) if name in numbers else values for name, values in rows.columns().items()}
+    """Make each column an array, or a list of lists if it has a value for each token."""
+    columns: dict[str, Any] = {}
+    for name, first in rows.batches[0].columns.items():
+        parts = [batch.columns[name] for batch in rows.batches]
+        if isinstance(first, np.ndarray):
+            columns[name] = np.concatenate(parts, dtype=np.result_type(first, np.int64))
+        else:
+            with _collector_paused():
+                columns[name] = list(chain.from_iterable(map(python_values, parts)))
+    return columns
 
 
-def _per_token(target: Target | None, emissions: Source) -> Array | list[Array] | None:
-    """Flat or padded as the emissions' array was; for a list of sequences, a list of arrays."""
-    if (rows := rows_of(target)) is None:
-        return None
-    if isinstance(emissions.values, np.ndarray) and not emissions.beside:
-        whole = np.concatenate([batch.array() for batch in rows.batches])
-        return whole.swapaxes(0, 1) if rows.batches[0].steps_first else whole
-    found = (batch.columns[batch.primary or ""] for batch in rows.batches)
-    return [part for one in found for part in np.split(one.values, one.offsets[1:-1])]
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from walking the lists made so far again and again, which doubles their cost."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class _PerToken(Collected):
+    """Keeps K numbers for each token, laid out as the emissions are: one array, flat or padded, or a list of arrays."""
+
+    def __init__(self, emissions: Source) -> None:
+        super().__init__()
+        is_array = isinstance(emissions.values, np.ndarray) and not emissions.beside
+        self._shape = emissions.values.shape if is_array else None
+        self._whole: Array | None = None
+        self._filled, self._steps_first = 0, False
+
+    def write(self, rows: Rows) -> None:
+        if self._shape is None:
+            super().write(rows)
+            return
+        # Copied at once, a batch is still in the cache, and its memory serves the next.
+        part, self._steps_first = rows.array(), rows.steps_first
+        if self._whole is None:
+            self._whole = np.empty((self._shape[rows.steps_first], *part.shape[1:]), part.dtype)
+        self._whole[self._filled : self._filled + len(part)] = part
+        self._filled += len(part)
+
+    def values(self) -> Array | list[Array]:
+        if self._whole is not None:
+            assert self._filled == len(self._whole)
+            return self._whole.swapaxes(0, 1) if self._steps_first else self._whole
+        found = (batch.columns[batch.primary or ""] for batch in self.batches)
+        return [part for one in found for part in np.split(one.values, one.offsets[1:-1])]
+
+
+def _per_token(target: Target | None) -> Array | list[Array] | None:
+    return rows.values() if isinstance(rows := rows_of(target), _PerToken) else None

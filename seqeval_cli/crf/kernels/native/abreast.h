@@ -42,6 +42,9 @@ protected:
             L::prefetch(upcoming[lane], loaded);
             to[lane] = square[lane];
         }
+        if (const void* out = job.grad_emissions ? job.grad_emissions : job.marginals)  // written in a while
+            for (int lane = 0; lane < count; ++lane)
+                L::prefetch(static_cast<const Real*>(out), members[lane].first * tag_count + loaded);
         loaded += L::size;
     }
 

@@ -70,7 +70,7 @@ public:
 
 // A sequence with no others to fill its waits. Its row of `vectors` stays in registers, and the best tag before each
 // tag is kept as a byte, so that the way back is one load a token.
-template <class L, int vectors> OUT_OF_LINE void run_alone(const Job& job, Size place) {
+template <class L, int vectors> OUT_OF_LINE void run_alone(const Job job, Size place) {
     using Real = typename L::Real;
     using Vector = typename L::Vector;
     using Mask = typename L::Mask;
@@ -86,6 +86,7 @@ template <class L, int vectors> OUT_OF_LINE void run_alone(const Job& job, Size 
     for (Size step = 0;; ++step) {
         UNROLL for (int v = 0; v < vectors; ++v) {
             const Vector emitted = load_emissions<Row>(job, sequence.emissions + step * tag_count, v * L::size);
+            L::prefetch(sequence.emissions, (step + 64) * tag_count + v * L::size);
             moderate &= emitted < Real(job.moderate), best[v] = incoming[v] + emitted;
         }
         if (step && step % kCentreEvery == 0) {
