@@ -33,5 +33,6 @@ with tempfile.TemporaryDirectory() as folder:
     kernel = run("crf-decode", DATA / "test.parquet", *model, "-o", "pred.parquet")["kernel"]
     run("compare", "pred.parquet:pred", f"{DATA / 'test.conll'}:-1")
     run("chunk-eval", DATA / "test.conll", "--min", "f1=0.9", "--report", "report.html")
+    run("check", DATA / "release.toml", "--report", "release.html")
 print(f"Python {platform.python_version()} on {platform.machine()}: the kernel is {kernel}")
 sys.exit((kernel != "numpy") != compiled)

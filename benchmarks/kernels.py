@@ -142,7 +142,8 @@ def cliffs() -> Iterator[Row]:
         for name, ours, peer_name, peer, given in races:
             times = in_turns(partial(ours, data), (peer(given, size) for size in sizes))
             rate, theirs = data.tokens / times[0], given.tokens / times[1]
-            yield Row(f"{case}: {name}", shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, 1)
+            target = 5 if ours is viterbi and len(data.emissions) == 1 else 1
+            yield Row(f"{case}: {name}", shown(rate), f"{peer_name} {shown(theirs)}", rate / theirs, target)
 
     short, long = (tagged(9, np.array([tokens])) for tokens in (million, 4 * million))
     for name, ours in (("Viterbi", viterbi), ("forward and backward", backward)):

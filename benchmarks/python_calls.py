@@ -19,6 +19,7 @@ FIRST_CALL = "from {} import {} as score; print(score([['B-X', 'O', 'B-Y']], [['
 def rows() -> Iterator[Row]:
     yield from chunk_rows()
     yield from crf_rows()
+    yield from large_crf_rows()
     peer, *runs = side_by_side(
         script(FIRST_CALL.format("seqeval.metrics", "f1_score", "")),
         script(FIRST_CALL.format("seqeval_cli.metrics", "f1_score", "")),
@@ -79,6 +80,23 @@ def crf_rows() -> Iterator[Row]:
                 peer, seconds = _per_call([theirs, ours], batches)
             case = f"{name}, {sentences} × {steps}{', a quarter of it padding' * (shortest < steps)}"
             yield Row(case, _shown(seconds), f"pytorch-crf, {_shown(peer)}", peer / seconds, target)
+
+
+def large_crf_rows() -> Iterator[Row]:
+    """What the gradients and the confidence add to a call on two million tokens, its results included."""
+    from seqeval_cli import crf_decode, crf_score
+
+    data = tagged(TAGS, sentence_lengths(2_000_000))
+    given = {"lod": data.emissions.offsets, "transitions": data.matrix, "threads": 1}
+    score, decode = partial(crf_score, gold=data.gold, **given), partial(crf_decode, **given)
+    for name, plain, more in (
+        ("crf_score with both gradients", score, partial(score, grad_emissions=True, grad_transitions=True)),
+        ("crf_decode with confidence", decode, partial(decode, confidence=True)),
+    ):
+        usual, seconds = _per_call([plain, more], [(data.emissions.values,)])
+        yield Row(
+            f"{name}, 2M tokens", _shown(seconds), f"without, {_shown(usual)}", seconds / usual, 2.5, at_most=True
+        )
 
 
 def _tag_lists(sentences: int, count: int) -> list[tuple[Any, ...]]:
