@@ -30,7 +30,8 @@ def secure_streams() -> None:
             os.open(os.devnull, os.O_RDWR)  # which takes the lowest free number
     if sys.stderr is None or not sys.stderr.isatty():
         encoding = sys.stderr.encoding if sys.stderr else "utf-8"
-        lossy = io.BufferedWriter(_Lossy(2 if sys.stderr else os.devnull, "w", closefd=not sys.stderr))
+        # A BufferedWriter between the two would print a line twice, if Ctrl-C came just as it was written.
+        lossy = _Lossy(2 if sys.stderr else os.devnull, "w", closefd=not sys.stderr)
         sys.stderr = io.TextIOWrapper(lossy, encoding, "backslashreplace", line_buffering=True)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
