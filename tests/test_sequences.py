@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from seqeval_cli.errors import InputError
 from seqeval_cli.sequences import SpanLists, Spans
 
 
@@ -36,9 +35,9 @@ def test_a_key_of_several_kinds_becomes_text():
     assert Spans.concat(parts).carried["id"].to_pylist() == ["1", "T2", '["a"]', None]
 
 
-def test_spans_with_and_without_offsets_are_not_joined():
-    with pytest.raises(InputError, match="others have none"):
-        Spans.concat([table("A"), table("A").without("start", "end")])
+def test_spans_without_offsets_stay_bare_among_spans_that_have_some():
+    both = Spans.concat([table("AA"), table("A").without("start", "end")])
+    assert both.bare.tolist() == [False, False, True] and both.starts[:2].tolist() == [0, 1]
 
 
 def test_lists_are_cut_and_joined_by_sequence():

@@ -33,6 +33,7 @@ def phrases(most):
     return st.lists(st.sampled_from(["ax", "by", "axe", "öl"]), min_size=1, max_size=most).map(" ".join)
 
 
+@pytest.mark.slow
 @given(phrases(12), st.lists(phrases(2), min_size=1, max_size=5), st.sampled_from(["once", "all"]))
 def test_places_are_those_of_a_plain_loop(text, strings, how):
     assert located(text, strings, how, ignore_case=True) == by_plain_loop(text, strings, how)

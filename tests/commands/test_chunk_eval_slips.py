@@ -82,7 +82,7 @@ def test_output_added_to_the_rows_of_gold_is_pointed_out(cli, output):
 
 
 def test_other_lists_of_objects_are_no_rivals(cli):
-    others = {"sents": [{"start": 0, "end": 9}], "relations": [{"head": 0, "child": 1, "label": "AT"}], "gold": OBJECTS}
+    others = {"sents": [{"start": 0, "end": 9}], "relations": [{"head": 0, "child": 1, "label": "AT"}]}
     write_lines("pred.jsonl", rows(groups={"sc": OBJECTS}, nothing=None, **others))
     assert warned(cli("chunk-eval gold.jsonl pred.jsonl")) == ""
 

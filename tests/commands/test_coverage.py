@@ -54,6 +54,7 @@ def evaluate(rows, **options):
     return seqeval_cli.chunk_eval(gold, pred, text=text, coverage=True, accept=ANY_INPUT, **options)
 
 
+@pytest.mark.slow
 @given(st.lists(rows(), min_size=1, max_size=4), st.sampled_from(["ABC", "A", "BC"]))
 def test_coverage_is_that_of_sets_of_characters(rows, types):
     result = evaluate(rows, types=list(types), by=[row["site"] for row in rows]).to_dict()
@@ -62,6 +63,7 @@ def test_coverage_is_that_of_sets_of_characters(rows, types):
         assert group["coverage"] == by_loop([row for row in rows if row["site"] == site], types)
 
 
+@pytest.mark.slow
 @given(st.lists(rows(), min_size=1, max_size=3))
 def test_the_listing_shows_the_characters_that_each_chunk_leaves_in_the_clear(rows):
     result = evaluate(rows, errors=True)

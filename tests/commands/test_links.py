@@ -52,7 +52,9 @@ def evaluate(corpus, **options):
     return seqeval_cli.chunk_eval(*zip(*corpus, strict=True), text=[TEXT] * len(corpus), **ANY_INPUT, **options)
 
 
-@pytest.mark.parametrize("match", COUNTED)
+@pytest.mark.parametrize(
+    "match", [match if match == "exact" else pytest.param(match, marks=pytest.mark.slow) for match in COUNTED]
+)
 @given(corpora)
 def test_a_chunk_is_right_only_with_its_set_of_ids(match, corpus):
     sides = [[COUNTED[match](chunks(side)) for side in row] for row in corpus]
@@ -62,6 +64,7 @@ def test_a_chunk_is_right_only_with_its_set_of_ids(match, corpus):
     assert result.whole.correct == sum(gold == pred for gold, pred in sides)
 
 
+@pytest.mark.slow
 @given(corpora)
 def test_overlaps_are_paired_only_within_a_link(corpus):
     def most(gold, pred):
@@ -75,6 +78,7 @@ def test_overlaps_are_paired_only_within_a_link(corpus):
     assert evaluate(corpus, links=True, match="overlap").correct == expected
 
 
+@pytest.mark.slow
 @given(corpora)
 def test_a_mistake_is_of_the_link_where_all_else_is_right(corpus):
     expected = 0

@@ -51,6 +51,7 @@ def test_f_beta_stands_wherever_f1_has_its_counts(rows, beta, match):
     assert {name: group.to_dict() for name, group in result.groups.items()} == result.to_dict()["groups"]
 
 
+@pytest.mark.slow
 @given(rows)
 def test_a_sequence_is_whole_if_its_chunks_and_its_intent_are_right(rows):
     def accuracy(right):

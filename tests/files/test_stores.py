@@ -48,7 +48,7 @@ def test_small_arrow_batches_are_fetched_in_megabytes(cli, store, layout):
         for _ in range(400):
             writer.write_batch(batch)
     store.objects["big.arrow"] = sink.getvalue().to_pybytes()
-    assert cli(f"chunk-eval {store.s3('big.arrow')} --tags B-X --json").json["correct"] == 400_000
+    assert cli(f"chunk-eval {store.s3('big.arrow')} --tags B-X --no-padding --json").json["correct"] == 400_000
     assert gets(store) <= 12
 
 

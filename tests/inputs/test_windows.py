@@ -120,6 +120,7 @@ def corpus(cli):
     return arrays, texts
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(1, 9), st.data(), st.booleans())
 def test_each_token_has_the_scores_of_its_most_central_window(seed, width, data, words):
     arrays, _ = make_windows(seed, 4, width, data.draw(st.integers(0, width - 1)))
@@ -137,7 +138,7 @@ def test_each_token_has_the_scores_of_its_most_central_window(seed, width, data,
 
 
 @pytest.mark.parametrize("kind", ["npz", "parquet", "jsonl"])
-@pytest.mark.parametrize("rows", [1, 5, 1000])
+@pytest.mark.parametrize("rows", [pytest.param(1, marks=pytest.mark.slow), 5, 1000])
 def test_a_document_may_straddle_row_groups_and_shards(cli, corpus, kind, rows):
     arrays, _ = corpus
     Path("shards").mkdir()

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 TAGS = ("O", "B-PER", "I-PER", "B-LOC", "I-LOC")
+SPANS_LIKE_TAGS = '{"text": "Ada Byron", "spans": [[0, 3, "B-PER"], [4, 9, "I-PER"]]}\n'  # each shard is warned of
 MODEL = f"--transitions transitions.npy --tags {','.join(TAGS)}"
 EDGES = (0, 0, 7, 8, 20, 20, 31, 45, 46, 52, 70, 77, 90, 90)  # the first, one between and the last are empty
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from run.corpus import MODEL, changed, cut, figures, files_below, nearly, write, write_conll
+from run.corpus import MODEL, SPANS_LIKE_TAGS, changed, cut, figures, files_below, nearly, write
 
 OUTPUTS = ["", "-o out/", "-o out.parquet", "--threads 1"]
 
@@ -78,8 +78,9 @@ def test_gold_with_more_or_fewer_sequences_is_an_error(cli, table, edges, output
     assert f"sequence {min(90, edges[-1])}: has no counterpart" in cli(f"chunk-eval gold shards {output}").error
 
 
-def test_a_warning_that_holds_for_every_shard_is_given_a_few_times(cli, table):
-    columns = ("tokens", "baseline", "gold", "pred")
-    cut(table, "text", range(0, 91, 5), "{}.conll", lambda own, path: write_conll(own, path, columns))
-    lines = cli("chunk-eval text").stderr.splitlines()
+def test_a_warning_that_holds_for_every_shard_is_given_a_few_times(cli):
+    Path("text").mkdir()
+    for shard in range(18):
+        Path(f"text/{shard}.jsonl").write_text(SPANS_LIKE_TAGS)
+    lines = cli("validate text").stderr.splitlines()
     assert len(lines) == 4 and lines[-1].endswith("not shown: 15.")

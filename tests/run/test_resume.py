@@ -9,7 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from run.corpus import JOBS, MODEL, changed, cut, everything, figures, files_below, nearly, rows_in, write
+from run.corpus import (
+    JOBS,
+    MODEL,
+    SPANS_LIKE_TAGS,
+    changed,
+    cut,
+    everything,
+    figures,
+    files_below,
+    nearly,
+    rows_in,
+    write,
+)
 from run.servers import STALL, wait_for
 
 SCORE = f"crf-score shards {MODEL} --worst 5"
@@ -219,9 +231,9 @@ def test_impossible_gold_stays_impossible(cli, table):
 
 def test_warnings_of_skipped_shards_are_given_again(cli):
     Path("text").mkdir()
-    Path("text/0.conll").write_text("Ada B-X B-PER B-PER\n")
-    first = cli("chunk-eval text -o out/").stderr
-    again = cli("chunk-eval text -o out/ --resume").stderr
+    Path("text/0.jsonl").write_text(SPANS_LIKE_TAGS)
+    first = cli("chunk-eval text text:spans -o out/").stderr
+    again = cli("chunk-eval text text:spans -o out/ --resume").stderr
     assert first.startswith("warning") and again == first + "warning: --resume skipped 1 of 1 shard.\n"
 
 

@@ -363,6 +363,7 @@ def test_convert_writes_a_part_once_and_keeps_the_other_keys(cli):
     assert (str(first["id"]), second["text"]) == (str(big), "Bo")
 
 
+@pytest.mark.slow
 def test_thousands_of_strings_as_keys_are_not_made_columns(cli):
     cells = [[{f"word{row}": "X"}, {f"other{row}": "Y"}] for row in range(4000)]
     store("a.jsonl", column(cells, "spans"))
