@@ -239,3 +239,10 @@ def test_swapped_pairs_are_a_doubt_under_a_type_s_other_name(cli, rename):
     line = f"chunk-eval g.jsonl p.jsonl --match text --rename {rename}"
     assert cli(line).error.endswith("--accept replies.")
     assert cli(f"{line} --type-first --json").json["correct"] == 1
+
+
+def test_a_fault_in_the_usual_column_points_to_the_one_to_parse(cli):
+    write("g.jsonl", entities=[[{"span": [0], "type": "PER"}]], annotated=[MARKED])
+    write("p.jsonl", reply=[MARKED])
+    assert "g.jsonl:NAME" in cli("chunk-eval g.jsonl p.jsonl --parse xml").error
+    assert cli("chunk-eval g.jsonl:annotated p.jsonl --parse xml --json").json["correct"] == 2

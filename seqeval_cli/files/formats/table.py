@@ -296,7 +296,12 @@ def _spans(
         from seqeval_cli.files.formats.replies import decode_replies
 
         return decode_replies(batch[name], one.parse, Place(name, first), options.style_of(one), carry)
-    return decode_spans(batch[name], Place(name, first), labels.get(name, ()), carry, options.style_of(one))
+    try:
+        return decode_spans(batch[name], Place(name, first), labels.get(name, ()), carry, options.style_of(one))
+    except InputError as error:
+        if one.name is None and one.role in dict(options.forms):  # a corpus may have both, as SLURP has
+            error.hint = f"To parse a column of strings instead, name it, as in {table.file.label}:NAME. {error.hint}"
+        raise
 
 
 def _warn_of_tags(table: Table, types: list[str], in_rows: bool) -> None:
