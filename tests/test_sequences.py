@@ -30,9 +30,9 @@ def test_concat_renumbers_types_and_leaves_blank_what_a_part_lacks():
     assert rows(Spans.concat(parts)) == expected
 
 
-def test_a_key_of_several_kinds_becomes_text():
+def test_a_key_of_several_kinds_becomes_json():
     parts = [table("A", {"id": pa.array([value])}) for value in (1, "T2", ["a"], None)]
-    assert Spans.concat(parts).carried["id"].to_pylist() == ["1", "T2", '["a"]', None]
+    assert Spans.concat(parts).carried["id"].to_pylist() == ["1", '"T2"', '["a"]', None]
 
 
 def test_spans_without_offsets_stay_bare_among_spans_that_have_some():

@@ -157,7 +157,7 @@ class Unanswered(Tally):
         return {"unanswered": sums.get("sequences", 0)}
 
 
-def test_a_plain_run_imports_no_measure():
+def test_a_plain_run_imports_no_measure(cli):
     Path("a.conll").write_text("Ann B-PER B-PER\n")
     code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from seqeval_cli.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "chunk-eval", "a.conll"], capture_output=True, text=True)
