@@ -112,6 +112,8 @@ def _no_pairs(chunks: Spans) -> Pairs:
 
 def occurrences(keys: Array) -> Array:
     """For sorted keys, how many equal ones come before each."""
+    if (keys[1:] != keys[:-1]).all():
+        return np.zeros(len(keys), np.int64)
     places = np.arange(len(keys))
     return np.asarray(places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0)))
 

@@ -267,8 +267,8 @@ class _Reading:
         chunks = Spans({**self.spans.columns, "type": types, "sequence": self.sequences}, names)
         if not self.located:
             return chunks
-        starts, ends = self.starts + offsets[self.sequences], self.ends + offsets[self.sequences]
-        return chunks.with_columns(start=starts, end=ends)
+        origins = offsets.take(self.sequences)
+        return chunks.with_columns(start=self.starts + origins, end=self.ends + origins)
 
     # The rest words one span for a message.
 

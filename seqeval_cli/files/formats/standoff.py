@@ -21,6 +21,7 @@ from seqeval_cli.files.storage import File, remote
 from seqeval_cli.files.uris import is_remote, split_query
 from seqeval_cli.sequences import Column, Spans
 
+_SHORT_TEXT = 1 << 15  # characters
 _PARTS = {"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "text": pa.string()}
 _BRAT_SPAN = re.compile(r"T\S*\s+([^\t]+?) +([0-9]+ [0-9]+(?: ?; ?[0-9]+ [0-9]+)*)(?:\t(.*)| +(.*))?")
 _BRAT_PLAIN = re.compile(r"(T[0-9]+)\t(\S+) ([0-9]{1,9}) ([0-9]{1,9})\t(.+)")  # most lines, which need no checks
@@ -223,7 +224,8 @@ class BratTable(_StandoffTable):
             return None
         with open_text(file, self.options.encoding, newline="") as stream:  # offsets count the text as it is stored
             marked: bool = stream.buffer.peek(3).startswith(codecs.BOM_UTF8)  # type: ignore[attr-defined]
-            text = stream.read(MAX_RECORD)
+            text = stream.read(_SHORT_TEXT)  # asking for much makes Python set that much aside
+            text += stream.read(MAX_RECORD - _SHORT_TEXT) if len(text) == _SHORT_TEXT else ""
         if len(text) == MAX_RECORD:
             raise InputError(f"has over {MAX_RECORD:,} characters.", file=file.label)
         return "\ufeff" * marked + text

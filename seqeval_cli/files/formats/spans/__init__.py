@@ -182,11 +182,11 @@ class _Keys:
 
     def edges(self) -> tuple[Indices, Indices]:
         """Give the starts and the ends, which are NOWHERE in a span without offsets."""
-        found: dict[str, Indices] = dict.fromkeys(INTERVAL, np.full(self.count, NOWHERE))
+        found: dict[str, Indices] = {}
         for part, path in () if self.style.strings_only else INTERVAL.items():
             if (values := self._filled(self._part(part), self._at(path))) is not None:
                 found[part] = _offsets(values, part, self.where, self.forgiving)
-        starts, ends = found["start"], found["end"]
+        starts, ends = (found[part] if part in found else np.full(self.count, NOWHERE) for part in INTERVAL)
         half = (starts == NOWHERE) != (ends == NOWHERE)
         if self.where.offsets is None:  # a row for each span
             half |= starts == NOWHERE
@@ -326,7 +326,9 @@ def _incomplete(spans: Spans, keys: _Keys) -> Array:
     """Mark the items without a type, or with neither a string nor a place. In gold, the first is an error."""
     style, blank_types = keys.style, np.array([not name.strip() for name in spans.names] + [False])
     untyped, bare = spans.types == MISSING, spans.starts == NOWHERE
-    faults = {"start": bare, "type": untyped, "empty type": blank_types[spans.types.clip(-1)]}
+    faults = {"start": bare, "type": untyped}
+    if blank_types.any():
+        faults["empty type"] = blank_types[spans.types.clip(-1)]
     if (strings := spans.strings) is not None and (placeless := spans.starts == spans.ends).any():
         import pyarrow.compute as pc
 
@@ -346,9 +348,10 @@ def _incomplete(spans: Spans, keys: _Keys) -> Array:
 def _with_used_types(spans: Spans) -> Spans:
     """Drop the names that no span has. A Parquet dictionary lists the types of a whole row group."""
     used = np.zeros(len(spans.names), bool)
-    used[spans.types] = True
-    if used.all():
-        return spans
+    for types in (spans.types[:1000], spans.types):  # the first few mostly show them all
+        used[types] = True
+        if used.all():
+            return spans
     codes = (np.cumsum(used, dtype=np.int32) - 1)[spans.types]
     return Spans({**spans.columns, "type": codes}, tuple(np.array(spans.names, object)[used]))
 
