@@ -74,9 +74,11 @@ def read_small(path: str, size: int) -> bytes:
 
 @functools.lru_cache(maxsize=256)  # asked many times for each shard
 def _endings(label: str) -> tuple[str, str | None]:
-    name, last = os.path.splitext(label)
-    compression = COMPRESSIONS.get(last.lower())
-    return (os.path.splitext(name)[1] if compression else last).lower(), compression
+    endings = label.rpartition("/")[2].lstrip(".").lower().split(".")[1:]  # os.path.splitext takes thrice as long
+    compression = COMPRESSIONS.get(f".{endings[-1]}") if endings else None
+    if compression:
+        endings.pop()
+    return f".{endings[-1]}" if endings else "", compression
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,9 +93,9 @@ def pickle_refusal(label: str, conversion: str) -> InputError:
 
 def file_format(file: File, text_format: Format = CONLL) -> Format:
     """Return the format that the file's extension means; for CoNLL's or an unknown one, `text_format`."""
-    if file.extension in PICKLES:
-        raise pickle_refusal(file.label, PICKLES[file.extension].format(file.label))
-    if file.extension == ".spacy":
+    if (extension := file.extension) in PICKLES:
+        raise pickle_refusal(file.label, PICKLES[extension].format(file.label))
+    if extension == ".spacy":
         raise InputError(_SPACY[0], _SPACY[1].format(file.label), file=file.label)
-    found = EXTENSIONS.get(file.extension, CONLL)
-    return text_format if found == CONLL else found
+    found = EXTENSIONS.get(extension, CONLL)
+    return text_format if found is CONLL else found
