@@ -15,7 +15,7 @@ from seqeval_cli.api.chunk_values import (
     with_own_texts,
     with_tokens,
 )
-from seqeval_cli.api.values import Values, is_archive, is_list
+from seqeval_cli.api.values import Values, archive_sources, is_archive, is_list
 from seqeval_cli.chunks.counts import Matched, count_compiled
 from seqeval_cli.chunks.doubts.types import aliases_among_tags
 from seqeval_cli.chunks.numbering import are_usual, numbered_as_before
@@ -127,8 +127,6 @@ def _sources(gold: Values, pred: Values, given: Mapping[str, Values]) -> dict[st
     flat = given.get("lod") is not None
     found: dict[str, Source] = {}
     if given.get("windows"):
-        from seqeval_cli.api.windows import archive_sources
-
         found = archive_sources(sides)
         sides, spans = {role: values for role, values in sides.items() if role not in found}, True
     found |= chunk_sources(sides, flat=flat, scores=("pred", *baselines), expect_spans=spans, keywords=given)

@@ -12,7 +12,7 @@ import numpy as np
 
 from seqeval_cli.api import InMemory, fields_from, printable, public, records_of, rows_of
 from seqeval_cli.api.crf_short_cuts import plain_decoding, plain_score
-from seqeval_cli.api.values import Values, array_source, is_archive, token_source
+from seqeval_cli.api.values import Values, archive_sources, array_source, is_archive, token_source
 from seqeval_cli.commands.crf_decode import DecodeRequest, DecodeResult, Decoding
 from seqeval_cli.commands.crf_fit import FitRequest, FitResult
 from seqeval_cli.commands.crf_score import Scored, ScoreRequest, ScoreResult
@@ -111,7 +111,6 @@ def _sources(emissions: Values, gold: Values, keywords: Mapping[str, Values]) ->
     flat = keywords.get("lod") is not None
     if keywords.get("windows") and is_archive(emissions):
         from seqeval_cli.api.chunk_values import chunk_sources
-        from seqeval_cli.api.windows import archive_sources
 
         found = archive_sources({"emissions": emissions, "gold": gold})
         if gold is not None and "gold" not in found:

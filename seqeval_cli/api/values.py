@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from seqeval_cli.chunks.numbering import numbered
 from seqeval_cli.errors import InputError
+from seqeval_cli.files.pieces import OFFSET_MAPPING, SAMPLE_MAPPING, USUAL_NAMES, WORD_IDS, Kind, listed
 from seqeval_cli.files.sources import Source
 from seqeval_cli.sequences import Array, NamedIds, Sequences, coded, offsets_of
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Values: TypeAlias = Any  # nested lists, or whatever NumPy makes an array of
+_ARCHIVED_KINDS = {"gold": (Kind.GOLD,), "emissions": (Kind.EMISSIONS, Kind.PRED)}
 
 
 def as_array(name: str, values: Values) -> Array:
@@ -140,3 +143,22 @@ def token_source(name: str, values: Values, *, flat: bool = False, scores: bool 
     if (source := optional_array(name, values)) is None:
         raise InputError(f"{name} is None.")
     return source
+
+
+def archive_sources(sides: dict[str, Values]) -> dict[str, Source]:
+    """Under windows=, make a source of each argument that has arrays by name, as an archive would."""
+    return {role: _archive_source(role, values) for role, values in sides.items() if is_archive(values)}
+
+
+def _archive_source(role: str, archive: Values) -> Source:
+    """Make a source of the role's own array, with the tokenizer's beside it."""
+    columns = [getattr(archive, one) for one in ("column_names", "columns") if hasattr(archive, one)]
+    names = list(columns[0] if columns else archive)
+    usual = [name for kind in _ARCHIVED_KINDS.get(role, (Kind.PRED, Kind.EMISSIONS)) for name in USUAL_NAMES[kind]]
+    if (own := next((name for name in usual if name in names), None)) is None:
+        raise InputError(f"has none of {listed(usual)}.", f"It has {listed(list(map(str, names)))}.", file=role)
+    per_token = (name for name in (OFFSET_MAPPING, WORD_IDS, "label_ids") if name in names)
+    beside = {name: token_source(name, archive[name]) for name in per_token}
+    if SAMPLE_MAPPING in names:
+        beside[SAMPLE_MAPPING] = array_source(SAMPLE_MAPPING, archive[SAMPLE_MAPPING])
+    return replace(token_source(role, archive[own]), beside=beside)

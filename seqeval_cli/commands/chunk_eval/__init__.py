@@ -41,7 +41,6 @@ from seqeval_cli.sequences import Array
 
 if TYPE_CHECKING:
     from seqeval_cli.chunks.groups import Groups
-    from seqeval_cli.commands.chunk_eval.measures.groups import ByGroup
     from seqeval_cli.commands.chunk_eval.training import Seen
     from seqeval_cli.inputs.plan import Plan
 
@@ -69,14 +68,14 @@ class ChunkTotal(Sum):
         overall = figures(self.counts, listed, strict)
         more: dict[str, Any] = {"missing": self.missing if options.allow_missing else None}
         if self.frequencies is not None:  # an empty shard has nothing to draw
-            from seqeval_cli.commands.chunk_eval.uncertainty import Interval, compared
+            from seqeval_cli.commands.chunk_eval.uncertainty import Interval, tested_against
 
             found = Interval(*interval(self.frequencies, draws or DEFAULT_DRAWS, options.seed))
             more["interval" if draws else "page_interval"] = found
             if draws and self.baseline:
                 before = figures(self.baseline, listed)
                 by_type = {name: scores.f1 for name, scores in before.types.items()}
-                more["baseline"] = compared(overall, before, by_type, self.frequencies, draws, options.seed)
+                more["baseline"] = tested_against(overall, before, by_type, self.frequencies, draws, options.seed)
         result = ChunkEvalResult(**vars(overall), signature=signature, **more)
         empty = not (self.measures or self.counts.sequences)
         for measure in [kind() for kind in wanted_measures(options).values()] if empty else self.measures.values():
@@ -204,8 +203,8 @@ class ChunkEvalRequest(ChunkEvalSettings):
             named = f"{option('offsets')}, {option('pred_offsets')} and {option('snap', True)}"
             warn(f"{named} are for spans, and every input holds tags.")
         total = fold(job, batches, resources, outputs, lambda total: self.judge(total, pred))
-        if groups := total.measures.get("groups.ByGroup"):
-            cast("ByGroup", groups).require_memory(self, resources.max_memory)
+        for measure in total.measures.values():
+            measure.require_memory(self, resources.max_memory)
         result = job.result(total)
         return result if batches.skipped is None else replace(result, skipped=batches.skipped), total, batches.plan
 

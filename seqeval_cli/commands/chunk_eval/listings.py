@@ -37,7 +37,7 @@ def listing(scored: ScoredBatch, sizes: Indices, table_of: "Callable[[slice], pa
     return replace(next(parts), further=parts)
 
 
-def narrowed(lists: Sequence[Indices], chosen: Indices) -> tuple[list[Indices], Indices]:
+def chosen_entries(lists: Sequence[Indices], chosen: Indices) -> tuple[list[Indices], Indices]:
     """Keep the chosen entries of some lists that lie end to end. Also give the order in which they were chosen."""
     edges = offsets_of(np.array(list(map(len, lists))))
     kept = np.zeros(edges[-1], bool)

@@ -19,7 +19,7 @@ from seqeval_cli.chunks.counts import Change, in_order
 from seqeval_cli.commands.chunk_eval.measures import Measures
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
-from seqeval_cli.commands.chunk_eval.uncertainty import Interval, compared
+from seqeval_cli.commands.chunk_eval.uncertainty import Interval, tested_against
 from seqeval_cli.errors import InputError
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.records import Record
@@ -66,7 +66,7 @@ def over_runs(runs: Sequence[Run], count: int, options: ChunkEvalSettings) -> Ch
     types = mean([{name: change.f1 for name, change in one.types.items()} for one in own])
     ratios = mean([{"precision": one.precision.value, "recall": one.recall.value, "f1": one.f1} for one in own])
     baseline = replace(
-        compared(result, ratios, types, table, options.draws, options.seed, count),
+        tested_against(result, ratios, types, table, options.draws, options.seed, count),
         changes=mean([run.result.baseline.changes for run in runs if run.result.baseline]),
         runs=len(own) if own[1:] else None,
         std=deviation([one.f1 for one in own]),

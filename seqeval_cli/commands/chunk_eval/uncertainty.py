@@ -56,7 +56,7 @@ class Spread(Record):
     std: float | None = field(metadata=NULLABLE)  # one prediction has no sample deviation
 
 
-def compared(
+def tested_against(
     pred: Figures,
     before: Mapping[str, float],
     before_by_type: Mapping[str, float],

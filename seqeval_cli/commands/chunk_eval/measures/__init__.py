@@ -51,11 +51,15 @@ class Measure(Sum):
     def judge(self, options: ChunkEvalSettings, pred: Source) -> None:
         """Refuse, or warn of, what only the total of the whole input shows."""
 
+    def require_memory(self, options: ChunkEvalSettings, most: int | None) -> None:
+        """Refuse to make keys that would not fit in so many bytes."""
+
     def keys(self, result: ChunkEvalResult, options: ChunkEvalSettings) -> Mapping[str, object]:
         """Give the keys to set in a result that has the scores."""
         return {}
 
     def group_keys(self, group: str) -> Mapping[str, object]:
+        """Give the keys of one group of --by, if the measure is `per_group`."""
         raise NotImplementedError
 
 

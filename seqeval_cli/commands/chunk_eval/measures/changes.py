@@ -8,7 +8,7 @@ import numpy as np
 
 from seqeval_cli.chunks.matching import merged
 from seqeval_cli.chunks.mistakes import CHANGES
-from seqeval_cli.commands.chunk_eval.listings import described, listing, narrowed
+from seqeval_cli.commands.chunk_eval.listings import chosen_entries, described, listing
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
 from seqeval_cli.commands.chunk_eval.results import ChunkEvalResult
@@ -42,7 +42,7 @@ def _listed(scored: ScoredBatch) -> Rows:
     kinds = pa.array(list(scored.changed)).take(np.repeat(np.arange(len(sides)), list(map(len, changed)))[order])
 
     def table_of(block: slice) -> pa.Table:
-        own, places = narrowed(changed, order[block])
+        own, places = chosen_entries(changed, order[block])
         table = pa.concat_tables(described(scored, *part) for part in zip(sides, own, strict=True)).take(places)
         return table.add_column(table.num_columns - 1, "change", kinds[block])
 

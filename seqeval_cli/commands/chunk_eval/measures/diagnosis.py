@@ -10,7 +10,7 @@ import numpy as np
 from seqeval_cli.chunks.mistakes import KINDS, NO_CHUNK, MistakeCounts, Mistakes, confusion_label
 from seqeval_cli.chunks.mistakes.examples import Examples
 from seqeval_cli.chunks.rules import Side
-from seqeval_cli.commands.chunk_eval.listings import PLACE, described, listing, narrowed
+from seqeval_cli.commands.chunk_eval.listings import PLACE, chosen_entries, described, listing
 from seqeval_cli.commands.chunk_eval.measures import Measure
 from seqeval_cli.commands.chunk_eval.measures.records import TopError
 from seqeval_cli.commands.chunk_eval.options import ChunkEvalSettings
@@ -84,7 +84,7 @@ def _listed(scored: ScoredBatch, sides: Mapping[str, Side], mistakes: Mistakes) 
 
 
 def _between(mistakes: Mistakes, block: slice) -> Mistakes:
-    (of_gold, of_pred), order = narrowed([mistakes.of_gold, mistakes.of_pred], mistakes.order[block])
+    (of_gold, of_pred), order = chosen_entries([mistakes.of_gold, mistakes.of_pred], mistakes.order[block])
     kinds, chunks, opposite = mistakes.kinds[block], mistakes.chunks.take(block), mistakes.opposite[block]
     return replace(
         mistakes, kinds=kinds, chunks=chunks, opposite=opposite, of_gold=of_gold, of_pred=of_pred, order=order

@@ -30,7 +30,6 @@ class ByGroup(Measure):
         return {"groups": Groups(self.pred, self.baseline, rules.listed, rules.strict) if self.pred else {}}
 
     def require_memory(self, options: ChunkEvalSettings, most: int | None) -> None:
-        """Refuse to make a result that would not fit."""
         if groups := self.pred:
             what = f"The result for {len(groups.names):,} groups"
             needed = groups.result_bytes(len(options.rules.listed))
