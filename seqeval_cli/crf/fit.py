@@ -47,15 +47,15 @@ class Optimum:
 def _likely_curvature(survey: Survey, l2: float) -> Array:
     """A guess at the objective's second derivative by each weight, near the optimum."""
     surplus = survey.expected - survey.counts
-    in_doubt = np.clip(survey.doubt + abs(surplus), 0, survey.counts)
+    uncertain = np.clip(survey.variance + abs(surplus), 0, survey.counts)
     fall = np.log1p(surplus.clip(0) / l2)  # of the weight, whose step then keeps a surplus of l2 × fall
-    return np.asarray(in_doubt + l2 * (1 + fall))
+    return np.asarray(uncertain + l2 * (1 + fall))
 
 
 class _Coordinates:
     """What the optimiser moves: the weights that are allowed, and the scale. All 0 is the start.
 
-    The loss is steep along a step that is common and often in doubt, and flat along the others, so each weight has a
+    The loss is steep along a step that is common and often uncertain, and flat along the others, so each weight has a
     unit to suit a guess at its curvature. Along some directions, which add the same to every path's score, only the
     penalty changes. It is least where they are 0, so they are left out. Both only save passes.
     """

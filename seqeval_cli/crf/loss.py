@@ -30,7 +30,7 @@ class Survey(Sum):
     nll: float
     counts: Array  # [K + 2, K]: how often gold starts, ends and steps so
     expected: Array  # the same, of the model
-    doubt: Array  # the variance of the model's counts, were all tokens independent
+    variance: Array  # the variance of the model's counts, were all tokens independent
     spread: float  # the expected square of an emission's distance from gold's, summed over the tokens
 
 
@@ -70,12 +70,12 @@ def survey(model: Model, emissions: Sequences, gold: Array, device: Device) -> S
     edges = squares[firsts].sum(axis=0), squares[lasts].sum(axis=0)
     following = squares[1:].copy()
     following[lasts[:-1]] = 0  # no step leads from one sequence to the next
-    doubt = expected - np.vstack([*edges, squares[:-1].T @ following])
+    variance = expected - np.vstack([*edges, squares[:-1].T @ following])
 
     distances = emissions.values.astype(np.float64).clip(-_FAR, _FAR) - emitted.clip(-_FAR, _FAR)[:, None]
     spread = _dot(found.marginals * distances, distances)
     nll = 0.0 - float(found.log_likelihood.sum())
-    return Survey(len(emissions), emissions.tokens, nll, counts, expected, doubt, spread)
+    return Survey(len(emissions), emissions.tokens, nll, counts, expected, variance, spread)
 
 
 def _refuse(model: Model, emissions: Sequences, gold: Array, emitted: Array, rows: Array, lasts: Array) -> None:

@@ -1,4 +1,4 @@
-"""Running a batch on a device's kernels: the fast ones first, then the exact ones for the sequences left in doubt."""
+"""Running a batch on a device's kernels: the fast ones first, then the exact ones for the sequences left inexact."""
 
 from seqeval_cli.crf.kernels.problem import Problem, Run, path_limit, require_known_tags, require_scores
 from seqeval_cli.crf.kernels.simd import SimdLauncher, instruction_sets
@@ -28,12 +28,12 @@ def solve(problem: Problem, device: Device) -> None:
 
 def _run_stages(problem: Problem, order: Indices, run: Run) -> None:
     for stage in problem.stages:
-        doubtful = run(stage, False, order)
-        if len(doubtful):  # bad input is always in doubt, so good input is never scanned
+        inexact = run(stage, False, order)
+        if len(inexact):  # bad input is always marked inexact, so good input is never scanned
             require_scores(problem)
             if problem.path_scores is None:
                 require_known_tags(problem.tags, problem)
-            run(stage, True, doubtful)
+            run(stage, True, inexact)
 
 
 def kernel_name(device: Device) -> str:

@@ -60,7 +60,7 @@ class CudaLauncher(Launcher):
         memory = {
             **{name: channel.upload_once(table) for name, table in recipe.tables.items()},
             "order": channel.upload(order),
-            "doubtful": channel.zeros(len(order)),
+            "inexact": channel.zeros(len(order)),
             "history": channel.allocate(tokens * needs.history_per_token),
             "history_offsets": history_offsets,
             "scratch": channel.allocate(teams * needs.scratch_per_team),
@@ -74,7 +74,7 @@ class CudaLauncher(Launcher):
         counts = (
             channel.sum_of_rows(memory["counts"], teams, needs.counts_per_team // 8) if "counts" in memory else None
         )
-        return channel.download(memory["doubtful"], np.empty(len(order), bool)), counts
+        return channel.download(memory["inexact"], np.empty(len(order), bool)), counts
 
     def _history_of(self, order: Indices) -> tuple[Any, int]:
         """Where each sequence's history starts, in tokens, and their number. Few sequences need little room."""

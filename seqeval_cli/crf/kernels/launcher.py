@@ -14,7 +14,7 @@ from seqeval_cli.crf.model import Model
 from seqeval_cli.sequences import Array, Indices
 
 # The fields of `Job` and the members of `Kernel`, in the order of native/job.h.
-_SIZES = ("tag_count", "width", "uniform", "tokens", "ranks", "backward", "count", "order", "doubtful")
+_SIZES = ("tag_count", "width", "uniform", "tokens", "ranks", "backward", "count", "order", "inexact")
 INPUTS = ("emissions", "offsets", "tags", "weights")
 PER_SEQUENCE = ("path_scores", "path_losses", "log_likelihood", "log_partition", "entropy")
 PER_TOKEN = ("marginals", "grad_emissions", "confidence", "chunk_probability")
@@ -107,7 +107,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def launch(self, recipe: Recipe, order: Indices) -> tuple[Array, Array | None]:
-        """Run the job. Returns which of `order` are in doubt, and the flat sum of the teams' counts."""
+        """Run the job. Returns which of `order` may be inexact, and the flat sum of the teams' counts."""
 
     def run(self, stage: Stage, exact: bool, order: Indices) -> Indices:
         problem, gradient = self.problem, self.problem.grad_transitions
@@ -116,10 +116,10 @@ class Launcher(ABC):
         options = _Options(problem.ranks, problem.needs_backward, entropy, gradient is not None, problem.chunk_table)
         kernel = 2 * exact + (stage == "posterior")
         recipe = _recipe(problem.model, dtype, self.lanes(dtype), self.rows, kernel, options)
-        doubtful, counts = self.launch(recipe, order)
+        inexact, counts = self.launch(recipe, order)
         if counts is not None and gradient is not None:
             gradient += counts.reshape(-1, recipe.width)[:, : problem.model.tag_count]
-        return order[doubtful]
+        return order[inexact]
 
 
 def pack(job: JobFields) -> bytes:

@@ -46,10 +46,10 @@ class SimdLauncher(Launcher):
         needs, job = recipe.needs, recipe.job_on_host | self.batch
         longest_group = sum(self.problem.lengths[order[: self.rows]].tolist())
         history = np.empty(longest_group * needs.history_per_token + LINE, np.uint8)
-        scratch, doubtful = np.empty(needs.scratch_per_team + LINE, np.uint8), np.zeros(len(order), bool)
+        scratch, inexact = np.empty(needs.scratch_per_team + LINE, np.uint8), np.zeros(len(order), bool)
         counts = np.zeros(needs.counts_per_team // 8) if needs.counts_per_team else None
-        job["count"], job["order"], job["doubtful"] = len(order), address(order), address(doubtful)
+        job["count"], job["order"], job["inexact"] = len(order), address(order), address(inexact)
         job["history"], job["scratch"] = round_up(address(history), LINE), round_up(address(scratch), LINE)
         job["counts"] = 0 if counts is None else address(counts)
         self._instructions.run(recipe.kernel, self.problem.emissions.itemsize == 4, pack(job))
-        return doubtful, counts
+        return inexact, counts

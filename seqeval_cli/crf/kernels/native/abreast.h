@@ -112,7 +112,7 @@ void run_abreast(const Job& job, RunGroup run_group, void run_others(const Job&)
     auto after_others = [&](Size place) {
         for (; place < job.count && !Group::steps_at(job, place); place += L::rows) {
             Job few = job;
-            few.order += place, few.doubtful += place, few.count = smaller<Size>(L::rows, job.count - place);
+            few.order += place, few.inexact += place, few.count = smaller<Size>(L::rows, job.count - place);
             run_others(few);
         }
         return place;

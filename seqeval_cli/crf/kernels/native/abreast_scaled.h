@@ -183,13 +183,13 @@ public:
         Vector factors = L::all(0);
         Mask counted = {};
         for (int lane = 0; lane < count; ++lane) {
-            if (!found[lane].doubtful) weights[lane] = weight_of(job, members[lane], found[lane].log_likelihood);
+            if (!found[lane].inexact) weights[lane] = weight_of(job, members[lane], found[lane].log_likelihood);
             factors[lane] = Real(weights[lane]), counted[lane] = -(weights[lane] != 0);
         }
         if (job.marginals) write_rows(job.marginals, L::all(1));
         if (job.grad_emissions) write_rows(job.grad_emissions, factors);
         if (job.counts) count_pairs(pairs, weights, counted);
         for (int lane = 0; lane < count; ++lane)
-            if (!found[lane].doubtful) write_lane(lane, weights[lane]);
+            if (!found[lane].inexact) write_lane(lane, weights[lane]);
     }
 };

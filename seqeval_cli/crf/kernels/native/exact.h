@@ -1,4 +1,4 @@
-// The recursions in log space and float64, for the sequences that the fast ones leave in doubt.
+// The recursions in log space and float64, for the sequences that the fast ones leave inexact.
 //
 // A score is held as two numbers that add separately: `large`, for masks such as -1e30, and `small`. Masks that all the
 // surviving paths share then cancel, and do not round away what tells those paths apart.

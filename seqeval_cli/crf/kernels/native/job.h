@@ -12,7 +12,7 @@ struct Job {
     Size backward;
     Size count;         // of sequences to run
     const Size* order;  // which, longest first
-    char* doubtful;     // for each of `order`
+    char* inexact;     // for each of `order`
 
     const void* emissions;
     const Size* offsets;

@@ -32,12 +32,12 @@ template <class L> struct Likelihood {
     using Real = typename L::Real;
     const double* onward;  // the scores of going on from gold's last tag
     double peaks, gold, relative_partition, log_likelihood;
-    bool doubtful;
+    bool inexact;
 
     ALWAYS_INLINE Size gold_tag(const Job& job, const Sequence<Real>& sequence, Size step) {
         const unsigned tag = sequence.tags[step];
         if (tag < unsigned(L::tag_count(job))) return tag;
-        doubtful = true;
+        inexact = true;
         return 0;
     }
 
@@ -54,12 +54,12 @@ template <class L> struct Likelihood {
                             Real unsure, Real most_unsure) {
         const Real total = L::first_of(dot<L>(job, alpha, edge_row<L>(job, kEnd)));
         const double ending = job.end[gold_tag(job, sequence, sequence.length - 1)] - job.end_shift;
-        doubtful |= !(total > unsure * L::tag_count(job) && most_unsure < 1);
+        inexact |= !(total > unsure * L::tag_count(job) && most_unsure < 1);
         relative_partition = log(double(total)) + double(exponent) * 0.6931471805599453;
         log_likelihood = gold + ending - relative_partition;
         if (L::rank()) return;
         const double shifts = job.start_shift + job.end_shift + job.step_shift * double(sequence.length - 1);
-        job.doubtful[sequence.place] = doubtful;
+        job.inexact[sequence.place] = inexact;
         job.log_partition[sequence.index] = relative_partition + peaks + shifts;
         job.log_likelihood[sequence.index] = smaller(log_likelihood, 0.0);
     }
@@ -122,7 +122,7 @@ template <class L> class ScaledLattice {
 
     struct Token {
         Vector top;        // each lane's highest alpha
-        Vector inherited;  // and highest doubt
+        Vector inherited;  // and highest bound
     };
 
     const Job& job;
@@ -192,7 +192,7 @@ template <class L> class ScaledLattice {
         }
     }
 
-    // A tag whose incoming mass is under its bound may be wrong by that bound, and passes the doubt on.
+    // A tag whose incoming mass is under its bound may be wrong by that bound, and passes the error on.
     ALWAYS_INLINE void emit(int r, Token& token) const {
         const Vector unsure = states[r].unsure;
         Vector top = L::all(0), inherited = top;
@@ -286,7 +286,7 @@ public:
         L::sync();
         EACH_ROW(r, group.count) {
             const auto& found = states[r].likelihood;
-            if (found.doubtful) continue;
+            if (found.inexact) continue;
             const double entropy = found.relative_partition + states[r].surprise;
             const double weight = weight_of(job, group.members[r], found.log_likelihood);
             if (team.counts && weight != 0) count_pairs<L>(job, team.counts, group.members[r], weight);

@@ -24,7 +24,7 @@ ALWAYS_INLINE void score_paths(const Job& job, const Sequence<Real>& sequence, S
     }
     huge |= larger(job.step_shift, larger(job.start_shift, job.end_shift)) >= job.moderate;
     huge |= smaller<double>(lowest_emission, lowest_step) <= -job.moderate;
-    job.doubtful[sequence.place] = huge || found < job.ranks;
+    job.inexact[sequence.place] = huge || found < job.ranks;
 }
 
 // From each tag, the score of going on to `following`, or to the end where that is -1.
@@ -98,7 +98,7 @@ template <class L> class ViterbiTrellis {
         copy_row<L>(job, best(r, step), row);
     }
 
-    // The lowest tag with the highest score, which padding never has alone. NaN leaves the sequence in doubt anyway.
+    // The lowest tag with the highest score, which padding never has alone. NaN leaves the sequence inexact anyway.
     template <class Scores> ALWAYS_INLINE Choice choose(Scores scores) const {
         const Vector top = highest<L>(job, scores);
         for (int base = 0;; base += 64) {

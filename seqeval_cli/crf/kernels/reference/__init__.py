@@ -22,7 +22,7 @@ _STEP_ELEMENTS = 1 << 19  # the most that one step's temporaries should hold, to
 
 @contextmanager
 def kernels(problem: Problem) -> Iterator[Run]:
-    with np.errstate(all="ignore"):  # what overflows or is not a number ends up in doubt
+    with np.errstate(all="ignore"):  # what overflows or is not a number is marked inexact
         yield partial(_run, problem)
 
 
@@ -31,12 +31,12 @@ def _run(problem: Problem, stage: Stage, exact: bool, order: Indices) -> Indices
     tables = tables_of(problem.model, problem.emissions.dtype, tag_count)
     per_tag = len(tables.transitions) if exact or stage == "paths" else 1
     together = max(_STEP_ELEMENTS // (tag_count * max(per_tag, problem.ranks)), 1)
-    doubtful = []
+    inexact = []
     for first in range(0, len(order), together):
         timeline = Timeline(problem, order[first : first + together])
         if stage == "paths":
-            in_doubt = write_paths((ExactTrellis if exact else ViterbiTrellis)(timeline, tables), timeline)
+            marked = write_paths((ExactTrellis if exact else ViterbiTrellis)(timeline, tables), timeline)
         else:
-            in_doubt = write_posterior((ExactLattice if exact else ScaledLattice)(timeline, tables), timeline)
-        doubtful.append(timeline.sequences[in_doubt])
-    return np.concatenate(doubtful)
+            marked = write_posterior((ExactLattice if exact else ScaledLattice)(timeline, tables), timeline)
+        inexact.append(timeline.sequences[marked])
+    return np.concatenate(inexact)

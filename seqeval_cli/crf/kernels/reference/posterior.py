@@ -32,10 +32,10 @@ class ScaledLattice:
         shifts = tables.start_shift + tables.end_shift + tables.step_shift * (timeline.lengths - 1)
         self.log_partition = self._relative_partition + timeline.totals(self._peaks) + shifts
         trusted = (final > unsure[timeline.last] * len(self._alpha)) & (timeline.totals(~(unsure < 1)) == 0)
-        self.doubtful = ~trusted
+        self.inexact = ~trusted
         if not trusted.all():  # keep their NaNs out of the sums over sequences
-            self._alpha[:, self.doubtful[timeline.member]] = self._incoming[:, self.doubtful[timeline.member]] = 0
-            self.last_marginals[:, self.doubtful] = 0
+            self._alpha[:, self.inexact[timeline.member]] = self._incoming[:, self.inexact[timeline.member]] = 0
+            self.last_marginals[:, self.inexact] = 0
 
     def _forward(self) -> tuple[Array, Array]:
         """For each position, what alpha was divided by, and the mass under which an alpha may be inexact."""
@@ -106,16 +106,16 @@ def write_posterior(lattice: Lattice, timeline: Timeline) -> Array:
     assert problem.log_likelihood is not None and problem.log_partition is not None
     given = problem.tags[timeline.on_path(0)]
     tags = given.clip(0, problem.model.tag_count - 1)
-    doubtful: Array = lattice.doubtful | (timeline.totals(tags != given) > 0)
+    inexact: Array = lattice.inexact | (timeline.totals(tags != given) > 0)
     problem.log_likelihood[sequences] = log_likelihood = np.minimum(lattice.log_likelihood(tags), 0)
     problem.log_partition[sequences] = lattice.log_partition
     if not problem.needs_backward:
-        return doubtful
+        return inexact
 
     marginals = _marginals(lattice, timeline)
     positions = np.arange(len(tags))
     weights = np.where(
-        ~doubtful & (log_likelihood > -np.inf), 1 if problem.weights is None else problem.weights[sequences], 0
+        ~inexact & (log_likelihood > -np.inf), 1 if problem.weights is None else problem.weights[sequences], 0
     )
     if problem.marginals is not None:
         problem.marginals[timeline.token] = marginals.T
@@ -133,7 +133,7 @@ def write_posterior(lattice: Lattice, timeline: Timeline) -> Array:
         problem.confidence[places] = marginals[problem.tags[places], positions]
     if problem.chunk_table is not None and problem.chunk_probability is not None:
         problem.chunk_probability[timeline.token] = _chunks(lattice, timeline, marginals, tags, problem.chunk_table)
-    return doubtful
+    return inexact
 
 
 def _marginals(lattice: Lattice, timeline: Timeline) -> Array:

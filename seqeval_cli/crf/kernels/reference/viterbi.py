@@ -47,8 +47,8 @@ class ViterbiTrellis:
             scores[:, rank] = timeline.totals(emitted + entering) + ending
             huge |= np.minimum(emitted, entering) <= -tables.moderate
             huge[timeline.last] |= ending <= -tables.moderate
-        doubtful = (timeline.totals(huge) > 0) | ~(losses[:, -1] < np.inf) | tables.has_huge_score
-        return np.minimum.accumulate(scores, axis=1), doubtful
+        inexact = (timeline.totals(huge) > 0) | ~(losses[:, -1] < np.inf) | tables.has_huge_score
+        return np.minimum.accumulate(scores, axis=1), inexact
 
 
 def write_paths(trellis: ViterbiTrellis | ExactTrellis, timeline: Timeline) -> Array:
@@ -84,5 +84,5 @@ def write_paths(trellis: ViterbiTrellis | ExactTrellis, timeline: Timeline) -> A
 
     problem.tags[timeline.on_path(np.arange(ranks)[:, None])] = paths.T
     problem.path_losses[timeline.sequences] = losses
-    problem.path_scores[timeline.sequences], doubtful = trellis.scores(paths, losses)
-    return doubtful
+    problem.path_scores[timeline.sequences], inexact = trellis.scores(paths, losses)
+    return inexact
