@@ -210,8 +210,8 @@ def read_ahead(parts: Iterable[Iterator[pa.RecordBatch]], max_memory: int | None
                 # Asked each time, since a job looks at its first batch before it has threads.
                 spare = task_threads.get() - 1
                 for later in islice(waiting, max(0, spare - len(begun) + isinstance(part, _Prefetch))):
-                    room = min(_MOST_AHEAD, (max_memory or available_memory()) // 4)
-                    begun.append(_Prefetch(later, room // spare))
+                    share = (max_memory or available_memory()) // 4 // (spare + 1)  # the part in use reads on too
+                    begun.append(_Prefetch(later, min(_MOST_AHEAD // spare, share)))
                 yield batch
             if isinstance(part, _Prefetch):
                 begun.popleft()
