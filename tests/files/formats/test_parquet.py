@@ -1,5 +1,6 @@
 """Row groups that are read side by side, and footers that are damaged."""
 
+import math
 import threading
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def test_reading_ahead_stops_at_a_quarter_of_the_memory_and_when_left(threads):
     read, running = [], threading.active_count()
     batches = read_ahead((part(range(100), read) for _ in range(9)), 4 * 12 * BATCH_BYTES)
     next(batches)
-    expected = 1 + 12 - 12 // threads  # one share is left for the part in use
+    expected = 1 + (threads - 1) * math.ceil(12 / threads)  # one share is left for the part in use
     wait_for(lambda: len(read) >= expected)
     batches.close()
     wait_for(lambda: threading.active_count() <= running)
