@@ -12,11 +12,23 @@ from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
-from seqeval_cli.doubts import accepted_doubts
+from seqeval_cli.doubts import accepted_doubts, doubt
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.files import formats
 from seqeval_cli.files.formats import BY_NAME, CONLL, LINES, PARQUET, TABLES, Format, file_format
-from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, Holding, Kind, Origin, Piece, ReadOptions, Wanted, place_among
+from seqeval_cli.files.pieces import (
+    ANSWER,
+    SPAN_NAMES,
+    TAGS,
+    USUAL_NAMES,
+    Holding,
+    Kind,
+    Origin,
+    Piece,
+    ReadOptions,
+    Wanted,
+    place_among,
+)
 from seqeval_cli.files.sources import Shard, Source
 from seqeval_cli.files.storage import Excerpt, File
 from seqeval_cli.sequences import NOWHERE, Spans, first_of
@@ -313,7 +325,17 @@ class Dataset:
             strictly = replace(self, options=replace(self.options, style=self.options.style._replace(whole=True)))
             list(strictly._spans_of(lambda: empty, True))
         self._doubt_empty(empty | {one.role for one in self.wanted if one.kind in TAGS and one.holding is None})
+        self._doubt_classes()
         return replace(self, unlocated=frozenset(unlocated))
+
+    def _doubt_classes(self) -> None:
+        """Stop if gold would be parsed by default from strings without a mark, such as a class in `label`."""
+        for one in self.wanted:
+            may_be_class = one.name is None and (one.column or "").strip().lower() in USUAL_NAMES[Kind.GOLD][1:]
+            if may_be_class and one.parse not in (None, "json") and not any(self._spans_of({one.role}.copy, False)):
+                label = self.source.label
+                finding = f"column {one.column!r} would be parsed as gold, but has no mark, and may hold classes."
+                doubt("replies", finding, f"Name the column with the marked-up text, as in {label}:NAME.", file=label)
 
     def _spans_of(self, sought: Callable[[], Collection[str]], to_end: bool) -> Iterator[tuple[str, Spans]]:
         """Read the spans of some roles, a batch at a time, for as long as any are still sought."""
@@ -322,6 +344,8 @@ class Dataset:
         for shard in self.shards if self.format.unit is None else ():
             if not (wanted := [one for one in self.wanted if one.role in sought()]):
                 break
+            if self.format_of(shard).any_columns and any(one.role == "gold" for one in wanted):
+                wanted.append(Wanted(ANSWER, Kind.FIELD, "answer", required=False))  # a rejected row may be malformed
             with _placing([(shard.file.label, 0)], first):
                 for piece in sample._table(shard).pieces(wanted):
                     yield from ((role, lists.spans) for role, lists in piece.spans.items() if len(lists.spans))

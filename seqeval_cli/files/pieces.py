@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from seqeval_cli.errors import InputError, option
 from seqeval_cli.files.formats import CONLL, Format
 from seqeval_cli.sequences import Array, Sequences, SpanLists
@@ -57,6 +59,11 @@ NAMED = " named"  # follows that role, for the names that a file gives to the co
 OFFSET_MAPPING, WORD_IDS, SAMPLE_MAPPING = "offset_mapping", "word_ids", "overflow_to_sample_mapping"
 SPAN_NAMES = ("spans", "entities", "ents", "ner", "extractions")  # for gold or predictions, where no usual column fits
 REPLY_NAMES = ("reply", "response", "completion", "output")  # usual for predictions too, under --parse
+
+
+def rejected(answers: pa.Array) -> Array:
+    """Mark the rows that Prodigy's annotator did not accept."""
+    return np.array([answer in ("reject", "ignore") for answer in answers.to_pylist()], bool)
 
 
 def parse_hint() -> str:

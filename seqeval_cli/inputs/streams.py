@@ -11,7 +11,7 @@ import numpy as np
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.dataset import Dataset
 from seqeval_cli.files.formats.arrays import open_array, open_arrays
-from seqeval_cli.files.pieces import ANSWER, SKIPPED, Kind, Piece, Wanted
+from seqeval_cli.files.pieces import ANSWER, SKIPPED, Kind, Piece, Wanted, rejected
 from seqeval_cli.files.sources import Shard
 from seqeval_cli.files.storage import File
 from seqeval_cli.inputs import Inputs, Reading
@@ -246,7 +246,7 @@ def skipped_rows(gold: Piece) -> Array | None:
 
     if not is_text(answers.type):
         return None
-    return np.array([answer in ("reject", "ignore") for answer in answers.to_pylist()], bool)
+    return rejected(answers)
 
 
 def whole_numbers(piece: Piece, role: str) -> Indices:

@@ -21,6 +21,7 @@ import pyarrow.csv
 from seqeval_cli.errors import InputError
 from seqeval_cli.files.formats.columns import Place
 from seqeval_cli.files.formats.json.parsing import MAX_DEPTH, as_column, decoded, deepest, parse_cells, widened
+from seqeval_cli.files.formats.schema import large_paths
 from seqeval_cli.files.formats.spans.values import look_like_spans, rough_type, value_at
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.formats.text import MAX_LINE, MAX_RECORD, open_text, refuse_binary
@@ -144,6 +145,7 @@ class CsvTable(Table):
                 and types[name] == pa.string()
                 and not self.options.group_by
             )
+            whole |= name in self.unread and types[name] == pa.string()
             return _converted(block[self._names.index(name)] if whole else self._cells(block, name), types[name])
 
         batches = (
@@ -183,6 +185,20 @@ class CsvTable(Table):
                 break
         for column, kind in unsettled.items():  # as an id or a group, 1.10 is not 1.1
             self._types[column] = pa.string() if kind in (pa.float64(), pa.bool_()) and self.is_key(column) else kind
+        if self.carrying:
+            self._keep_spellings([column for column in unsettled if column.lower() not in self.numbers])
+
+    def _keep_spellings(self, columns: Sequence[str]) -> None:
+        """Make text of each carried column that would be written otherwise as numbers or booleans, as 1.10 would."""
+        typed = [column for column in columns if self._types[column] in dict(_CELL_TYPES)]
+        for block in self._blocks() if typed else ():
+            for column in (column for column in typed if self._types[column] != pa.string()):
+                cells = self._cells(block, column)
+                values = cells.cast(self._types[column])
+                self.large.update(large_paths(values, column))
+                in_json = values.type != pa.float64() or not pc.is_finite(values).false_count
+                if not (in_json and values.cast(pa.string()).equals(cells)):
+                    self._types[column] = pa.string()
 
     def _sampled_blocks(self) -> Iterator[pa.RecordBatch]:
         """Give every block, but read the file again only for those after the first."""

@@ -2,15 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 
 from seqeval_cli.errors import InputError
-from seqeval_cli.files.formats import Format, file_format
+from seqeval_cli.files.formats import CSV, Format, file_format
 from seqeval_cli.files.formats.cells import holds_spans
-from seqeval_cli.files.formats.columns import MIXED, is_list, nesting
+from seqeval_cli.files.formats.columns import MIXED, is_list, is_number, nesting, to_numpy, unnest
 from seqeval_cli.files.pieces import ReadOptions
 from seqeval_cli.files.storage import File
 
@@ -21,12 +22,14 @@ class Header(ABC):
     rows: int | None = None  # None where only reading would tell
     metadata: bytes | None = None  # Hugging Face's description of the columns
     keys: Collection[str] = ()  # the names of the columns that an option reads as ids or groups
+    numbers: Collection[str] = ()  # the names, in lower case, of the columns that may be computed with
     carrying: bool = False  # the output keeps what is not read, and so a span's other keys too
     paths: Sequence[str] = ()  # the columns that are not stored, but that dots lead to within those that are
     known_types: Mapping[str, pa.DataType] = {}  # those of the whole source, where it has several shards
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         self.file, self.options = file, options
+        self.large: set[tuple[str, ...]] = set()  # the columns, with the keys in them, whose integers no float holds
 
     @property
     def format(self) -> Format:
@@ -44,6 +47,10 @@ class Header(ABC):
     def is_key(self, column: str) -> bool:
         """Tell whether a column holds ids or groups, which a format without types must leave as they are written."""
         return column.strip().lower() in {key.strip().lower() for key in ("id", *self.keys, *self.options.group_by)}
+
+    def would_round(self, column: str, kind: pa.DataType) -> bool:
+        """Tell whether this type has a float where the column has been seen to have a large integer."""
+        return not self.large.isdisjoint(_float_paths(kind, column))
 
     def look_further(self) -> bool:
         """Look for `columns` in the rest of the file, and return True if that found more."""
@@ -87,7 +94,13 @@ class SharedHeader(Header):
         self._latest = table
         for column in table.schema if table.carrying else ():
             known = self._carried.get(column.name, column.type)
-            self._carried[column.name] = None if known is None else _common_type(known, column.type)
+            self.large |= table.large
+            common = None if known is None else _common_type(known, column.type)
+            if not table.format.typed and common is not None and self.would_round(column.name, common):
+                common = pa.string() if table.format == CSV else MIXED
+            elif table.format == CSV and common is None and not pa.types.is_nested(column.type):
+                common = None if known is None or pa.types.is_nested(known) else pa.string()
+            self._carried[column.name] = common
         for column in table.columns:
             if (witness := self._witnesses.get(column)) is None:
                 self._columns.append(column)
@@ -138,6 +151,27 @@ def has_blanks(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return any(has_blanks(member.type) for member in kind)
     return has_blanks(kind.value_type) if is_list(kind) else bool(pa.types.is_null(kind))
+
+
+def large_paths(cells: pa.Array | pa.ChunkedArray, *path: str) -> Iterator[tuple[str, ...]]:
+    """Give the keys, after `path`, under which a column has numbers from 2^53 on, where floats skip integers."""
+    if isinstance(cells, pa.ChunkedArray):
+        for chunk in cells.chunks:
+            yield from large_paths(chunk, *path)
+    elif is_list(cells.type):
+        yield from large_paths(unnest(cells)[0], *path)
+    elif pa.types.is_struct(cells.type):
+        for member, values in zip(cells.type, cells.flatten(), strict=True):
+            yield from large_paths(values, *path, member.name)
+    elif is_number(cells.type) and (np.abs(to_numpy(cells.drop_null() if cells.null_count else cells)) >= 2**53).any():
+        yield path
+
+
+def _float_paths(kind: pa.DataType, *path: str) -> Iterator[tuple[str, ...]]:
+    if pa.types.is_floating(element := nesting(kind)[1]):
+        yield path
+    for member in element if pa.types.is_struct(element) else ():
+        yield from _float_paths(member.type, *path, member.name)
 
 
 def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:

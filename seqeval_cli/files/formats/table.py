@@ -11,11 +11,12 @@ import pyarrow as pa
 from seqeval_cli.errors import InputError, warn
 from seqeval_cli.files.formats import CSV
 from seqeval_cli.files.formats.cells import Decoder, class_labels
-from seqeval_cli.files.formats.columns import Place, joined
+from seqeval_cli.files.formats.columns import Place, is_text, joined
 from seqeval_cli.files.formats.grouping import grouped
 from seqeval_cli.files.formats.roles import ColumnRoles, column_roles, group_by_hint, group_keys
 from seqeval_cli.files.formats.schema import Header, has_blanks, in_type
 from seqeval_cli.files.pieces import (
+    ANSWER,
     INTENT,
     NAMED,
     OFFSET_MAPPING,
@@ -29,9 +30,10 @@ from seqeval_cli.files.pieces import (
     Piece,
     SpanStyle,
     Wanted,
+    rejected,
 )
 from seqeval_cli.files.storage import Excerpt, File
-from seqeval_cli.sequences import Sequences, SpanLists
+from seqeval_cli.sequences import Array, Sequences, SpanLists
 
 _GAPPED = ("mask", OFFSET_MAPPING, WORD_IDS)  # the roles of numbers that may have nulls
 
@@ -44,6 +46,7 @@ class Table(Header):
     """
 
     spare: Collection[str] = ()  # columns that only serve a warning: where their values mix kinds, they may be null
+    unread: Collection[str] = ()  # columns that are only carried into an output
     on_new_column: Callable[[], None] | None = None  # to call if a row has one that the first rows did not show
     replies: Collection[str] = ()  # the columns that are being read for --parse, whose strings stay as they are
     styles: Mapping[str, SpanStyle] = {}  # of the columns of spans that are being read
@@ -160,6 +163,7 @@ def _batches(table: Table, chosen: ColumnRoles, skip: int) -> Iterator[pa.Record
     text += [key for key in chosen.keys if key not in chosen.named(Kind.FIELD)]
     text += [column for column, kind in known.items() if kind == pa.string()]
     table.spare = set(chosen.roles.values()) - {name for one, name in chosen.roles.items() if one.role not in SPARE}
+    table.unread = set(carried) - {*chosen.roles.values(), *chosen.keys}
     # The whole numbers of a spare column are trusted, without a pass over the file.
     tags = [*(column for column in chosen.named(*TAGS) if column not in carried), *table.spare]
     tags, text, spans = ([column for column in own if column in present] for own in (tags, text, spans))
@@ -261,6 +265,8 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
         if chosen.carried is not None:
             described = {b"huggingface": table.metadata} if table.metadata and not chosen.keys else None
             carried = batch.select(chosen.carried).replace_schema_metadata(described)
+        if chosen.spans and ANSWER in fields and is_text(fields[ANSWER].type):
+            batch = _without_spans(batch, chosen, rejected(fields[ANSWER]))
         spans = {one.role: _spans(table, batch, one, chosen, labels, first) for one in chosen.spans}
         for one, name in chosen.spans.items():
             if one.role == "gold" and table.style_of(name).annotations:  # null where a task has no annotation
@@ -268,6 +274,18 @@ def _pieces(table: Table, chosen: ColumnRoles, batches: Iterator[pa.RecordBatch]
         _warn_of_tags(table, [name for own in spans.values() for name in own.spans.names], bool(chosen.parts))
         yield Piece(table.file.label, first, len(batch), tokens, frozenset(spelled), fields, carried, spans=spans)
         first += len(batch)
+
+
+def _without_spans(batch: pa.RecordBatch, chosen: ColumnRoles, rows: Array) -> pa.RecordBatch:
+    """Empty the cells of spans in rows that will be left out, so that a fault in them is no error."""
+    for one, name in chosen.spans.items() if rows.any() and not chosen.parts else ():
+        cells = batch[name].take(pa.array(np.arange(len(rows)), mask=rows))
+        if one.parse and not pa.types.is_nested(cells.type):
+            import pyarrow.compute as pc
+
+            cells = pc.if_else(rows, "[]" if one.parse == "json" else "", cells.cast(pa.large_string()))
+        batch = batch.set_column(batch.schema.get_field_index(name), name, cells)
+    return batch
 
 
 def _class_names(ids: pa.Array, names: Sequence[str]) -> pa.Array:

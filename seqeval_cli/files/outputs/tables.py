@@ -267,7 +267,8 @@ class CsvWriter(TableWriter):
         import pyarrow.csv
 
         def marked(cells: pa.Array) -> pa.Array:
-            return pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
+            quoted = pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
+            return pc.if_else(pc.match_substring_regex(cells, r"^-\d+(\.\d+)?([eE][-+]?\d+)?$"), cells, quoted)
 
         for index, field in enumerate(table.schema):  # before dates become text, since a duration may be negative
             if _is_text(field.type):

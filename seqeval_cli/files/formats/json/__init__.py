@@ -30,6 +30,7 @@ from seqeval_cli.files.formats.json.parsing import (
     read_blocks,
     widened,
 )
+from seqeval_cli.files.formats.schema import large_paths
 from seqeval_cli.files.formats.table import Table, skipping
 from seqeval_cli.files.pieces import SPAN_NAMES, TAGS, USUAL_KINDS, ReadOptions
 from seqeval_cli.files.storage import File
@@ -37,6 +38,7 @@ from seqeval_cli.resources import on_threads, task_threads
 
 _SAMPLE = 1 << 18  # characters
 _LONG_INTEGER = re.compile(rb"-?[0-9]{19,}")  # which pyarrow may round to a float
+_LARGE_INTEGER = re.compile(rb"[\s:,\[-][0-9]{16,}[\s,\]}]")  # which may be past 2^53
 _MOST_KEYS = 1000  # in the objects of a column that has a type
 
 Types: TypeAlias = dict[str, pa.DataType | None]  # by column; None where no one type holds its values
@@ -67,8 +69,14 @@ class JsonTable(Table):
 
     @property
     def schema(self) -> pa.Schema:
-        types = {name: self._read_as(name, kind) for name, kind in self._surveyed.items()}
-        return pa.schema({name: MIXED if kind is None else kind for name, kind in types.items()})
+        return pa.schema({name: self._whole_type(name) for name in self._surveyed})
+
+    def _whole_type(self, column: str) -> pa.DataType:
+        """Give a type that holds every value of a column as it is."""
+        kind = self._read_as(column, self._surveyed.get(column, pa.null()))
+        return (
+            MIXED if kind is None or (column.lower() not in self.numbers and self.would_round(column, kind)) else kind
+        )
 
     def type_of(self, column: str, as_tags: bool = False) -> pa.DataType:
         kind = self._sampled.get(column, pa.null())
@@ -80,7 +88,7 @@ class JsonTable(Table):
 
     def _type_to_read(self, column: str, as_tags: bool) -> pa.DataType:
         """A column that is only carried into an output may mix kinds of values."""
-        if self.carrying and not as_tags and self._read_as(column, self._surveyed.get(column, pa.null())) is None:
+        if self.carrying and not as_tags and self._whole_type(column) == MIXED:
             return MIXED
         return self.type_of(column, as_tags)
 
@@ -144,6 +152,8 @@ class JsonTable(Table):
         with contextlib.suppress(*UNPARSED):
             table = None if has_many_keys(block.text) else parse(block.text)
             if table is not None and not any(map(_may_be_rounded, table.columns)):
+                for name, cells in zip(table.schema.names, table.columns, strict=True):
+                    self._note_large(block, name, cells)
                 return dict(zip(table.schema.names, table.schema.types, strict=True))
         rows, types = block.rows(), Types()
         for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
@@ -156,7 +166,13 @@ class JsonTable(Table):
             if any(map(_LONG_INTEGER.fullmatch, cells)):
                 self._long_integers.add(name)
             types[name] = None if column is None else column.type
+            if column is not None:
+                self._note_large(block, name, column)
         return types
+
+    def _note_large(self, block: Block, name: str, column: pa.Array | pa.ChunkedArray) -> None:
+        if (paths := set(large_paths(column, name)) - self.large) and _LARGE_INTEGER.search(block.text):
+            self.large |= paths
 
     def _is_verbatim(self, column: str) -> bool:
         return self.is_key(column) or column in self._long_integers
@@ -269,7 +285,7 @@ def _values(block: Block, cells: list[Cell]) -> Iterator[object]:
 
 
 def _may_be_rounded(column: pa.Array | pa.ChunkedArray) -> bool:
-    return bool(column.type == pa.float64() and (np.abs(to_numpy(column)) >= 2.0**63).any())
+    return bool(column.type == pa.float64() and (np.abs(to_numpy(column)) >= 2.0**53).any())
 
 
 def _has_rounded(column: pa.Array | pa.ChunkedArray) -> bool:

@@ -115,6 +115,8 @@ def _may_improve(found: dict[Wanted, str | None]) -> bool:
 def _prepare(table: Header, wanted: Sequence[Wanted], carry: bool) -> None:
     """Tell a table what decides the types of its columns."""
     table.keys = [one.name for one in wanted if one.kind is Kind.FIELD and one.name and one.role != "weights"]
+    computed = [one for one in wanted if one.kind in _CONSUMED or one.role in ("weights", "lengths", "lod")]
+    table.numbers = {name for one in computed for name in _names_for(one)}
     table.carrying = carry
 
 

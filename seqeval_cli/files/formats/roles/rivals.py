@@ -1,5 +1,6 @@
 """The doubt `column` in a table: the column that is read has a rival, or has nothing in it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from seqeval_cli.files.formats.columns import is_list, is_text, nesting
 from seqeval_cli.files.formats.spans import is_span_key, keys_by_part
 from seqeval_cli.files.formats.table import Table
 from seqeval_cli.files.pieces import REPLY_NAMES, SPAN_NAMES, USUAL_NAMES, Holding, Kind, Wanted, parse_hint
+
+_ENOUGH_STRINGS = 100  # of a column, to tell whether they come from the text
 
 
 def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source: str) -> None:
@@ -24,7 +27,7 @@ def doubt_rivals(table: Table, wanted: Sequence[Wanted], predicted: str, source:
             reason, cure = "may be meant, by its name", f"{cure} {parse_hint()}"
         elif column.strip().lower().startswith("pred"):
             reason = "may be meant, by its name"
-        elif _has_spans(table, column) or _has_typed_strings(table, column, predicted):
+        elif _has_spans(table, column) or _has_typed_strings(table, column, predicted) or _quotes_text(table, column):
             reason = "holds spans too"
         else:
             continue
@@ -97,9 +100,8 @@ def _has_spans(table: Table, column: str) -> bool:
     keys = list(element) if pa.types.is_struct(element) else []
     parts = keys_by_part((key.name for key in keys), style).keys()
     by_keys = "type" in parts and len(parts - {"end", "score", "link"}) > 1
-    by_type = any(is_list(key.type) and is_text(key.type.value_type) for key in keys)
-    # Any object of strings, such as a row's metadata, would pass for {"Ann": "PER"}.
-    if keys and not (by_keys or (any(is_span_key(key.name, style) for key in keys) if depth else by_type)):
+    # A row's metadata would pass for {"Ann": "PER"} or {"PER": ["Ann"]}.
+    if keys and not (by_keys or (depth and any(is_span_key(key.name, style) for key in keys))):
         return False
     try:
         return any(_types_in(table, column))
@@ -108,13 +110,40 @@ def _has_spans(table: Table, column: str) -> bool:
 
 
 def _has_typed_strings(table: Table, column: str, predicted: str) -> bool:
-    """Tell {"Ann": "PER"} from a row's metadata, by its having types that the column `predicted` has too."""
+    """Tell strings with types from a row's metadata, by their having types that the column `predicted` has too."""
     if table.columns.count(column) > 1 or not table.holds_spans(column):
         return False
     with suppress(InputError):  # the first batch with spans will do, since metadata may have countless values
         own = next(filter(None, _types_in(table, column)), ())
         return bool(own) and not set(own).isdisjoint(next(filter(None, _types_in(table, predicted)), ()))
     return False
+
+
+def _quotes_text(table: Table, column: str) -> bool:
+    """Tell {"PER": ["Ann"]} from a row's metadata, by most of its first strings standing as words in their text."""
+    if table.columns.count(column) > 1 or not table.holds_spans(column):
+        return False
+    if not pa.types.is_struct(kind := table.rough_type(column)) or not any(is_list(key.type) for key in kind):
+        return False
+    wanted = [
+        Wanted("rival", Kind.PRED, column, holding=Holding.SPANS),
+        Wanted("text", Kind.TEXT, table.options.text_column, required=False),
+        Wanted("tokens", Kind.TOKENS, required=False),
+    ]
+    with suppress(InputError):
+        for piece in table.pieces(wanted):
+            lists, texts = piece.spans["rival"], piece.fields.get("text", piece.fields.get("tokens"))
+            if texts is None or (strings := lists.spans.strings) is None or not len(strings):
+                continue
+            rows = lists.offsets.searchsorted(range(min(len(strings), _ENOUGH_STRINGS)), side="right") - 1
+            found = list(map(_stands_in, strings[: len(rows)].to_pylist(), texts.take(rows).to_pylist()))
+            return 2 * sum(found) > len(found)
+    return False
+
+
+def _stands_in(string: str | None, text: str | list[str | None] | None) -> bool:
+    text = text if isinstance(text, str) else " ".join(filter(None, text or ()))
+    return bool(string and re.search(rf"(?ai)(?<!\w){re.escape(string)}(?!\w)", text))
 
 
 def _types_in(table: Table, column: str) -> Iterator[tuple[str, ...]]:

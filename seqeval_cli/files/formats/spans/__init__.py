@@ -215,7 +215,9 @@ class _Keys:
     def scores(self) -> Array | None:
         """Read the scores. One that is no number, such as a model's "high", stops only an option that needs it."""
         spellings = [*self._named("score"), *(self.columns[key] for key in self._usual.get("score", ()))]
-        found = [_numbers(one).astype(np.float64, copy=False) for one in spellings if one.null_count < len(one)]
+        found = [
+            _numbers(unmixed(one)).astype(np.float64, copy=False) for one in spellings if one.null_count < len(one)
+        ]
         return functools.reduce(lambda one, later: np.where(np.isnan(one), later, one), found) if found else None
 
     def links(self) -> "pa.Array | None":

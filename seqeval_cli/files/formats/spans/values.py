@@ -205,7 +205,9 @@ def _columns(objects: list[SpanObject], where: SpanPlace, carry: bool, style: Sp
     forgiving, columns = style.reply and style.predicted, dict[str, pa.Array]()
     for key in keys:
         part = parts.get(key)
-        if part and part not in unread:
+        if carry and part == "score" and {type(span.get(key)) for span in objects} - {type(None)} > {str}:
+            columns[key] = json_column([span.get(key) for span in objects])  # numbers among words stay numbers
+        elif part and part not in unread:
             columns[key] = _part([span.get(key) for span in objects], part, None if forgiving else where)
         elif carry:
             columns[_encodable(key)] = _carried([span.get(key) for span in objects], forgiving and is_span_key(key))
