@@ -268,7 +268,8 @@ class CsvWriter(TableWriter):
 
         def marked(cells: pa.Array) -> pa.Array:
             quoted = pc.replace_substring_regex(cells, r"^('*[=+\-@\t\r])", r"'\1", max_replacements=1)
-            return pc.if_else(pc.match_substring_regex(cells, r"^-\d+(\.\d+)?([eE][-+]?\d+)?$"), cells, quoted)
+            decimal = pc.match_substring_regex(cells, r"(?i)^-\d+(\.\d+|(\.\d+)?e[-+]?\d+)$")  # -1.10, kept as written
+            return pc.if_else(decimal, cells, quoted)
 
         for index, field in enumerate(table.schema):  # before dates become text, since a duration may be negative
             if _is_text(field.type):
