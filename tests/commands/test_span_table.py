@@ -107,6 +107,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
         "chunk-eval long.parquet --report page.html",
     ],
 )
+@pytest.mark.usefixtures("cli")
 def test_long_overlapping_spans_are_not_all_copied(line):
     chance = random.Random(0)
     text = " ".join(chance.choices(["Anna", "Köln", "bank", "over"], k=32_000))
