@@ -130,7 +130,7 @@ class Work(Generic[Total]):
             for one, outputs in results:
                 outcome.add(one)
                 for name, rows in outputs.items():
-                    for part in chain([rows], rows.further) if name in writers else ():
+                    for part in chain([replace(rows, further=())], rows.further) if name in writers else ():
                         writers[name].write(part)
                 advance(0, one.sequences, one.tokens)
         return outcome

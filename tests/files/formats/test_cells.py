@@ -36,10 +36,11 @@ def test_a_span_keeps_its_other_keys_only_on_request(lay_out):
     assert not decode_spans(column, UNNAMED).spans.carried
 
 
-def test_a_carried_key_of_mixed_kinds_becomes_strings():
+def test_a_carried_key_of_mixed_kinds_keeps_its_values_as_json():
     column = span_column([[OBJECT | {"id": value} for value in (1, "a", 2**70, None)]], carry=True)
     carried = decode_spans(column, UNNAMED, carry=True).spans.carried
-    assert carried["id"].to_pylist() == ["1", "a", str(2**70), None]
+    assert carried["id"].to_pylist() == ["1", '"a"', str(2**70), None]
+    assert carried["id"].type.extension_name == "arrow.json"
 
 
 @pytest.mark.parametrize("triple", [[0, 3, "PER"], (0, 3, ["PER"])])
