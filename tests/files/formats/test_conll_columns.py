@@ -113,6 +113,13 @@ def test_wapiti_s_output_is_converted_in_place(cli):
     assert Path("b").read_text() == "Tea NN S-NP\tI-NP\nis VB O\tO\n"
 
 
+@pytest.mark.parametrize("before", ["a", "a NN"])
+def test_predictions_without_a_mistake_are_not_passed_over(cli, before):
+    write("a", f"{before} B-X B-X/0.9\n{before} O O/0.8\n")
+    found = cli("chunk-eval a --json").json
+    assert (found["gold"], found["pred"], found["correct"]) == (1, 1, 1)
+
+
 def test_predictions_that_are_right_at_first_are_not_passed_over(cli):
     write("a/0", "a B-NP B-X B-X/0.9\n\n" * 300)
     write("a/1", "a B-NP B-X B-X/0.9\n\n" * 300 + "b B-NP B-X O/0.9\n")

@@ -70,7 +70,7 @@ ALWAYS_INLINE Real* kept_row(const Job& job, const Sequence<Real>& of, Size step
     return of.template row<Real>(step) + which * L::width(job);
 }
 
-constexpr Size kStretch = 64;  // tokens whose sum of pairs is left in Real
+[[maybe_unused]] constexpr Size kStretch = 64;  // tokens whose sum of pairs is left in Real
 
 // A last block of tags reads past alpha, into the same token's history, and those sums are dropped.
 // counts[i, j] += weight × factor[i, j] × Σₜ alpha[t−1, i] × ratio[t, j]

@@ -75,8 +75,11 @@ class Layout:
 
     @property
     def may_echo(self) -> bool:
-        """Whether the last column repeats the one before it with a score, as far as the sample shows."""
-        if self.width < 2:
+        """Whether the last column repeats the one before it with a score, as far as the sample shows.
+
+        Unless gold stands before those two, they are gold and a prediction without a mistake.
+        """
+        if self.width < 4 or (self.holds_tags(self.width - 2) and not self.holds_tags(self.width - 3)):
             return False
         pairs = zip(*self.cells[-2:], strict=True)
         return all(cell.startswith(f"{tag}/") and _DECIMAL.fullmatch(cell, len(tag) + 1) for tag, cell in pairs)

@@ -5,8 +5,8 @@ read from Python values, which is the way that a `split_` function asks for by g
 """
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -32,8 +32,12 @@ from seqeval_cli.sequences import Indices, first_of, offsets_of
 
 SpanObject: TypeAlias = Mapping[str, object]
 Items: TypeAlias = list[object]  # of a cell's list
-PYTHON_LISTS = (list, tuple, set, frozenset, np.ndarray)
 ORDERED = (list, tuple, np.ndarray)
+
+
+def is_python_list(value: object) -> TypeGuard[Collection[Any]]:
+    """Tell whether a caller's value is a list of any kind. `datasets` gives a number as an array without axes."""
+    return isinstance(value, list | tuple | set | frozenset) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 class SpanForm(NamedTuple):
@@ -141,7 +145,7 @@ def from_lists(cell: object, style: SpanStyle) -> Items | None:
     if not isinstance(cell, Mapping):
         return None
     lists = {str(key): values for key, values in cell.items() if values is not None}
-    if not all(isinstance(values, PYTHON_LISTS) for values in lists.values()):
+    if not all(is_python_list(values) for values in lists.values()):
         return None
     if not _are_parts(lists, style):
         if any(isinstance(value, Mapping) for values in lists.values() for value in values):
@@ -196,7 +200,7 @@ def from_strings(cell: object, style: SpanStyle) -> Items | None:
 
 def is_one_span(value: Mapping[object, object], style: SpanStyle) -> bool:
     """Tell whether an object is a single span, rather than a sequence's strings or lists."""
-    return _name_one_span((str(key) for key, own in value.items() if not isinstance(own, PYTHON_LISTS)), style)
+    return _name_one_span((str(key) for key, own in value.items() if not is_python_list(own)), style)
 
 
 def _name_one_span(keys: Iterable[str], style: SpanStyle) -> bool:
@@ -222,7 +226,7 @@ def from_entities(cell: object, style: SpanStyle) -> Items | None:
         cell = cell[1]  # type: ignore[index]
     if not isinstance(cell, Mapping) or (inner := cell.get("entities")) is None:
         return None
-    if not isinstance(inner, PYTHON_LISTS):
+    if not is_python_list(inner):
         found = from_lists(inner, style)
         return from_strings(inner, style) if found is None else found
     return None if len(inner) and all(isinstance(item, str) for item in inner) else list(inner)

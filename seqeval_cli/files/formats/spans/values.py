@@ -19,7 +19,14 @@ from seqeval_cli.files.formats import spans
 from seqeval_cli.files.formats.cells import holds_spans
 from seqeval_cli.files.formats.columns import UNNAMED, Place, from_numpy, nesting, nulls, plain, unnest
 from seqeval_cli.files.formats.spans import PLAIN, SpanParts, SpanPlace, is_span_key, keys_by_part, paths_in
-from seqeval_cli.files.formats.spans.forms import PYTHON_LISTS, SPAN_FORMS, Items, NoAnnotation, SpanObject, is_one_span
+from seqeval_cli.files.formats.spans.forms import (
+    SPAN_FORMS,
+    Items,
+    NoAnnotation,
+    SpanObject,
+    is_one_span,
+    is_python_list,
+)
 from seqeval_cli.files.pieces import SpanStyle
 from seqeval_cli.sequences import SpanLists, json_column, offsets_of
 
@@ -117,7 +124,7 @@ def look_like_spans(cells: Iterable[object]) -> bool:
 
 def rough_type(cells: Iterable[object]) -> pa.DataType:
     """Give the type of the first list or object that has anything in it, or else the type null."""
-    kinds = (_rough_type(cell) for cell in cells if isinstance(cell, (Mapping, *PYTHON_LISTS)))
+    kinds = (_rough_type(cell) for cell in cells if isinstance(cell, Mapping) or is_python_list(cell))
     return next((kind for kind in kinds if not pa.types.is_null(nesting(kind)[1])), pa.null())
 
 
@@ -126,7 +133,7 @@ def _rough_type(value: object, depth: int = 4) -> pa.DataType:
     if isinstance(value, Mapping) and depth:
         members = ((_encodable(str(key)), _rough_type(own, depth - 1)) for key, own in value.items())
         return pa.struct(islice(members, 100))
-    if isinstance(value, PYTHON_LISTS) and depth:
+    if is_python_list(value) and depth:
         if depth < 4 and any(isinstance(_only_label(item), str) for item in value):
             return pa.list_(pa.string())
         items = (item for item in value if item is not None and not (isinstance(item, list) and not item))
@@ -172,7 +179,7 @@ def _objects_in(cell: object, row: int, place: Place, style: SpanStyle) -> list[
             return []
         placed = place.error(row, error.message, error.hint)
         raise type(error)(placed.message, placed.hint, sequence=placed.sequence) from None
-    if items is None and not isinstance(cell, PYTHON_LISTS):
+    if items is None and not is_python_list(cell):
         raise spans.not_a_list(place, row, cell)
     objects = []
     for at, item in enumerate(cast(Items, cell) if items is None else items):
@@ -243,7 +250,7 @@ def _part(values: list[object], part: str, where: SpanPlace | None) -> pa.Array:
     except _UNTYPED:
         pass
     if part == "link":
-        values = ["|".join(map(str, own)) if isinstance(own, PYTHON_LISTS) else own for own in values]
+        values = ["|".join(map(str, own)) if is_python_list(own) else own for own in values]
     return pa.array([_string(value, index, where) for index, value in enumerate(values)], pa.string())
 
 
