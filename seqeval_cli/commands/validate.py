@@ -21,6 +21,7 @@ from seqeval_cli.devices import Device
 from seqeval_cli.errors import option, warn
 from seqeval_cli.files.formats import TABLES
 from seqeval_cli.files.outputs.rows import Rows
+from seqeval_cli.files.outputs.tables import to_python
 from seqeval_cli.files.sources import Source
 from seqeval_cli.inputs.align import Batches
 from seqeval_cli.inputs.batch import Batch
@@ -205,7 +206,8 @@ class ValidateJob(Job[ValidateTotal]):
         if not self.request.scheme:
             return total, {}
         columns = self._problem_columns(batch, frame, ill_formed)
-        problems = pa.table(columns)[:LISTED].to_pylist()
+        listed = pa.table(columns)[:LISTED]
+        problems = [dict(zip(columns, row, strict=True)) for row in zip(*map(to_python, listed.columns), strict=True)]
         problems = [
             {key: value for key, value in row.items() if value is not None or key == "text"} for row in problems
         ]

@@ -18,7 +18,7 @@ def test_the_stub_for_editors_is_up_to_date():
 
 def test_help_shows_each_keyword_with_its_type_and_default():
     text = pydoc.render_doc(crf_decode, renderer=pydoc.plaintext)
-    assert "top_k: 'int | None' = None" in text and "**keywords" not in text
+    assert "top_k: int | None = None" in text.replace("'", "") and "**keywords" not in text
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,8 @@ def outcome(function, *arguments, **keywords):
             found = exactly(function(*arguments, **keywords))
         except (ValueError, TypeError, ZeroDivisionError) as error:
             return ValueError if isinstance(error, ValueError) else type(error)
+    # What a new NumPy says of seqeval's own code is no part of its interface.
+    heard = [one for one in heard if one.category is not FutureWarning or "seqeval" not in Path(one.filename).parts]
     return found, {(one.category, str(one.message)) for one in heard}
 
 

@@ -265,6 +265,7 @@ def test_missing_rows_of_tags_beside_span_gold_and_a_baseline(cli, old, unit):
 
 
 def test_an_id_may_be_a_time_in_nanoseconds(cli):
+    """With pandas, pyarrow has a type for these. The command keeps pandas out, as do the installs of .ci/ship."""
     columns = {"gold": [[1]], "pred": [[2]], "emissions": [[[0.0, 3.0, 1.0]]], "tokens": [["a"]]}
     pq.write_table(pa.table(columns | {"at": pa.array([1], pa.timestamp("ns"))}), "one.parquet")
     pq.write_table(pa.table(columns | {"at": pa.array([2], pa.timestamp("ns"))}), "other.parquet")

@@ -163,7 +163,7 @@ def gather_examples(
     passages, passage_of = passages_around(lows, highs, offsets, sides, tokens, frame if unit == "chars" else None)
     examples = {
         "sequence": numbers[sequences],
-        "id": pa.nulls(len(kept)) if ids is None else _as_text(ids.take(sequences)),
+        "id": pa.nulls(len(kept)) if ids is None else ids_as_text(ids.take(sequences)),
         "start": starts - offsets[sequences],
         "end": ends - offsets[sequences],
         "label": pa.array(keys, pa.string()).take(labels[kept]),
@@ -215,10 +215,12 @@ def _candidates(mistakes: Mistakes, baseline: Spans | None, changed: Mapping[str
     return every.take(np.lexsort(every[1::-1]), axis=1)
 
 
-def _as_text(ids: "pa.Array") -> "pa.Array":
+def ids_as_text(ids: "pa.Array") -> "pa.Array":
     import pyarrow as pa
 
-    return ids if pa.types.is_string(ids.type) else pa.array(map(str, ids.to_pylist()), pa.string())
+    if pa.types.is_string(ids.type) or pa.types.is_temporal(ids.type):  # Python's dates stop at microseconds
+        return ids.cast(pa.string())
+    return pa.array(map(str, ids.to_pylist()), pa.string())
 
 
 def _fair_choice(labels: Array, is_mistake: Array, limit: int) -> Indices:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqeval_cli.chunks.mistakes import Mistakes
-from seqeval_cli.chunks.mistakes.examples import MOST_REPLIES, Examples, Reply, gather_examples
+from seqeval_cli.chunks.mistakes.examples import MOST_REPLIES, Examples, Reply, gather_examples, ids_as_text
 from seqeval_cli.chunks.rules import Side
 from seqeval_cli.chunks.text.frame import WHOLE_STRING, strings_on_axis
 from seqeval_cli.commands.chunk_eval.scored_batch import ScoredBatch
@@ -78,6 +78,6 @@ def _unparsed(scored: ScoredBatch) -> list[Reply]:
     ):
         length, half = len(text or ""), _LONGEST_REPLY // 2
         parts = [] if not text else [text] if length <= _LONGEST_REPLY else [text[:half], text[-half:]]
-        own_id = None if ids is None else str(ids[at].as_py())
+        own_id = None if ids is None else ids_as_text(ids[at : at + 1])[0].as_py()
         found.append(Reply(int(scored.batch.numbers[at]), own_id, reason, parts, length))
     return found
