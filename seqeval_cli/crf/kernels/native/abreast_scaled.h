@@ -10,8 +10,9 @@ template <class L> class AbreastLattice : public Abreast<L> {
     using Base = Abreast<L>;
     using typename Base::Mask, typename Base::Real, typename Base::Vector;
     using Base::by_step, Base::count, Base::job, Base::lengths, Base::members, Base::steps, Base::tag_count;
-    using Base::emissions_at, Base::highest_of, Base::most_tags, Base::trellis, Base::width;
+    using Base::emissions_at, Base::highest_of, Base::trellis, Base::width;
     using F = Format<Real>;
+    static constexpr int most_tags = 2 * L::size;                // beyond that it gains nothing
     static constexpr int pair_block = kRegisters == 32 ? 5 : 3;  // tags on each side whose sums fit in registers
 
     // [step, tag], or one row each where there is no way back. That way turns `incomings` into the ratios, and the
@@ -167,8 +168,7 @@ public:
     using Base::Base;
 
     static bool suits(const Job& job) {
-        const int most = job.backward ? most_tags : 2 * L::size;  // beyond that it gains nothing
-        return !job.uniform && job.tag_count >= Base::fewest_tags && job.tag_count <= most;
+        return !job.uniform && job.tag_count >= Base::fewest_tags && job.tag_count <= most_tags;
     }
 
     static Size vectors_needed(const Job& job, Size steps) {
