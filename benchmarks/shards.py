@@ -17,6 +17,7 @@ from benchmarks.harness import Row
 from benchmarks.processes import measure, ours, script, side_by_side
 
 SHARDS = 2_000
+LINKED = ("--accept", "repeats")  # large folders are made of links to a few shards
 
 # What no reader of many files can avoid. It prints its own time, so that Python's start does not count twice.
 _OPEN_EACH = """
@@ -68,7 +69,7 @@ def _small_shards(command: str, table: pa.Table, *options: object) -> Iterator[R
     case = f"{command} -o FOLDER/, the same shards, all finished: --resume"
     yield Row(case, str(resumed), f"the first run {written}", written.seconds / resumed.seconds, note=note)
 
-    more = measure(ours(command, _linked(folder, 10 * SHARDS), *options))
+    more = measure(ours(command, _linked(folder, 10 * SHARDS), *options, *LINKED))
     case = f"{command}, memory for {10 * SHARDS:,} shards"
     peer = f"{SHARDS:,} shards {many.megabytes:.0f} MB"
     yield Row(case, f"{more.megabytes:.0f} MB", peer, more.megabytes / many.megabytes, 1.25, at_most=True)
@@ -104,7 +105,7 @@ def _two_workers() -> Row:
     folder = _linked(_cut(emission_table(133, MILLION // 10), 4, "wide"), 160)
     job = ("crf-score", folder, "--transitions", transitions_npy(133), "--grad-transitions", scratch() / "sum.npy")
     with ExitStack() as stack:
-        commands = [ours(*job, "--scheduler", _cluster(stack, workers)) for workers in (2, 1)]
+        commands = [ours(*job, *LINKED, "--scheduler", _cluster(stack, workers)) for workers in (2, 1)]
         two, one = side_by_side(*commands, repeats=2, patience=25)
     case = f"crf-score with gradients, 133 tags, {two.json['tokens'] / MILLION:.1f} million tokens: two Dask workers"
     return Row(case, str(two), f"one worker {one}", one.seconds / two.seconds, 1.7)
