@@ -68,8 +68,8 @@ def chunk_eval(gold: Values, pred: Values = None, **keywords: Values) -> ChunkEv
     `gold`, `pred`, `baseline` and `train` have a list of tags or of spans for each sequence, or are flat or padded
     arrays; predictions may be logits. Alone, `gold` is a Trainer's EvalPrediction, or a pair `(logits, labels)`.
     `tokens`, `text` and `by` have an entry for each sequence; `train_tokens` and `train_text` go with `train`.
+    `intent` and `pred_intent` have gold's intent and the predicted one for each sequence.
     `baseline` may also be a list of the runs of one model, each as long as `gold`.
-    So have `intent` and `pred_intent`, which are gold's intents and the predicted ones.
     Under `align`, `pred_tokens` and `baseline_tokens` are those sides' own tokens.
     With `windows`, a side may be a mapping of `logits`, `offset_mapping` and the like, as an archive is.
     With `errors`, the result's `mistakes` are the rows of `--errors`, and with `changes` its `changes` are those.
