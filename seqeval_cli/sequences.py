@@ -22,6 +22,7 @@ MISSING = -(2**31)  # a null among integers: an error, unless its position is re
 NOWHERE = -1  # the start and the end of a span without offsets, among spans that have some
 SPAN_BYTES = 32  # about, without its text
 MAX_TAGS = 10_000  # distinct tags in one input; more is a column of words, not of tags
+IGNORED_ID = -100  # the tag of a position that does not count, as in Hugging Face
 _CARRIED = "carried "  # leads the name of a column that holds one of a span's other keys
 
 

@@ -14,14 +14,13 @@ from seqeval_cli.chunks.schemes import scheme_name
 from seqeval_cli.crf.model import build_model, constrain
 from seqeval_cli.crf.padded import PaddedBatch
 from seqeval_cli.errors import in_python
-from seqeval_cli.sequences import Array
+from seqeval_cli.sequences import IGNORED_ID, Array
 
 if TYPE_CHECKING:
     from torch.autograd.function import FunctionCtx
 
 __all__ = ["CRF"]
 
-_IGNORED_TAG = -100
 _Names = Sequence[str] | Mapping[int, str] | Mapping[str, str]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -77,7 +76,7 @@ class CRF(nn.Module):
         if reduction == "mean":
             return found / tags.shape[0 if self.batch_first else 1]
         if reduction == "token_mean":
-            kept = tags.long() != _IGNORED_TAG
+            kept = tags.long() != IGNORED_ID
             return found / (kept if mask is None else kept & mask.bool()).sum().clamp(min=1)  # or no tags give NaN
         return found
 
@@ -99,9 +98,9 @@ class CRF(nn.Module):
 
     def _of_one_step(self, emissions: Tensor, tags: Tensor, mask: Tensor | None, summed: bool) -> Tensor:
         """Take the softmax that a CRF of one step is, since setting up the kernels would take longer."""
-        tags = (tags if mask is None else tags.where(mask.bool(), _IGNORED_TAG)).flatten()
+        tags = (tags if mask is None else tags.where(mask.bool(), IGNORED_ID)).flatten()
         scores = emissions.to(_computing_type(emissions, self.transitions)).flatten(0, 1)
-        scores = scores.masked_fill((tags == _IGNORED_TAG)[:, None], 0)  # padding may hold NaN
+        scores = scores.masked_fill((tags == IGNORED_ID)[:, None], 0)  # padding may hold NaN
         # No transition counts, but DistributedDataParallel waits for the gradient of every parameter.
         scores = scores + (self.start_transitions + self.end_transitions + self.transitions[:0].sum())
         return -nn.functional.cross_entropy(scores, tags, reduction="sum" if summed else "none")
@@ -236,7 +235,7 @@ def _likelihoods(
 ) -> list[Tensor]:
     """Return the log-likelihoods or their sum, and if asked the gradients of Σ weight × nll."""
     ids = tags.numpy(force=True)
-    batch = _batch(emissions, start, end, transitions, mask, batch_first, constraint, ids != _IGNORED_TAG)
+    batch = _batch(emissions, start, end, transitions, mask, batch_first, constraint, ids != IGNORED_ID)
     factors = None if weights is None else np.ascontiguousarray(weights.numpy(force=True), np.float64)
     found, *rest = batch.likelihoods(ids, gradients=gradients, weights=factors)
     return _tensors([np.asarray(found.sum()) if summed else found, *rest], emissions, transitions)

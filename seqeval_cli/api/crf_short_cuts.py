@@ -18,10 +18,9 @@ from seqeval_cli.devices import Device
 from seqeval_cli.files.formats.tag_names import read_tag_names
 from seqeval_cli.files.outputs.targets import python_values
 from seqeval_cli.files.sources import Source
-from seqeval_cli.inputs import IGNORED_ID
 from seqeval_cli.inputs.doubts import TOO_MANY_ALIKE
 from seqeval_cli.options.common import Names
-from seqeval_cli.sequences import Array, Sequences, offsets_of
+from seqeval_cli.sequences import IGNORED_ID, Array, Sequences, offsets_of
 
 _Weights: TypeAlias = tuple[tuple[int, ...], np.dtype[np.generic], bytes]  # an array's shape, type and values
 

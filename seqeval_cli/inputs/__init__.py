@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from seqeval_cli.files.pieces import Kind, ReadOptions
 from seqeval_cli.files.sources import Source
-
-IGNORED_ID = -100  # as in Hugging Face
+from seqeval_cli.sequences import IGNORED_ID
 
 
 class Input(NamedTuple):

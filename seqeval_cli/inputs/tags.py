@@ -8,8 +8,8 @@ import numpy as np
 
 from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.pieces import TAGS, Kind
-from seqeval_cli.inputs import IGNORED_ID, Reading
-from seqeval_cli.sequences import MAX_TAGS, MISSING, Array, Sequences, error_at, first_of
+from seqeval_cli.inputs import Reading
+from seqeval_cli.sequences import IGNORED_ID, MAX_TAGS, MISSING, Array, Sequences, error_at, first_of
 
 Names = tuple[str, ...] | None  # of tags, by id
 

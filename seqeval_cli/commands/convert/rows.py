@@ -13,7 +13,7 @@ from seqeval_cli.errors import InputError, option, warn
 from seqeval_cli.files.formats import CONLLU, NPY, PARQUET, Format, file_format
 from seqeval_cli.files.formats.cells import PROBABILITY
 from seqeval_cli.files.formats.columns import is_text, nesting
-from seqeval_cli.files.outputs.rows import REMOVED_ID, Edits, Rows, Writer
+from seqeval_cli.files.outputs.rows import Edits, Rows, Writer
 from seqeval_cli.files.outputs.tables import usual_table
 from seqeval_cli.files.outputs.targets import Folder
 from seqeval_cli.files.pieces import USUAL_KINDS, Kind
@@ -22,7 +22,7 @@ from seqeval_cli.files.storage import File
 from seqeval_cli.inputs.batch import Batch, Selection
 from seqeval_cli.inputs.plan import Plan
 from seqeval_cli.inputs.streams import Stream
-from seqeval_cli.sequences import MISSING, Array, Sequences, Spans, error_at, first_of, offsets_of
+from seqeval_cli.sequences import IGNORED_ID, MISSING, Array, Sequences, Spans, error_at, first_of, offsets_of
 
 
 @dataclass(frozen=True)
@@ -256,7 +256,7 @@ def _as_ids(batch: Batch, tags: Sequences) -> Sequences:
 def _array_rows(batch: Batch, selection: Selection, ids: Sequences) -> Rows:
     """Shape the ids as the input was shaped."""
     stored = selection.stored
-    values = np.full(stored.tokens, REMOVED_ID) if ROLE in selection.piece.spelled else stored.values.reshape(-1)
+    values = np.full(stored.tokens, IGNORED_ID) if ROLE in selection.piece.spelled else stored.values.reshape(-1)
     values = values.astype(np.int64)
     values[slice(None) if selection.kept is None else selection.kept] = ids.values
     return Rows({"gold": Sequences(values, stored.offsets)}, "gold", positions=replace(batch.positions, kept=None))

@@ -10,14 +10,12 @@ from seqeval_cli.files.formats import Format, file_format
 from seqeval_cli.files.outputs.staging import Staged
 from seqeval_cli.files.pieces import ReadOptions, Wanted
 from seqeval_cli.files.storage import File
-from seqeval_cli.sequences import Array, Indices, Sequences
+from seqeval_cli.sequences import IGNORED_ID, Array, Indices, Sequences
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 OutputColumn: TypeAlias = "Sequences | Array | pa.Array"
-
-REMOVED_ID = -100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,7 @@ class Positions:
 
     def restore(self, values: Array, sequences: int) -> Array:
         if self.kept is not None:
-            fill = REMOVED_ID if values.dtype.kind == "i" else 0
+            fill = IGNORED_ID if values.dtype.kind == "i" else 0
             restored = np.full((self.size, *values.shape[1:]), fill, values.dtype)
             restored[self.kept] = values
             values = restored
